@@ -1,0 +1,1 @@
+"""Chromium: processes, sessions, tabs, navigation and readiness."""

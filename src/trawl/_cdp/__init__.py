@@ -1,0 +1,1 @@
+"""The DevTools protocol: transports, calls and events."""

@@ -1,0 +1,1 @@
+"""URLs, encodings and HTML, as pure functions. No I/O."""

@@ -1,0 +1,64 @@
+"""The two ways in which things go wrong: for one page, or for the whole run."""
+
+import enum
+
+
+class Reason(enum.StrEnum):
+    """Why a URL has no good page. More reasons may come."""
+
+    TIMEOUT = "timeout"
+    DNS = "dns"
+    CONNECT = "connect"
+    TLS = "tls"
+    REDIRECT_LOOP = "redirect_loop"
+    TOO_LARGE = "too_large"
+    CRASHED = "crashed"
+    HTTP_STATUS = "http_status"
+    CHALLENGE = "challenge"
+    ROBOTS = "robots"
+    INVALID_URL = "invalid_url"
+
+
+class TrawlError(Exception):
+    """The base of trawl's errors."""
+
+
+class SetupError(TrawlError):
+    """trawl cannot run, or cannot go on. The message gives cause and remedy."""
+
+
+class RenderError(TrawlError):
+    """One request gave no page.
+
+    `status` is what the site answered, if a backend learned that and no more. `retry_after`
+    is the pause, in seconds, that the other side asked for.
+    """
+
+    def __init__(
+        self,
+        reason: Reason,
+        message: str = "",
+        *,
+        status: int | None = None,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(reason, message)
+        self.reason = Reason(reason)
+        self.message = message or f"The page could not be fetched ({reason})."
+        self.status = status
+        self.retry_after = retry_after
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def too_large(limit: int) -> RenderError:
+    return RenderError(
+        Reason.TOO_LARGE, f"The body is larger than {limit:,} bytes; raise --max-body-size."
+    )
+
+
+def too_many_redirects(limit: int) -> RenderError:
+    return RenderError(
+        Reason.REDIRECT_LOOP, f"The page redirected more than {limit} times (--max-redirects)."
+    )

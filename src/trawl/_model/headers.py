@@ -1,0 +1,40 @@
+"""HTTP header fields."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from email.utils import mktime_tz, parsedate_tz
+
+
+class Headers(Mapping[str, str]):
+    """Fields by name, in any case. Repeated fields are joined with commas."""
+
+    def __init__(self, fields: Mapping[str, str] | Iterable[tuple[str, str]] = ()) -> None:
+        self._fields: dict[str, str] = {}
+        for name, value in fields.items() if isinstance(fields, Mapping) else fields:
+            earlier = self._fields.get(name.lower())
+            self._fields[name.lower()] = value if earlier is None else f"{earlier}, {value}"
+
+    def __getitem__(self, name: str) -> str:
+        return self._fields[name.lower()]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __repr__(self) -> str:
+        # Values can be secrets.
+        return f"<Headers {', '.join(self._fields)}>"
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The pause that a Retry-After field asks for, in seconds."""
+    value = headers.get("retry-after", "").strip()
+    if value.isascii() and value.isdigit():
+        return float(value[:12])
+    try:
+        date = parsedate_tz(value)
+        return None if date is None else max(0.0, mktime_tz(date) - time.time())
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,69 @@
+"""What came back."""
+
+import functools
+from collections.abc import Iterable, Mapping
+
+import attrs
+
+from trawl._content import encoding, media
+from trawl._model.headers import Headers
+
+
+@attrs.frozen
+class Redirect:
+    """A URL that sent the fetch elsewhere. Its status is 200 if a script or a refresh did it."""
+
+    url: str
+    status: int
+
+
+def _public(fields: Mapping[str, str] | Iterable[tuple[str, str]]) -> Headers:
+    # Cookies are login state, which stays in the session.
+    return Headers(field for field in Headers(fields).items() if field[0] != "set-cookie")
+
+
+@attrs.frozen(kw_only=True)
+class Page:
+    """One document. Everything here describes the response at `final_url`.
+
+    For rendered HTML, `body` is the serialised DOM and `encoding` is "utf-8". Otherwise `body`
+    is what the site sent, and it is decoded as a browser would decode it.
+    """
+
+    url: str
+    final_url: str = attrs.Factory(lambda page: page.url, takes_self=True)
+    status: int = 200
+    headers: Headers = attrs.field(default=Headers(), converter=_public, repr=False, hash=False)
+    body: bytes = attrs.field(default=b"", repr=False)
+    encoding: str | None = attrs.field(default=None, repr=False)
+    redirects: tuple[Redirect, ...] = ()
+    backend: str | None = None
+
+    @functools.cached_property
+    def content_type(self) -> str | None:
+        """The media type without parameters, such as "text/html"."""
+        declared = media.declared_type(self.headers.get("content-type", ""))
+        return declared or media.sniffed_type(self.body)
+
+    @functools.cached_property
+    def html(self) -> str | None:
+        """The document, or None if it is not HTML or the response has no body."""
+        return self._decoded() if self.body and media.is_html(self.content_type) else None
+
+    @functools.cached_property
+    def title(self) -> str | None:
+        from trawl._content.document import title_of
+
+        return None if self.html is None else title_of(self.html)
+
+    @functools.cached_property
+    def text(self) -> str | None:
+        """The body of a JSON, XML or plain text response."""
+        if media.is_text(self.content_type) and not media.is_html(self.content_type):
+            return self._decoded()
+        return None
+
+    def _decoded(self) -> str:
+        if self.encoding is not None:
+            return self.body.decode(self.encoding, "replace")
+        return encoding.decode(self.body, self.headers.get("content-type", ""))

@@ -1,0 +1,125 @@
+"""Parsers for settings. Each takes a Python value or a flag's text.
+
+A ValueError's message finishes the sentence "--flag must be ...".
+"""
+
+import enum
+import math
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from trawl._model.headers import Headers
+
+_E = TypeVar("_E", bound=enum.StrEnum)
+
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
+_SET_BY_THE_CLIENT = ("host", "content-length", "connection", "transfer-encoding", "upgrade")
+_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
+
+
+def whole(least: int) -> Callable[[object], int]:
+    def parse(value: object) -> int:
+        if not re.fullmatch(r"[0-9]{1,15}", str(value).strip()) or int(str(value)) < least:
+            raise ValueError(f"a whole number, {least} or more")
+        return int(str(value))
+
+    return parse
+
+
+def _number(value: object) -> float:
+    try:
+        return float(str(value))
+    except ValueError:
+        return math.nan
+
+
+def seconds(value: object) -> float:
+    if not 0 <= _number(value) < math.inf:
+        raise ValueError("a number of seconds, 0 or more")
+    return _number(value)
+
+
+def positive(value: object) -> float:
+    if not 0 < _number(value) < math.inf:
+        raise ValueError("a number above 0")
+    return _number(value)
+
+
+def size(value: object) -> int:
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) *([kmg]?)(?:i?b)?", str(value).lower())
+    count = int(float(match[1]) * _UNITS[match[2]]) if match else 0
+    if count < 1:
+        raise ValueError("a size, such as 500000, 800KB or 50MB")
+    return count
+
+
+def switch(value: object) -> bool:
+    word = str(value).lower()
+    if word not in ("true", "1", "yes", "on", "false", "0", "no", "off"):
+        raise ValueError("true or false")
+    return word in ("true", "1", "yes", "on")
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("some text")
+    return value
+
+
+def path(value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
+        raise ValueError("a path")
+    return Path(os.path.expanduser(value))  # noqa: PTH111  (Path.expanduser can raise)
+
+
+def one_of(choices: type[_E]) -> Callable[[Any], _E]:
+    def parse(value: Any) -> _E:
+        if value not in list(choices):
+            raise ValueError(f"one of {', '.join(choices)}")
+        return choices(value)
+
+    return parse
+
+
+def country(value: object) -> str:
+    if not re.fullmatch(r"[A-Za-z]{2}", str(value)):
+        raise ValueError("a two-letter country code, such as US")
+    return str(value).upper()
+
+
+def devtools_url(value: object) -> str:
+    if not re.fullmatch(r"(ws|http)s?://[^\s/]\S*", str(value)):
+        raise ValueError("a DevTools address, such as http://localhost:9222 or ws://…")
+    return str(value)
+
+
+def selector(value: object) -> str:
+    from trawl._content.document import is_selector
+
+    if not is_selector(text(value)):
+        raise ValueError("a CSS selector")
+    return str(value)
+
+
+def header_value(value: object) -> str:
+    if not _HEADER_VALUE.fullmatch(text(value)):
+        raise ValueError("one line of ASCII text")
+    return str(value).strip()
+
+
+def headers(value: Any) -> Headers:
+    if isinstance(value, Mapping):
+        fields = [(str(name), ":", str(content)) for name, content in value.items()]
+    else:
+        lines = value if isinstance(value, list | tuple) else str(value).splitlines()
+        fields = [str(line).partition(":") for line in lines]
+    for name, colon, content in fields:
+        if not (colon and _HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(content)):
+            raise ValueError("'Name: value', in one line of ASCII text")
+        if name.lower() in _SET_BY_THE_CLIENT:
+            raise ValueError(f"a header other than {name}, which belongs to the connection")
+    return Headers((name, content.strip()) for name, _, content in fields)

@@ -1,0 +1,37 @@
+"""How a URL ended."""
+
+import enum
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import attrs
+
+from trawl._model.errors import Reason
+from trawl._model.page import Page
+
+
+class Outcome(enum.StrEnum):
+    OK = "ok"
+    FAILED = "failed"
+    BLOCKED = "blocked"
+    SKIPPED = "skipped"
+
+
+@attrs.frozen(kw_only=True)
+class Result:
+    """The one record of a URL. `page` is None if the site never answered."""
+
+    url: str
+    outcome: Outcome
+    reason: Reason | None = None
+    error: str | None = None
+    page: Page | None = None
+    referrer: str | None = None
+    depth: int = 0
+    backend: str | None = None
+    attempts: int = 0
+    elapsed: float = 0.0
+    fetched_at: datetime
+    data: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
+    items: tuple[Mapping[str, Any], ...] = attrs.field(default=(), hash=False)

@@ -1,0 +1,112 @@
+"""Every setting, declared once."""
+
+from pathlib import Path
+
+import attrs
+
+from trawl._model import parsing
+from trawl._model.headers import Headers
+from trawl._model.option import option
+from trawl._model.request import Wait
+
+# fmt: off
+
+
+@attrs.frozen(kw_only=True)
+class PageSettings:
+    """Defaults for each request. A request's own value beats a crawl's, then a renderer's."""
+
+    wait: Wait | None = option(
+        None, parsing.one_of(Wait), "Pages", metavar="WHEN", shapes_records=True,
+        help="When to read a page: settled (the default), domcontentloaded or load.")
+    wait_for: str | None = option(
+        None, parsing.selector, "Pages", metavar="CSS", shapes_records=True,
+        help="Read a 2xx page as soon as this selector matches, in place of --wait.")
+    header: Headers = option(
+        Headers(), parsing.headers, "Pages", metavar="'NAME: VALUE'", short="-H",
+        repeatable=True, secret=True,
+        help="Send this header to each listed URL's own site. Repeatable.")
+    timeout: float | None = option(
+        None, parsing.positive, "Pages", metavar="S",
+        help="The deadline for one fetch. Default: 30, and 120 on managed.")
+
+
+@attrs.frozen(kw_only=True)
+class RendererSettings(PageSettings):
+    backend: str = option(
+        "local", parsing.text, "Backend", metavar="NAME",
+        help="local (your own Chromium, the default) or managed (the Crawlbase API).")
+    concurrency: int | None = option(
+        None, parsing.whole(1), "Backend", metavar="N", short="-c",
+        help="Pages at once. Default: fitted to the machine, and 20 on managed.")
+    managed_rate: float = option(
+        20.0, parsing.positive, "Backend", metavar="N",
+        help="Calls a second that your Crawlbase plan allows. Default: 20.")
+    country: str | None = option(
+        None, parsing.country, "Backend", metavar="CC", shapes_records=True,
+        help="Fetch from this country (managed only).")
+    user_agent: str | None = option(
+        None, parsing.header_value, "Pages", metavar="TEXT", shapes_records=True,
+        help="Replace the user agent, which otherwise names trawl.")
+    images: bool = option(
+        False, parsing.switch, "Pages", shapes_records=True,
+        help="Load images.")
+    insecure: bool = option(
+        False, parsing.switch, "Pages",
+        help="Accept any TLS certificate.")
+    browser: Path | None = option(
+        None, parsing.path, "Browser", metavar="PATH",
+        help="The browser to launch. Default: the headless shell, else Chromium or Chrome.")
+    cdp: str | None = option(
+        None, parsing.devtools_url, "Browser", metavar="URL", secret=True,
+        help="Use the running browser at this ws:// or http:// DevTools address.")
+    max_session_age: float = option(
+        1800.0, parsing.seconds, "Browser", metavar="S",
+        help="Replace a session, and so its cookies, at this age. Default: 1800.")
+    max_session_uses: int = option(
+        1000, parsing.whole(1), "Browser", metavar="N",
+        help="Replace a session after this many pages; 1 isolates every page. Default: 1000.")
+    max_body_size: int = option(
+        64 * 2**20, parsing.size, "Limits", metavar="SIZE",
+        help="The largest body, after inflating or rendering. Default: 64MB.")
+    max_redirects: int = option(
+        19, parsing.whole(0), "Limits", metavar="N",
+        help="Redirects for one URL. Default: 19, which is also Chromium's own limit.")
+
+
+@attrs.frozen(kw_only=True)
+class CrawlSettings(PageSettings):
+    job: Path | None = option(
+        None, parsing.path, "Output", metavar="PATH",
+        help="Keep the crawl's state here. The same command then resumes it.")
+    per_host: int = option(
+        4, parsing.whole(1), "Politeness", metavar="N",
+        help="Pages at once on one host. Default: 4.")
+    delay: float = option(
+        0.0, parsing.seconds, "Politeness", metavar="S",
+        help="The least time between two starts on one host. Default: 0.")
+    ignore_robots: bool = option(
+        False, parsing.switch, "Politeness",
+        help="Neither fetch nor obey robots.txt.")
+    retries: int = option(
+        2, parsing.whole(0), "Limits", metavar="N",
+        help="Further attempts after a failure that may pass. Default: 2.")
+    max_time: float | None = option(
+        None, parsing.positive, "Limits", metavar="S",
+        help="Stop after this long, and leave the rest to resume.")
+    max_url_length: int = option(
+        65536, parsing.whole(1), "Limits", metavar="N",
+        help="The longest URL, in characters. Default: 65536.")
+    max_robots_size: int = option(
+        2**20, parsing.size, "Limits", metavar="SIZE",
+        help="How much of a robots.txt is read. Default: 1MB.")
+
+
+@attrs.frozen(kw_only=True)
+class InputSettings:
+    column: str | None = option(
+        None, parsing.text, "Input", metavar="NAME",
+        help="The column or JSON key that holds the URLs. Default: found by its content.")
+    max_line_size: int = option(
+        16 * 2**20, parsing.size, "Limits", metavar="SIZE",
+        help="The longest line of a list. Default: 16MB.")

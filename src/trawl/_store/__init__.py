@@ -1,0 +1,1 @@
+"""The job: a crawl's stored state."""
