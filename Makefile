@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Timeout parameters, background tasks in context managers, httpx, and the opt-in rules.
+ASYNC_RULES_OFF := ASYNC109,ASYNC113,ASYNC127,ASYNC9
 
 .PHONY: demo test lint
 
@@ -13,7 +15,7 @@ test: .venv/installed-dev lint
 lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/flake8-async --disable=ASYNC109,ASYNC127,ASYNC9 $$(find src -name '*.py')
+	$(BIN)/flake8-async --disable=$(ASYNC_RULES_OFF) $$(find src -name '*.py')
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
