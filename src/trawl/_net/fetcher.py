@@ -1,0 +1,114 @@
+"""One document over plain HTTP, with its redirects."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import TYPE_CHECKING
+
+import trio
+
+from trawl._content import urls
+from trawl._model.errors import Reason, RenderError, too_many_redirects
+from trawl._model.identity import USER_AGENT
+from trawl._model.page import Page, Redirect
+from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate
+from trawl._model.request import Request, headers_for
+from trawl._model.settings import RendererSettings
+
+if TYPE_CHECKING:
+    from trawl._net.connection import Connection, Response
+
+DEFAULT_CONCURRENCY = 64
+
+_ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
+_REDIRECTS = (301, 302, 303, 307, 308)
+
+
+class Fetcher:
+    """Made by `open_fetcher`."""
+
+    def __init__(self, settings: RendererSettings) -> None:
+        self.concurrency = settings.concurrency or DEFAULT_CONCURRENCY
+        self._settings = settings
+        self._headers = {"user-agent": settings.user_agent or USER_AGENT, "accept": _ACCEPT}
+        # Apart, because a page keeps its slot while the gate fetches its redirect's robots.txt.
+        self._page_slots = trio.Semaphore(self.concurrency)
+        self._plain_slots = trio.Semaphore(DEFAULT_CONCURRENCY)
+        self._idle: list[Connection] = []  # the least recently used first
+
+    async def fetch(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
+        """`request` is normalised. Any status is a Page; raises RenderError if there is none."""
+        slots = self._plain_slots if request.plain else self._page_slots
+        timeout = self._settings.timeout or DEFAULT_TIMEOUT
+        async with slots, gate.fetch(request.url, timeout=timeout):
+            return await self._follow(request, gate)
+
+    async def aclose(self) -> None:
+        while self._idle:
+            await self._idle.pop().aclose()
+
+    async def _follow(self, request: Request, gate: Gate) -> Page:
+        from trawl._net.cookies import Jar
+
+        url, jar = request.url, Jar()
+        hops: list[Redirect] = []
+        while True:
+            headers = jar.added_to({**self._headers, **headers_for(request, url)}, url)
+            async with self._connection(url) as connection, connection.get(url, headers) as reply:
+                if reply.status not in _REDIRECTS or not reply.headers.get("location"):
+                    return Page(
+                        url=request.url,
+                        final_url=url,
+                        status=reply.status,
+                        headers=reply.headers,
+                        body=await reply.read(self._settings.max_body_size, request.truncate),
+                        redirects=tuple(hops),
+                        backend="http",
+                    )
+                await _drain(reply)
+            if len(hops) == self._settings.max_redirects:
+                raise too_many_redirects(len(hops))
+            hops.append(Redirect(url, reply.status))
+            jar.keep(url, reply.values_of("set-cookie"))
+            url = _next_url(url, reply.values_of("location")[0])
+            await gate.check(url)
+
+    @asynccontextmanager
+    async def _connection(self, url: str) -> AsyncIterator["Connection"]:
+        from trawl._net.connection import Connection
+
+        origin = urls.origin_of(url)
+        connection = next((idle for idle in reversed(self._idle) if idle.origin == origin), None)
+        if connection is None:
+            connection = Connection(origin, insecure=self._settings.insecure)
+        else:
+            self._idle.remove(connection)
+        try:
+            while len(self._idle) >= max(self.concurrency, DEFAULT_CONCURRENCY):
+                await self._idle.pop(0).aclose()
+            yield connection
+        finally:
+            self._idle.append(connection)
+
+
+async def _drain(reply: "Response") -> None:
+    """Read a redirect's body if it is short and prompt, which saves the connection."""
+    with trio.move_on_after(0.1), suppress(RenderError):
+        await reply.read(2**14)
+
+
+def _next_url(url: str, location: str) -> str:
+    try:
+        target, _ = urls.split_credentials(urls.normalize(location, url))
+    except urls.InvalidURL as why:
+        message = f"The page redirects to something that cannot be fetched: {why}."
+        raise RenderError(Reason.INVALID_URL, message) from None
+    # As in a browser, a route outlives a redirect that names no fragment of its own.
+    _, mark, route = url.partition("#")
+    return target if "#" in location else target + mark + route
+
+
+@asynccontextmanager
+async def open_fetcher(settings: RendererSettings) -> AsyncIterator[Fetcher]:
+    """Opening costs nothing: httpx and the certificates are loaded when a fetch needs them."""
+    async with aclosing(Fetcher(settings)) as fetcher:
+        yield fetcher
