@@ -1,0 +1,47 @@
+import sys
+from pathlib import Path
+
+import attrs
+import click
+
+from tests.benchmarks import report
+from tests.benchmarks.drivers import DRIVERS
+from tests.benchmarks.race import race
+from tests.benchmarks.scenarios import SCENARIOS
+from trawl._browser.find import find_browser
+from trawl._model.errors import SetupError
+
+
+@click.command(context_settings={"show_default": True})
+@click.option(
+    "--scenario", "scenarios", type=click.Choice(SCENARIOS), multiple=True, default=["shop"]
+)
+@click.option(
+    "--driver", "drivers", type=click.Choice(DRIVERS), multiple=True, default=list(DRIVERS)
+)
+@click.option("--rounds", type=click.IntRange(1), default=3)
+@click.option("--pages", type=click.IntRange(1), help="In place of the scenario's own number.")
+@click.option("--browser", type=Path, help="For every driver. Default: the one that trawl finds.")
+def main(scenarios, drivers, rounds, pages, browser):
+    """Race crawlers on loopback and print a table. Exits with 1 if a page lacks its proof."""
+    try:
+        browser = find_browser(browser)
+    except SetupError as error:
+        raise click.UsageError(str(error)) from None
+    click.echo(report.setting(browser))
+    complete = True
+    for scenario in map(SCENARIOS.get, scenarios):
+        scenario, runs = attrs.evolve(scenario, pages=pages or scenario.pages), []
+        for run in race(scenario, drivers, rounds=rounds, browser=browser):
+            click.echo(f"{run.driver}: {run.proven} pages in {run.cost.seconds:.1f} s", err=True)
+            runs.append(run)
+            complete &= run.proven == run.asked
+        click.echo(
+            f"\n{scenario.description}: {scenario.pages} pages, {scenario.concurrency} at once, "
+            f"{rounds} rounds, start-up included.\n\n{report.table(runs)}"
+        )
+    sys.exit(0 if complete else 1)
+
+
+if __name__ == "__main__":
+    main()
