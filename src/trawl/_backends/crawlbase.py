@@ -1,0 +1,256 @@
+"""The wire format of Crawlbase's Crawling API. No I/O.
+
+It follows published material, which disagrees with itself in places. Where it does, every reading
+is accepted.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from urllib.parse import quote, unquote, urlencode
+
+import attrs
+
+from trawl._content import media, urls
+from trawl._content.text import printable, shorten
+from trawl._model.errors import Reason, RenderError, SetupError
+from trawl._model.headers import Headers
+from trawl._model.identity import USER_AGENT
+from trawl._model.page import Page
+from trawl._model.request import Request, Wait
+from trawl._model.settings import RendererSettings
+
+ENDPOINT = "https://api.crawlbase.com/"
+SELECTOR_WAIT_MS = 2000  # the API cannot wait for a selector, only for a time
+
+_DELIVERED = (200, 207)
+_PASSED_ON = (404, 410, 451)  # the site's status, given as the verdict
+_BILLED = (200, 201, 301, 302, 303, 307, 308, 404, 410)
+_BLOCKED = (503, 525, 576, 705)
+_IMPLIED_STATUS = {702: 429, 704: 500}
+_NO_ANSWER = {
+    0: (Reason.TIMEOUT, "got no answer from the site"),
+    422: (Reason.INVALID_URL, "cannot read this URL"),
+    515: (Reason.DNS, "found no address for the site"),
+    521: (Reason.CONNECT, "found the site down"),
+    522: (Reason.TIMEOUT, "timed out connecting to the site"),
+    523: (Reason.CONNECT, "cannot reach the site from the country that it tried"),
+    599: (Reason.CONNECT, "had a fault of its own"),
+}
+_REFUSALS = {
+    401: "Crawlbase does not know the token in {}; copy it again from your dashboard.",
+    402: "The Crawlbase account behind {} has no credit left; add some, then run this again.",
+    403: "Crawlbase refuses the token in {}: it is of the other kind, the plan lacks an option "
+    "that was asked for, or the account is blocked. Check your dashboard.",
+}
+
+
+@attrs.frozen
+class Token:
+    variable: str
+    secret: str = attrs.field(repr=False)
+    renders: bool
+
+    def struck_from(self, text: str) -> str:
+        return text.replace(self.secret, "[token]")
+
+
+@attrs.frozen
+class Account:
+    endpoint: str
+    for_pages: Token
+    for_files: Token
+
+
+def account_in(environ: Mapping[str, str]) -> Account:
+    tokens = [
+        Token(variable, secret, renders)
+        for variable, renders in (("CRAWLBASE_JS_TOKEN", True), ("CRAWLBASE_TOKEN", False))
+        if (secret := environ.get(variable, "").strip())
+    ]
+    if not tokens:
+        raise SetupError(
+            "The managed backend needs a Crawlbase token. Set CRAWLBASE_JS_TOKEN, "
+            "or CRAWLBASE_TOKEN for pages that need no JavaScript."
+        )
+    for token in tokens:
+        if not token.secret.isascii() or quote(token.secret, safe="") != token.secret:
+            raise SetupError(f"{token.variable} holds more than a token; look for stray quotes.")
+    return Account(_endpoint(environ.get("TRAWL_CRAWLBASE_URL") or ENDPOINT), tokens[0], tokens[-1])
+
+
+def _endpoint(text: str) -> str:
+    with suppress(urls.InvalidURL):
+        url = urls.normalize(text)
+        if not set(url) & set("@?#"):
+            return url
+    raise SetupError(f"TRAWL_CRAWLBASE_URL must be a URL with no query, such as {ENDPOINT}")
+
+
+def refuse_settings(settings: RendererSettings, token: Token) -> None:
+    if settings.insecure:
+        raise SetupError("Crawlbase judges certificates itself; drop --insecure.")
+    if settings.max_redirects != RendererSettings().max_redirects:
+        raise SetupError("Crawlbase follows redirects itself; drop --max-redirects.")
+    if settings.images and not token.renders:
+        raise SetupError("--images needs Crawlbase's browser; set CRAWLBASE_JS_TOKEN.")
+    refuse_options(settings.wait or settings.wait_for, settings.header, token)
+
+
+def refuse_options(waits: str | None, headers: Mapping[str, str], token: Token) -> None:
+    if waits and not token.renders:
+        raise SetupError("--wait and --wait-for need Crawlbase's browser; set CRAWLBASE_JS_TOKEN.")
+    for name, value in headers.items():
+        if "|" in name + value and name not in ("user-agent", "cookie"):
+            raise SetupError(
+                f"Crawlbase cannot pass on the header {name}, which holds a '|'. "
+                "Drop it, or use another backend."
+            )
+
+
+def call_url(endpoint: str, token: Token, request: Request, settings: RendererSettings) -> str:
+    headers = dict(request.headers)
+    options = {
+        "token": token.secret,
+        "url": request.url,
+        "get_headers": "true",
+        "country": settings.country,
+        "user_agent": headers.pop("user-agent", None) or settings.user_agent or USER_AGENT,
+        "cookies": headers.pop("cookie", None),
+        "request_headers": "|".join(f"{name}:{value}" for name, value in headers.items()),
+    }
+    if token.renders and not request.plain:
+        if request.wait_for:
+            options |= {"ajax_wait": "true", "page_wait": str(SELECTOR_WAIT_MS)}
+        elif request.wait in (None, Wait.SETTLED):
+            options["ajax_wait"] = "true"
+    given = {name: value for name, value in options.items() if value}
+    return f"{endpoint}?{urlencode(given, quote_via=quote)}"
+
+
+@attrs.frozen
+class Answer:
+    """The head of the API's response."""
+
+    outer: int
+    headers: Headers
+
+    @property
+    def own(self) -> bool:
+        """Whether the API speaks for itself, and reports on no site."""
+        return not any(
+            name in self.headers for name in ("cb_status", "pc_status", "original_status")
+        )
+
+    @property
+    def verdict(self) -> int:
+        named = (self._number("cb_status"), self._number("pc_status"))
+        return next((number for number in named if number is not None), self.outer)
+
+    @property
+    def original(self) -> int | None:
+        """What the site answered. Failures carry made-up values, such as 0."""
+        status = self._number("original_status")
+        return status if status is not None and 200 <= status <= 999 else None
+
+    @property
+    def throttled(self) -> bool:
+        """The plan's limit, not the site's."""
+        return self.outer == 429 and self.original is None
+
+    @property
+    def billed(self) -> bool:
+        return self.verdict in _DELIVERED and (self.original or 200) in _BILLED
+
+    def _number(self, name: str) -> int | None:
+        value = self.headers.get(name, "")
+        return int(value) if value.isdecimal() and len(value) <= 4 else None
+
+
+def page_of(answer: Answer, body: bytes, url: str, token: Token) -> Page:
+    """Raises RenderError if the answer holds no page, and SetupError if none will."""
+    # An error page may quote the query that it was asked.
+    body = body.replace(token.secret.encode(), b"[token]")
+    if answer.outer in _REFUSALS and answer.original is None:
+        raise SetupError(_REFUSALS[answer.outer].format(token.variable))
+    delivered = answer.verdict in _DELIVERED + _PASSED_ON
+    headers = {name: token.struck_from(value) for name, value in _site_headers(answer.headers)}
+    if delivered:
+        status = answer.original or (answer.verdict if answer.verdict in _PASSED_ON else 200)
+    elif answer.own:
+        raise _own_failure(answer.outer, body)
+    else:
+        status, body = _status_behind_failure(answer), b""
+    if body and "content-type" in answer.headers:
+        headers.setdefault("content-type", answer.headers["content-type"])
+    # A browser's DOM comes as UTF-8, whatever its meta tag and the site's header still claim.
+    rendered = token.renders and media.is_html(media.declared_type(headers.get("content-type", "")))
+    return Page(
+        url=url,
+        final_url=_final_url(token.struck_from(answer.headers.get("url", "")), url),
+        status=status,
+        headers=headers,
+        body=body,
+        encoding="utf-8" if rendered and _is_utf8(body) else None,
+        backend="managed",
+    )
+
+
+def _own_failure(outer: int, body: bytes) -> RenderError:
+    said = shorten(printable(body[:1000].decode("utf-8", "replace")).strip(), 200)
+    if outer in (400, 414, 422):
+        message = f"Crawlbase rejected the request (HTTP {outer}): {said or 'no reason given.'}"
+        return RenderError(Reason.INVALID_URL, message)
+    reason = Reason.TIMEOUT if outer in (499, 504) else Reason.CONNECT
+    return RenderError(reason, f"Crawlbase itself failed (HTTP {outer}).")
+
+
+def _status_behind_failure(answer: Answer) -> int:
+    """The site's own status, if that explains why there is no body. Otherwise, raises."""
+    verdict, status = answer.verdict, answer.original
+    if verdict in _NO_ANSWER:
+        reason, what = _NO_ANSWER[verdict]
+    elif status is not None and (300 <= status <= 599 or status in (204, 205)):
+        return status
+    elif verdict in _IMPLIED_STATUS:
+        return _IMPLIED_STATUS[verdict]
+    elif verdict in _BLOCKED:
+        message = f"The site blocked Crawlbase, or sent it a challenge (cb_status {verdict})."
+        raise RenderError(Reason.CHALLENGE, message, status=status)
+    else:
+        reason, what = Reason.CONNECT, "could not fetch the page"
+    raise RenderError(reason, f"Crawlbase {what} (cb_status {verdict}).")
+
+
+def _site_headers(headers: Headers) -> Iterator[tuple[str, str]]:
+    for field, value in headers.items():
+        name = field.replace("_", "-")
+        if name == "original-headers":
+            yield from _fields_in_json(value)
+        elif name.startswith("original-") and name != "original-status":
+            yield name.removeprefix("original-").removeprefix("header-"), value
+
+
+def _fields_in_json(text: str) -> list[tuple[str, str]]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(fields := json.loads(text), dict):
+            return [
+                (printable(name).lower(), printable(str(value))) for name, value in fields.items()
+            ]
+    return []
+
+
+def _final_url(reported: str, asked: str) -> str:
+    for text in (reported, unquote(reported)):
+        with suppress(urls.InvalidURL):
+            url, _ = urls.split_credentials(urls.normalize(text))
+            return asked if url == asked.partition("#")[0] else url
+    return asked
+
+
+def _is_utf8(body: bytes) -> bool:
+    try:
+        body.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -1,0 +1,194 @@
+"""The managed backend: pages from Crawlbase's Crawling API, within the limits of a plan."""
+
+import math
+import os
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+
+import attrs
+import trio
+
+from trawl._backends import crawlbase
+from trawl._backends.crawlbase import Account, Answer, Token
+from trawl._content import urls
+from trawl._content.challenge import is_challenge
+from trawl._content.document import has_match
+from trawl._model.errors import Reason, RenderError, SetupError
+from trawl._model.headers import retry_after
+from trawl._model.identity import AGENT
+from trawl._model.page import Page
+from trawl._model.renderer import OPEN_GATE, Capability, Gate, Renderer
+from trawl._model.request import Request, normalized, with_defaults
+from trawl._model.settings import RendererSettings
+from trawl._model.statistics import RendererStatistics
+from trawl._net.connection import Connection
+from trawl._net.failures import Unreachable
+from trawl._net.fetcher import Fetcher, open_fetcher
+from trawl._pool import Pool, open_pool
+
+DEFAULT_CONCURRENCY = 20
+DEFAULT_TIMEOUT = 120.0  # the API itself gives up after 90 s
+LONGEST_PAUSE = 60.0
+PATIENCE = 300.0  # how long one page waits out the API's 429s
+
+
+@attrs.define
+class Pacer:
+    """Lets callers go one by one, `gap` seconds apart."""
+
+    gap: float
+    _free_at: float = -math.inf
+    _paused_until: float = -math.inf
+
+    async def wait_turn(self) -> None:
+        while True:
+            turn = max(trio.current_time(), self._free_at, self._paused_until)
+            self._free_at = turn + self.gap
+            await trio.sleep_until(turn)
+            if turn >= self._paused_until:
+                return
+
+    def pause(self, seconds: float) -> None:
+        """Hold everyone back, also those who are already waiting."""
+        self._paused_until = max(self._paused_until, trio.current_time() + seconds)
+
+
+class ManagedRenderer:
+    """Made by `open_managed`."""
+
+    def __init__(
+        self, settings: RendererSettings, account: Account, pool: Pool[Connection], fetcher: Fetcher
+    ) -> None:
+        self.concurrency = pool.statistics().ceiling
+        self.capabilities = frozenset(
+            {Capability.PLAIN, Capability.SCRIPTS}
+            if account.for_pages.renders
+            else {Capability.PLAIN}
+        )
+        self._settings = settings
+        self._account = account
+        self._pool = pool
+        self._fetcher = fetcher
+        # A little under the plan's rate, since calls do not arrive quite as they were sent.
+        gap = 1.02 / settings.managed_rate
+        # Calls queue ahead of the gate, where no deadline runs. But the gate can let several go
+        # at one instant, so they are spaced again behind it.
+        self._before_gate, self._behind_gate = Pacer(gap), Pacer(gap)
+        self._billed = self._free = 0
+        self._ever_answered = False
+
+    async def render(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
+        request = with_defaults(normalized(request), self._settings)
+        if request.plain:
+            return await self._fetch_file(request, gate)
+        page = await self._ask_api(request, gate, self._account.for_pages)
+        if request.wait_for and _lacks(page, request.wait_for):
+            raise RenderError(
+                Reason.TIMEOUT,
+                f"Nothing matches {request.wait_for!r} in the page that Crawlbase rendered.",
+            )
+        return page
+
+    def statistics(self) -> RendererStatistics:
+        return RendererStatistics(
+            pool=self._pool.statistics(), billed_calls=self._billed, free_calls=self._free
+        )
+
+    async def _fetch_file(self, request: Request, gate: Gate) -> Page:
+        """Directly, which is free. The API is asked only if the site refuses that."""
+        direct: Page | RenderError
+        try:
+            direct = await self._fetcher.fetch(request, gate)
+            if direct.status not in (401, 403, 429) and not _is_challenge(direct):
+                return direct
+        except RenderError as error:
+            if error.reason != Reason.CONNECT:
+                raise
+            direct = error
+        try:
+            return await self._ask_api(request, gate, self._account.for_files)
+        except RenderError as error:
+            if error.reason not in (Reason.CONNECT, Reason.DNS, Reason.TIMEOUT, Reason.CHALLENGE):
+                raise
+        # The API fared no better, and knows less about why.
+        if isinstance(direct, RenderError):
+            raise direct
+        return direct
+
+    async def _ask_api(self, request: Request, gate: Gate, token: Token) -> Page:
+        waits = None if request.plain else request.wait or request.wait_for
+        crawlbase.refuse_options(waits, request.headers, token)
+        async with self._pool.lease() as connection:
+            answer, body = await self._call_until_admitted(connection, request, gate, token)
+        page = crawlbase.page_of(answer, body, request.url, token)
+        if page.final_url != page.url:
+            # Not within the lease: the gate may need one to fetch the other site's robots.txt.
+            await gate.check(page.final_url)
+        return page
+
+    async def _call_until_admitted(
+        self, connection: Connection, request: Request, gate: Gate, token: Token
+    ) -> tuple[Answer, bytes]:
+        timeout = self._settings.timeout or DEFAULT_TIMEOUT
+        waited = 0.0
+        while waited < PATIENCE:
+            await self._before_gate.wait_turn()
+            async with gate.fetch(request.url, billed=True, timeout=timeout):
+                await self._behind_gate.wait_turn()
+                answer, body = await self._call(connection, request, token)
+            if not answer.throttled:
+                return answer, body
+            pause = min(retry_after(answer.headers) or 1.0, LONGEST_PAUSE)
+            self._before_gate.pause(pause)
+            waited += pause
+        raise RenderError(
+            Reason.TIMEOUT,
+            f"Crawlbase turned this call away for {waited:.0f} s, as over the plan's limits; "
+            "lower --concurrency or --managed-rate.",
+        )
+
+    async def _call(
+        self, connection: Connection, request: Request, token: Token
+    ) -> tuple[Answer, bytes]:
+        url = crawlbase.call_url(self._account.endpoint, token, request, self._settings)
+        billed = False
+        try:
+            async with connection.get(url, {"user-agent": AGENT}) as response:
+                self._ever_answered = True
+                answer = Answer(response.status, response.headers)
+                billed = answer.billed
+                return answer, await response.read(self._settings.max_body_size, request.truncate)
+        except RenderError as error:
+            if error.reason not in (Reason.CONNECT, Reason.DNS, Reason.TLS):
+                raise
+            if isinstance(error, Unreachable) and not self._ever_answered:
+                remedy = "Check the network, and TRAWL_CRAWLBASE_URL if it is set."
+                raise SetupError(f"Crawlbase cannot be reached. {error} {remedy}") from None
+            # Whatever the cause, it is not the site's name or certificate.
+            raise RenderError(Reason.CONNECT, f"The call to Crawlbase failed. {error}") from None
+        finally:
+            self._billed += billed
+            self._free += not billed
+
+
+def _is_challenge(page: Page) -> bool:
+    return is_challenge(page.status, page.headers, page.html)
+
+
+def _lacks(page: Page, selector: str) -> bool:
+    if not 200 <= page.status < 300 or page.html is None:
+        return False
+    return not has_match(page.html, selector) and not _is_challenge(page)
+
+
+@asynccontextmanager
+async def open_managed(settings: RendererSettings) -> AsyncIterator[Renderer]:
+    account = crawlbase.account_in(os.environ)
+    crawlbase.refuse_settings(settings, account.for_pages)
+    origin = urls.origin_of(account.endpoint)
+    size = settings.concurrency or DEFAULT_CONCURRENCY
+    async with (
+        open_fetcher(settings) as fetcher,
+        open_pool(lambda: aclosing(Connection(origin)), size=size) as pool,
+    ):
+        yield ManagedRenderer(settings, account, pool, fetcher)
