@@ -5,13 +5,28 @@ from urllib.parse import unquote
 
 import ada_url
 
-_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+(?:[/?#]|$))", re.IGNORECASE)
-_BARE_HOST = re.compile(
-    r"(?:localhost|\[[0-9a-f:.]+\]|(?:[^\s/?#@:.,;<>\"']+[.\u3002])+[^\s/?#@:.,;<>\"'\d][^\s/?#@:.,;<>\"']+\.?"
-    r"|\d{1,3}(?:\.\d{1,3}){3}|[\w-]+(?=:\d))(?::\d+)?(?:[/?#]|$)",
-    re.IGNORECASE,
+from trawl._content.text import well_formed
+
+_SCHEME = re.compile(
+    r"(?:tel|sms|javascript):|[a-z][a-z0-9+.-]*+:(?!\d+(?:[/?#]|$))", re.IGNORECASE
 )
-_USERINFO = re.compile(r"(?<=//)[^/\s]*@")
+_LABEL = r"[^\s/\\?#@:.\u3002]++"
+_BARE_HOST = re.compile(
+    rf"""(?: localhost | \[[0-9a-f:.]+\] | \d{{1,3}}(?:\.\d{{1,3}}){{3}}
+           | (?:{_LABEL}[.\u3002]){{1,126}} (?=[^\W\d_][^\s/?#:.]) {_LABEL} \.?
+           | [a-z][\w-]*+(?=:\d)  # a name without a dot needs a port
+         ) (?::\d+)? (?:[/?#]|$)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# WHATWG parsing lets punctuation such as `,` and `"` into a host; no real one has any.
+_REAL_HOST = re.compile(r"https?://(?:[^/@]*+@)?[\w.:\[\]-]++/", re.ASCII)
+_USERINFO = re.compile(
+    r"""( // | \bhttps?:[/\\]*+ | ^(?!mailto:)(?=[^\s/:@]++:[^\s/\\]) )
+        (?: [^\s/?#:\[]{0,256}+ :(?!\d*[/?#\s]|\d+[,.;)]\s) [^@\n]{0,1024}+ @  # any password
+            (?:[^\s/?#]{0,1024}@)?
+          | [^\s/?#]{0,4096}@ )""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 class InvalidURL(ValueError):
@@ -20,6 +35,7 @@ class InvalidURL(ValueError):
 
 def normalize(url: str, base: str | None = None) -> str:
     """Parse by the WHATWG rules, and drop the fragment unless it is a route."""
+    url = well_formed(url)
     try:
         href = ada_url.normalize_url(url) if base is None else ada_url.join_url(base, url)
     except ValueError:
@@ -33,12 +49,15 @@ def normalize(url: str, base: str | None = None) -> str:
 def normalize_typed(text: str) -> str:
     """Like `normalize`, for what a person wrote: a bare host means https."""
     text = text.strip()
-    if not _SCHEME.match(text):
+    if not text.startswith(("https://", "http://")) and not _SCHEME.match(text):
         text = text.removeprefix("//")
         if not _BARE_HOST.match(text):
             raise InvalidURL("it is not a URL")
         text = f"https://{text}"
-    return normalize(text)
+    url = normalize(text)
+    if not _REAL_HOST.match(url):
+        raise InvalidURL("its host is not a host name")
+    return url
 
 
 def split_credentials(url: str) -> tuple[str, str | None]:
@@ -53,7 +72,7 @@ def split_credentials(url: str) -> tuple[str, str | None]:
 
 def without_credentials(text: str) -> str:
     """Drop whatever looks like `user:password@`, also from text that is no valid URL."""
-    return _USERINFO.sub("", text)
+    return _USERINFO.sub(r"\1", text) if "@" in text else text
 
 
 def host_of(url: str) -> str:
