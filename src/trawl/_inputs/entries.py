@@ -1,0 +1,125 @@
+"""One line or cell to one request."""
+
+import enum
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from trawl._content import urls
+from trawl._content.text import printable, shorten
+from trawl._model.errors import Reason
+from trawl._model.request import Request, Unreadable
+from trawl._model.settings import InputSettings
+
+Entry = Request | Unreadable
+
+KEPT_OF_BAD_LINE = 8192  # enough to reach the end of a password, and so to remove it
+# Spaces, and what cannot be seen: zero-width and direction marks, and DOS's end of file.
+BLANK = " \t\r\n\v\f\0\x1a\xa0\u2007\u2009\u200b\u200e\u200f\u202a\u202c\u202f\u2060\u3000\ufeff"
+_CLOSERS = {
+    '"': '"',
+    "'": "'",
+    "<": ">",
+    "`": "`",
+    "“": "”",
+    "„": "“",
+    "«": "»",
+    "\u2018": "\u2019",
+}
+_TRAILING_COMMENT = re.compile(r"\s#(?:\s|$)|\s\s#")
+_RUN_TOGETHER = re.compile(r"[\x00-\x1f]|\shttps?://")
+_CELL_BREAK = re.compile(r"""[\t,;|^~"']""")
+_LIKELY_HOST = re.compile(
+    r"www\.|[^/]*\.(?:com|org|net|edu|gov|info|biz|app|dev|shop|example|xn--[\w-]+"
+    r"|(?!md|py|js|ts|gz|sh|db)[a-z]{2})(?::\d+)?$"
+)
+
+
+class Likeness(enum.IntEnum):
+    """How sure it is that a text is meant as a URL. The values are weights, for adding up."""
+
+    NONE = 0
+    POSSIBLE = 1  # could as well be a file or a login name
+    HOST = 10
+    URL = 20
+
+
+@attrs.frozen
+class Origin:
+    """Where entries come from, and how to name a place in it."""
+
+    name: str
+    settings: InputSettings
+    unit: str = "line"
+    tabular: bool = False  # saved by a spreadsheet, as far as its name or format tells
+
+    def entry(self, number: int, text: str, data: Mapping[str, Any]) -> Entry:
+        try:
+            return Request(_url_in(text), data=data)
+        except urls.InvalidURL as why:
+            return self.invalid(number, text, str(why), data)
+
+    def invalid(self, number: int, text: str, why: str, data: Mapping[str, Any]) -> Unreadable:
+        error = f"{self._place(number)} cannot be fetched: {why}."
+        return Unreadable(_excerpt(text), Reason.INVALID_URL, error, data)
+
+    def too_long(self, number: int, text: str) -> Unreadable:
+        limit = self.settings.max_line_size
+        error = f"{self._place(number)} is longer than {limit:,} bytes; raise --max-line-size."
+        return Unreadable(_excerpt(text), Reason.TOO_LARGE, error)
+
+    def _place(self, number: int) -> str:
+        return f"{self.unit.capitalize()} {number} of {self.name}"
+
+
+def likeness(text: str) -> Likeness:
+    try:
+        url = _url_in(text)
+    except urls.InvalidURL:
+        return Likeness.NONE
+    if "//" in text:
+        return Likeness.URL
+    return Likeness.HOST if _LIKELY_HOST.match(urls.host_of(url)) else Likeness.POSSIBLE
+
+
+def looks_like_host(text: str) -> bool:
+    return likeness(text) >= Likeness.HOST or (":" in text and bool(likeness(text)))
+
+
+def holds_url(line: str) -> bool:
+    """Whether a line has a URL somewhere, before its format is known."""
+    return not is_remark(line) and ("://" in line or any(map(likeness, _CELL_BREAK.split(line))))
+
+
+def is_remark(line: str) -> bool:
+    """Whether a line is blank, a comment or a Markdown fence."""
+    line = line.lstrip(BLANK)
+    return not line or line.startswith(("#", "// ", "```"))
+
+
+def unwrapped(text: str) -> str:
+    """Without the spaces, quotes and angle brackets around it."""
+    text = text.strip(BLANK)
+    for _ in range(4):
+        if not text or _CLOSERS.get(text[0]) != text[-1]:
+            break
+        text = text[1:-1].strip(BLANK)
+    return text
+
+
+def _url_in(text: str) -> str:
+    if text.startswith("http") and " " not in text and text.isprintable():
+        return urls.normalize_typed(text)  # nearly every line: nothing to clean
+    if "#" in text:
+        text = _TRAILING_COMMENT.split(text, maxsplit=1)[0]
+    text = unwrapped(text)
+    # A URL parser would drop a tab or escape a space, and so make one wrong URL of two things.
+    if _RUN_TOGETHER.search(text):
+        raise urls.InvalidURL("it is not one URL")
+    return urls.normalize_typed(text)
+
+
+def _excerpt(text: str) -> str:
+    return shorten(printable(urls.without_credentials(unwrapped(text[:KEPT_OF_BAD_LINE]))), 300)

@@ -1,0 +1,221 @@
+import csv
+import datetime
+import gzip
+import io
+import json
+import sys
+
+import openpyxl
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from trawl._model.errors import Reason, SetupError
+from trawl._model.request import Request, Unreadable
+
+A, B = "https://a.example/x", "https://b.example/"
+reusing_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+
+def workbook(*sheets):
+    book = openpyxl.Workbook()
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{A}\n{B}",
+        f"# a, b\n\n  {A}  # first\n \t\n// more\n\tb.example\xa0\n\x1a",
+        f'"{A}"\n<{B}>\n',
+        f"“{A}”\n' {B}#top '\n",
+        f"```text\n{A}\n\ufeff\u200b{B}\n```\n",
+        f"My links, March\n\nURL\n{A}\n{B}\n",
+        f'"{A}"\n"https:\\/\\/b.example\\/"\n',
+        f"{A},\n{B},\n",
+    ],
+)
+def test_plain_lists(read, text):
+    assert read(text) == [Request(A), Request(B)]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["https://a.example/@48.8,2.3,15z", "https://a.example/@52.5,13.4,15z"],
+        ["https://a.example/x;id=1", "https://a.example/y;id=2"],
+        ["https://a.example/?f=a|b", "https://a.example/?f=c|d"],
+        ["https://a.example/~ann", "https://a.example/~bob"],
+        ["https://a.example/?u=a.example,b.example"],
+        [A, f"{A},{B}", B],
+    ],
+)
+@pytest.mark.parametrize("header", ["", "url\n"])
+def test_separators_in_urls_make_no_table(read, header, lines):
+    assert read(header + "\n".join(lines)) == [Request(line) for line in lines]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    "codec", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_encodings_line_ends_and_gzip(read, codec, end, pack):
+    content = pack(f"url,name{end}bücher.example,Zoë €{end}".encode(codec))
+    assert read(content) == [Request("https://xn--bcher-kva.example/", data={"name": "Zoë €"})]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"name{s}url\nAnn{s}{A}\nBob{s}b.example\n" for s in "\t,;|^~ "),
+        f"target,name\n{A},Ann\n{B},Bob\n",
+        "sep=:\nname:url\nAnn:a.example/x\nBob:b.example\n",
+        f"Shops, March\nExported,2024-01-02\n,\nname,where\nAnn,{A}\n,\nBob,{B}\n",
+        f"shops.csv\n{B}\nurl,name\n{A},Ann\n{B},Bob\n",
+        f'"name" , "url"\n Ann , "{A}" \n"Bob",<{B}>\n',
+        f"name,url,,\nAnn,{A},,\nname,url,,\n# Cy,{A}\nBob,{B}\n",
+        f"```csv\nname,url\nAnn,{A}\nBob,{B}\n```",
+        "# licence\n" * 500 + f"name,url\nAnn,{A}\nBob,{B}\n",
+        f'{{"name": "Ann", "url": "{A}"}}\n\n// note\n{{"URL": "b.example", "name": "Bob"}},\n',
+        f'```jsonl\n{{"name": "Ann", "to": "{A}"}}\n{{"name": "Bob", "to": "{B}"}}\n```',
+        workbook(
+            [["Notes"]], [["Shops"], [], [None, "name", "url"], [None, "Ann", A], [None, "Bob", B]]
+        ),
+    ],
+    ids=lambda text: repr(text[:30]),
+)
+def test_tables(read, text):
+    assert read(text) == [Request(A, data={"name": "Ann"}), Request(B, data={"name": "Bob"})]
+
+
+@pytest.mark.parametrize("header", ["", "a,b,c,d\n", "page,address,host,d\n"])
+@pytest.mark.parametrize("first", [A, "a.example/x"])
+def test_addresses_and_file_names_are_not_the_url_column(read, header, first):
+    text = f"{header}ann@c.example,a.pdf,ann.smith,{first}\nbob@c.example,b.md,bob.jones,b.example"
+    assert [entry.url for entry in read(text)] == [A, B]
+
+
+def test_a_named_column_beats_a_fuller_one(read):
+    first, second = read(f"logo,Website\n{B}a.png,a.example/x\n{B}b.png,\n")
+    assert first == Request(A, data={"logo": f"{B}a.png"})
+    assert second.error == "Line 3 of list cannot be fetched: its URL cell is empty."
+    assert second.data == {"logo": f"{B}b.png"}
+
+
+def test_a_cell_that_reads_like_a_name_is_no_header(read):
+    assert [entry.url for entry in read(f"shop,{A}\nwebsite,{B}\n")] == [A, B]
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [(f"{A},1\n{B},2", "l"), (f"{A}\t1\n{A}\t2", "l"), (f"{A}, 1", "l"), (f"{A},1", "l.csv")],
+)
+def test_a_table_needs_no_header(read, text, name):
+    assert read(text, name)[0] == Request(A, data={"column_2": "1"})
+
+
+def test_every_cell_gets_a_key(read):
+    (entry,) = read(f"#,url,n,n,\n#1,{A},a,b,c,d")
+    assert entry.data == {"#": "#1", "n": "a", "n_4": "b", "column_5": "c", "column_6": "d"}
+
+
+def test_a_stray_quote_swallows_nothing(read):
+    entries = read(f'url,note\n{A},"open\n{B},plain\n{A},"two\n# lines"\nnonsense,"x')
+    assert [entry.data["note"] for entry in entries] == ['"open', "plain", "two\n# lines", '"x']
+    assert entries[-1].error.startswith("Line 6 ")
+
+
+def test_a_large_cell(read):
+    assert read(f'url,note\n{A},"{"x" * 300_000}"')[0].data == {"note": "x" * 300_000}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [f"url;Next\n{A};{B}", json.dumps({"url": A, "Next": B}), workbook([["url", "Next"], [A, B]])],
+    ids=["csv", "jsonl", "xlsx"],
+)
+def test_the_column_can_be_named(read, content):
+    assert read(content, column="next") == [Request(B, data={"url": A})]
+    with pytest.raises(SetupError, match=r"list has no column 'link'.*url, Next"):
+        read(content, column="link")
+
+
+def test_naming_the_column_of_a_plain_list(read):
+    assert read(f"where\n{A},1", column="where") == [Request(f"{A},1")]
+    with pytest.raises(SetupError, match="no header"):
+        read(A, column="where")
+
+
+@pytest.mark.parametrize("line", ["not a url", "ftp://a.example", f"{A} {B}", "Links, March"])
+def test_a_line_that_is_no_url_is_named(read, line):
+    bad, *good = read(f"{line}\n{A}\n{B}\n", "urls.txt")
+    assert (bad.text, bad.reason) == (line, Reason.INVALID_URL)
+    assert bad.error.startswith("Line 1 of urls.txt cannot be fetched: ")
+    assert good == [Request(A), Request(B)]
+
+
+def test_a_bad_line_is_safe_to_keep(read):
+    good, bad = read(f"https://u:secret@a.example/\nftp://u:secret@a.example/\x1b{'x' * 9999}")
+    assert good.url == "https://u:secret@a.example/"
+    assert bad.text == f"ftp://a.example/ {'x' * 282}…"
+
+
+def test_awkward_json(read):
+    deep = "[" * 5000 + "]" * 5000
+    first, *rest = read(
+        f'{{"url": "{A}", "a": [NaN, 1e999, 1], "\\ud83d": "\\ud83d"}}\n'
+        f'{{"url": null, "logo": "{B}"}}\n{{"logo": "{B}"}}\n{{"url": "{A}", "a": {deep}}}\n{{"url"'
+    )
+    assert first.data == {"a": [None, None, 1], "\ufffd": "\ufffd"}
+    assert [type(entry) for entry in rest] == [Unreadable] * 4
+
+
+def test_every_sheet_with_urls_is_read_as_text(read):
+    rows = [["url", "day", "n"], [A, datetime.date(2024, 1, 2), 3], ["n/a"]]
+    first, bad, last = read(workbook(rows, [[B]]))
+    assert first == Request(A, data={"day": "2024-01-02", "n": "3"})
+    assert bad.error.startswith("Row 3 of list, sheet 'Sheet1', cannot")
+    assert last == Request(B)
+
+
+def test_a_workbook_that_cannot_be_used(read, monkeypatch):
+    content = workbook([["none", "here"]])
+    with pytest.raises(SetupError, match="no column of URLs"):
+        read(content)
+    with pytest.raises(SetupError, match="no whole xlsx"):
+        read(content[:-100])
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    with pytest.raises(SetupError, match="pip install openpyxl"):
+        read(content)
+
+
+CELLS = st.text('ab ,;|\t\n"#é').map(str.strip)
+
+
+@reusing_files
+@given(st.lists(st.tuples(CELLS, CELLS), min_size=1), st.sampled_from(",;\t|"), st.booleans())
+def test_what_the_csv_module_writes_is_read_back(read, rows, separator, quote_all):
+    writer = csv.writer(file := io.StringIO(), delimiter=separator, quoting=int(quote_all))
+    writer.writerows([("n", "a", "url", "b"), *((1, a, A, b) for a, b in rows)])
+    assert read(file.getvalue()) == [Request(A, data={"n": "1", "a": a, "b": b}) for a, b in rows]
+
+
+PIECES = st.sampled_from([A.encode(), b"url", b'{"url":', *(bytes([c]) for c in b'\n\r,;" #}')])
+
+
+@reusing_files
+@given(st.lists(PIECES | st.binary(max_size=3)).map(b"".join))
+def test_any_bytes_give_entries_or_a_clear_error(read, content):
+    try:
+        entries = read(content)
+    except SetupError as error:
+        assert "list" in str(error)
+    else:
+        assert len(entries) <= len(content.splitlines())
+        assert json.dumps([e.data for e in entries], ensure_ascii=False, allow_nan=False).encode()
