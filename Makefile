@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Timeout parameters, background tasks in context managers, httpx, and the opt-in rules.
-ASYNC_RULES_OFF := ASYNC109,ASYNC113,ASYNC127,ASYNC9
+# Timeout parameters, background tasks in context managers, cancellation outranking an error,
+# httpx, path lookups, and the opt-in rules.
+ASYNC_RULES_OFF := ASYNC109,ASYNC113,ASYNC114,ASYNC120,ASYNC127,ASYNC240,ASYNC9
 
 .PHONY: demo test lint
 
@@ -10,6 +11,8 @@ demo: .venv/installed
 	$(BIN)/trawl demo
 
 test: .venv/installed-dev lint
+	$(BIN)/trawl install-browser
+	tests/setup.sh
 	$(BIN)/pytest -q -n 2
 
 lint: .venv/installed-dev
@@ -17,7 +20,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/flake8-async --disable=$(ASYNC_RULES_OFF) $$(find src -name '*.py')
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -219,7 +219,9 @@ def _status_behind_failure(answer: Answer) -> int:
         raise RenderError(Reason.CHALLENGE, message, status=status)
     else:
         reason, what = Reason.CONNECT, "could not fetch the page"
-    raise RenderError(reason, f"Crawlbase {what} (cb_status {verdict}).")
+    raise RenderError(
+        reason, f"Crawlbase {what} (cb_status {verdict}).", unreachable=verdict in (521, 523)
+    )
 
 
 def _site_headers(headers: Headers) -> Iterator[tuple[str, str]]:

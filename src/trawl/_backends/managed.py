@@ -13,7 +13,7 @@ from trawl._backends.crawlbase import Account, Answer, Token
 from trawl._content import urls
 from trawl._content.challenge import is_challenge
 from trawl._content.document import has_match
-from trawl._model.errors import Reason, RenderError, SetupError
+from trawl._model.errors import Reason, RenderError, SetupError, attributed_to
 from trawl._model.headers import retry_after
 from trawl._model.identity import AGENT
 from trawl._model.page import Page
@@ -22,7 +22,6 @@ from trawl._model.request import Request, normalized, with_defaults
 from trawl._model.settings import RendererSettings
 from trawl._model.statistics import RendererStatistics
 from trawl._net.connection import Connection
-from trawl._net.failures import Unreachable
 from trawl._net.fetcher import Fetcher, open_fetcher
 from trawl._pool import Pool, open_pool
 
@@ -81,12 +80,13 @@ class ManagedRenderer:
         request = with_defaults(normalized(request), self._settings)
         if request.plain:
             return await self._fetch_file(request, gate)
-        page = await self._ask_api(request, gate, self._account.for_pages)
-        if request.wait_for and _lacks(page, request.wait_for):
-            raise RenderError(
-                Reason.TIMEOUT,
-                f"Nothing matches {request.wait_for!r} in the page that Crawlbase rendered.",
-            )
+        with attributed_to("managed"):
+            page = await self._ask_api(request, gate, self._account.for_pages)
+            if request.wait_for and _lacks(page, request.wait_for):
+                raise RenderError(
+                    Reason.TIMEOUT,
+                    f"Nothing matches {request.wait_for!r} in the page that Crawlbase rendered.",
+                )
         return page
 
     def statistics(self) -> RendererStatistics:
@@ -161,7 +161,7 @@ class ManagedRenderer:
         except RenderError as error:
             if error.reason not in (Reason.CONNECT, Reason.DNS, Reason.TLS):
                 raise
-            if isinstance(error, Unreachable) and not self._ever_answered:
+            if (error.unreachable or error.reason is Reason.TLS) and not self._ever_answered:
                 remedy = "Check the network, and TRAWL_CRAWLBASE_URL if it is set."
                 raise SetupError(f"Crawlbase cannot be reached. {error} {remedy}") from None
             # Whatever the cause, it is not the site's name or certificate.

@@ -1,6 +1,8 @@
 """The two ways in which things go wrong: for one page, or for the whole run."""
 
 import enum
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class Reason(enum.StrEnum):
@@ -31,7 +33,8 @@ class RenderError(TrawlError):
     """One request gave no page.
 
     `status` is what the site answered, if a backend learned that and no more. `retry_after`
-    is the pause, in seconds, that the other side asked for.
+    is the pause, in seconds, that the other side asked for. `unreachable` says that no
+    connection could be made, so that the host is at fault and not the page.
     """
 
     def __init__(
@@ -41,15 +44,28 @@ class RenderError(TrawlError):
         *,
         status: int | None = None,
         retry_after: float | None = None,
+        unreachable: bool = False,
     ) -> None:
         super().__init__(reason, message)
         self.reason = Reason(reason)
         self.message = message or f"The page could not be fetched ({reason})."
         self.status = status
+        self.backend: str | None = None
         self.retry_after = retry_after
+        self.unreachable = unreachable or self.reason is Reason.DNS
 
     def __str__(self) -> str:
         return self.message
+
+
+@contextmanager
+def attributed_to(backend: str) -> Iterator[None]:
+    """Have a failure's record name the backend that met it."""
+    try:
+        yield
+    except RenderError as error:
+        error.backend = backend
+        raise
 
 
 def too_large(limit: int) -> RenderError:

@@ -70,6 +70,27 @@ def text(value: object) -> str:
     return value
 
 
+def names(value: object) -> tuple[str, ...]:
+    given = value if isinstance(value, list | tuple) else str(value).split(",")
+    found = tuple(dict.fromkeys(str(name).strip() for name in given if str(name).strip()))
+    if not found:
+        raise ValueError("one or more names, with commas between them")
+    return found
+
+
+class Allowance(str):
+    """A count such as "10", or a share such as "2.5%"."""
+
+    def of(self, total: int) -> float:
+        return total * float(self[:-1]) / 100 if self.endswith("%") else int(self)
+
+
+def allowance(value: object) -> Allowance:
+    if not re.fullmatch(r"[0-9]{1,15}|(100|[0-9]{1,2}(\.[0-9]+)?)%", str(value)):
+        raise ValueError("a count or a percentage, such as 10 or 2.5%")
+    return Allowance(value)
+
+
 def path(value: object) -> Path:
     if not isinstance(value, str | os.PathLike) or not str(value) or "\0" in str(value):
         raise ValueError("a path")

@@ -66,6 +66,9 @@ class RendererSettings(PageSettings):
     max_session_uses: int = option(
         1000, parsing.whole(1), "Browser", metavar="N",
         help="Replace a session after this many pages; 1 isolates every page. Default: 1000.")
+    max_memory: int | None = option(
+        None, parsing.size, "Browser", metavar="SIZE",
+        help="Memory for trawl and its browsers. Default: the container's or the machine's.")
     max_body_size: int = option(
         64 * 2**20, parsing.size, "Limits", metavar="SIZE",
         help="The largest body, after inflating or rendering. Default: 64MB.")
@@ -110,3 +113,29 @@ class InputSettings:
     max_line_size: int = option(
         16 * 2**20, parsing.size, "Limits", metavar="SIZE",
         help="The longest line of a list. Default: 16MB.")
+
+
+@attrs.frozen(kw_only=True)
+class OutputSettings:
+    output: Path | None = option(
+        None, parsing.path, "Output", metavar="FILE", short="-o",
+        help="Write the records here. Default: JSON Lines on standard output.")
+    format: str | None = option(
+        None, parsing.text, "Output", metavar="NAME",
+        help="The output's format, where its suffix does not tell: jsonl.")
+    fields: tuple[str, ...] | None = option(
+        None, parsing.names, "Output", metavar="A,B",
+        help="The keys of each record, such as url,status,title,headers.")
+    force: bool = option(
+        False, parsing.switch, "Output",
+        help="Overwrite an output that belongs to no job.")
+
+
+@attrs.frozen(kw_only=True)
+class CommandSettings:
+    max_failed: parsing.Allowance | None = option(
+        None, parsing.allowance, "Limits", metavar="N|P%",
+        help="Exit with 1 if more URLs than this end failed or blocked. Default: 0.")
+
+
+EVERY_GROUP = (RendererSettings, CrawlSettings, InputSettings, OutputSettings, CommandSettings)

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 
 import attrs
 
+from trawl._model.errors import Reason
+from trawl._model.result import Outcome
+
 
 @attrs.frozen(kw_only=True)
 class PoolStatistics:
@@ -22,3 +25,34 @@ class RendererStatistics:
     pool: PoolStatistics | None = None
     billed_calls: int = 0
     free_calls: int = 0
+
+
+@attrs.frozen(kw_only=True)
+class JobStatistics:
+    """The whole job, over all of its runs."""
+
+    pending: int
+    endings: Mapping[tuple[Outcome, Reason | None], int]
+
+    @property
+    def done(self) -> int:
+        return sum(self.endings.values())
+
+    @property
+    def outcomes(self) -> Mapping[Outcome, int]:
+        counts = dict.fromkeys(Outcome, 0)
+        for (outcome, _), count in self.endings.items():
+            counts[outcome] += count
+        return counts
+
+
+@attrs.frozen(kw_only=True)
+class CrawlStatistics(JobStatistics):
+    """The job, and what this run has done for it."""
+
+    elapsed: float
+    done_before: int
+    in_flight: int
+    retries: int
+    duplicates: int  # listed URLs that the job already had
+    renderer: RendererStatistics

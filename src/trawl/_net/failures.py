@@ -11,10 +11,6 @@ import httpx
 from trawl._model.errors import Reason, RenderError
 
 
-class Unreachable(RenderError):
-    """No connection was made, so nothing was sent."""
-
-
 @contextmanager
 def translated(host: str) -> Iterator[None]:
     try:
@@ -23,7 +19,8 @@ def translated(host: str) -> Iterator[None]:
         message = "This cannot be fetched: the URL is too long, or its host is malformed."
         raise RenderError(Reason.INVALID_URL, message) from None
     except httpx.ConnectError as error:
-        raise Unreachable(*_why_unreachable(host, list(_causes(error)))) from None
+        reason, message = _why_unreachable(host, list(_causes(error)))
+        raise RenderError(reason, message, unreachable=reason is not Reason.TLS) from None
     except httpx.TransportError:
         message = f"{host} closed the connection early, or did not answer in HTTP."
         raise RenderError(Reason.CONNECT, message) from None

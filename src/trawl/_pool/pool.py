@@ -26,11 +26,14 @@ logger = logging.getLogger("trawl")
 
 @attrs.define(eq=False)
 class _Member(Generic[_T]):
-    session: _T
-    born: float
-    scope: trio.CancelScope
+    session: _T = attrs.field(init=False)
+    error: Exception | None = None
+    born: float = 0.0
     uses: int = 0
     affinity: Hashable = None
+    # Only the pool ends a session, so that it can close in good order whatever is cancelled.
+    scope: trio.CancelScope = attrs.Factory(lambda: trio.CancelScope(shield=True))
+    opened: trio.Event = attrs.Factory(trio.Event)
     dismissed: trio.Event = attrs.Factory(trio.Event)
     closed: trio.Event = attrs.Factory(trio.Event)
 
@@ -80,7 +83,7 @@ class Pool(Generic[_T]):
                 self._count_use(-1)
                 member.uses += 1
                 if reason := self._worn_out(member):
-                    await self._recycle(member, reason)
+                    await self._recycle(member, reason)  # noqa: ASYNC102  (shielded inside)
                 else:
                     self._idle.append(member)
         finally:
@@ -142,39 +145,48 @@ class Pool(Generic[_T]):
     async def _create(self) -> _Member[_T]:
         if self._closed:
             raise trio.ClosedResourceError("This pool is closed: lease inside its `async with`.")
-        member: _Member[_T] = await self._nursery.start(self._hold)
+        member: _Member[_T] = _Member()
+        self._live.add(member)
+        self._nursery.start_soon(self._hold, member)
+        try:
+            await member.opened.wait()
+        except BaseException:
+            await self._end(member)  # noqa: ASYNC102  (shielded inside)
+            raise
+        if member.closed.is_set():
+            raise member.error or trio.ClosedResourceError("This pool is closed.")
         return member
 
-    async def _hold(self, task_status: trio.TaskStatus[_Member[_T]]) -> None:
-        member = None
+    async def _hold(self, member: _Member[_T]) -> None:
         try:
-            with trio.CancelScope() as scope:
-                async with self._factory() as session:
-                    # From here on only the pool ends it, so that it can close in good order.
-                    scope.shield = True
-                    member = _Member(session, trio.current_time(), scope)
-                    self._live.add(member)
+            with member.scope:
+                async with self._factory() as member.session:
                     self._created += 1
-                    task_status.started(member)
+                    member.born = trio.current_time()
+                    member.opened.set()
                     await member.dismissed.wait()
         except Exception as error:
-            if member is None:
-                raise
-            logger.warning("A session ended with an error: %r", error)
+            member.error = error
+            if member.opened.is_set():
+                logger.warning("A session ended with an error: %r", error)
         finally:
-            if member is not None:
-                self._live.discard(member)
-                member.closed.set()
+            self._live.discard(member)
+            member.closed.set()
+            member.opened.set()
 
     async def _recycle(self, member: _Member[_T], reason: str) -> None:
         self._recycled[reason] += 1
+        await self._end(member)
+
+    async def _end(self, member: _Member[_T]) -> None:
         self._dismiss(member)
         # The slot is kept until the session is gone, or its successor would break the ceiling.
         with trio.CancelScope(shield=True):
             await member.closed.wait()
 
     def _dismiss(self, member: _Member[_T]) -> None:
-        member.scope.deadline = min(member.scope.deadline, trio.current_time() + CLOSE_GRACE)
+        grace = CLOSE_GRACE if member.opened.is_set() else 0
+        member.scope.deadline = min(member.scope.deadline, trio.current_time() + grace)
         member.dismissed.set()
 
     def _close(self) -> None:
