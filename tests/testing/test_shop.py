@@ -1,9 +1,14 @@
+import json
 import re
 
 import httpx
 import pytest
+from selectolax.lexbor import LexborHTMLParser
 
+from trawl._backends.local import open_local
 from trawl._model.errors import SetupError
+from trawl._model.request import Request
+from trawl._model.settings import RendererSettings
 from trawl.testing._shop import PASSWORD, USERNAME, open_shop
 
 LOGIN = {"username": USERNAME, "password": PASSWORD}
@@ -83,3 +88,20 @@ async def test_a_port_in_use_is_a_setup_error(shop):
     with pytest.raises(SetupError, match=f"port {port}"):
         async with open_shop(port=port):
             pass
+
+
+async def test_a_browser_builds_products_and_lists(shop):
+    async with open_local(RendererSettings(concurrency=1)) as renderer:
+        product, first, last, endless = [
+            LexborHTMLParser((await renderer.render(Request(shop.base + path))).html)
+            for path in ("/p/needle-and-palm", "/c/galley", "/c/galley?page=2", "/c/all")
+        ]
+    assert product.css_first("title").text() == "Needle & Palm · The Chandlery"
+    assert product.css_first("h1").text() == "Needle & Palm"
+    assert product.css_first(".price").text() == "$12.75"
+    schema = json.loads(product.css_first("script[type='application/ld+json']").text())
+    assert schema["offers"]["price"] == "12.75"
+    assert first.css_first("a[rel=next]").attributes["href"] == "?page=2"
+    assert len(last.css(".price")) == 4
+    assert not last.css("a[rel=next]")
+    assert 0 < len(endless.css(".price")) < len(shop.products)

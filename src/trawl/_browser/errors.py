@@ -1,0 +1,27 @@
+"""How a browser fails, in trawl's terms."""
+
+from trawl._model.errors import Reason, RenderError, SetupError
+
+_REASONS = {
+    Reason.DNS: ("NAME_NOT_RESOLVED", "NAME_RESOLUTION", "DNS_"),
+    Reason.TLS: ("CERT_", "SSL_"),
+    Reason.TIMEOUT: ("TIMED_OUT",),
+    Reason.REDIRECT_LOOP: ("TOO_MANY_REDIRECTS",),
+    Reason.TOO_LARGE: ("TOO_BIG",),
+    Reason.INVALID_URL: ("INVALID_URL", "_REDIRECT", "URL_SCHEME", "UNSAFE_PORT"),
+}
+_UNREACHABLE = ("CONNECTION_REFUSED", "CONNECTION_TIMED_OUT", "UNREACHABLE", "DISCONNECTED")
+
+
+class SandboxError(SetupError):
+    """Chromium's sandbox cannot start here."""
+
+
+def network_error(code: str) -> RenderError:
+    """Translate one of Chromium's net::ERR_ codes."""
+    found = (reason for reason, marks in _REASONS.items() if any(mark in code for mark in marks))
+    return RenderError(
+        next(found, Reason.CONNECT),
+        f"The browser could not load it: {code}.",
+        unreachable=code.endswith(_UNREACHABLE),
+    )

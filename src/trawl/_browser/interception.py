@@ -1,0 +1,101 @@
+"""Answering the requests that the Fetch domain has paused."""
+
+import base64
+
+from trawl._cdp.connection import Attachment, Json
+from trawl._cdp.errors import ProtocolError
+from trawl._content import media
+from trawl._model.errors import Reason, RenderError, too_large
+from trawl._model.headers import Headers
+from trawl._model.request import Request, headers_for
+
+_PIXEL = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
+_CHUNK = 2**20
+
+
+def _entries(headers: Headers) -> list[Json]:
+    return [{"name": name, "value": value} for name, value in headers.items()]
+
+
+def is_attachment(headers: Headers) -> bool:
+    return headers.get("content-disposition", "").lower().lstrip().startswith("attachment")
+
+
+def is_for_the_renderer(headers: Headers) -> bool:
+    """Anything but HTML is taken as bytes, since the browser would wrap it in a viewer."""
+    html = media.is_html(media.declared_type(headers.get("content-type", "")))
+    return html and not is_attachment(headers) and headers.get("content-length") != "0"
+
+
+class Paused:
+    def __init__(self, attachment: Attachment, event: Json) -> None:
+        self._attachment = attachment
+        self._event = event
+        self._id = event["requestId"]
+        self.url: str = event["request"]["url"]
+        self.loader: str = event.get("networkId", "")
+        self.status: int | None = event.get("responseStatusCode")
+        self.is_request = self.status is None and "responseErrorReason" not in event
+
+    @property
+    def response_headers(self) -> Headers:
+        fields = self._event.get("responseHeaders", ())
+        return Headers((field["name"], field["value"]) for field in fields)
+
+    def proceed(self, request: Request) -> None:
+        extra = headers_for(request, self.url) if self.is_request and request.headers else None
+        # Headers set here do not follow a redirect: each hop is paused and judged afresh.
+        merged = Headers({**Headers(self._event["request"]["headers"]), **extra}) if extra else None
+        changes = {"headers": _entries(merged)} if merged else {}
+        self._attachment.post("Fetch.continueRequest", requestId=self._id, **changes)
+
+    def abort(self) -> None:
+        self._attachment.post("Fetch.failRequest", requestId=self._id, errorReason="Aborted")
+
+    def answer_with_a_pixel(self) -> None:
+        self._fulfil(200, Headers({"content-type": "image/gif"}), _PIXEL)
+
+    def answer_as_html(self, body: bytes) -> None:
+        headers = Headers({**self.response_headers, "content-type": "text/html"})
+        self._fulfil(self.status or 200, headers, base64.b64encode(body).decode())
+
+    async def take_body(self, limit: int) -> bytes:
+        body = bytearray()
+        try:
+            reply = await self._attachment.call(
+                "Fetch.takeResponseBodyAsStream", requestId=self._id
+            )
+            try:
+                while len(body) <= limit:
+                    chunk = await self._attachment.call(
+                        "IO.read", handle=reply["stream"], size=_CHUNK
+                    )
+                    data = chunk["data"]
+                    body += base64.b64decode(data) if chunk.get("base64Encoded") else data.encode()
+                    if chunk["eof"] and len(body) <= limit:
+                        return self._whole(bytes(body))
+            finally:
+                self._attachment.post("IO.close", handle=reply["stream"])
+        except ProtocolError:
+            raise _broke_off() from None
+        raise too_large(limit)
+
+    def _whole(self, body: bytes) -> bytes:
+        headers = self.response_headers
+        promised = headers.get("content-length", "")
+        if promised.isdecimal() and "content-encoding" not in headers and len(body) < int(promised):
+            raise _broke_off()
+        return body
+
+    def _fulfil(self, status: int, headers: Headers, body: str) -> None:
+        self._attachment.post(
+            "Fetch.fulfillRequest",
+            requestId=self._id,
+            responseCode=status,
+            responseHeaders=_entries(headers),
+            body=body,
+        )
+
+
+def _broke_off() -> RenderError:
+    return RenderError(Reason.CONNECT, "The connection broke off in the middle of the body.")

@@ -1,0 +1,106 @@
+"""Which document a tab holds, and how it got there. No I/O."""
+
+import attrs
+
+from trawl._browser.errors import network_error
+from trawl._content.text import shorten
+from trawl._model.errors import Reason, RenderError, too_many_redirects
+from trawl._model.headers import Headers
+from trawl._model.page import Redirect
+
+# A page says that it is leaving a moment before the request shows, and sometimes then stays.
+_LEAVING_GRACE = 1.0
+
+
+@attrs.frozen
+class Response:
+    url: str
+    status: int
+    headers: Headers
+
+
+@attrs.define(eq=False)
+class Document:
+    loader: str
+    response: Response
+    redirects: tuple[Redirect, ...]
+    parsed: bool = False
+    loaded: bool = False
+    received: int = 0
+
+
+@attrs.define
+class Fetch:
+    """The main frame's request for its next document."""
+
+    loader: str
+    url: str
+    redirects: tuple[Redirect, ...]
+    response: Response | None = None
+
+
+@attrs.define
+class Navigation:
+    max_redirects: int
+    document: Document | None = None
+    fetch: Fetch | None = None
+    leaving_until: float = 0.0
+
+    def requested(self, loader: str, url: str) -> Fetch:
+        redirects: tuple[Redirect, ...] = ()
+        if self.fetch is not None and self.fetch.loader == loader:
+            # With no response, the browser redirected by itself, as it does for HSTS.
+            status = self.fetch.response.status if self.fetch.response else 307
+            redirects = (*self.fetch.redirects, Redirect(self.fetch.url, status))
+        elif self.document is not None:
+            left = self.document.response
+            redirects = (*self.document.redirects, Redirect(left.url, left.status))
+        if len(redirects) > self.max_redirects:
+            raise too_many_redirects(self.max_redirects)
+        self.fetch = Fetch(loader, url, redirects)
+        self.leaving_until = 0.0
+        return self.fetch
+
+    def responded(self, loader: str, response: Response) -> Fetch | None:
+        """The fetch that this answers, unless a newer one has replaced it."""
+        if self.fetch is None or self.fetch.loader != loader:
+            return None
+        self.fetch.response = response
+        return self.fetch
+
+    def committed(self, loader: str, url: str) -> None:
+        if self.fetch is not None and self.fetch.loader == loader and self.fetch.response:
+            self.document = Document(loader, self.fetch.response, self.fetch.redirects)
+            self.fetch = None
+            self.leaving_until = 0.0
+        elif self.document is not None:
+            raise RenderError(Reason.INVALID_URL, f"The page went on to {shorten(url, 60)}.")
+
+    def failed(self, loader: str, code: str) -> Fetch | None:
+        """Raise if the trip is lost. Return the fetch if its error status is all there is."""
+        fetch = self.fetch if self.fetch and self.fetch.loader == loader else None
+        ours = fetch or (self.document and self.document.loader == loader)
+        if code == "net::ERR_ABORTED" and self.document is not None:
+            # A redirect was called off, or cut the body short: the document stays.
+            if fetch is not None:
+                self.fetch = None
+        elif fetch is not None and fetch.response and fetch.response.status >= 400:
+            return fetch
+        elif ours:
+            raise network_error(code)
+        return None
+
+    def progressed(self, *, loaded: bool) -> None:
+        # Before the first commit, these events are the previous page's.
+        if self.document is not None:
+            self.document.parsed = True
+            self.document.loaded |= loaded
+
+    def announced_leaving(self, now: float) -> None:
+        if self.document is not None:
+            self.leaving_until = now + _LEAVING_GRACE
+
+    def readable(self, now: float) -> Document | None:
+        """The document, if it is parsed and not on its way out."""
+        staying = self.fetch is None and now >= self.leaving_until
+        return self.document if self.document and self.document.parsed and staying else None

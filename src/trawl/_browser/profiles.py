@@ -1,0 +1,48 @@
+"""Throwaway profile folders."""
+
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_PREFIX = "trawl-profile-"
+_IN_USE = "in-use"
+
+
+@contextmanager
+def open_profile() -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+    try:
+        # A lock, not a process id: it dies with its holder, and is seen across containers.
+        with (folder / "new").open("w") as lock:
+            if sys.platform != "win32":
+                import fcntl
+
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                (folder / "new").rename(folder / _IN_USE)
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def sweep_profiles() -> None:
+    """Remove the profiles whose owners were killed."""
+    if sys.platform == "win32":
+        return
+    import fcntl
+
+    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError):
+            status = folder.lstat()
+            if status.st_uid != os.getuid():
+                continue
+            if (folder / _IN_USE).exists():
+                with (folder / _IN_USE).open() as lock:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(folder)
+            elif time.time() - status.st_mtime > 60:
+                shutil.rmtree(folder)

@@ -1,0 +1,83 @@
+"""Asking a document whether it is ready, and what it holds."""
+
+import re
+from typing import Any
+
+import attrs
+import msgspec
+import trio
+
+from trawl._browser import scripts
+from trawl._browser.navigation import Response
+from trawl._cdp.connection import Attachment
+from trawl._cdp.errors import ProtocolError
+from trawl._model.errors import SetupError, too_large
+
+_PATIENCE_MS = 2000
+_SANDBOXED = re.compile(r"(?:^|[;,])\s*sandbox\b(?![^;,]*allow-scripts)", re.IGNORECASE)
+
+
+@attrs.frozen
+class Snapshot:
+    url: str
+    html: str
+    matched: bool
+
+
+class Reader:
+    """Its calls raise ProtocolError if the document goes away."""
+
+    def __init__(
+        self, attachment: Attachment, frame_id: str, response: Response, max_size: int
+    ) -> None:
+        self._attachment = attachment
+        self._frame_id = frame_id
+        self._max_size = max_size
+        # In a sandboxed document not even our own timers fire.
+        self.scripts_run = not _SANDBOXED.search(
+            response.headers.get("content-security-policy", "")
+        )
+
+    async def wait_for_quiet(self) -> bool:
+        """Wait until the page has stopped changing. Returns whether it is still blank."""
+        reply = await self._attachment.call(
+            "Runtime.evaluate", expression=scripts.WAIT_FOR_QUIET, awaitPromise=True
+        )
+        return reply["result"].get("value") is True
+
+    async def read(self) -> Snapshot:
+        return await self.read_when(None)
+
+    async def read_when(self, selector: str | None) -> Snapshot:
+        """Read as soon as the selector matches, or after a short while all the same."""
+        # A world of our own, where the page cannot have replaced what we call.
+        world = await self._attachment.call(
+            "Page.createIsolatedWorld", frameId=self._frame_id, worldName="trawl"
+        )
+        context = world["executionContextId"]
+        patience = _PATIENCE_MS if self.scripts_run else 0
+        arguments = msgspec.json.encode([selector, patience, self._max_size]).decode()
+        found = await self._evaluate(f"{scripts.load('read')}(...{arguments})", context)
+        if found.get("badSelector"):
+            raise SetupError(f"Chromium does not accept the selector {selector!r}; correct it.")
+        parts = [found.get("html", "")]
+        for index in range(1, found.get("parts", 0)):
+            parts.append(await self._evaluate(f"parts[{index}]", context))
+        html = "".join(parts)
+        if found.get("tooLarge") or (len(html) * 3 > self._max_size < len(html.encode())):
+            raise too_large(self._max_size)
+        if not found["matched"] and not patience:
+            await trio.sleep(_PATIENCE_MS / 1000)
+        return Snapshot(found["url"], html, found["matched"])
+
+    async def _evaluate(self, expression: str, context: int) -> Any:
+        reply = await self._attachment.call(
+            "Runtime.evaluate",
+            expression=expression,
+            contextId=context,
+            awaitPromise=True,
+            returnByValue=True,
+        )
+        if "exceptionDetails" in reply or "value" not in reply["result"]:
+            raise ProtocolError(reply["result"].get("description", "the read gave nothing"))
+        return reply["result"]["value"]

@@ -1,0 +1,43 @@
+// Makes a kept tab look new, and keeps a page from outliving its visit.
+() => {
+  // A real dialog would stop the renderer until it was answered.
+  window.alert = window.print = () => {};
+  window.confirm = () => true;
+  window.prompt = (_, suggestion = "") => String(suggestion);
+  window.open = () => null;
+
+  // A service worker would answer later URLs in the server's place.
+  if (window.ServiceWorkerContainer) {
+    ServiceWorkerContainer.prototype.register = () =>
+      Promise.reject(new DOMException("Service workers are off.", "SecurityError"));
+  }
+
+  // The page's own reloads and redirects keep their state; only trawl's navigation wipes it.
+  const ours = !document.referrer && performance.getEntriesByType("navigation")[0]?.type === "navigate";
+  if (top !== window || !ours) return;
+  window.name = "";
+
+  // The entry before this one is the previous URL of the crawl.
+  const { navigation } = window;
+  const first = navigation?.currentEntry?.index ?? 0;
+  const behind = () => (navigation?.currentEntry?.index ?? 0) - first;
+  const go = History.prototype.go;
+  History.prototype.go = function (delta = 0) {
+    if (behind() + delta >= 0) go.call(this, delta);
+  };
+  History.prototype.back = function () {
+    this.go(-1);
+  };
+  if (first > 0) {
+    const entries = navigation.entries.bind(navigation);
+    const back = navigation.back.bind(navigation);
+    Object.defineProperties(navigation, {
+      entries: { value: () => entries().slice(first) },
+      canGoBack: { get: () => behind() > 0 },
+      back: { value: (options) => (behind() > 0 ? back(options) : {}) },
+    });
+  }
+  if (navigation?.activation?.from) Object.defineProperty(navigation.activation, "from", { value: null });
+
+  sessionStorage.clear();
+};

@@ -1,0 +1,69 @@
+// Reads URL and HTML in one task: at once, when `selector` matches, or after `patience` ms.
+(selector, patience, maxLength) => {
+  const PART = 1 << 22;
+
+  const shadowRoots = (root, found = []) => {
+    const walker = document.createTreeWalker(root, NodeFilter.SHOW_ELEMENT);
+    for (let node; (node = walker.nextNode()); ) {
+      const shadow = node.shadowRoot;
+      if (shadow instanceof ShadowRoot) shadowRoots(shadow, (found.push(shadow), found));
+    }
+    return found;
+  };
+
+  const serialise = () => {
+    const { doctype, documentElement: root } = document;
+    const start = doctype ? new XMLSerializer().serializeToString(doctype) : "";
+    const roots = shadowRoots(document);
+    if (!roots.length) return start + (root?.outerHTML ?? "");
+    const end = `</${root.localName}>`;
+    return start + root.cloneNode().outerHTML.slice(0, -end.length) + root.getHTML({ shadowRoots: roots }) + end;
+  };
+
+  // A page that has been read would go on being styled and laid out, and might navigate
+  // just as the tab is given its next URL.
+  const retire = () => {
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync(":root{display:none!important}");
+    document.adoptedStyleSheets = [sheet];
+    window.navigation?.addEventListener("navigate", (event) => event.preventDefault());
+  };
+
+  const read = (matched) => {
+    const url = location.href;
+    const html = serialise().toWellFormed();
+    if (matched) retire();
+    if (html.length > maxLength) return { tooLarge: true };
+    // One huge reply would hold up every other tab on the link.
+    const parts = (globalThis.parts = []);
+    for (let start = 0, end; start < html.length; start = end) {
+      end = start + PART + (html.codePointAt(start + PART - 1) > 0xffff);
+      parts.push(html.slice(start, end));
+    }
+    return { url, matched, html: parts[0], parts: parts.length };
+  };
+
+  try {
+    if (!selector || document.querySelector(selector)) return read(true);
+  } catch (error) {
+    if (error.name === "SyntaxError") return { badSelector: true };
+    throw error;
+  }
+  const matchesAnywhere = () =>
+    [document, ...shadowRoots(document)].some((root) => root.querySelector(selector));
+  if (!patience) return read(matchesAnywhere());
+
+  return new Promise((resolve) => {
+    const finish = (matched) => {
+      observer.disconnect();
+      clearInterval(poll);
+      clearTimeout(timer);
+      resolve(read(matched));
+    };
+    const observer = new MutationObserver(() => document.querySelector(selector) && finish(true));
+    observer.observe(document, { childList: true, subtree: true, attributes: true });
+    // The observer sees neither into shadow roots nor states such as :checked.
+    const poll = setInterval(() => matchesAnywhere() && finish(true), 200);
+    const timer = setTimeout(finish, patience, false);
+  });
+};
