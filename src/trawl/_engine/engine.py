@@ -1,0 +1,197 @@
+"""The crawl loop: commit what has ended, claim what fits, and start it."""
+
+import collections
+import math
+from collections.abc import Sequence
+
+import trio
+
+from trawl._engine.attempts import Attempts
+from trawl._engine.hosts import Hosts
+from trawl._engine.intake import Intake
+from trawl._engine.robots import Robots
+from trawl._engine.signal import Signal
+from trawl._model.renderer import Renderer
+from trawl._model.scopes import open_background
+from trawl._model.settings import CrawlSettings
+from trawl._model.statistics import CrawlStatistics, JobStatistics
+from trawl._model.task import Batch, Claim, Cursor, Demand, Finished, Postponed, Supply, Task
+from trawl._store.job import Job
+
+STOP_GRACE = 5.0
+MAX_BATCH = 5000
+READ_AHEAD = 1000
+# A free session's last host gets the next claim, until it has had this many in a row.
+STREAK = 25
+# After this long, a claim that waits for robots.txt leaves its place to another.
+ROBOTS_PATIENCE = 0.25
+
+
+class Engine:
+    def __init__(
+        self,
+        job: Job,
+        renderer: Renderer,
+        files: Renderer,
+        settings: CrawlSettings,
+        before: JobStatistics,
+    ) -> None:
+        self._job = job
+        self._renderer = renderer
+        self._settings = settings
+        self._hosts = Hosts(settings.per_host, settings.delay)
+        self.intake = Intake(settings)
+        robots = Robots(job, files, self._hosts, settings)
+        self._attempts = Attempts(renderer, robots, self._hosts, self.intake, settings)
+        self._batch = Batch()
+        self._in_flight: dict[int, Claim] = {}
+        self._just_left: list[str] = []
+        self._streaks: collections.Counter[str] = collections.Counter()
+        self._workers = trio.CancelScope()
+        self._news = False
+        self._feeding = True
+        self._began = trio.current_time()
+        self._before = before
+        self._endings = collections.Counter(before.endings)
+        self._listed = self._added = self._delivered = 0
+        self.committed = 0
+        self.changed = Signal()
+        self.stopping = False
+        self.ended_at: float | None = None
+
+    async def feed(self, tasks: Sequence[Task], *, lazily: bool) -> None:
+        """Queue tasks, then wait until there is room for more."""
+        self._batch.added += tasks
+        self._wake()
+        ahead = max(READ_AHEAD, 10 * self._renderer.concurrency) if lazily else math.inf
+
+        def has_room() -> bool:
+            waiting = len(self._batch.added)
+            return waiting < MAX_BATCH and waiting + self._added - self.committed < ahead
+
+        await self.changed.until(has_room)
+
+    def end_feed(self) -> None:
+        self._feeding = False
+        self._wake()
+
+    def confirm(self, reader: str, cursor: Cursor, count: int) -> None:
+        """Note that `count` more results have been delivered. It is stored with the next batch."""
+        was_held = self._is_held_by_reader()
+        self._batch.cursors[reader] = cursor
+        self._delivered = min(self.committed, self._delivered + count)
+        if was_held or not self._in_flight:
+            self._wake()
+
+    def stop(self) -> None:
+        """Claim no more, and give the pages in flight a few seconds."""
+        if not self.stopping:
+            self.stopping = True
+            self._workers.deadline = trio.current_time() + STOP_GRACE
+            self._wake()
+
+    @property
+    def is_complete(self) -> bool:
+        return not self._feeding and not self._batch.added and not self.statistics().pending
+
+    def statistics(self) -> CrawlStatistics:
+        return CrawlStatistics(
+            pending=self._before.pending + self._added - self.committed,
+            endings=dict(self._endings),
+            elapsed=(self.ended_at or trio.current_time()) - self._began,
+            done_before=self._before.done,
+            in_flight=len(self._in_flight),
+            retries=self._attempts.retries,
+            duplicates=self._listed - self._added,
+            renderer=self._renderer.statistics(),
+        )
+
+    async def run(self) -> None:
+        with self._workers:
+            async with open_background() as nursery:
+                if self._settings.max_time is not None:
+                    nursery.start_soon(self._stop_after, self._settings.max_time)
+                await self._loop(nursery)
+        await self.flush()
+        self.ended_at = trio.current_time()
+        self.changed.send()
+
+    async def flush(self) -> None:
+        """Commit what has ended, and hand back what has not."""
+        self._batch.postponed += map(Postponed, self._in_flight.values())
+        self._in_flight.clear()
+        await self._exchange(0)
+
+    async def _loop(self, nursery: trio.Nursery) -> None:
+        while True:
+            self._news = False
+            wanted = self._room()
+            supply = await self._exchange(wanted)
+            for claim in supply.claims:
+                nursery.start_soon(self._work, claim)
+            drained = supply.next_due is None and not self._feeding
+            if not self._in_flight and (self.stopping or (drained and not self._news)):
+                return
+            pause = math.inf
+            if len(supply.claims) < wanted and supply.next_due is not None:
+                pause = max(supply.next_due, 0.001)
+            if supply.claims or self._attempts.awaiting_robots or self._batch.cursors:
+                pause = min(pause, ROBOTS_PATIENCE)
+            with trio.move_on_after(pause):
+                await self.changed.until(lambda: self._news)
+
+    async def _exchange(self, wanted: int) -> Supply:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        batch, self._batch = self._batch, Batch()
+        batch.paces = self._hosts.take_paces()
+        demand = Demand(wanted, self._settings.per_host, self._settings.delay, self._preferred())
+        # The batch has left our hands, so it must reach the store.
+        with trio.CancelScope(shield=True):
+            supply = await self._job.exchange(batch, demand)
+        self._in_flight |= {claim.seq: claim for claim in supply.claims}
+        self._listed += len(batch.added)
+        self._added += supply.added
+        self.committed += len(batch.finished)
+        self._endings.update((done.result.outcome, done.result.reason) for done in batch.finished)
+        self.changed.send()
+        return supply
+
+    async def _work(self, claim: Claim) -> None:
+        ending = await self._attempts.make(claim)
+        del self._in_flight[claim.seq]
+        if isinstance(ending, Finished):
+            self._batch.finished.append(ending)
+            self._just_left.append(claim.task.host)
+            self.intake.forget(claim.task)
+        else:
+            self._batch.postponed.append(ending)
+        self._wake()
+
+    async def _stop_after(self, seconds: float) -> None:
+        await trio.sleep(seconds)
+        self.stop()
+
+    def _room(self) -> int:
+        if self.stopping or self._is_held_by_reader():
+            return 0
+        concurrency, long_ago = self._renderer.concurrency, trio.current_time() - ROBOTS_PATIENCE
+        aside = sum(since <= long_ago for since in self._attempts.awaiting_robots.values())
+        return max(0, concurrency + min(aside, 3 * concurrency + 32) - len(self._in_flight))
+
+    def _is_held_by_reader(self) -> bool:
+        return self.committed - self._delivered >= 2 * self._renderer.concurrency + 8
+
+    def _preferred(self) -> tuple[str, ...]:
+        hosts, self._just_left = self._just_left, []
+        if len(self._streaks) > 10_000:
+            self._streaks.clear()
+        preferred = []
+        for host in hosts:
+            self._streaks[host] = (self._streaks[host] + 1) % STREAK
+            if self._streaks[host]:
+                preferred.append(host)
+        return tuple(preferred)
+
+    def _wake(self) -> None:
+        self._news = True
+        self.changed.send()

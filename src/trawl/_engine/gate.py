@@ -1,0 +1,73 @@
+"""The gate of one attempt."""
+
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+import trio
+
+from trawl._content.urls import host_of
+from trawl._engine.hosts import Host, Hosts
+from trawl._model.renderer import DEFAULT_TIMEOUT, deadline
+
+
+class CrawlGate:
+    def __init__(
+        self,
+        hosts: Hosts,
+        timeout: float | None,
+        permit: Callable[[str], Awaitable[None]] | None = None,
+        on_turn: Callable[[], object] = lambda: None,
+    ) -> None:
+        self._hosts = hosts
+        self._timeout = timeout
+        self._permit = permit
+        self._on_turn = on_turn
+        self._lock = trio.Lock()
+        self._deadline: trio.CancelScope | None = None
+        self._holds_turn = False
+        self.last_turn: tuple[Host, float] | None = None  # where the fetch ended, and since when
+        self.elapsed = 0.0  # spent fetching, not waiting
+
+    @asynccontextmanager
+    async def fetch(
+        self, url: str, *, billed: bool = False, timeout: float = DEFAULT_TIMEOUT
+    ) -> AsyncIterator[None]:
+        await self._take_turn(url)
+        try:
+            with deadline(self._timeout or timeout) as self._deadline:
+                yield
+        finally:
+            self._deadline = None
+            self._end_turn()
+
+    async def check(self, url: str) -> None:
+        async with self._lock:
+            scope = self._deadline
+            if scope is not None:
+                # A redirect is a new request to its host. Waiting for that stops the clock.
+                left, scope.deadline = scope.deadline - trio.current_time(), math.inf
+                self._end_turn()
+            try:
+                if self._permit is not None:
+                    await self._permit(url)
+                if scope is not None:
+                    await self._take_turn(url)
+            finally:
+                if scope is not None:
+                    scope.deadline = trio.current_time() + left
+
+    async def _take_turn(self, url: str) -> None:
+        host = self._hosts[host_of(url)]
+        self.last_turn = (host, await host.begin())
+        self._holds_turn = True
+        self._on_turn()
+        if host.pacer.gap:
+            self._hosts.report(host)
+
+    def _end_turn(self) -> None:
+        if self._holds_turn and self.last_turn is not None:
+            host, began = self.last_turn
+            host.end(began)
+            self.elapsed += trio.current_time() - began
+            self._holds_turn = False

@@ -1,0 +1,97 @@
+"""Each host's turns, as this process sees them."""
+
+import collections
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import attrs
+import trio
+
+from trawl._engine.pacer import LAG, Pacer
+from trawl._model.task import Pace
+
+_REMEMBERED = 10_000
+
+
+@attrs.define(eq=False)
+class Host:
+    name: str
+    pacer: Pacer
+    slots: trio.Semaphore
+    line: trio.StrictFIFOLock = attrs.Factory(trio.StrictFIFOLock)
+    expected: int = 0  # claims on their way to a turn
+    _ended: trio.Event = attrs.Factory(trio.Event)
+
+    def is_ready(self) -> bool:
+        """Whether one more claim would get its turn without holding a session idle."""
+        soon = self.pacer.free_at <= trio.current_time() + LAG
+        return soon and not (self.pacer.gap and self.expected)
+
+    @contextmanager
+    def expecting(self) -> Iterator[None]:
+        self.expected += 1
+        try:
+            yield
+        finally:
+            self.expected -= 1
+
+    async def begin(self) -> float:
+        """Wait for a turn, and return when it began."""
+        async with self.line:
+            await self.slots.acquire()
+            try:
+                # A Retry-After can put the turn off while we wait, and a page's end can hasten it.
+                while trio.current_time() < self.pacer.free_at:
+                    self._ended = trio.Event()
+                    with trio.move_on_at(self.pacer.free_at):
+                        await self._ended.wait()
+            except BaseException:
+                self.slots.release()
+                raise
+            self.pacer.start(began := trio.current_time())
+            return began
+
+    def end(self, began: float) -> None:
+        self.pacer.end(began, trio.current_time())
+        self.slots.release()
+        self._ended.set()
+
+
+class Hosts:
+    def __init__(self, per_host: int, delay: float) -> None:
+        self._per_host = per_host
+        self._delay = delay
+        self._hosts: collections.OrderedDict[str, Host] = collections.OrderedDict()
+        self._changed: set[Host] = set()
+
+    def __getitem__(self, name: str) -> Host:
+        if name not in self._hosts:
+            self._forget_one()
+            self._hosts[name] = Host(name, Pacer(self._delay), trio.Semaphore(self._per_host))
+        self._hosts.move_to_end(name)
+        return self._hosts[name]
+
+    def report(self, host: Host) -> None:
+        """Have the store told of this host's pace."""
+        self._changed.add(host)
+
+    def take_paces(self) -> dict[str, Pace]:
+        now, changed, self._changed = trio.current_time(), self._changed, set()
+        paces = {}
+        for host in changed:
+            pause = max(
+                host.pacer.free_at - now - LAG, min(host.pacer.gap, 0.05) * host.expected, 0
+            )
+            given_up = host.pacer.given_up(now)
+            paces[host.name] = Pace(0, 0) if given_up else Pace(host.pacer.gap, pause)
+        return paces
+
+    def _forget_one(self) -> None:
+        if len(self._hosts) >= _REMEMBERED:
+            idle = (
+                h
+                for h in self._hosts.values()
+                if h.slots.value == self._per_host and not h.expected
+            )
+            if host := next(idle, None):
+                del self._hosts[host.name]

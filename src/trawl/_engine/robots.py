@@ -1,0 +1,116 @@
+"""Fetching robots.txt once for each origin, and what follows when that fails (RFC 9309)."""
+
+import collections
+import itertools
+import logging
+import math
+import random
+
+import attrs
+import trio
+
+from trawl._content.robots import ALLOW_ALL, Rules
+from trawl._content.urls import host_of, origin_of
+from trawl._engine.gate import CrawlGate
+from trawl._engine.hosts import Hosts
+from trawl._engine.verdicts import Verdict, backoff, judge_error, judge_page
+from trawl._model.errors import Reason, RenderError
+from trawl._model.renderer import Renderer
+from trawl._model.request import Request, headers_for
+from trawl._model.settings import CrawlSettings
+from trawl._store.job import Job
+
+KEPT_FOR = 86_400.0
+FAILURE_KEPT_FOR = 60.0
+_REMEMBERED = 2_000
+_NOTABLE_DELAY = 5.0
+
+logger = logging.getLogger("trawl")
+
+
+class NoRobots(RenderError):
+    """robots.txt could not be had, and its retries are spent."""
+
+
+@attrs.define
+class _Entry:
+    lock: trio.Lock = attrs.Factory(trio.Lock)
+    rules: Rules = ALLOW_ALL
+    failure: tuple[Reason, str] | None = None
+    expires: float = -math.inf
+
+
+class Robots:
+    def __init__(self, job: Job, files: Renderer, hosts: Hosts, settings: CrawlSettings) -> None:
+        self._job = job
+        self._files = files
+        self._hosts = hosts
+        self._settings = settings
+        self._entries: collections.OrderedDict[str, _Entry] = collections.OrderedDict()
+
+    async def permit(self, request: Request, url: str) -> None:
+        """Raise RenderError unless `url`, on the way of `request`, may be fetched."""
+        if self._settings.ignore_robots:
+            return
+        rules = await self.rules(request, url)
+        self._hosts[host_of(url)].pacer.delay = max(self._settings.delay, rules.delay or 0.0)
+        if not rules.allows(url):
+            what = "this URL" if url == request.url else f"{url}, to which it redirects"
+            raise RenderError(Reason.ROBOTS, f"robots.txt disallows {what}.")
+
+    async def rules(self, request: Request, url: str) -> Rules:
+        origin = origin_of(url)
+        entry = self._entries.pop(origin, None) or _Entry()
+        self._entries[origin] = entry
+        if len(self._entries) > _REMEMBERED:
+            self._entries.popitem(last=False)
+        if trio.current_time() >= entry.expires:
+            async with entry.lock:
+                if trio.current_time() >= entry.expires:
+                    await self._refresh(entry, origin, request)
+        if entry.failure is not None:
+            raise NoRobots(*entry.failure)
+        return entry.rules
+
+    async def _refresh(self, entry: _Entry, origin: str, request: Request) -> None:
+        body, age = await self._job.robots(origin) or (b"", math.inf)
+        if age >= KEPT_FOR:
+            verdict = await self._fetch(f"{origin}/robots.txt", request)
+            if failure := _failure(verdict):
+                entry.failure, entry.expires = failure, trio.current_time() + FAILURE_KEPT_FOR
+                return
+            found = verdict.page is not None and 200 <= verdict.page.status < 300
+            body, age = verdict.page.body if verdict.page and found else b"", 0.0
+            await self._job.keep_robots(origin, body)
+        truncated = len(body) >= self._settings.max_robots_size
+        entry.rules = Rules.parse(body, truncated=truncated) if body else ALLOW_ALL
+        entry.failure, entry.expires = None, trio.current_time() + KEPT_FOR - age
+        if (entry.rules.delay or 0) >= _NOTABLE_DELAY:
+            logger.warning("%s asks for %g s between pages.", origin, entry.rules.delay)
+
+    async def _fetch(self, url: str, on_behalf_of: Request) -> Verdict:
+        headers = headers_for(on_behalf_of, url)
+        request = Request(url, headers=headers, plain=True, truncate=self._settings.max_robots_size)
+        for attempt in itertools.count(1):
+            gate = CrawlGate(self._hosts, self._settings.timeout)
+            try:
+                verdict = judge_page(await self._files.render(request, gate))
+            except RenderError as error:
+                verdict = judge_error(error)
+            if verdict.throttled and gate.last_turn is not None:
+                host, began = gate.last_turn
+                host.pacer.learn(verdict, began, trio.current_time())
+                if host.pacer.given_up(trio.current_time()):
+                    break
+            if attempt > self._settings.retries or not (verdict.may_pass and _failure(verdict)):
+                break
+            await trio.sleep(backoff(attempt, random.random()))
+        return verdict
+
+
+def _failure(verdict: Verdict) -> tuple[Reason, str] | None:
+    if (verdict.status or 0) >= 500 and verdict.reason is not Reason.CHALLENGE:
+        return Reason.ROBOTS, f"robots.txt answers with {verdict.status}, which disallows the site."
+    if verdict.reason in (Reason.TIMEOUT, Reason.DNS, Reason.CONNECT, Reason.TLS, Reason.CRASHED):
+        return verdict.reason, f"Not even robots.txt could be fetched. {verdict.error}"
+    return None

@@ -1,0 +1,73 @@
+"""Results as the job stores them: a JSON record and a zstd body."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import zstandard
+
+from trawl._model.errors import Reason
+from trawl._model.page import Page, Redirect
+from trawl._model.result import Outcome, Result
+from trawl._model.task import Task
+
+
+class _StoredPage(msgspec.Struct, omit_defaults=True):
+    final_url: str
+    status: int
+    headers: dict[str, str]
+    encoding: str | None = None
+    redirects: tuple[Redirect, ...] = ()
+
+
+class _Record(msgspec.Struct, omit_defaults=True):
+    outcome: Outcome
+    fetched_at: datetime
+    reason: Reason | None = None
+    error: str | None = None
+    page: _StoredPage | None = None
+    backend: str | None = None
+    attempts: int = 0
+    elapsed: float = 0.0
+    items: tuple[dict[str, Any], ...] = ()
+
+
+def to_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def decode_task(spec: str) -> Task:
+    return msgspec.json.decode(spec, type=Task)
+
+
+def encode_result(result: Result) -> tuple[str, bytes | None]:
+    page, stored = result.page, None
+    if page is not None:
+        headers = dict(page.headers)
+        stored = _StoredPage(page.final_url, page.status, headers, page.encoding, page.redirects)
+    record = _Record(
+        result.outcome,
+        result.fetched_at,
+        result.reason,
+        result.error,
+        stored,
+        result.backend,
+        result.attempts,
+        result.elapsed,
+        tuple(dict(item) for item in result.items),
+    )
+    return to_json(record), zstandard.compress(page.body) if page and page.body else None
+
+
+def decode_result(spec: str, encoded: str, body: bytes | None) -> Result:
+    task, record = decode_task(spec), msgspec.json.decode(encoded, type=_Record)
+    page = None
+    if record.page is not None:
+        page = Page(
+            url=task.url,
+            body=zstandard.decompress(body) if body else b"",
+            backend=record.backend,
+            **msgspec.structs.asdict(record.page),
+        )
+    fields: dict[str, Any] = msgspec.structs.asdict(record) | {"page": page}
+    return Result(url=task.url, referrer=task.referrer, depth=task.depth, data=task.data, **fields)

@@ -1,0 +1,217 @@
+"""A job, as the rest of trawl sees it. Each method is one transaction, off the event loop."""
+
+import functools
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import ExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import msgspec
+import trio
+
+from trawl._model.errors import Reason
+from trawl._model.result import Outcome, Result
+from trawl._model.statistics import JobStatistics
+from trawl._model.task import Batch, Cursor, Demand, Finished, Supply
+from trawl._store import codec, sqlite
+from trawl._store.queue import NEVER, Queue
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+_READ_ROWS = 100
+_READ_BYTES = 2 * 2**20  # compressed
+
+
+def _transaction(
+    *, write: bool
+) -> Callable[
+    [Callable[Concatenate["Job", _P], _R]], Callable[Concatenate["Job", _P], Awaitable[_R]]
+]:
+    def decorate(
+        method: Callable[Concatenate["Job", _P], _R],
+    ) -> Callable[Concatenate["Job", _P], Awaitable[_R]]:
+        @functools.wraps(method)
+        async def off_loop(job: "Job", /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+            def run() -> _R:
+                with job._db.transaction(write=write):
+                    return method(job, *args, **kwargs)
+
+            async with job._lock:
+                job._now = job._epoch + trio.current_time()
+                return await trio.to_thread.run_sync(run, limiter=job._thread)
+
+        return off_loop
+
+    return decorate
+
+
+class Job:
+    def __init__(self, database: sqlite.Database, path: Path) -> None:
+        self.path = path
+        self.remove_on_close = False
+        self._db = database
+        self._lock = trio.StrictFIFOLock()
+        self._thread = trio.CapacityLimiter(1)
+        # Wall time, so that pauses outlast a restart; yet steady while trawl runs.
+        self._now = time.time()
+        self._epoch = self._now - trio.current_time()
+
+    @_transaction(write=True)
+    def exchange(self, batch: Batch, demand: Demand) -> Supply:
+        """Commit a batch, and claim the next work."""
+        queue = Queue(self._db, self._now)
+        held = queue.release([finished.claim for finished in batch.finished])
+        for finished in batch.finished:
+            if finished.claim.seq in held:
+                self._insert(finished)
+        queue.postpone(batch.postponed)
+        added = queue.add(batch.added)
+        for host, pace in batch.paces.items():
+            queue.set_pace(host, pace)
+        for name, cursor in batch.cursors.items():
+            self._set(f"cursor:{name}", cursor)
+        queue.requeue(self._now)
+        return Supply(queue.claim(demand), added, queue.next_due(demand.per_host))
+
+    @_transaction(write=True)
+    def void_claims(self) -> None:
+        Queue(self._db, self._now).requeue(NEVER)
+
+    @_transaction(write=True)
+    def retry(self, reasons: Collection[Reason]) -> int:
+        """Queue again what ended for these reasons or, with none, whatever might go better."""
+        chosen = "retryable = 1"
+        if reasons:
+            chosen = f"reason IN (SELECT reason FROM {self._db.rows(reason='text')})"
+        count = 0
+        while rows := self._db.execute(
+            f"DELETE FROM result WHERE seq IN (SELECT seq FROM result WHERE {chosen} LIMIT 5000) "
+            "RETURNING id, spec",
+            rows=codec.to_json([[reason] for reason in reasons]),
+        ):
+            Queue(self._db, self._now).enqueue((id, codec.decode_task(spec)) for id, spec in rows)
+            count += len(rows)
+        if count:
+            # Files hold the records that are now void, and so are written again from the start.
+            start = codec.to_json(Cursor())
+            self._db.execute(
+                "UPDATE meta SET value = :start WHERE key LIKE 'cursor:file:%'", start=start
+            )
+            self._db.execute("DELETE FROM robots")
+        return count
+
+    @_transaction(write=False)
+    def results(self, after: int) -> list[tuple[int, Result]]:
+        """The next few results, in the order in which they were committed."""
+        sizes = self._db.execute(
+            "SELECT seq, coalesce(length(body), 0) FROM result WHERE seq > :after ORDER BY seq "
+            f"LIMIT {_READ_ROWS}",
+            after=after,
+        )
+        last, total = after, 0
+        for seq, size in sizes:
+            if total < _READ_BYTES:
+                last, total = seq, total + size
+        rows = self._db.execute(
+            "SELECT seq, spec, record, body FROM result WHERE seq > :after AND seq <= :last "
+            "ORDER BY seq",
+            after=after,
+            last=last,
+        )
+        return [(seq, codec.decode_result(*stored)) for seq, *stored in rows]
+
+    @_transaction(write=True)
+    def drop_bodies(self, after: int, last: int) -> None:
+        self._db.execute(
+            "UPDATE result SET body = NULL WHERE seq > :after AND seq <= :last",
+            after=after,
+            last=last,
+        )
+
+    @_transaction(write=False)
+    def statistics(self) -> JobStatistics:
+        [(pending,)] = self._db.execute("SELECT count(*) FROM task")
+        rows = self._db.execute("SELECT outcome, reason, count(*) FROM result GROUP BY 1, 2")
+        endings = {(Outcome(outcome), reason and Reason(reason)): n for outcome, reason, n in rows}
+        return JobStatistics(pending=pending, endings=endings)
+
+    @_transaction(write=False)
+    def count_retryable(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM result WHERE retryable = 1")[0][0])
+
+    @_transaction(write=False)
+    def get(self, key: str) -> Any:
+        rows = self._db.execute("SELECT value FROM meta WHERE key = :key", key=key)
+        return msgspec.json.decode(rows[0][0]) if rows else None
+
+    @_transaction(write=True)
+    def set(self, key: str, value: object) -> None:
+        self._set(key, value)
+
+    async def cursor(self, name: str) -> Cursor | None:
+        stored = await self.get(f"cursor:{name}")
+        return None if stored is None else Cursor(**stored)
+
+    @_transaction(write=False)
+    def robots(self, origin: str) -> tuple[bytes, float] | None:
+        """An origin's robots.txt and its age, if the job has it."""
+        rows = self._db.execute("SELECT body, fetched_at FROM robots WHERE origin = :o", o=origin)
+        return next(((body, self._now - fetched_at) for body, fetched_at in rows), None)
+
+    @_transaction(write=True)
+    def keep_robots(self, origin: str, body: bytes) -> None:
+        self._db.execute(
+            "INSERT INTO robots VALUES (:origin, :now, :body) "
+            "ON CONFLICT (origin) DO UPDATE SET fetched_at = :now, body = :body",
+            origin=origin,
+            now=self._now,
+            body=body,
+        )
+
+    def _set(self, key: str, value: object) -> None:
+        self._db.execute(
+            "INSERT INTO meta VALUES (:key, :value) ON CONFLICT (key) DO UPDATE SET value = :value",
+            key=key,
+            value=codec.to_json(value),
+        )
+
+    def _insert(self, finished: Finished) -> None:
+        record, body = codec.encode_result(finished.result)
+        self._db.execute(
+            "INSERT INTO result (id, outcome, reason, retryable, spec, record, body) "
+            "VALUES (:id, :outcome, :reason, :retryable, :spec, :record, :body)",
+            id=finished.claim.task.id,
+            outcome=finished.result.outcome,
+            reason=finished.result.reason,
+            retryable=int(finished.retryable),
+            spec=codec.to_json(finished.claim.task),
+            record=record,
+            body=body,
+        )
+
+
+@asynccontextmanager
+async def open_job(path: Path, *, write: bool) -> AsyncIterator[Job]:
+    """A writer creates the job if need be, is its only writer, and voids its old claims."""
+    stack, job = ExitStack(), None
+
+    def remove_if_asked() -> None:
+        if job is not None and job.remove_on_close:
+            sqlite.remove(path)
+
+    def open_file() -> sqlite.Database:
+        if write:
+            stack.enter_context(sqlite.write_lock(path))
+            stack.callback(remove_if_asked)
+        return stack.enter_context(sqlite.open_database(path, write=write))
+
+    try:
+        job = Job(await trio.to_thread.run_sync(open_file), path)
+        if write:
+            await job.void_claims()
+        yield job
+    finally:
+        with trio.CancelScope(shield=True):
+            await trio.to_thread.run_sync(stack.close)

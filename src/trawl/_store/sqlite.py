@@ -1,0 +1,137 @@
+"""A job file. Everything here blocks."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from trawl._model.errors import SetupError
+from trawl._store import schema
+
+_APPLICATION_ID = int.from_bytes(b"trwl")
+
+
+class Database:
+    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
+        self._path = path
+        self._connection = connection
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[None]:
+        with _explained(self._path):
+            self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            with self._connection:
+                yield
+
+    def execute(self, sql: str, **values: object) -> list[Any]:
+        return self._connection.execute(sql, values).fetchall()
+
+    def rows(self, **columns: str) -> str:
+        """SQL for a table of the JSON array `:rows`: one statement, however many rows."""
+        fields = (f"json_extract(value, '$[{n}]') AS {name}" for n, name in enumerate(columns))
+        return f"(SELECT {', '.join(fields)} FROM json_each(:rows))"
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_NOTADB:
+            raise _no_job(path) from None
+        remedy = {
+            sqlite3.SQLITE_FULL: "Free some space; the same command then goes on.",
+            sqlite3.SQLITE_IOERR: "Check that the disk has space; the same command then goes on.",
+            sqlite3.SQLITE_CANTOPEN: "Check that its folder exists and that you may write there.",
+            sqlite3.SQLITE_READONLY: "Check that you may write to it and to its folder.",
+            sqlite3.SQLITE_BUSY: "Close the other program that has it open.",
+            sqlite3.SQLITE_CORRUPT: "Restore it from a copy, or remove it to start again.",
+        }.get(code)
+        if remedy is None:
+            raise
+        raise SetupError(f"The job {path} cannot be used: {error}. {remedy}") from None
+
+
+def _no_job(path: Path) -> SetupError:
+    return SetupError(f"{path} is not a trawl job. A job's name usually ends in .trawl.")
+
+
+def _connect(path: Path, mode: str, timeout: float) -> sqlite3.Connection:
+    uri = f"{path.absolute().as_uri()}?mode={mode}"
+    return sqlite3.connect(uri, timeout, isolation_level=None, check_same_thread=False, uri=True)
+
+
+def _beside(path: Path, suffix: str) -> Path:
+    return Path(f"{path.resolve()}-{suffix}")
+
+
+@contextmanager
+def write_lock(path: Path) -> Iterator[None]:
+    # SQLite's own lock, on an empty file: it is portable, and dies with its holder.
+    with _explained(path):
+        lock = _connect(_beside(path, "lock"), "rwc", timeout=1)
+    with closing(lock):
+        try:
+            lock.execute("PRAGMA journal_mode = OFF")
+            lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError:
+            raise SetupError(
+                f"Another crawl is working on the job {path}. Wait for it, or name another --job."
+            ) from None
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                _beside(path, "lock").unlink()
+
+
+def has_writer(path: Path) -> bool:
+    try:
+        with closing(_connect(_beside(path, "lock"), "ro", timeout=0)) as lock:
+            lock.execute("PRAGMA user_version")
+    except sqlite3.OperationalError as error:
+        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+    return False
+
+
+def _check_format(path: Path, connection: sqlite3.Connection, *, create: bool) -> None:
+    [(owner,)] = connection.execute("PRAGMA application_id")
+    [(version,)] = connection.execute("PRAGMA user_version")
+    [(tables,)] = connection.execute("SELECT count(*) FROM sqlite_master")
+    if create and not tables and not owner:
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.executescript(
+            f"BEGIN; {schema.TABLES} PRAGMA application_id = {_APPLICATION_ID};"
+            f"PRAGMA user_version = {schema.FORMAT}; COMMIT"
+        )
+    elif owner != _APPLICATION_ID:
+        raise _no_job(path)
+    elif version > schema.FORMAT:
+        raise SetupError(
+            f"{path} is a job of format {version}, and this trawl reads format {schema.FORMAT} "
+            "at most. Upgrade trawl."
+        )
+
+
+@contextmanager
+def open_database(path: Path, *, write: bool) -> Iterator[Database]:
+    if path.is_dir():
+        raise SetupError(f"{path} is a folder. A job is a file, usually named *.trawl.")
+    with _explained(path):
+        connection = _connect(path, "rwc" if write else "rw", timeout=30)
+    with closing(connection):
+        with _explained(path):
+            # A commit survives any kill. A power cut may undo the last few, never half of one.
+            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("PRAGMA cache_size = -32000")
+            connection.execute("PRAGMA temp_store = MEMORY")
+            connection.execute(f"PRAGMA query_only = {int(not write)}")
+            _check_format(path, connection, create=write)
+        yield Database(path, connection)
+
+
+def remove(path: Path) -> None:
+    for file in (path, _beside(path, "wal"), _beside(path, "shm")):
+        file.unlink(missing_ok=True)
