@@ -1,0 +1,3 @@
+from trawl._cli import main
+
+main()

@@ -1,0 +1,83 @@
+"""Opening jobs, and holding a run to the settings that its job began with."""
+
+import os
+import tempfile
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
+
+import attrs
+import msgspec
+
+from trawl._model.errors import SetupError
+from trawl._model.option import flag_of, options_of
+from trawl._model.settings import CrawlSettings, RendererSettings
+from trawl._store.job import Job, open_job
+
+_OPTIONS = options_of(RendererSettings, CrawlSettings)
+
+
+@asynccontextmanager
+async def open_for_crawl(path: Path | None) -> AsyncIterator[Job]:
+    if path is not None:
+        async with open_job(path, write=True) as job:
+            yield job
+        return
+    with tempfile.TemporaryDirectory(prefix="trawl-job-") as folder:
+        async with open_job(Path(folder, "job.trawl"), write=True) as job:
+            yield job
+
+
+def open_kept(path: Path, *, write: bool = False) -> AbstractAsyncContextManager[Job]:
+    if not os.path.exists(path):  # noqa: PTH110  (Path.exists can raise)
+        raise SetupError(
+            f"There is no job at {path}. A crawl keeps its job if it is given --job, or if "
+            "it has something left to resume or retry."
+        )
+    return open_job(path, write=write)
+
+
+def storable(*settings: attrs.AttrsInstance) -> dict[str, object]:
+    """The values that differ from their defaults, without the secrets."""
+    values = {}
+    for group in settings:
+        declared = options_of(type(group))
+        for field in attrs.fields(type(group)):
+            value = getattr(group, field.name)
+            if value != field.default and not declared[field.name].secret:
+                values[field.name] = msgspec.to_builtins(value, enc_hook=str)
+    return values
+
+
+async def remember_settings(
+    job: Job, crawl: CrawlSettings, renderer: RendererSettings | None, *others: attrs.AttrsInstance
+) -> None:
+    """Store a run's settings, unless they would change what the job's records mean."""
+    now = storable(crawl, *filter(None, [renderer]), *others) | {"has_header": bool(crawl.header)}
+    now.pop("job", None)
+    before = await job.get("settings")
+    if before is not None and (await job.statistics()).done:
+        # Of a renderer that the caller opened, we know nothing.
+        known = _OPTIONS if renderer else options_of(CrawlSettings)
+        if differences := _differences(before, now, [n for n in known if known[n].shapes_records]):
+            raise SetupError(
+                f"The job {job.path} was started with other settings: {'; '.join(differences)}. "
+                "Give the same ones, or remove the job to start again."
+            )
+    await job.set("settings", now)
+
+
+def _differences(
+    before: Mapping[str, object], now: Mapping[str, object], names: list[str]
+) -> list[str]:
+    def shown(value: object) -> str:
+        return "not set" if value is None else "set" if value is True else repr(value)
+
+    found = [
+        f"{flag_of(name)} was {shown(before.get(name))} and is now {shown(now.get(name))}"
+        for name in names
+        if msgspec.json.encode(before.get(name)) != msgspec.json.encode(now.get(name))
+    ]
+    if before["has_header"] and not now["has_header"]:
+        found.append("--header was set, and a job does not store it")
+    return found

@@ -1,0 +1,92 @@
+"""Settings as flags. A flag beats its TRAWL_ variable, which beats the --config file."""
+
+import collections
+import os
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+import click
+
+from trawl._model.errors import SetupError
+from trawl._model.option import Option, convert, flag_of, options_of, refuse_unknown
+from trawl._model.settings import EVERY_GROUP
+
+_SECTIONS = ("Backend", "Input", "Output", "Pages", "Politeness", "Browser", "Limits", "General")
+_KNOWN = options_of(*EVERY_GROUP)
+
+
+class _Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections = collections.defaultdict(list)
+        for parameter in self.get_params(ctx):
+            if line := parameter.get_help_record(ctx):
+                declared = _KNOWN.get(parameter.name or "")
+                sections[declared.group if declared else "General"].append(line)
+        for title in sorted(sections, key=_SECTIONS.index):
+            with formatter.section(title):
+                formatter.write_dl(sections[title], col_max=26)
+
+
+def command(
+    *groups: type[attrs.AttrsInstance], without: Collection[str] = ()
+) -> Callable[[Callable[..., Any]], click.Command]:
+    """Make a command that takes these settings, and pass them to it as `options`."""
+    declared = {name: option for name, option in options_of(*groups).items() if name not in without}
+
+    def decorate(function: Callable[..., Any]) -> click.Command:
+        def call(config: str | None, **given: Any) -> Any:
+            flags = {name: given.pop(name) for name in declared}
+            return function(options=_resolve(declared, flags, config), **given)
+
+        made = click.command(cls=_Command)(function)
+        made.callback = call
+        made.params += [_flag(name, option) for name, option in declared.items()]
+        config_help = "A TOML file of these settings. Flags and TRAWL_* variables beat it."
+        made.params.append(
+            click.Option(["--config"], metavar="FILE", envvar="TRAWL_CONFIG", help=config_help)
+        )
+        return made
+
+    return decorate
+
+
+def _flag(name: str, option: Option) -> click.Option:
+    names = [*filter(None, [option.short]), flag_of(name)]
+    if option.metavar is None:
+        return click.Option(names, is_flag=True, help=option.help)
+    return click.Option(names, metavar=option.metavar, multiple=option.repeatable, help=option.help)
+
+
+def _resolve(
+    declared: Mapping[str, Option], flags: Mapping[str, Any], config: str | None
+) -> dict[str, object]:
+    in_file = _read_config(config) if config else {}
+    options = {}
+    for name, option in declared.items():
+        variable = f"TRAWL_{name.upper()}"
+        if flags[name] not in (None, False, ()):
+            value, label = flags[name], flag_of(name)
+        elif os.environ.get(variable):
+            value, label = os.environ[variable], variable
+        elif name in in_file:
+            value, label = in_file[name], f"{name} in {config}"
+        else:
+            continue
+        options[name] = convert(option.parse, value, label, secret=option.secret)
+    return options
+
+
+def _read_config(path: str) -> dict[str, object]:
+    import tomllib
+
+    try:
+        values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SetupError(f"{path} cannot be read: {error.strerror}. Check --config.") from None
+    except ValueError as error:
+        raise SetupError(f"{path} is not TOML in UTF-8: {error}. Correct it.") from None
+    options = {key.replace("-", "_"): value for key, value in values.items()}
+    refuse_unknown(options, _KNOWN, path)
+    return options

@@ -1,0 +1,81 @@
+"""Seeing a run through: signals, display, summary and exit status."""
+
+import shlex
+import signal
+import sys
+from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
+
+import trio
+
+from trawl._api.runs import Run
+from trawl._cli import INTERRUPTED
+from trawl._cli._summary import count, crawl_rows
+from trawl._cli._terminal import say, show_short_lines, showing_the_log, wants_short_lines
+from trawl._content.text import printable
+from trawl._model.scopes import open_background
+
+TOO_MANY_FAILED = 1
+
+
+async def see_through(run: Run, options: Mapping[str, object]) -> int:
+    _raise_file_limit()
+    interrupted = trio.Event()
+    try:
+        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals, showing_the_log():
+            async with open_background() as nursery:
+                nursery.start_soon(_obey, signals, run, interrupted, nursery.cancel_scope)
+                if sys.stderr.isatty():
+                    from trawl._cli._live import display
+
+                    nursery.start_soon(display, run.statistics)
+                await run.perform(show_short_lines if wants_short_lines(options) else None)
+            # A signal that nobody read would be raised again here.
+            with trio.move_on_after(0.001):
+                async for _ in signals:
+                    interrupted.set()
+    finally:
+        _summarise(run)
+    if interrupted.is_set():
+        return INTERRUPTED
+    return TOO_MANY_FAILED if run.has_too_many_failures() else 0
+
+
+async def _obey(
+    signals: AsyncIterator[int], run: Run, interrupted: trio.Event, scope: trio.CancelScope
+) -> None:
+    async for _ in signals:
+        if not interrupted.is_set() and run.stop():
+            say("Stopping once the pages in flight are done. Interrupt again to stop at once.")
+        else:
+            scope.cancel()
+        interrupted.set()
+
+
+def _summarise(run: Run) -> None:
+    crawl = run.statistics()
+    if crawl is None:
+        return
+    for line in crawl_rows(crawl, resumed=run.resumed):
+        say(line)
+    pool, per_host = crawl.renderer.pool, run.settings.per_host
+    if pool and pool.peak_in_use == per_host < min(pool.ceiling, crawl.done - crawl.done_before):
+        say(f"--per-host {per_host} held the pool back. If the site can take more, raise it.")
+    if run.job_path is None:
+        if not run.is_complete:
+            say("Nothing is kept to resume from. With -o FILE or --job PATH, there would be.")
+        return
+    job = printable(shlex.quote(str(run.job_path)))
+    if not run.is_complete:
+        say(f"The job is kept in {job}. To resume, run the same `trawl crawl` command again.")
+    elif run.retryable:
+        say(f"To try {count(run.retryable, 'URL')} again: trawl retry {job}")
+
+
+def _raise_file_limit() -> None:
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 65536 if hard == resource.RLIM_INFINITY else min(hard, 65536)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

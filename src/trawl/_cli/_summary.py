@@ -1,0 +1,64 @@
+"""Statistics in words."""
+
+import click
+
+from trawl._cli._terminal import COLOURS
+from trawl._model.statistics import CrawlStatistics, JobStatistics, PoolStatistics
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f} s"
+    minutes, seconds = divmod(round(seconds), 60)
+    return (
+        f"{minutes} min {seconds} s" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
+    )
+
+
+def row(label: str, text: str, colour: str | None = None) -> str:
+    return f"  {click.style(f'{label:<11}', fg=colour)}{text}"
+
+
+def job_rows(job: JobStatistics) -> list[str]:
+    rows = []
+    for outcome, total in job.outcomes.items():
+        reasons = [
+            (n, why) for (ending, why), n in job.endings.items() if ending is outcome and why
+        ]
+        detail = ", ".join(f"{n:,} {why}" for n, why in sorted(reasons, reverse=True))
+        if total:
+            rows.append(row(outcome, f"{total:,}" + (detail and f"  ({detail})"), COLOURS[outcome]))
+    return rows + ([row("pending", f"{job.pending:,}")] if job.pending else [])
+
+
+def _pool(pool: PoolStatistics) -> str:
+    reasons = ", ".join(f"{n:,} {why}" for why, n in pool.recycled.items())
+    return (
+        f"ceiling {pool.ceiling}, peak {pool.peak_in_use}, created {pool.created:,}, "
+        f"recycled {sum(pool.recycled.values()):,}{reasons and f' ({reasons})'}, "
+        f"utilisation {pool.utilization:.0%}"
+    )
+
+
+def crawl_rows(crawl: CrawlStatistics, *, resumed: bool) -> list[str]:
+    done, renderer = crawl.done - crawl.done_before, crawl.renderer
+    rate = done / crawl.elapsed if crawl.elapsed else 0.0
+    headline = f"{count(done, 'URL')} in {duration(crawl.elapsed)} ({rate:,.1f} a second)"
+    if crawl.done_before:
+        headline += f"; with earlier runs, {crawl.done:,}"
+    rows = [click.style(headline, bold=True), *job_rows(crawl)]
+    if crawl.duplicates and not resumed:
+        rows.append(row("duplicates", f"{crawl.duplicates:,}"))
+    if crawl.retries:
+        rows.append(row("retries", f"{crawl.retries:,}"))
+    if renderer.pool is not None:
+        rows.append(row("pool", _pool(renderer.pool)))
+    if renderer.billed_calls or renderer.free_calls:
+        rows.append(
+            row("API calls", f"{renderer.billed_calls:,} billed, {renderer.free_calls:,} free")
+        )
+    return rows

@@ -1,0 +1,63 @@
+"""What a person sees. Nothing from a site is printed without passing through `printable`."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+import click
+
+from trawl._content.text import printable, shorten
+from trawl._model.result import Outcome, Result
+
+COLOURS = {
+    Outcome.OK: "green",
+    Outcome.FAILED: "red",
+    Outcome.BLOCKED: "yellow",
+    Outcome.SKIPPED: "cyan",
+}
+
+
+def say(line: str) -> None:
+    # Standard error may share the pipe or the disk that has just failed.
+    with suppress(OSError):
+        print(line if _has_colour(sys.stderr.isatty()) else click.unstyle(line), file=sys.stderr)
+
+
+def _has_colour(is_terminal: bool) -> bool:
+    return is_terminal and not os.environ.get("NO_COLOR")
+
+
+def wants_short_lines(options: Mapping[str, object]) -> bool:
+    return sys.stdout.isatty() and not options.keys() & {"output", "format", "fields"}
+
+
+def show_short_lines(results: Sequence[Result]) -> None:
+    for result in results:
+        page = result.page
+        label = result.reason or (page and page.status)
+        detail = result.error or (page and (page.title or page.content_type)) or ""
+        line = "  ".join(
+            [
+                click.style(f"{result.outcome:<7} {label}", fg=COLOURS[result.outcome]),
+                printable(shorten(result.url, 100)),
+                click.style(printable(shorten(detail, 100)), dim=True),
+            ]
+        )
+        print(line if _has_colour(True) else click.unstyle(line), flush=True)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(click.style(f"trawl: {printable(record.getMessage())}", dim=True))
+
+
+@contextmanager
+def showing_the_log() -> Iterator[None]:
+    logger, handler = logging.getLogger("trawl"), _Handler(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,28 @@
+import click
+
+from trawl._cli._options import command
+from trawl._model.errors import SetupError
+from trawl._model.settings import EVERY_GROUP
+
+
+@command(*EVERY_GROUP)
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+def crawl(sources: tuple[str, ...], options: dict[str, object]) -> int:
+    """Fetch every URL, and write one record for each.
+
+    \b
+      trawl crawl urls.txt -o pages.jsonl
+      trawl crawl urls.txt --backend managed -o pages.jsonl
+      trawl crawl shops.csv --wait-for .price --fields url,status,title
+
+    A SOURCE is a file, a URL, or - for standard input. With -o or --job, the same command
+    resumes. Each flag is also a variable: --per-host is TRAWL_PER_HOST.
+    """
+    import trio
+
+    from trawl._api.runs import Run
+    from trawl._cli._running import see_through
+
+    if not sources:
+        raise SetupError("There is nothing to crawl; name a file of URLs, a URL, or - for stdin.")
+    return trio.run(see_through, Run(sources, options), options)

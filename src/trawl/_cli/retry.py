@@ -1,0 +1,38 @@
+from pathlib import Path
+
+import click
+
+from trawl._cli._options import command
+from trawl._model import parsing, settings
+from trawl._model.errors import Reason
+from trawl._model.option import convert
+
+
+@command(
+    settings.RendererSettings,
+    settings.CrawlSettings,
+    settings.OutputSettings,
+    settings.CommandSettings,
+    without={"job"},
+)
+@click.argument("job", type=Path)
+@click.option("--reason", multiple=True, metavar="NAME", help="Only this reason. Repeatable.")
+def retry(job: Path, reason: tuple[str, ...], options: dict[str, object]) -> int:
+    """Fetch a job's failed and blocked URLs again.
+
+    \b
+      trawl retry pages.jsonl.trawl
+      trawl retry pages.jsonl.trawl --reason timeout --timeout 90
+
+    The job's own settings and output apply, unless a flag says otherwise.
+    """
+    import trio
+
+    from trawl._api.runs import Run, options_of_job
+    from trawl._cli._running import see_through
+
+    names = [name for given in reason for name in convert(parsing.names, given, "--reason")]
+    reasons = [convert(parsing.one_of(Reason), name, "--reason") for name in names]
+    stored = trio.run(options_of_job, job, "output" not in options)
+    options = {name: value for name, value in stored.items() if value is not None} | options
+    return trio.run(see_through, Run((), options, retry=reasons), options)
