@@ -64,13 +64,14 @@ def flags(profile: Path, *, images: bool, pipe: bool) -> list[str]:
         Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free < ENOUGH_SHARED_MEMORY
     )
     optional = {
-        "--blink-settings=imagesEnabled=false": not images,
         "--disable-dev-shm-usage": small_shm,
         "--no-sandbox": is_root(),
     }
     return [
         *_ALWAYS,
         *(flag for flag, wanted in optional.items() if wanted),
+        # Left alone, Chromium reads undeclared UTF-8 as windows-1252.
+        f"--blink-settings=defaultTextEncodingName=UTF-8,imagesEnabled={str(images).lower()}",
         f"--disable-features={','.join(_FEATURES_OFF)}",
         f"--user-data-dir={profile}",
         "--remote-debugging-pipe" if pipe else "--remote-debugging-port=0",

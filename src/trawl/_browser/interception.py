@@ -2,6 +2,8 @@
 
 import base64
 
+import msgspec
+
 from trawl._cdp.connection import Attachment, Json
 from trawl._cdp.errors import ProtocolError
 from trawl._content import media
@@ -81,9 +83,13 @@ class Paused:
         raise too_large(limit)
 
     def _whole(self, body: bytes) -> bytes:
+        # The stream ends in the same way whether or not the connection broke.
         headers = self.response_headers
         promised = headers.get("content-length", "")
-        if promised.isdecimal() and "content-encoding" not in headers and len(body) < int(promised):
+        if promised.isdecimal() and "content-encoding" not in headers:
+            if len(body) < int(promised[:18]):
+                raise _broke_off()
+        elif body and "json" in headers.get("content-type", "") and _is_cut_short(body):
             raise _broke_off()
         return body
 
@@ -95,6 +101,14 @@ class Paused:
             responseHeaders=_entries(headers),
             body=body,
         )
+
+
+def _is_cut_short(json: bytes) -> bool:
+    try:
+        msgspec.json.decode(json, type=msgspec.Raw)
+    except (ValueError, RecursionError) as error:
+        return "truncated" in str(error)
+    return False
 
 
 def _broke_off() -> RenderError:

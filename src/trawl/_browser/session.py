@@ -11,7 +11,7 @@ from trawl._browser.tab import Tab, open_tab
 from trawl._cdp.errors import Gone, ProtocolError
 from trawl._model.errors import Reason, RenderError
 from trawl._model.page import Page
-from trawl._model.renderer import DEFAULT_TIMEOUT, Gate
+from trawl._model.renderer import Gate
 from trawl._model.request import Request
 from trawl._model.scopes import open_background
 from trawl._model.settings import RendererSettings
@@ -37,7 +37,8 @@ class Session:
     async def load(self, request: Request, gate: Gate) -> Page:
         async with self._lock:
             try:
-                return await self._load(request, gate)
+                tab = await self._tab_for(request)
+                return await tab.load(request, gate)
             except (Gone, ProtocolError) as error:
                 self._broken = True
                 self._close_tab()
@@ -48,23 +49,6 @@ class Session:
                 raise
             finally:
                 self._idle_since = trio.current_time()
-
-    async def _load(self, request: Request, gate: Gate) -> Page:
-        tab = await self._tab_for(request)
-        timeout = self._settings.timeout or DEFAULT_TIMEOUT
-        try:
-            async with gate.fetch(request.url, timeout=timeout):
-                return await tab.load(request, gate)
-        except RenderError as error:
-            if error.reason is Reason.TIMEOUT:
-                # The page is not to blame if the whole browser has frozen.
-                await self._browser.ping()
-                if why := self._browser.connection.browser.gone:
-                    raise Gone(why) from None
-                if tab.awaits_selector:
-                    message = f"Nothing matched {request.wait_for!r} (--wait-for). {error}"
-                    raise RenderError(Reason.TIMEOUT, message) from None
-            raise
 
     async def _tab_for(self, request: Request) -> Tab:
         if self._tab is not None and not await self._tab.prepare(request):

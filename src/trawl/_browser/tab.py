@@ -1,23 +1,26 @@
 """A tab that is navigated again and again, for as long as that cannot be told from a new one."""
 
+import math
 from contextlib import suppress
 
 import trio
 
 from trawl._browser import scripts
 from trawl._browser.browser import Browser
-from trawl._browser.trip import Trip
+from trawl._browser.trip import HELD_UP, Trip
 from trawl._cdp.connection import Attachment, Json
 from trawl._cdp.errors import Gone
 from trawl._content.urls import origin_of
+from trawl._model.errors import Reason, RenderError
 from trawl._model.identity import AGENT
 from trawl._model.page import Page
-from trawl._model.renderer import Gate
+from trawl._model.renderer import DEFAULT_TIMEOUT, Gate
 from trawl._model.request import Request
 from trawl._model.settings import RendererSettings
 
 MAX_PAGES = 50  # a renderer's memory creeps, and a new tab gives it back
 LEAVE_TIMEOUT = 3.0
+COMMIT_TIMEOUT = 8.0
 
 
 class Tab:
@@ -33,7 +36,6 @@ class Tab:
         self._serves: str | None = None
         self._origins: set[str] = set()
         self._showing: str | None = None
-        self.awaits_selector = False
 
     async def prepare(self, request: Request) -> bool:
         """Get ready for a request, or say that it needs a new tab."""
@@ -57,9 +59,19 @@ class Tab:
     async def load(self, request: Request, gate: Gate) -> Page:
         trip = Trip(self._attachment, self._target_id, request, gate, self._settings)
         try:
-            page = await trip.run()
-        finally:
-            self.awaits_selector = trip.awaits_selector
+            async with gate.fetch(request.url, timeout=self._settings.timeout or DEFAULT_TIMEOUT):
+                page = await trip.run(COMMIT_TIMEOUT if self._pages else math.inf)
+        except RenderError as error:
+            if error.reason is not Reason.TIMEOUT:
+                raise
+            # The page is not to blame if the browser has frozen, or the page before it spins.
+            await self._browser.ping()
+            if why := self._attachment.gone or (self._pages and trip.is_held_up and HELD_UP):
+                raise Gone(why) from None
+            if trip.awaits_selector:
+                message = f"Nothing matched {request.wait_for!r} (--wait-for). {error}"
+                raise RenderError(Reason.TIMEOUT, message) from None
+            raise
         self._pages += 1
         self._origins |= trip.origins
         self._showing = trip.showing or self._showing

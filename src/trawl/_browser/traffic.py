@@ -10,7 +10,7 @@ import attrs
 _COUNTED_TYPES = ("XHR", "Fetch", "Script")
 _ALWAYS_COUNTED = 2  # for each URL without its query
 _COUNTED_IN_A_CHAIN = 10
-_CHAIN_GAP = 0.03
+_CHAIN_GAP = 0.06
 _LONG_POLL = 3.0
 _UNREAD_BODY = 1.0  # a body that no script reads never finishes
 
@@ -48,6 +48,7 @@ class Traffic:
     def answered(self, request_id: str, kind: str, now: float) -> None:
         if request := self._in_flight.get(request_id):
             request.answered = True
+            request.endpoint.last_active = now
             request.counts_until = now + (_UNREAD_BODY if kind == "Fetch" else _LONG_POLL)
 
     def ended(self, request_id: str, now: float) -> None:

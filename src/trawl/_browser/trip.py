@@ -21,9 +21,9 @@ from trawl._model.request import Request, Wait
 from trawl._model.scopes import open_background
 from trawl._model.settings import RendererSettings
 
+HELD_UP = "the page before it would not unload"
 SETTLE_CAP = 5.0
 SETTLE_CAP_WHILE_BLANK = 15.0
-COMMIT_TIMEOUT = 10.0
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _NO_CONTENT = (204, 205)
@@ -70,12 +70,18 @@ class Trip:
         self.origins: set[str] = set()  # of every document and frame that the tab showed
         self.showing: str | None = None
         self.awaits_selector = False
+        self._answered = False
 
-    async def run(self) -> Page:
+    @property
+    def is_held_up(self) -> bool:
+        """Whether a response is there, and yet the tab has not let go of its previous page."""
+        return self._answered and self._navigation.document is None
+
+    async def run(self, patience: float) -> Page:
         with self._attachment.listen(_EVENTS) as self._events:
             async with open_background() as self._nursery:
                 self._nursery.start_soon(self._follow_events)
-                self._finish(await self._load_document())
+                self._finish(await self._load_document(patience))
         return self._page
 
     def _finish(self, page: Page) -> None:
@@ -85,7 +91,7 @@ class Trip:
 
     # Waiting for a document, and reading it
 
-    async def _load_document(self) -> Page:
+    async def _load_document(self, patience: float) -> Page:
         try:
             reply = await self._attachment.call("Page.navigate", url=self._request.url)
         except ProtocolError as error:
@@ -97,10 +103,10 @@ class Trip:
             self._on_failure(reply.get("loaderId", ""), code)
             await trio.lowlevel.checkpoint()
             raise network_error(code)
-        if not await self._until(
-            lambda: self._navigation.document, trio.current_time() + COMMIT_TIMEOUT
-        ):
-            raise Gone("the page before it would not unload")
+        self._answered = True
+        await self._until(lambda: self._navigation.document, trio.current_time() + patience)
+        if self.is_held_up:
+            raise Gone(HELD_UP)
         while True:
             await self._until(self._readable)
             document = self._readable()
