@@ -81,7 +81,8 @@ def normalized(request: Request) -> Request:
 
 def with_defaults(request: Request, defaults: "PageSettings") -> Request:
     waits = request if request.wait or request.wait_for or request.plain else defaults
-    headers = {**defaults.header, **request.headers}
+    # A plain file may be on a site that the user never listed, such as a redirect's robots.txt.
+    headers = request.headers if request.plain else {**defaults.header, **request.headers}
     return attrs.evolve(request, wait=waits.wait, wait_for=waits.wait_for, headers=headers)
 
 
