@@ -54,6 +54,13 @@ class Attempts:
         if request is None:
             return Postponed(claim, math.inf)
         host = self._hosts[claim.task.host]
+        try:
+            return await self._ask(claim, request, host)
+        finally:
+            # Also if nothing was fetched: the store then gives the unused turn to the next URL.
+            self._hosts.report(host)
+
+    async def _ask(self, claim: Claim, request: Request, host: Host) -> Finished | Postponed:
         if verdict := host.pacer.given_up(trio.current_time()):
             return _finished(claim, verdict, retryable=True)
         self.awaiting_robots[claim.seq] = trio.current_time()
@@ -64,7 +71,6 @@ class Attempts:
         finally:
             del self.awaiting_robots[claim.seq]
         if not host.is_ready():
-            self._hosts.report(host)
             return Postponed(claim)
         if claim.crashes < SUSPECT_AFTER:
             return await self._render(claim, request, host)
@@ -84,10 +90,8 @@ class Attempts:
                 verdict = judge_error(error)
         if gate.last_turn is not None:
             last_host, began = gate.last_turn
-            gap = last_host.pacer.gap
             last_host.pacer.learn(verdict, began, trio.current_time())
-            if gap or last_host.pacer.gap:
-                self._hosts.report(last_host)
+            self._hosts.report(last_host)
         return self._conclude(claim, verdict, gate.elapsed)
 
     def _conclude(self, claim: Claim, verdict: Verdict, elapsed: float) -> Finished | Postponed:

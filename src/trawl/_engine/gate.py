@@ -8,7 +8,10 @@ import trio
 
 from trawl._content.urls import host_of
 from trawl._engine.hosts import Host, Hosts
+from trawl._engine.verdicts import Verdict
+from trawl._model.errors import RenderError
 from trawl._model.renderer import DEFAULT_TIMEOUT, deadline
+from trawl._model.result import Outcome
 
 
 class CrawlGate:
@@ -48,14 +51,24 @@ class CrawlGate:
                 # A redirect is a new request to its host. Waiting for that stops the clock.
                 left, scope.deadline = scope.deadline - trio.current_time(), math.inf
                 self._end_turn()
+                self._credit_redirect(url)
             try:
                 if self._permit is not None:
                     await self._permit(url)
                 if scope is not None:
                     await self._take_turn(url)
+            except RenderError:
+                self.last_turn = None  # the host that redirected is not to blame
+                raise
             finally:
                 if scope is not None:
                     scope.deadline = trio.current_time() + left
+
+    def _credit_redirect(self, url: str) -> None:
+        # Only the last host hears the verdict, so one that always redirects would never recover.
+        if self.last_turn is not None and self.last_turn[0].name != host_of(url):
+            host, began = self.last_turn
+            host.pacer.learn(Verdict(Outcome.OK, status=302), began, trio.current_time())
 
     async def _take_turn(self, url: str) -> None:
         host = self._hosts[host_of(url)]

@@ -24,7 +24,8 @@ class Host:
 
     def is_ready(self) -> bool:
         """Whether one more claim would get its turn without holding a session idle."""
-        soon = self.pacer.free_at <= trio.current_time() + LAG
+        now = trio.current_time()
+        soon = self.pacer.free_at <= now + LAG and not self.pacer.given_up(now)
         return soon and not (self.pacer.gap and self.expected)
 
     @contextmanager
@@ -79,9 +80,8 @@ class Hosts:
         now, changed, self._changed = trio.current_time(), self._changed, set()
         paces = {}
         for host in changed:
-            pause = max(
-                host.pacer.free_at - now - LAG, min(host.pacer.gap, 0.05) * host.expected, 0
-            )
+            # A little early, to get a session in time; but well within what `is_ready` accepts.
+            pause = max(host.pacer.free_at - now - LAG / 2, host.pacer.gap * host.expected, 0)
             given_up = host.pacer.given_up(now)
             paces[host.name] = Pace(0, 0) if given_up else Pace(host.pacer.gap, pause)
         return paces

@@ -13,7 +13,8 @@ FIRST_PENALTY = 0.25
 LONGEST_PENALTY = 10.0
 RECOVERY = 0.8
 LONGEST_PAUSE = 900.0  # a host that asks for more is given up until then
-STRIKES = 5
+STRIKES = 5  # about 4 s
+STRIKES_ONCE_ALIVE = 12  # about a minute, for a server to restart
 GIVEN_UP_FOR = 60.0
 
 
@@ -26,6 +27,7 @@ class Pacer:
     _paused_until: float = -math.inf
     _slowed_at: float = -math.inf
     _strikes: int = 0
+    _strikes_allowed: int = STRIKES
     _given_up: tuple[Verdict, float] | None = None
 
     @property
@@ -58,12 +60,12 @@ class Pacer:
                 self._strikes = self._strikes + 1 if verdict.unreachable else 0
             self._pause(verdict, now)
         elif verdict.status is not None and news:
-            self._strikes = 0
+            self._strikes, self._strikes_allowed = 0, STRIKES_ONCE_ALIVE
             self.penalty = self.penalty * RECOVERY if self.penalty > FIRST_PENALTY / 5 else 0.0
 
     def _pause(self, verdict: Verdict, now: float) -> None:
         pause = verdict.retry_after or 0.0
-        if self._strikes >= STRIKES:
+        if self._strikes >= self._strikes_allowed:
             self._give_up(verdict, f"The host is down. {verdict.error}", now + GIVEN_UP_FOR)
         elif pause > LONGEST_PAUSE:
             self._give_up(verdict, f"The host asked for a pause of {pause:,.0f} s.", now + pause)

@@ -102,7 +102,8 @@ class Robots:
                 host.pacer.learn(verdict, began, trio.current_time())
                 if host.pacer.given_up(trio.current_time()):
                     break
-            if attempt > self._settings.retries or not (verdict.may_pass and _failure(verdict)):
+            may_pass = verdict.throttled or (verdict.may_pass and _failure(verdict))
+            if attempt > self._settings.retries or not may_pass:
                 break
             await trio.sleep(backoff(attempt, random.random()))
         return verdict

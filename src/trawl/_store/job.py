@@ -64,7 +64,7 @@ class Job:
         queue = Queue(self._db, self._now)
         held = queue.release([finished.claim for finished in batch.finished])
         for finished in batch.finished:
-            if finished.claim.seq in held:
+            if (finished.claim.seq, finished.claim.token) in held:
                 self._insert(finished)
         queue.postpone(batch.postponed)
         added = queue.add(batch.added)

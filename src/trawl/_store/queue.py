@@ -49,17 +49,18 @@ class Queue:
         )
         self._count((host for _, host, _ in rows), queued=+1)
 
-    def release(self, claims: Sequence[Claim]) -> set[int]:
-        """Take finished claims off the queue. Returns the `seq` of those that still held."""
+    def release(self, claims: Sequence[Claim]) -> set[tuple[int, int]]:
+        """Take finished claims off the queue. Returns `seq` and token of those that still held."""
         if not claims:
             return set()
         held = self._db.execute(
             "DELETE FROM task WHERE (seq, token) IN "
-            f"(SELECT * FROM {self._db.rows(seq='bigint', token='bigint')}) RETURNING seq, host",
+            f"(SELECT * FROM {self._db.rows(seq='bigint', token='bigint')}) "
+            "RETURNING seq, token, host",
             rows=to_json([(claim.seq, claim.token) for claim in claims]),
         )
-        self._count((host for _, host in held), busy=-1)
-        return {seq for seq, _ in held}
+        self._count((host for _, _, host in held), busy=-1)
+        return {(seq, token) for seq, token, _ in held}
 
     def postpone(self, postponed: Sequence[Postponed]) -> None:
         for entry in postponed:
@@ -84,7 +85,7 @@ class Queue:
 
     def set_pace(self, host: str, pace: Pace) -> None:
         self._db.execute(
-            "UPDATE host SET gap = :gap, next_at = max(next_at, :at) WHERE name = :host",
+            "UPDATE host SET gap = :gap, next_at = :at WHERE name = :host",
             gap=pace.gap,
             at=self._now + pace.pause,
             host=host,

@@ -80,6 +80,11 @@ def write_lock(path: Path) -> Iterator[None]:
             raise SetupError(
                 f"Another crawl is working on the job {path}. Wait for it, or name another --job."
             ) from None
+        if not _beside(path, "lock").exists():
+            # Its holder removed it while we waited, and a lock on that file keeps nobody out.
+            with write_lock(path):
+                yield
+            return
         try:
             yield
         finally:

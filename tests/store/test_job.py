@@ -1,0 +1,155 @@
+import collections
+import math
+import random
+from datetime import UTC, datetime
+
+import attrs
+import pytest
+
+from trawl import Outcome, Page, Reason, Redirect, Result
+from trawl._model.task import Batch, Cursor, Demand, Finished, Pace, Postponed, Task
+
+URL = "http://a.test/"
+
+
+async def exchange(job, count=0, per_host=100, delay=0, **batch):
+    return await job.exchange(Batch(**batch), Demand(count, per_host, delay))
+
+
+def finished(claim, reason=None, **fields):
+    outcome, now = Outcome.FAILED if reason else Outcome.OK, datetime.now(UTC)
+    result = Result(url=claim.task.url, outcome=outcome, reason=reason, fetched_at=now, **fields)
+    return Finished(claim, result, retryable=reason is not None)
+
+
+async def all_results(job):
+    results = []
+    while some := await job.results(results[-1][0] if results else 0):
+        results += some
+    return [result for _, result in results]
+
+
+async def test_a_result_comes_back_whole_and_its_body_is_stored_compressed(job):
+    task = Task(URL, data={"a": ["'\0é"]}, referrer="http://b.test/", depth=2)
+    [claim] = (await exchange(job, 1, added=[task])).claims
+    page = Page(
+        url=URL,
+        final_url=f"{URL}end",
+        headers={"x": "y"},
+        body=b"\xff\0<p>" * 100_000,
+        redirects=(Redirect(URL, 301),),
+        backend="local",
+    )
+    ending = finished(claim, page=page, backend="local", attempts=2, items=({"n": 1},))
+    await exchange(job, finished=[ending])
+    assert await all_results(job) == [
+        attrs.evolve(ending.result, data=task.data, referrer=task.referrer, depth=2)
+    ]
+    assert job._db.execute("SELECT length(body) FROM result")[0][0] < 1000
+
+
+async def test_a_stale_claim_is_refused_even_beside_its_successor(job):
+    [stale] = (await exchange(job, 1, added=[Task(URL)])).claims
+    await job.void_claims()
+    [fresh] = (await exchange(job, 1)).claims
+    supply = await exchange(job, 1, finished=[finished(stale)], postponed=[Postponed(stale)])
+    assert (supply.claims, await all_results(job)) == ([], [])
+    await exchange(job, finished=[finished(stale, Reason.DNS), finished(fresh)])
+    assert [result.outcome for result in await all_results(job)] == ["ok"]
+
+
+async def test_a_postponed_claim_returns_when_due_with_its_counts(job, mock_clock):
+    [claim] = (await exchange(job, 1, added=[Task(URL)])).claims
+    tried = attrs.evolve(claim, attempts=1, crashes=2)
+    supply = await exchange(job, 1, postponed=[Postponed(tried, 10)])
+    assert (supply.claims, supply.next_due) == ([], pytest.approx(10))
+    mock_clock.jump(11)
+    [again] = (await exchange(job, 1)).claims
+    assert (again.task, again.attempts, again.crashes) == (claim.task, 1, 2)
+
+
+async def test_a_claim_postponed_for_ever_returns_when_listed_again(job):
+    task = Task(URL, has_headers=True)
+    [claim] = (await exchange(job, 1, added=[task])).claims
+    supply = await exchange(job, 1, postponed=[Postponed(claim, math.inf)])
+    assert (supply.claims, supply.next_due) == ([], None)
+    assert len((await exchange(job, 1, added=[task])).claims) == 1
+
+
+async def test_a_paced_host_gives_one_claim_a_turn(job, mock_clock):
+    tasks = [Task(f"{URL}{n}") for n in range(5)]
+    supply = await exchange(job, 5, added=tasks, paces={"a.test": Pace(gap=3, pause=60)})
+    assert (supply.claims, supply.next_due) == ([], pytest.approx(60))
+    mock_clock.jump(61)
+    supply = await exchange(job, 5)
+    assert (len(supply.claims), supply.next_due) == (1, pytest.approx(3))
+
+
+async def test_retry_takes_the_reasons_named_and_rewinds_files_only(job):
+    claims = (await exchange(job, 3, added=[Task(f"{URL}{n}") for n in range(3)])).claims
+    endings = list(map(finished, claims, [None, Reason.DNS, Reason.TLS]))
+    await exchange(job, finished=endings, cursors={"file:a": Cursor(3, 99), "stream": Cursor(3)})
+    assert await job.retry([Reason.TLS]) == 1
+    assert (await job.cursor("file:a"), await job.cursor("stream")) == (Cursor(), Cursor(3))
+    [again] = (await exchange(job, 3)).claims
+    await exchange(job, finished=[finished(again)])
+    assert [result.url for _, result in await job.results(3)] == [f"{URL}2"]
+
+
+async def test_a_batch_is_committed_whole_or_not_at_all(job):
+    [claim] = (await exchange(job, 1, added=[Task(URL)])).claims
+    with pytest.raises(TypeError):
+        await exchange(job, finished=[finished(claim)], cursors={"bad": Cursor(1, object())})
+    statistics = await job.statistics()
+    assert (statistics.pending, statistics.done) == (1, 0)
+
+
+@pytest.mark.parametrize("seed", range(8))
+async def test_any_history_keeps_the_counters_true_and_each_url_once(job, mock_clock, seed):
+    dice = random.Random(seed)
+    listed, done, held, stale = set(), {}, [], []
+    for _ in range(120):
+        mock_clock.jump(dice.random())
+        if dice.random() < 0.1:
+            await job.void_claims()
+            held, stale = [], stale + held
+        if dice.random() < 0.1:
+            assert await job.retry([]) == sum(map(bool, done.values()))
+            done = {url: reason for url, reason in done.items() if not reason}
+        urls = [f"http://{dice.randrange(4)}.test/{dice.randrange(30)}" for _ in range(3)]
+        batch = Batch(added=list(map(Task, urls)))
+        for claim in dice.sample(held + stale, len(held + stale) // 2):
+            if dice.random() < 0.5:
+                batch.postponed.append(Postponed(claim, dice.choice([0, 2])))
+            else:
+                batch.finished.append(finished(claim, reason := dice.choice([None, Reason.DNS])))
+                done |= {claim.task.url: reason} if claim in held else {}
+            if claim in held:
+                held.remove(claim)
+                stale = [*stale[-10:], claim]
+        demand = Demand(dice.randrange(6), 2, dice.choice([0, 0, 1]), ("1.test",))
+        supply = await job.exchange(batch, demand)
+        assert supply.added == len(set(urls) - listed)
+        assert len(supply.claims) <= demand.count
+        listed.update(urls)
+        held += supply.claims
+        assert_counters(job, held)
+    await job.void_claims()
+    mock_clock.jump(10)
+    await exchange(job, finished=list(map(finished, (await exchange(job, 1000)).claims)))
+    results = await all_results(job)
+    assert sorted(result.url for result in results) == sorted(listed)
+    assert done.items() <= {result.url: result.reason for result in results}.items()
+    assert (await job.statistics()).pending == 0
+
+
+def assert_counters(job, held):
+    def counted(sql):
+        return collections.Counter(dict(job._db.execute(sql)))
+
+    busy = collections.Counter(claim.task.host for claim in held)
+    assert counted("SELECT name, busy FROM host") == busy
+    assert max(busy.values(), default=0) <= 2
+    assert counted("SELECT name, queued FROM host") == counted(
+        "SELECT host, count(*) FROM task WHERE due IS NULL GROUP BY host"
+    )
