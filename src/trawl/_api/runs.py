@@ -47,7 +47,8 @@ class Run:
         check_sources(sources, self._input)
         self.target = Target.of(self._output)
         file = self.target.file
-        self.job_path = self.settings.job or (file and Path(f"{file}.trawl"))
+        self._implicit_job = file and Path(f"{file}.trawl")
+        self.job_path = self.settings.job or self._implicit_job
         _refuse_clashes(sources, file, self.job_path)
         self._engine: Engine | None = None
         self.resumed = False
@@ -80,11 +81,11 @@ class Run:
         async with jobs.open_for_crawl(self.job_path) as job:
             try:
                 await self._crawl(job, show)
-                self.retryable = await job.count_retryable()
             finally:
-                unused = is_new and self._engine is None
-                spent = self.is_complete and not self.retryable and self.settings.job is None
-                job.remove_on_close = unused or spent
+                job.remove_on_close = is_new and self._engine is None
+            self.retryable = await job.count_retryable()
+            if self.is_complete and not self.retryable and self.job_path == self._implicit_job:
+                job.remove_on_close = not await job.get("named")
 
     async def _crawl(self, job: Job, show: Show | None) -> None:
         file = self.target.file
@@ -92,12 +93,15 @@ class Run:
         reader = STREAM if file is None else f"file:{os.path.relpath(file, job.path.parent)}"
         if await job.cursor(reader) is None:
             self.target.refuse_to_overwrite()
-        await jobs.remember_settings(job, self.settings, self.backend, self._command)
         async with AsyncExitStack() as stack:
             renderer = await stack.enter_async_context(open_backend(self.backend))
+            # Only now, so that a backend that cannot open leaves the job as it was.
+            await jobs.remember_settings(job, self.settings, self.backend, self._command)
             await job.set("output", _remembered(self._output, reader))
             if self._retry is not None:
                 await job.retry(self._retry)
+            elif self.settings.job is not None:
+                await job.set("named", True)
             cursor = await job.cursor(reader) or Cursor()
             await job.set(f"cursor:{reader}", cursor)
             with self.target.explained():

@@ -1,6 +1,7 @@
 """The command line. Each command is a file, loaded when it is asked for."""
 
 import importlib
+import os
 import sys
 
 import click
@@ -40,6 +41,9 @@ def _trawl() -> None:
 
 
 def main() -> None:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed, as by `2>&-`
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115
     status = 0
     try:
         status = _trawl.main(prog_name="trawl", standalone_mode=False) or 0

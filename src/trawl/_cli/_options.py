@@ -21,12 +21,14 @@ class _Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections = collections.defaultdict(list)
         for parameter in self.get_params(ctx):
-            if line := parameter.get_help_record(ctx):
+            if isinstance(parameter, click.Option) and (line := parameter.get_help_record(ctx)):
                 declared = _KNOWN.get(parameter.name or "")
-                sections[declared.group if declared else "General"].append(line)
+                flag, text = line
+                # Padded, so that the sections line up with each other.
+                sections[declared.group if declared else "General"].append((f"{flag:22}", text))
         for title in sorted(sections, key=_SECTIONS.index):
             with formatter.section(title):
-                formatter.write_dl(sections[title], col_max=26)
+                formatter.write_dl(sections[title], col_max=22)
 
 
 def command(

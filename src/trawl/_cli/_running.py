@@ -21,15 +21,16 @@ TOO_MANY_FAILED = 1
 async def see_through(run: Run, options: Mapping[str, object]) -> int:
     _raise_file_limit()
     interrupted = trio.Event()
+    show = show_short_lines if wants_short_lines(options) else None
     try:
         with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals, showing_the_log():
             async with open_background() as nursery:
                 nursery.start_soon(_obey, signals, run, interrupted, nursery.cancel_scope)
-                if sys.stderr.isatty():
+                if sys.stderr.isatty() and (show or not _records_may_reach_the_screen(run)):
                     from trawl._cli._live import display
 
                     nursery.start_soon(display, run.statistics)
-                await run.perform(show_short_lines if wants_short_lines(options) else None)
+                await run.perform(show)
             # A signal that nobody read would be raised again here.
             with trio.move_on_after(0.001):
                 async for _ in signals:
@@ -39,6 +40,11 @@ async def see_through(run: Run, options: Mapping[str, object]) -> int:
     if interrupted.is_set():
         return INTERRUPTED
     return TOO_MANY_FAILED if run.has_too_many_failures() else 0
+
+
+def _records_may_reach_the_screen(run: Run) -> bool:
+    """Directly, or through a pipe such as `| jq`. The live display would then erase them."""
+    return run.target.path is None and (sys.stdout.isatty() or not sys.stdout.seekable())
 
 
 async def _obey(

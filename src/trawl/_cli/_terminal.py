@@ -2,13 +2,14 @@
 
 import logging
 import os
+import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 import click
 
-from trawl._content.text import printable, shorten
+from trawl._content.text import printable
 from trawl._model.result import Outcome, Result
 
 COLOURS = {
@@ -34,17 +35,17 @@ def wants_short_lines(options: Mapping[str, object]) -> bool:
 
 
 def show_short_lines(results: Sequence[Result]) -> None:
+    from rich.text import Text
+
     for result in results:
         page = result.page
-        label = result.reason or (page and page.status)
+        label = f"{result.outcome:<7} {result.reason or (page and page.status)}"
         detail = result.error or (page and (page.title or page.content_type)) or ""
-        line = "  ".join(
-            [
-                click.style(f"{result.outcome:<7} {label}", fg=COLOURS[result.outcome]),
-                printable(shorten(result.url, 100)),
-                click.style(printable(shorten(detail, 100)), dim=True),
-            ]
-        )
+        rest = Text(printable(f"{result.url}  {detail}"))
+        rest.truncate(shutil.get_terminal_size().columns - len(label) - 2, overflow="ellipsis")
+        url, gap, detail = rest.plain.partition("  ")
+        line = f"{click.style(label, fg=COLOURS[result.outcome])}  {url}{gap}"
+        line += click.style(detail, dim=True)
         print(line if _has_colour(True) else click.unstyle(line), flush=True)
 
 

@@ -3,7 +3,7 @@ import sys
 import click
 
 from trawl._cli._options import command
-from trawl._model.settings import RendererSettings
+from trawl._model.settings import OutputSettings, RendererSettings
 
 
 @command(RendererSettings, without={"concurrency", "max_session_age", "max_session_uses"})
@@ -22,6 +22,8 @@ def render(url: str, options: dict[str, object]) -> int:
     from trawl._api.renderers import render_once
     from trawl._cli._terminal import say, showing_the_log
     from trawl._content.text import printable
+    from trawl._outputs.jsonl import write_all
+    from trawl._outputs.target import Target
 
     with showing_the_log():
         verdict = trio.run(render_once, url, options)
@@ -31,7 +33,8 @@ def render(url: str, options: dict[str, object]) -> int:
             shown = f"({page.content_type}, {len(page.body):,} bytes)" if text is None else text
             click.echo("\n".join(map(printable, shown.splitlines())))
         else:
-            click.echo(page.body if text is None else text.encode(), nl=False)
+            with Target.of(OutputSettings()).explained():
+                write_all(sys.stdout.fileno(), page.body if text is None else text.encode())
     if verdict.error:
         say(f"trawl: {verdict.reason}: {printable(verdict.error)}")
     elif page and page.status >= 400:

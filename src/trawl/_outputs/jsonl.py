@@ -1,6 +1,7 @@
 """JSON Lines, appended as pages finish. Everything here blocks."""
 
 import os
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,15 +15,14 @@ from trawl._outputs.record import Layout
 
 _TAIL = 256
 # Legal in JSON, but some readers split lines at them and some terminals obey them.
-_ESCAPED = {code: f"\\u{code:04x}".encode() for code in (0x85, 0x9B, 0x9D, 0x2028, 0x2029)}
+_UNSAFE = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")  # C1 controls, U+2028, U+2029
 
 
 def encode_line(record: object) -> bytes:
     line = msgspec.json.encode(record) + b"\n"
-    if not line.isascii():
-        for code, escape in _ESCAPED.items():
-            line = line.replace(chr(code).encode(), escape)
-    return line
+    if line.isascii():
+        return line
+    return _UNSAFE.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), line)
 
 
 def write_all(descriptor: int, data: bytes) -> None:
@@ -50,10 +50,9 @@ class JsonLinesFile:
         self._descriptor = descriptor
         self._layout = layout
         self._size = mark["size"] if mark else 0
-        self.resumed = bool(mark) and mark == self._mark_for(self._read_tail())
-        if not self.resumed:
-            self._size = 0
-        self.mark = mark if self.resumed else None
+        self.mark = mark
+        if mark != self._mark_for(self._read_tail()):
+            self._size, self.mark = 0, None
         self._cut()
 
     def write(self, results: Sequence[Result]) -> None:

@@ -42,14 +42,17 @@ class Target:
         if target.file is not None:
             _check_writable(target.file)
             if settings.format is None and target.file.suffix.lower() not in _FORMATS:
-                raise SetupError(f"The name {path} tells no format; add --format ({formats}).")
+                raise SetupError(
+                    f"The name {path} tells no format; end it in {' or '.join(_FORMATS)}, "
+                    "or add --format."
+                )
         return target
 
     @property
     def file(self) -> Path | None:
         """The output, unless it is a stream such as a pipe or /dev/null."""
         path = self.path
-        if path is None or path.parts[:3] in (("/", "dev", "stdout"), ("/", "dev", "fd")):
+        if path is None or str(path).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/")):
             return None
         return None if os.path.exists(path) and not (path.is_file() or path.is_dir()) else path  # noqa: PTH110
 
@@ -94,4 +97,4 @@ def _check_writable(path: Path) -> None:
 
 
 def _unwritable(where: object, why: str | None) -> SetupError:
-    return SetupError(f"{where} cannot be written: {why}. Mend that, or name another file with -o.")
+    return SetupError(f"{where} cannot be written: {why}. Mend that, or write elsewhere.")
