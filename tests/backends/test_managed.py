@@ -10,9 +10,10 @@ import trio
 
 from trawl._backends import managed
 from trawl._backends.managed import Pacer, open_managed
+from trawl._model.capability import Capability
 from trawl._model.errors import Reason, RenderError, SetupError, TrawlError
 from trawl._model.identity import USER_AGENT
-from trawl._model.renderer import OPEN_GATE, Capability
+from trawl._model.renderer import OPEN_GATE
 from trawl._model.request import Request
 from trawl._model.settings import RendererSettings
 from trawl.testing._crawlbase import open_crawlbase_double

@@ -17,7 +17,7 @@ from trawl._model.errors import Reason, RenderError, SetupError
 from trawl._model.headers import Headers
 from trawl._model.identity import USER_AGENT
 from trawl._model.page import Page
-from trawl._model.request import Request, Wait
+from trawl._model.request import Request, WaitUntil
 from trawl._model.settings import RendererSettings
 
 ENDPOINT = "https://api.crawlbase.com/"
@@ -122,7 +122,7 @@ def call_url(endpoint: str, token: Token, request: Request, settings: RendererSe
     if token.renders and not request.plain:
         if request.wait_for:
             options |= {"ajax_wait": "true", "page_wait": str(SELECTOR_WAIT_MS)}
-        elif request.wait in (None, Wait.SETTLED):
+        elif request.wait in (None, WaitUntil.SETTLED):
             options["ajax_wait"] = "true"
     given = {name: value for name, value in options.items() if value}
     return f"{endpoint}?{urlencode(given, quote_via=quote)}"

@@ -1,11 +1,12 @@
 """Plain HTTP, with no scripts run."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
+from trawl._model.capability import Capability
 from trawl._model.errors import attributed_to
 from trawl._model.page import Page
-from trawl._model.renderer import OPEN_GATE, Capability, Gate
+from trawl._model.renderer import OPEN_GATE, Gate, Tab, no_tab
 from trawl._model.request import Request, normalized, with_defaults
 from trawl._model.settings import RendererSettings
 from trawl._model.statistics import RendererStatistics
@@ -25,6 +26,9 @@ class HttpRenderer:
             return await self._fetcher.fetch(
                 with_defaults(normalized(request), self._settings), gate
             )
+
+    def lease(self) -> AbstractAsyncContextManager[Tab]:
+        raise no_tab()
 
     def statistics(self) -> RendererStatistics:
         return RendererStatistics()

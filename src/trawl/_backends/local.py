@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 import psutil
 import trio
@@ -15,9 +15,10 @@ from trawl._browser.flags import is_root
 from trawl._browser.profiles import sweep_profiles
 from trawl._browser.session import Session, open_session
 from trawl._content.urls import origin_of
+from trawl._model.capability import Capability
 from trawl._model.errors import SetupError, attributed_to
 from trawl._model.page import Page
-from trawl._model.renderer import OPEN_GATE, Capability, Gate
+from trawl._model.renderer import OPEN_GATE, Gate, Tab, no_tab
 from trawl._model.request import Request, normalized, with_defaults
 from trawl._model.scopes import open_background
 from trawl._model.settings import RendererSettings
@@ -46,6 +47,9 @@ class LocalRenderer:
         with attributed_to("local"):
             async with self._pool.lease(affinity=origin_of(request.url)) as session:
                 return await session.load(request, gate)
+
+    def lease(self) -> AbstractAsyncContextManager[Tab]:
+        raise no_tab()
 
     def statistics(self) -> RendererStatistics:
         return RendererStatistics(pool=self._pool.statistics())

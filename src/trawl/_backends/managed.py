@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
 
 import attrs
 import trio
@@ -13,11 +13,12 @@ from trawl._backends.crawlbase import Account, Answer, Token
 from trawl._content import urls
 from trawl._content.challenge import is_challenge
 from trawl._content.document import has_match
+from trawl._model.capability import Capability
 from trawl._model.errors import Reason, RenderError, SetupError, attributed_to
 from trawl._model.headers import retry_after
 from trawl._model.identity import AGENT
 from trawl._model.page import Page
-from trawl._model.renderer import OPEN_GATE, Capability, Gate, Renderer
+from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab, no_tab
 from trawl._model.request import Request, normalized, with_defaults
 from trawl._model.settings import RendererSettings
 from trawl._model.statistics import RendererStatistics
@@ -88,6 +89,9 @@ class ManagedRenderer:
                     f"Nothing matches {request.wait_for!r} in the page that Crawlbase rendered.",
                 )
         return page
+
+    def lease(self) -> AbstractAsyncContextManager[Tab]:
+        raise no_tab()
 
     def statistics(self) -> RendererStatistics:
         return RendererStatistics(

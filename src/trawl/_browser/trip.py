@@ -17,7 +17,7 @@ from trawl._content.challenge import is_challenge
 from trawl._model.errors import Reason, RenderError, too_large
 from trawl._model.page import Page
 from trawl._model.renderer import Gate
-from trawl._model.request import Request, Wait
+from trawl._model.request import Request, WaitUntil
 from trawl._model.scopes import open_background
 from trawl._model.settings import RendererSettings
 
@@ -136,9 +136,9 @@ class Trip:
                 response.status, response.headers, snapshot.html
             )
             return snapshot if done else None
-        if self._request.wait is Wait.LOAD:
+        if self._request.wait is WaitUntil.LOAD:
             await self._until(lambda: document.loaded or self._readable() is not document)
-        elif self._request.wait is not Wait.DOMCONTENTLOADED and reader.scripts_run:
+        elif self._request.wait is not WaitUntil.DOMCONTENTLOADED and reader.scripts_run:
             await self._settle(reader)
         return await reader.read() if self._readable() is document else None
 

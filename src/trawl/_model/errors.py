@@ -17,7 +17,14 @@ class Reason(enum.StrEnum):
     CRASHED = "crashed"
     HTTP_STATUS = "http_status"
     CHALLENGE = "challenge"
+    ACTION_FAILED = "action_failed"
+    PLUGIN_ERROR = "plugin_error"
+    LOGGED_OUT = "logged_out"
     ROBOTS = "robots"
+    OUT_OF_SCOPE = "out_of_scope"
+    BUDGET = "budget"
+    NOT_STORED = "not_stored"
+    NOT_FOUND_AGAIN = "not_found_again"
     INVALID_URL = "invalid_url"
 
 

@@ -1,11 +1,15 @@
 """What came back."""
 
 import functools
+import json
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import attrs
+import msgspec
 
 from trawl._content import encoding, media
+from trawl._content.text import well_formed
 from trawl._model.headers import Headers
 
 
@@ -20,6 +24,27 @@ class Redirect:
 def _public(fields: Mapping[str, str] | Iterable[tuple[str, str]]) -> Headers:
     # Cookies are login state, which stays in the session.
     return Headers(field for field in Headers(fields).items() if field[0] != "set-cookie")
+
+
+@attrs.frozen(kw_only=True)
+class Resource:
+    """A response that a page fetched. Its body is inflated."""
+
+    url: str
+    status: int
+    headers: Headers = attrs.field(converter=_public, repr=False, hash=False)
+    body: bytes = attrs.field(repr=False)
+
+    def json(self) -> Any:
+        return _parse_json(self.body)
+
+
+def _parse_json(data: bytes | str) -> Any:
+    try:
+        return msgspec.json.decode(data)
+    except ValueError:
+        # A byte order mark or half a surrogate pair, which the slower parser accepts.
+        return json.loads(well_formed(json.dumps(json.loads(data), ensure_ascii=False)))
 
 
 @attrs.frozen(kw_only=True)
@@ -38,6 +63,11 @@ class Page:
     encoding: str | None = attrs.field(default=None, repr=False)
     redirects: tuple[Redirect, ...] = ()
     backend: str | None = None
+    captured: tuple[Resource, ...] = attrs.field(default=(), repr=False)  # for Request.capture
+    resources: tuple[Resource, ...] = attrs.field(default=(), repr=False)  # for Request.archive
+    evaluated: tuple[Any, ...] = attrs.field(default=(), repr=False, hash=False)
+    screenshot: bytes | None = attrs.field(default=None, repr=False)  # PNG or JPEG
+    pdf: bytes | None = attrs.field(default=None, repr=False)
 
     @functools.cached_property
     def content_type(self) -> str | None:
@@ -62,6 +92,9 @@ class Page:
         if media.is_text(self.content_type) and not media.is_html(self.content_type):
             return self._decoded()
         return None
+
+    def json(self) -> Any:
+        return _parse_json(self._decoded())
 
     def _decoded(self) -> str:
         if self.encoding is not None:

@@ -7,12 +7,14 @@ import enum
 import math
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from trawl._model.headers import Headers
+from trawl._model.login import StorageState
 
+_T = TypeVar("_T")
 _E = TypeVar("_E", bound=enum.StrEnum)
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -124,6 +126,31 @@ def selector(value: object) -> str:
     if not is_selector(text(value)):
         raise ValueError("a CSS selector")
     return str(value)
+
+
+def each(parse: Callable[[Any], _T]) -> Callable[[Any], tuple[_T, ...]]:
+    """For a repeatable flag. A variable holds one value a line."""
+
+    def parse_all(value: Any) -> tuple[_T, ...]:
+        many = isinstance(value, Iterable) and not isinstance(value, str | os.PathLike)
+        return tuple(map(parse, value if many else str(value).splitlines()))
+
+    return parse_all
+
+
+globs = each(text)
+
+
+def method(value: object) -> str:
+    if str(value).upper() not in ("GET", "POST"):
+        raise ValueError("GET or POST")
+    return str(value).upper()
+
+
+def storage_state(value: object) -> StorageState:
+    if isinstance(value, StorageState):
+        return value
+    raise ValueError("a file")
 
 
 def header_value(value: object) -> str:

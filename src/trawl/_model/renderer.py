@@ -1,23 +1,19 @@
 """The seam between a crawl and whatever fetches its pages."""
 
-import enum
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
-from typing import Protocol
+from typing import Any, Protocol
 
 import trio
 
-from trawl._model.errors import Reason, RenderError
+from trawl._model.capability import Capability
+from trawl._model.errors import Reason, RenderError, SetupError
+from trawl._model.login import StorageState
 from trawl._model.page import Page
 from trawl._model.request import Request
 from trawl._model.statistics import RendererStatistics
 
 DEFAULT_TIMEOUT = 30.0
-
-
-class Capability(enum.StrEnum):
-    SCRIPTS = "scripts"  # runs the page's JavaScript
-    PLAIN = "plain"  # honours Request.plain
 
 
 class Gate(Protocol):
@@ -61,6 +57,29 @@ OPEN_GATE: Gate = _OpenGate()
 """The gate with no rule but the deadline."""
 
 
+class Tab(Protocol):
+    """A live page. Each call has the fetch's deadline, and raises RenderError if it fails."""
+
+    async def goto(self, url: str | Request, gate: Gate = OPEN_GATE) -> Page:
+        """Load a page as `render` would. The gate also judges where clicks lead from there."""
+
+    async def click(self, selector: str) -> None: ...
+
+    async def fill(self, selector: str, text: str) -> None: ...
+
+    async def press(self, key: str) -> None: ...
+
+    async def wait_for(self, selector: str) -> None: ...
+
+    async def evaluate(self, script: str) -> Any: ...
+
+    async def snapshot(self) -> Page:
+        """The page as it is now."""
+
+    async def storage_state(self) -> StorageState:
+        """The session's cookies, and the local storage of the origins that this tab has shown."""
+
+
 class Renderer(Protocol):
     @property
     def concurrency(self) -> int:
@@ -72,4 +91,19 @@ class Renderer(Protocol):
     async def render(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
         """Any status is a Page. Raises RenderError if there is none."""
 
+    def lease(self) -> AbstractAsyncContextManager[Tab]:
+        """A real tab, for the length of the block. It needs Capability.LIVE."""
+
     def statistics(self) -> RendererStatistics: ...
+
+
+def refuse_unsupported(needs: Iterable[Capability], has: frozenset[Capability], who: str) -> None:
+    if lacking := sorted(set(needs) - has):
+        remedy = "Leave that out, or use --backend local."
+        if lacking == [Capability.LOGIN]:
+            remedy = "Cookies go to the managed API only with --send-cookies."
+        raise SetupError(f"{who} needs what this backend cannot do: {', '.join(lacking)}. {remedy}")
+
+
+def no_tab() -> SetupError:
+    return SetupError("This backend has no tab to lease; use the local backend.")

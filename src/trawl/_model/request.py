@@ -2,22 +2,25 @@
 
 import base64
 import enum
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from trawl._content import urls
 from trawl._model import parsing
-from trawl._model.errors import Reason, RenderError
+from trawl._model.actions import Action
+from trawl._model.capability import Capability
+from trawl._model.errors import Reason, RenderError, SetupError
 from trawl._model.headers import Headers
+from trawl._model.login import StorageState
 from trawl._model.option import convert
 
 if TYPE_CHECKING:
     from trawl._model.settings import PageSettings
 
 
-class Wait(enum.StrEnum):
+class WaitUntil(enum.StrEnum):
     """When a page is read."""
 
     SETTLED = "settled"
@@ -25,8 +28,8 @@ class Wait(enum.StrEnum):
     LOAD = "load"
 
 
-def _wait(value: Wait | str | None) -> Wait | None:
-    return None if value is None else convert(parsing.one_of(Wait), value, "wait")
+def _wait(value: WaitUntil | str | None) -> WaitUntil | None:
+    return None if value is None else convert(parsing.one_of(WaitUntil), value, "wait")
 
 
 def _selector(value: str | None) -> str | None:
@@ -39,22 +42,63 @@ def _headers(value: Mapping[str, str]) -> Headers:
     return convert(parsing.headers, value, "headers", secret=True)
 
 
+def _method(value: str) -> str:
+    return value if value == "GET" else convert(parsing.method, value, "method")
+
+
+def _body(value: bytes | str | None) -> bytes | None:
+    return value.encode() if isinstance(value, str) else value
+
+
+def _actions(value: Iterable[Action]) -> tuple[Action, ...]:
+    actions = tuple(value) if isinstance(value, Iterable) else None
+    if actions is None or not all(isinstance(action, Action) for action in actions):
+        raise SetupError("actions must be a list of actions, such as [trawl.Scroll()].")
+    return actions
+
+
+def _globs(value: str | Iterable[str]) -> tuple[str, ...]:
+    return convert(parsing.globs, value, "capture") if value else ()
+
+
 @attrs.frozen(kw_only=True)
 class Request:
     """One URL, and how to fetch it.
 
-    `headers` go to the URL's own site only. `data` is copied to the record. A `plain` request
-    asks for a file such as robots.txt, by the cheapest route and with no scripts run; its body
-    is cut at `truncate` bytes, where any other would fail as too large.
+    `headers` go to the URL's own site only, and `data` is copied to the record. The page is
+    awaited (`wait`), then acted on, then searched for `wait_for`, then read.
+
+    A `plain` request asks for a file such as robots.txt, by the cheapest route and with no scripts
+    run; its body is cut at `truncate` bytes, where any other would fail as too large.
     """
 
     url: str = attrs.field(kw_only=False, repr=lambda url: repr(urls.without_credentials(url)))
-    wait: Wait | None = attrs.field(default=None, converter=_wait)
-    wait_for: str | None = attrs.field(default=None, converter=_selector)
+    method: str = attrs.field(default="GET", converter=_method)
+    body: bytes | None = attrs.field(default=None, converter=_body, repr=False)
     headers: Headers = attrs.field(default=Headers(), converter=_headers, hash=False)
+    wait: WaitUntil | None = attrs.field(default=None, converter=_wait)
+    wait_for: str | None = attrs.field(default=None, converter=_selector)
+    actions: tuple[Action, ...] = attrs.field(default=(), converter=_actions)
+    capture: tuple[str, ...] = attrs.field(default=(), converter=_globs)
+    screenshot: bool = False
+    pdf: bool = False
+    archive: bool = False  # keep every response that the page needed, where the backend sees them
+    login: StorageState | None = None
     data: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
     plain: bool = False
     truncate: int | None = None
+
+    @property
+    def needs(self) -> frozenset[Capability]:
+        wanted = {
+            Capability.POST: self.method != "GET",
+            Capability.LOGIN: self.login,
+            Capability.CAPTURE: self.capture,
+            Capability.SCREENSHOT: self.screenshot,
+            Capability.PDF: self.pdf,
+        }
+        by_options = (capability for capability, needed in wanted.items() if needed)
+        return frozenset([*by_options, *(action.needs for action in self.actions)])
 
 
 @attrs.frozen
@@ -80,10 +124,22 @@ def normalized(request: Request) -> Request:
 
 
 def with_defaults(request: Request, defaults: "PageSettings") -> Request:
-    waits = request if request.wait or request.wait_for or request.plain else defaults
-    # A plain file may be on a site that the user never listed, such as a redirect's robots.txt.
-    headers = request.headers if request.plain else {**defaults.header, **request.headers}
-    return attrs.evolve(request, wait=waits.wait, wait_for=waits.wait_for, headers=headers)
+    headers = {**defaults.header, **request.headers}
+    login = request.login or defaults.storage_state
+    if request.plain:
+        return attrs.evolve(request, headers=headers, login=login)
+    waits = request if request.wait or request.wait_for else defaults
+    return attrs.evolve(
+        request,
+        headers=headers,
+        login=login,
+        wait=waits.wait,
+        wait_for=waits.wait_for,
+        actions=request.actions or defaults.actions,
+        capture=request.capture or defaults.capture,
+        screenshot=request.screenshot or defaults.screenshot,
+        pdf=request.pdf or defaults.pdf,
+    )
 
 
 def headers_for(request: Request, url: str) -> Mapping[str, str]:

@@ -5,9 +5,11 @@ from pathlib import Path
 import attrs
 
 from trawl._model import parsing
+from trawl._model.actions import Action, Click, Scroll, Wait
 from trawl._model.headers import Headers
+from trawl._model.login import StorageState
 from trawl._model.option import option
-from trawl._model.request import Wait
+from trawl._model.request import WaitUntil
 
 # fmt: off
 
@@ -16,8 +18,8 @@ from trawl._model.request import Wait
 class PageSettings:
     """Defaults for each request. A request's own value beats a crawl's, then a renderer's."""
 
-    wait: Wait | None = option(
-        None, parsing.one_of(Wait), "Pages", metavar="WHEN", shapes_records=True,
+    wait: WaitUntil | None = option(
+        None, parsing.one_of(WaitUntil), "Pages", metavar="WHEN", shapes_records=True,
         help="When to read a page: settled (the default), domcontentloaded or load.")
     wait_for: str | None = option(
         None, parsing.selector, "Pages", metavar="CSS", shapes_records=True,
@@ -29,6 +31,33 @@ class PageSettings:
     timeout: float | None = option(
         None, parsing.positive, "Pages", metavar="S",
         help="The deadline for one fetch. Default: 30, and 120 on managed.")
+    click: tuple[str, ...] = option(
+        (), parsing.each(parsing.selector), "Pages", metavar="CSS", repeatable=True,
+        shapes_records=True,
+        help="Click this, on the pages that have it. Repeatable.")
+    scroll: bool = option(
+        False, parsing.switch, "Pages", shapes_records=True,
+        help="Scroll until nothing new comes, 50 times at most.")
+    pause: float = option(
+        0.0, parsing.seconds, "Pages", metavar="S", shapes_records=True,
+        help="Wait this much longer before reading a page.")
+    capture: tuple[str, ...] = option(
+        (), parsing.globs, "Pages", metavar="GLOB", repeatable=True, shapes_records=True,
+        help="Keep the JSON that a page fetches from URLs like this. Repeatable.")
+    screenshot: bool = option(
+        False, parsing.switch, "Pages", shapes_records=True,
+        help="Keep a picture of each whole page.")
+    pdf: bool = option(
+        False, parsing.switch, "Pages", shapes_records=True,
+        help="Keep each page as a PDF.")
+    storage_state: StorageState | None = option(
+        None, parsing.storage_state, "Pages", metavar="FILE", secret=True,
+        help="Start logged in, from Playwright's storage state or a cookies.txt.")
+
+    @property
+    def actions(self) -> list[Action]:
+        clicks = [Click(selector, optional=True) for selector in self.click]
+        return [*clicks, *[Scroll()] * self.scroll, *[Wait(self.pause)] * (self.pause > 0)]
 
 
 @attrs.frozen(kw_only=True)

@@ -8,7 +8,7 @@ import msgspec
 
 from trawl._content.urls import host_of
 from trawl._model.errors import Reason
-from trawl._model.request import Wait
+from trawl._model.request import WaitUntil
 from trawl._model.result import Result
 
 
@@ -16,7 +16,7 @@ class Task(msgspec.Struct, frozen=True, omit_defaults=True):
     """A queued URL, as the job stores it. Its field names are part of the job format."""
 
     url: str
-    wait: Wait | None = None
+    wait: WaitUntil | None = None
     wait_for: str | None = None
     data: dict[str, Any] = {}
     referrer: str | None = None

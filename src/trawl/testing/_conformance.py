@@ -6,9 +6,10 @@ from contextlib import asynccontextmanager
 import attrs
 import trio
 
+from trawl._model.capability import Capability
 from trawl._model.errors import Reason, RenderError
 from trawl._model.page import Redirect
-from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Capability, Gate, Renderer, deadline
+from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, Renderer, deadline
 from trawl._model.request import Request
 from trawl.testing._server import Incoming, Reply
 from trawl.testing._site import open_site, redirect

@@ -13,7 +13,7 @@ from trawl._model import parsing
 from trawl._model.errors import Reason, RenderError
 from trawl._model.page import Page
 from trawl._model.renderer import OPEN_GATE, Renderer
-from trawl._model.request import Request, Wait
+from trawl._model.request import Request, WaitUntil
 from trawl._model.scopes import open_background
 from trawl._model.settings import RendererSettings
 from trawl._net.fetcher import open_fetcher
@@ -73,7 +73,7 @@ class Visitor:
                 self._renderers[agent] = await self._nursery.start(self._hold_renderer, agent)
         # A Renderer cannot wait for a set time, so settling stands in for page_wait too.
         waits = options.get("ajax_wait") == "true" or "page_wait" in options
-        request = attrs.evolve(request, wait=Wait.SETTLED if waits else Wait.LOAD)
+        request = attrs.evolve(request, wait=WaitUntil.SETTLED if waits else WaitUntil.LOAD)
         return await self._renderers[agent].render(request, _LoopbackGate())
 
     async def _hold_renderer(self, agent: str, task_status: trio.TaskStatus[Renderer]) -> None:
