@@ -2,24 +2,72 @@
 
 import functools
 import re
+from typing import Any
 
-from selectolax.lexbor import LexborHTMLParser, SelectolaxError
+from selectolax.lexbor import LexborNode, SelectolaxError
+
+from trawl._content import tree, urls
+from trawl._content.element import Element
+from trawl._content.links import Link, find_links
+from trawl._content.meta import meta_of
+from trawl._content.readable import one_line
 
 _TITLE_END = re.compile("</title>", re.IGNORECASE)
+
+
+class Document:
+    """A page's HTML, parsed once for all its views. With no HTML, nothing is found in it."""
+
+    def __init__(self, html: str | None, url: str) -> None:
+        self._is_html = html is not None
+        self._node = tree.parse(html or "")
+        self.base = _base_of(self._node, url)
+        self.root = Element(self._node, self.base)
+
+    def css(self, selector: str) -> list[Element]:
+        nodes = select(self._node, selector)  # first, so that a bad selector is always refused
+        return [Element(node, self.base) for node in nodes] if self._is_html else []
+
+    def first(self, selector: str) -> Element | None:
+        return next(iter(self.css(selector)), None)
+
+    @functools.cached_property
+    def links(self) -> tuple[tuple[Link, ...], int]:
+        """The links, and the number of those that could not be parsed."""
+        return find_links(self._node, self.base)
+
+    def meta(self, robots_header: str) -> dict[str, Any]:
+        return meta_of(self._node, self.base, robots_header)
+
+
+def select(root: LexborNode, selector: str) -> list[LexborNode]:
+    """The matches in document order, which may include `root`."""
+    try:
+        nodes = root.css(selector)
+    except (SelectolaxError, UnicodeError):
+        raise ValueError(f"{selector!r} is not a CSS selector.") from None
+    # An element comes once for each part of a selector list that it matches.
+    return list({node.mem_id: node for node in nodes}.values())
+
+
+def _base_of(root: LexborNode, url: str) -> str:
+    tag = root.css_first("base[href]")
+    base = None if tag is None else urls.resolve(tag.attrs.get("href") or "", url)
+    return base if base and base.startswith(("http://", "https://")) else url
 
 
 def title_of(html: str) -> str | None:
     # Every record has a title, and it is nearly always near the top: try the top alone first.
     end = _TITLE_END.search(html)
     for part in (html[: end.end()], html) if end else ():
-        node = LexborHTMLParser(part).css_first("title:not(svg title)")
+        node = tree.parse(part).css_first("title:not(svg title)")
         if node is not None:
-            return re.sub(r"[ \t\n\f\r]+", " ", node.text()).strip(" ")
+            return one_line(node.text())
     return None
 
 
 def has_match(html: str, selector: str) -> bool:
-    return LexborHTMLParser(html).css_first(selector) is not None
+    return tree.parse(html).css_first(selector) is not None
 
 
 @functools.lru_cache(maxsize=256)

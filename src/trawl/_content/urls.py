@@ -46,6 +46,15 @@ def normalize(url: str, base: str | None = None) -> str:
     return href if fragment.startswith(("/", "!")) else document
 
 
+def resolve(reference: str, base: str) -> str | None:
+    """An absolute URL of any scheme, with its fragment but no password. None if there is none."""
+    try:
+        url = ada_url.join_url(base, well_formed(reference))
+    except ValueError:
+        return None
+    return split_credentials(url)[0] if url.startswith(("http://", "https://")) else url
+
+
 def normalize_typed(text: str) -> str:
     """Like `normalize`, for what a person wrote: a bare host means https."""
     text = text.strip()

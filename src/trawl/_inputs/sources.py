@@ -9,7 +9,9 @@ from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from trawl._content import urls
+import attrs
+
+from trawl._content import packing, sitemaps, urls
 from trawl._content.text import printable, shorten
 from trawl._inputs import delimited, jsonl, streams, xlsx
 from trawl._inputs.entries import Entry, Origin, holds_url, is_remark, looks_like_host
@@ -20,6 +22,7 @@ from trawl._model.settings import InputSettings
 
 _URL = re.compile(r"\s*[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 _SPREADSHEET_NAME = re.compile(r"\.[ct]sv(?:\.gz)?$", re.IGNORECASE)
+_PROLOGUE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<[?!]")
 _SAMPLE_SIZE = 2**20
 _LINE_OVERHEAD = 100
 
@@ -50,7 +53,14 @@ def _read(source: str, settings: InputSettings) -> Generator[Entry, None, None]:
             if start.startswith(xlsx.SIGNATURE):
                 yield from xlsx.read(chunks, origin)
                 return
-            batches = line_batches(streams.as_text(start, chunks, name), origin)
+            start, chunks = packing.narrowed(start, chunks)
+            if _PROLOGUE.match(start):  # a pipe may not have brought the root element yet
+                start, chunks = packing.peek(chunks, sitemaps.HEAD)
+            if sitemaps.is_xml_sitemap(start):
+                yield from _read_sitemap(start, chunks, origin)
+                return
+            streams.check_is_list(start, name)
+            batches = line_batches(chunks, origin)
             sample = _sample(batches, patient=stream.seekable())
             lines = itertools.chain(sample, itertools.chain.from_iterable(batches))
             reader = jsonl if jsonl.fits(sample) else delimited
@@ -60,9 +70,18 @@ def _read(source: str, settings: InputSettings) -> Generator[Entry, None, None]:
         raise SetupError(f"Cannot read {name}: no such file. {remedy}") from None
     except IsADirectoryError:
         raise SetupError(f"{name} is a folder. Name the lists in it.") from None
-    except (OSError, streams.Damaged) as error:
+    except (OSError, packing.Damaged) as error:
         cause = getattr(error, "strerror", None) or str(error)
         raise SetupError(f"Cannot read {name}: {cause.lower()}.") from None
+
+
+def _read_sitemap(start: bytes, chunks: Iterator[bytes], origin: Origin) -> Iterator[Entry]:
+    origin = attrs.evolve(origin, unit="entry")
+    for number, entry in enumerate(sitemaps.read_xml(start, chunks, None), 1):
+        if entry.url is None:
+            yield origin.invalid(number, entry.text, "it is not an http or https URL", {})
+        else:
+            yield origin.entry(number, entry.url, {})
 
 
 def _sample(batches: Iterator[list[Line]], *, patient: bool) -> list[Line]:

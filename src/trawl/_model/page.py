@@ -3,14 +3,19 @@
 import functools
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import msgspec
 
 from trawl._content import encoding, media
+from trawl._content.element import Element as Element
+from trawl._content.links import Link as Link
 from trawl._content.text import well_formed
 from trawl._model.headers import Headers
+
+if TYPE_CHECKING:
+    from trawl._content.document import Document
 
 
 @attrs.frozen
@@ -88,15 +93,57 @@ class Page:
 
     @functools.cached_property
     def text(self) -> str | None:
-        """The body of a JSON, XML or plain text response."""
-        if media.is_text(self.content_type) and not media.is_html(self.content_type):
-            return self._decoded()
-        return None
+        """The readable text of HTML, or the body of a JSON, XML or plain text response."""
+        if media.is_html(self.content_type):
+            return None if self.html is None else self._document.root.text
+        return self._decoded() if media.is_text(self.content_type) else None
+
+    @functools.cached_property
+    def markdown(self) -> str | None:
+        """The document as Markdown with absolute links, or None if it is not HTML."""
+        return None if self.html is None else self._document.root.markdown
+
+    @property
+    def links(self) -> tuple[Link, ...]:
+        """The http(s) links and frames, in document order."""
+        return self._document.links[0]
+
+    @functools.cached_property
+    def meta(self) -> dict[str, Any]:
+        """Always has description, canonical, lang, robots, hreflang, open_graph and json_ld."""
+        return self._document.meta(self.headers.get("x-robots-tag", ""))
+
+    def css(self, selector: str) -> list[Element]:
+        """The elements that match, in document order. A bad selector is a ValueError."""
+        return self._document.css(selector)
+
+    def first(self, selector: str) -> Element | None:
+        return self._document.first(selector)
 
     def json(self) -> Any:
         return _parse_json(self._decoded())
+
+    @functools.cached_property
+    def _document(self) -> "Document":
+        from trawl._content.document import Document
+
+        return Document(self.html, self.final_url)
 
     def _decoded(self) -> str:
         if self.encoding is not None:
             return self.body.decode(self.encoding, "replace")
         return encoding.decode(self.body, self.headers.get("content-type", ""))
+
+
+def document_of(page: Page) -> "Document":
+    return page._document
+
+
+def base_of(page: Page) -> str:
+    """The URL that the page's relative links start from."""
+    return page._document.base
+
+
+def count_invalid_links(page: Page) -> int:
+    """How many links could not be parsed. Those of other schemes, such as mailto:, are valid."""
+    return page._document.links[1]

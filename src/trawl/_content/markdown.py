@@ -1,0 +1,213 @@
+"""HTML to Markdown.
+
+The converter is given a plain copy of the tree. Left to itself it drops what is nested deeply,
+flattens code in tables, fills in any colspan, and lets a site's text pass for markup.
+"""
+
+import html
+import re
+from collections.abc import Iterator
+
+import html_to_markdown
+from selectolax.lexbor import LexborNode
+
+from trawl._content import urls
+from trawl._content.readable import BLOCKS, text_of
+from trawl._content.tree import Step, walk
+
+_OPTIONS = html_to_markdown.ConversionOptions(
+    extract_metadata=False, compact_tables=True, autolinks=False, bullets="-"
+)
+_MAX_DEPTH = 100
+_MAX_CELLS = 200_000  # in all the tables of a page, once their rows are equally wide
+_MAX_SPAN = 50
+
+_TABLE_PARTS = frozenset({"table", "caption", "thead", "tbody", "tfoot", "tr", "td", "th"})
+_KEPT = _TABLE_PARTS | (
+    {"p", "blockquote", "ul", "ol", "li", "dl", "dt", "dd", "h1", "h2", "h3", "h4", "h5", "h6"}
+    | {"a", "b", "strong", "i", "em", "del", "s", "code"}
+)
+_RENAMED = dict.fromkeys(BLOCKS - _KEPT - {"pre", "hr", "textarea"}, "div") | dict.fromkeys(
+    ("kbd", "samp", "tt"), "code"
+)
+_LEAVES = frozenset({"pre", "svg", "select", "textarea", "img", "br", "hr"})
+_PERMALINKS = ("¶", "#", "§", "🔗", "\u200b")
+_LANGUAGE = re.compile(
+    r"(?:^|\s)(?:language-|lang-|highlight-(?:source-)?|brush:\s*|sourceCode\s+)([\w+#-]+)",
+    re.ASCII,
+)
+_NO_LANGUAGE = ("default", "none", "text", "plaintext")
+
+# Text that would read as markup passes the converter as noncharacters, and is escaped after it.
+_MARKUP = re.compile(r"[*`]|<(?![\s\d=])|\\(?!\w)|(?<![^\W_])_|(?<=\])\(|&(?=#?\w+;)")
+_STAND_INS = {character: chr(0xFDD0 + n) for n, character in enumerate("*`<\\_(&")}
+_ESCAPES = {stand_in: f"\\{character}" for character, stand_in in _STAND_INS.items()}
+_STAND_IN = re.compile(f"[{''.join(_ESCAPES)}]")
+# Code passes it as one word a line, which it indents as the block's place requires.
+_CODE_LINE = re.compile("\ufde0(\\d+)\ufde0 *")
+_RESERVED = re.compile("[\ufdd0-\ufdef]")
+
+
+def markdown_of(root: LexborNode, base: str) -> str:
+    copy = _PlainCopy(base)
+    markdown = html_to_markdown.convert("".join(copy.of(root)), _OPTIONS).content or ""
+    markdown = _STAND_IN.sub(lambda found: _ESCAPES[found[0]], markdown)
+    return _CODE_LINE.sub(lambda found: copy.code_lines[int(found[1])], markdown)
+
+
+class _PlainCopy:
+    def __init__(self, base: str) -> None:
+        self.code_lines: list[str] = []
+        self._base = base
+        self._cells_left = _MAX_CELLS
+        self._open: list[str] = []  # the tags that are open in the copy
+        self._grids: list[bool] = []  # for each open table, whether it stays one
+
+    def of(self, root: LexborNode) -> Iterator[str]:
+        copied: list[bool] = []
+        for step, tag, node in walk(root, _LEAVES):
+            if step is Step.TEXT:
+                yield self._text(node)
+            elif step is Step.OPEN:
+                if tag == "table":
+                    self._grids.append(len(self._open) < _MAX_DEPTH and self._is_grid(node))
+                name = self._name(tag, node)
+                copied.append(name is not None)
+                if name is None:
+                    yield self._leaf(tag, node)
+                else:
+                    self._open.append(name)
+                    yield f"<{name}{self._attributes(name, node)}>"
+            else:
+                if tag == "table":
+                    self._grids.pop()
+                if copied.pop():
+                    yield f"</{self._open.pop()}>"
+
+    def _name(self, tag: str, node: LexborNode) -> str | None:
+        """What an element is in the copy. None leaves only its content."""
+        name = tag if tag in _KEPT else _RENAMED.get(tag)
+        if name is None:
+            return None
+        if tag in _TABLE_PARTS:
+            if self._grids and self._grids[-1]:
+                return tag
+            name = "div"
+        if len(self._open) >= _MAX_DEPTH or "code" in self._open:
+            return None
+        if name == "a" and (self._url(node, "href") is None or _is_permalink(node)):
+            return None
+        # A fence cannot stand inside a line.
+        if name not in ("div", "ul", "ol", "li", "dl", "dd", "blockquote") and _holds_code(node):
+            return "div"
+        return name
+
+    def _attributes(self, name: str, node: LexborNode) -> str:
+        if name == "a":
+            return f' href="{self._url(node, "href")}"'
+        if name == "ol":
+            return f' start="{_number(node, "start", 10**6)}"'
+        if name in ("td", "th"):
+            return f' colspan="{_span(node, "colspan")}" rowspan="{_span(node, "rowspan")}"'
+        return ""
+
+    def _text(self, node: LexborNode) -> str:
+        text = node.text_content or ""
+        if text in _PERMALINKS and node.parent is not None and _is_permalink(node.parent):
+            return ""
+        return _plain(text) if "code" in self._open else _escaped(text)
+
+    def _leaf(self, tag: str, node: LexborNode) -> str:
+        if tag == "pre":
+            return self._code_block(node)
+        if tag == "img":
+            alt = _escaped(node.attrs.get("alt") or "")
+            source = self._url(node, "src") or self._url(node, "data-src")
+            return f'<img src="{source}" alt="{alt}">' if source else alt
+        if tag in ("br", "hr"):
+            return f"<{tag}>"
+        return " " if tag in BLOCKS and len(self._open) >= _MAX_DEPTH else ""
+
+    def _code_block(self, pre: LexborNode) -> str:
+        code = text_of(pre).removesuffix("\n")
+        if not code.strip() or _is_line_numbers(pre):
+            return ""
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+        first = len(self.code_lines)
+        self.code_lines += [fence + _language(pre), *re.split("\r\n?|\n", code), fence]
+        words = (f"\ufde0{n}\ufde0" for n in range(first, len(self.code_lines)))
+        return f"<p>{'<br>'.join(words)}</p>"
+
+    def _is_grid(self, table: LexborNode) -> bool:
+        """Whether Markdown can hold a table. One that lays out a page becomes blocks."""
+        if _holds_code(table) or any(inner.mem_id != table.mem_id for inner in table.css("table")):
+            return False
+        rows = table.css("tr")
+        width = max((sum(_span(cell, "colspan") for cell in row.iter()) for row in rows), default=0)
+        tall = sum(_span(cell, "colspan") for cell in table.css('[rowspan]:not([rowspan="1"])'))
+        cells = len(rows) * (width + min(tall, _MAX_SPAN * width))
+        # Real cells are paid for by the page's size; only padding draws on the allowance.
+        padding = cells - len(table.css("td, th"))
+        if padding > self._cells_left:
+            return False
+        self._cells_left -= padding
+        return True
+
+    def _url(self, node: LexborNode, attribute: str) -> str | None:
+        value = node.attrs.get(attribute)
+        url = urls.resolve(value, self._base) if value else None
+        if url is None or not url.startswith(("http:", "https:", "mailto:", "tel:", "ftp:")):
+            return None
+        return html.escape(url)
+
+
+def _plain(text: str) -> str:
+    return html.escape(_RESERVED.sub("\ufffd", text))
+
+
+def _escaped(text: str) -> str:
+    text = _RESERVED.sub("\ufffd", text)
+    return html.escape(_MARKUP.sub(lambda found: _STAND_INS[found[0]], text))
+
+
+def _holds_code(node: LexborNode) -> bool:
+    return node.css_first("pre") is not None
+
+
+def _is_permalink(node: LexborNode) -> bool:
+    """Whether this is the mark that a heading shows under the pointer."""
+    return node.tag == "a" and "#" in (node.attrs.get("href") or "") and node.text() in _PERMALINKS
+
+
+def _is_line_numbers(pre: LexborNode) -> bool:
+    return bool(re.search("lineno|gutter", _classes_around(pre))) and (
+        "".join(pre.text().split()).isdigit()
+    )
+
+
+def _language(pre: LexborNode) -> str:
+    code = pre.css_first("code")
+    inner = "" if code is None else code.attrs.get("class") or ""
+    names = _LANGUAGE.findall(f"{inner} {_classes_around(pre)}")
+    return names[0].lower() if names and names[0] not in _NO_LANGUAGE else ""
+
+
+def _classes_around(node: LexborNode) -> str:
+    """Those of an element and of the wrappers that a highlighter puts around it."""
+    classes: list[str] = []
+    around: LexborNode | None = node
+    while around is not None and around.tag not in ("body", "html") and len(classes) < 8:
+        classes.append(around.attrs.get("class") or "")
+        if around.tag not in ("pre", "div", "figure", "code", *_TABLE_PARTS):
+            break
+        around = around.parent
+    return " ".join(classes)
+
+
+def _span(cell: LexborNode, name: str) -> int:
+    return max(1, _number(cell, name, _MAX_SPAN)) if cell.is_element_node else 0
+
+
+def _number(node: LexborNode, name: str, most: int) -> int:
+    value = (node.attrs.get(name) or "").strip()
+    return min(int(value[:9]), most) if value.isascii() and value.isdigit() else 1

@@ -1,0 +1,76 @@
+"""XML as a stream of tags and text, however broken it is. No entity is ever defined."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_MAX_TAG = 64 * 1024
+_TOKEN = re.compile(
+    rb"(?P<section><!--|<!\[CDATA\[)|<(?P<end>/?)(?P<name>[\w:.-]++)(?P<rest>[^<>]*+)>"
+)
+_SECTION_ENDS = {b"<!--": b"-->", b"<![CDATA[": b"]]>"}
+_ATTRIBUTE = re.compile(rb"""(?<![\w:.-])([\w:.-]++)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)')""")
+_REFERENCE = re.compile(r"&(?:(amp|lt|gt|quot|apos)|#(\d{1,7})|#x([0-9a-fA-F]{1,6}));")
+_NAMED = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
+
+
+class Tag(NamedTuple):
+    name: bytes  # in lower case, with its prefix
+    is_end: bool
+    rest: bytes
+
+    @property
+    def is_empty(self) -> bool:
+        return self.rest.endswith(b"/")
+
+    @property
+    def attributes(self) -> dict[bytes, bytes]:
+        return {name: double or single for name, double, single in _ATTRIBUTE.findall(self.rest)}
+
+
+def tokens(chunks: Iterator[bytes]) -> Iterator[Tag | bytes]:
+    """Text comes in pieces, and escaped, even if it stood in a CDATA section."""
+    data = b""
+    section_end = None
+    for chunk in chunks:
+        data += chunk
+        position = 0
+        while True:
+            if section_end is not None:
+                found = data.find(section_end, position)
+                stop = max(position, len(data) - 2) if found < 0 else found
+                if section_end == b"]]>":
+                    yield data[position:stop].replace(b"&", b"&amp;")
+                position = stop
+                if found < 0:
+                    break
+                position, section_end = found + len(section_end), None
+            token = _TOKEN.search(data, position)
+            if token is None:
+                # Hold back what the next chunk may complete to a tag.
+                stop = data.rfind(b"<", max(position, len(data) - _MAX_TAG))
+                stop = len(data) if stop < 0 else stop
+                yield data[position:stop]
+                position = stop
+                break
+            if token.start() > position:
+                yield data[position : token.start()]
+            position = token.end()
+            if token["section"]:
+                section_end = _SECTION_ENDS[token["section"]]
+            else:
+                yield Tag(token["name"].lower(), bool(token["end"]), token["rest"])
+        data = data[position:]
+
+
+def unescape(text: str) -> str:
+    """Not html.unescape, which would read the `&copy` of a query as ©."""
+    return _REFERENCE.sub(_character, text)
+
+
+def _character(reference: re.Match[str]) -> str:
+    name, decimal, hexadecimal = reference.groups()
+    if name:
+        return _NAMED[name]
+    code = int(decimal) if decimal else int(hexadecimal, 16)
+    return chr(code) if 0 < code <= 0x10FFFF else "\ufffd"

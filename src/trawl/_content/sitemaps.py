@@ -1,0 +1,192 @@
+"""Sitemaps, their indexes, and feeds. Only the bytes say which: names and headers often lie."""
+
+import codecs
+import contextlib
+import itertools
+import re
+from collections.abc import Iterator
+
+import attrs
+
+from trawl._content import encoding, packing, urls
+from trawl._content.markup import Tag, tokens, unescape
+
+HEAD = 64 * 1024  # the root element starts within this
+
+_MAX_URL = 16 * 1024
+_MAX_PACKINGS = 3
+# For each root, the elements that stand for an entry and the child of theirs that holds its URL.
+_FORMATS = {
+    b"urlset": ((b"url", b"sitemap"), b"loc"),
+    b"sitemapindex": ((b"url", b"sitemap"), b"loc"),
+    b"rss": ((b"item",), b"link"),
+    b"rdf": ((b"item",), b"link"),
+    b"feed": ((b"entry",), b"link"),
+}
+_HTML = (b"html", b"head", b"body", b"title", b"script", b"meta")
+_MAX_TAGS_BEFORE_ROOT = 200  # a server's warnings can come first
+_TEXT_START = re.compile(
+    rb"(?:\xef\xbb\xbf)?(?:\s++|#[^\r\n]*+)*+https?://[^\s<>]++[ \t]*+(?:[\r\n]|\Z)", re.IGNORECASE
+)
+
+
+class SitemapTooLarge(ValueError):
+    """A sitemap is larger than the limit, once unpacked."""
+
+
+@attrs.frozen
+class Entry:
+    url: str | None  # normalised; None if `text` is no http(s) URL
+    is_sitemap: bool = False
+    text: str = attrs.field(default="", eq=False, repr=False)
+
+
+def is_sitemap(body: bytes) -> bool:
+    """Whether these bytes are a sitemap, an index, a feed, or text with one URL a line."""
+    head, _ = _unpacked(body, None)
+    return is_xml_sitemap(head) or bool(_TEXT_START.match(head))
+
+
+def read_sitemap(body: bytes, url: str, limit: int) -> Iterator[Entry]:
+    """The entries, as far as they are whole. There are none in what is no sitemap.
+
+    After those in the first `limit` unpacked bytes, raises SitemapTooLarge if more follow.
+    """
+    head, chunks = _unpacked(body, limit)
+    chunks = _bounded(chunks, limit)
+    with contextlib.suppress(packing.Damaged):
+        if is_xml_sitemap(head):
+            yield from read_xml(head, chunks, url)
+        elif _TEXT_START.match(head):
+            yield from _read_text(chunks)
+        elif len(head) > limit:
+            raise _too_large(limit)
+
+
+def is_xml_sitemap(head: bytes) -> bool:
+    return _root_of(head) is not None
+
+
+def read_xml(head: bytes, chunks: Iterator[bytes], base: str | None) -> Iterator[Entry]:
+    """The entries in `chunks`, which start with `head` and pass `is_xml_sitemap`."""
+    root = _root_of(head)
+    assert root is not None
+    declared = encoding.declared_encoding(head.lstrip(), "text/xml")
+    content_type = f"text/plain; charset={declared}" if declared else "text/plain"
+    for kind, raw in _locations(tokens(chunks), *_FORMATS[root]):
+        text = raw.decode() if raw.isascii() else encoding.decode(raw, content_type)
+        text = unescape(text).strip()
+        # Any word would pass for a relative URL, and only Atom allows those.
+        relative = text.startswith(("/", "./", "../")) or (root == b"feed" and bool(text))
+        yield _entry(
+            text, base if relative else None, kind == b"sitemap" or root == b"sitemapindex"
+        )
+
+
+def _root_of(head: bytes) -> bytes | None:
+    tags = (token for token in tokens(iter([head[:HEAD]])) if isinstance(token, Tag))
+    for tag in itertools.islice(tags, _MAX_TAGS_BEFORE_ROOT):
+        name = tag.name.rpartition(b":")[2]
+        if name in _HTML:
+            break
+        if name in _FORMATS and (name != b"rdf" or b"purl.org/rss" in tag.rest):
+            return name
+    return None
+
+
+def _locations(
+    stream: Iterator[Tag | bytes], records: tuple[bytes, ...], holder: bytes
+) -> Iterator[tuple[bytes, bytes]]:
+    """Each entry's kind and URL."""
+    record = None  # the open entry, until it has given its URL
+    kind = wanted = text = b""
+    child = None  # the entry's open child
+    for token in stream:
+        if isinstance(token, bytes):
+            if record and child in (None, wanted) and len(text) <= _MAX_URL:
+                text = (text + token).lstrip()
+        elif record is None or (token.name == record and not token.is_end):
+            prefix, colon, kind = token.name.rpartition(b":")
+            if kind in records and not token.is_end and not token.is_empty:
+                # The prefix tells an entry's own `loc` from an image's.
+                record, wanted, child, text = token.name, prefix + colon + holder, None, b""
+        elif token.is_end:
+            # Some indexes leave out `loc`, and have the URL as the entry's own text.
+            if token.name == child == wanted or (token.name == record and text):
+                yield kind, text
+                record = None
+            elif token.name == record:
+                record = None
+            elif token.name == child:
+                child = None
+        elif child is None:
+            attributes = token.attributes if token.name == wanted else {}
+            if b"href" in attributes and attributes.get(b"rel", b"alternate") == b"alternate":
+                yield kind, attributes[b"href"]
+                record = None
+            elif not token.is_empty and b"href" not in attributes:
+                child, text = token.name, b""
+
+
+def _read_text(chunks: Iterator[bytes]) -> Iterator[Entry]:
+    unfinished = b""
+    for chunk in itertools.chain(chunks, [b"\n"]):
+        *lines, unfinished = re.split(rb"[\r\n]+", unfinished + chunk)
+        unfinished = unfinished[: _MAX_URL + 1]
+        for line in lines:
+            text = encoding.decode_undeclared(line.removeprefix(codecs.BOM_UTF8)).strip()
+            if text and not text.startswith("#"):
+                yield _entry(text, None, False)
+
+
+def _entry(text: str, base: str | None, is_sitemap: bool) -> Entry:
+    url = None
+    if len(text) <= _MAX_URL:
+        with contextlib.suppress(urls.InvalidURL):
+            url, _ = urls.split_credentials(urls.normalize(text, base))
+    return Entry(url, is_sitemap, text)
+
+
+def _unpacked(body: bytes, limit: int | None) -> tuple[bytes, Iterator[bytes]]:
+    """The head of the content, and all of it. The outer packings are bounded too."""
+    chunks = (body[n : n + packing.CHUNK] for n in range(0, len(body), packing.CHUNK))
+    start, content = packing.peek(chunks)
+    with contextlib.suppress(packing.Damaged):
+        for layer in range(_MAX_PACKINGS):
+            if start.startswith(packing.GZIP):
+                if layer and limit is None:  # padding can hide any amount of work before the head
+                    content = itertools.islice(content, 16)
+                elif layer and limit is not None:
+                    content = _bounded(content, limit)
+                start, content = packing.peek(packing.inflated(content))
+        return _head(packing.narrowed(start, content)[1])
+    return b"", iter(())
+
+
+def _head(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """Like `packing.peek`, but damage is met again by whoever reads that far."""
+    head = b""
+    try:
+        while len(head) < HEAD and (chunk := next(chunks, None)) is not None:
+            head += chunk
+    except packing.Damaged as damage:
+        return head, _ending_in(head, damage)
+    return head, itertools.chain([head], chunks)
+
+
+def _ending_in(head: bytes, damage: Exception) -> Iterator[bytes]:
+    yield head
+    raise damage
+
+
+def _bounded(chunks: Iterator[bytes], limit: int) -> Iterator[bytes]:
+    room = limit
+    for chunk in chunks:
+        yield chunk[:room]
+        room -= len(chunk)
+        if room < 0:
+            raise _too_large(limit)
+
+
+def _too_large(limit: int) -> SitemapTooLarge:
+    return SitemapTooLarge(f"The sitemap is larger than {limit:,} bytes when unpacked.")

@@ -1,0 +1,129 @@
+"""HTML to the tree that a visitor sees, and a walk over what there is to read in it."""
+
+import collections
+import enum
+import re
+from collections.abc import Container, Iterator
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from trawl._content.text import well_formed
+
+_MAX_DEPTH = 512  # as in Chromium
+_FEW_TAGS = 10_000  # however these nest, they parse in a moment
+_TAG = re.compile(
+    r"<!--.*?(?:-->|\Z)|<(script|style|textarea)\b.*?(?:</\1|\Z)"
+    r"|<(?P<end>/?)(?P<name>[a-z][^\s/<>]*+)[^<>]*+>",
+    re.IGNORECASE | re.DOTALL,
+)
+# These are empty, or are closed by the next of their kind.
+_NEVER_NESTED = re.compile(
+    "a|area|base|br|col|d[dt]|embed|frame|hr|img|input|li|link|meta|option|p|param|source|t[dhr]"
+    "|track|wbr|circle|ellipse|line|path|polygon|polyline|rect|stop|use"
+)
+_UNREAD = frozenset(
+    {"script", "style", "noscript", "template", "head", "title", "desc", "datalist"}
+    | {"iframe", "noembed", "noframes"}
+)
+
+
+class Step(enum.Enum):
+    OPEN = enum.auto()
+    TEXT = enum.auto()
+    CLOSE = enum.auto()
+
+
+def parse(html: str) -> LexborNode:
+    """The root element, with the content of each open shadow root in its host."""
+    root = LexborHTMLParser(_shallow(well_formed(html))).root
+    assert root is not None  # the parser supplies one
+    pending = _shadow_templates(root)
+    while pending:
+        template = pending.pop()
+        shadow = template.template_fragments()[0]
+        pending += _shadow_templates(shadow)
+        _attach(template, shadow)
+    return root
+
+
+def walk(root: LexborNode, leaves: Container[str] = ()) -> Iterator[tuple[Step, str, LexborNode]]:
+    """Each step with its tag and node. Skips what is hidden below `root`, or inside `leaves`."""
+    ancestors: list[tuple[str, LexborNode]] = []
+    node = root
+    while True:
+        tag = node.tag or ""
+        if tag == "-text":
+            yield Step.TEXT, tag, node
+        elif not ancestors or (node.is_element_node and _is_shown(tag, node)):
+            yield Step.OPEN, tag, node
+            if tag not in leaves and (child := node.first_child) is not None:
+                ancestors.append((tag, node))
+                node = child
+                continue
+            yield Step.CLOSE, tag, node
+        while ancestors and (sibling := node.next) is None:
+            tag, node = ancestors.pop()
+            yield Step.CLOSE, tag, node
+        if not ancestors:
+            return
+        assert sibling is not None
+        node = sibling
+
+
+def _is_shown(tag: str, node: LexborNode) -> bool:
+    if tag in _UNREAD:
+        return False
+    attributes = node.attrs
+    return "hidden" not in attributes or attributes["hidden"] == "until-found"
+
+
+def _shadow_templates(root: LexborNode) -> list[LexborNode]:
+    found = root.css('template[shadowrootmode="open" i]')
+    return [template for template in found if template.template_fragments()]  # not those in SVG
+
+
+def _attach(template: LexborNode, shadow: LexborNode) -> None:
+    """Put a shadow tree in its template's place, and the host's children in their slots."""
+    slots = {slot.attrs.get("name") or "": slot for slot in reversed(shadow.css("slot"))}
+    assigned = collections.defaultdict(list)
+    for child in _children(template.parent) if slots else ():
+        if child.is_text_node:
+            assigned[""].append(child)
+        elif child.is_element_node and child.tag != "template":
+            assigned[child.attrs.get("slot") or ""].append(child)
+    for name, slot in slots.items():
+        if not all(child.is_empty_text_node for child in assigned[name]):
+            for fallback in _children(slot):
+                fallback.decompose(recursive=False)
+            for child in assigned[name]:
+                slot.insert_child(child, move=True)
+    for child in _children(shadow):
+        template.insert_before(child, move=True)
+    template.decompose(recursive=False)
+
+
+def _children(node: LexborNode | None) -> list[LexborNode]:
+    return [] if node is None else list(node.iter(include_text=True))
+
+
+def _shallow(html: str) -> str:
+    """Drop tags that nest absurdly deep: parsing time grows with the square of the depth."""
+    if html.count("<") <= _FEW_TAGS:
+        return html
+    stack: list[str] = []
+    counts: collections.Counter[str] = collections.Counter()
+
+    def keep_or_drop(tag: re.Match[str]) -> str:
+        name = (tag["name"] or "").lower()
+        if not name or _NEVER_NESTED.fullmatch(name) or (tag["end"] and not counts[name]):
+            return tag[0]
+        if tag["end"]:
+            while (closed := stack.pop()) != name:
+                counts[closed] -= 1
+            counts[name] -= 1
+            return tag[0] if len(stack) < _MAX_DEPTH else " "
+        stack.append(name)
+        counts[name] += 1
+        return tag[0] if len(stack) <= _MAX_DEPTH else " "
+
+    return _TAG.sub(keep_or_drop, html)
