@@ -5,20 +5,24 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
+import attrs
 import psutil
 import trio
 
 from trawl._browser import browser, health, machine
 from trawl._browser.browsers import Browsers, open_browsers
+from trawl._browser.context import Context, open_context
 from trawl._browser.find import find_browser
 from trawl._browser.flags import is_root
+from trawl._browser.live import open_live_tab
 from trawl._browser.profiles import sweep_profiles
 from trawl._browser.session import Session, open_session
+from trawl._browser.trip import needs_images
 from trawl._content.urls import origin_of
 from trawl._model.capability import Capability
 from trawl._model.errors import SetupError, attributed_to
 from trawl._model.page import Page
-from trawl._model.renderer import OPEN_GATE, Gate, Tab, no_tab
+from trawl._model.renderer import OPEN_GATE, Gate, Tab, refuse_unsupported
 from trawl._model.request import Request, normalized, with_defaults
 from trawl._model.scopes import open_background
 from trawl._model.settings import RendererSettings
@@ -32,7 +36,7 @@ logger = logging.getLogger("trawl")
 
 
 class LocalRenderer:
-    capabilities = frozenset({Capability.SCRIPTS, Capability.PLAIN})
+    capabilities = frozenset(Capability)
 
     def __init__(self, pool: Pool[Session], fetcher: Fetcher, settings: RendererSettings) -> None:
         self._pool = pool
@@ -42,24 +46,28 @@ class LocalRenderer:
 
     async def render(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
         request = with_defaults(normalized(request), self._settings)
+        refuse_unsupported(request.needs, self.capabilities, "This request")
         if request.plain:
             return await self._fetcher.fetch(request, gate)
         with attributed_to("local"):
-            async with self._pool.lease(affinity=origin_of(request.url)) as session:
+            affinity = (request.login, origin_of(request.url), needs_images(request))
+            async with self._pool.lease(affinity=affinity) as session:
                 return await session.load(request, gate)
 
-    def lease(self) -> AbstractAsyncContextManager[Tab]:
-        raise no_tab()
+    @asynccontextmanager
+    async def lease(self) -> AsyncIterator[Tab]:
+        async with self._pool.lease() as session, open_live_tab(session, self._settings) as tab:
+            yield tab
 
     def statistics(self) -> RendererStatistics:
         return RendererStatistics(pool=self._pool.statistics())
 
 
-async def _keep_within(budget: int, pool: Pool[Session], browsers: Browsers) -> None:
+async def _keep_within(budget: int, pool: Pool[Session], *sets: Browsers) -> None:
     wanted = pool.statistics().ceiling
     while True:
         await trio.sleep(MEMORY_INTERVAL)
-        processes = [psutil.Process(), *browsers.processes()]
+        processes = [psutil.Process(), *(one for browsers in sets for one in browsers.processes())]
         used = await trio.to_thread.run_sync(health.memory_used, processes, budget)
         now = pool.statistics()
         ceiling = health.next_ceiling(
@@ -83,17 +91,26 @@ async def open_local(
     if settings.country is not None:
         raise SetupError("The local backend cannot choose a --country; use --backend managed.")
     memory = settings.max_memory or machine.memory_limit()
+    images = settings.images or settings.screenshot or settings.pdf
+    illustrated = attrs.evolve(settings, images=True)
     if settings.cdp is not None:
-        start = functools.partial(browser.connect, settings.cdp)
+        start = start_with_images = functools.partial(browser.connect, settings.cdp)
     else:
-        executable = find_browser(settings.browser)
-        start = functools.partial(browser.launch, executable, images=settings.images, memory=memory)
+        launch = functools.partial(browser.launch, find_browser(settings.browser), memory=memory)
+        start = functools.partial(launch, images=False)
+        start_with_images = functools.partial(launch, images=True)
         sweep_profiles()
+
+    def open_its_context(images: bool) -> AbstractAsyncContextManager[Context]:
+        return open_context(with_images, illustrated) if images else open_context(bare, settings)
+
     async with (
         open_fetcher(settings) as fetcher,
-        open_browsers(start) as browsers,
+        # Images are on or off for a whole browser. Neither kind starts until it is needed.
+        open_browsers(start) as bare,
+        open_browsers(start_with_images) as with_images,
         open_pool(
-            functools.partial(open_session, browsers, settings),
+            functools.partial(open_session, open_its_context, images=images),
             size=settings.concurrency or machine.sessions_that_fit(machine.cores(), memory),
             max_age=settings.max_session_age,
             max_uses=settings.max_session_uses,
@@ -102,10 +119,10 @@ async def open_local(
         open_background() as nursery,
     ):
         if not lazy:
-            async with browsers.seat():
+            async with (with_images if images else bare).seat():
                 pass
         if settings.cdp is None:
-            nursery.start_soon(_keep_within, memory, pool, browsers)
+            nursery.start_soon(_keep_within, memory, pool, bare, with_images)
             if is_root():
                 logger.warning("Chromium runs without its sandbox, because trawl runs as root.")
         yield LocalRenderer(pool, fetcher, settings)

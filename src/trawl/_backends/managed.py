@@ -157,7 +157,7 @@ class ManagedRenderer:
         url = crawlbase.call_url(self._account.endpoint, token, request, self._settings)
         billed = False
         try:
-            async with connection.get(url, {"user-agent": AGENT}) as response:
+            async with connection.send(url, {"user-agent": AGENT}) as response:
                 self._ever_answered = True
                 answer = Answer(response.status, response.headers)
                 billed = answer.billed

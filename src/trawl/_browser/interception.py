@@ -9,14 +9,20 @@ from trawl._cdp.errors import ProtocolError
 from trawl._content import media
 from trawl._model.errors import Reason, RenderError, too_large
 from trawl._model.headers import Headers
-from trawl._model.request import Request, headers_for
+from trawl._model.request import Request
+from trawl._net.posts import headers_to
 
 _PIXEL = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 _CHUNK = 2**20
+_WITHOUT_BODY = (204, 205, 301, 302, 303, 304, 307, 308)
 
 
 def _entries(headers: Headers) -> list[Json]:
     return [{"name": name, "value": value} for name, value in headers.items()]
+
+
+def _encoded(body: bytes) -> str:
+    return base64.b64encode(body).decode()
 
 
 def is_attachment(headers: Headers) -> bool:
@@ -29,12 +35,28 @@ def is_for_the_renderer(headers: Headers) -> bool:
     return html and not is_attachment(headers) and headers.get("content-length") != "0"
 
 
+async def read_stream(attachment: Attachment, handle: str, limit: int) -> bytes:
+    body = bytearray()
+    try:
+        while len(body) <= limit:
+            chunk = await attachment.call("IO.read", handle=handle, size=_CHUNK)
+            data = chunk["data"]
+            body += base64.b64decode(data) if chunk.get("base64Encoded") else data.encode()
+            if chunk["eof"] and len(body) <= limit:
+                return bytes(body)
+    finally:
+        attachment.post("IO.close", handle=handle)
+    raise too_large(limit)
+
+
 class Paused:
     def __init__(self, attachment: Attachment, event: Json) -> None:
         self._attachment = attachment
         self._event = event
         self._id = event["requestId"]
         self.url: str = event["request"]["url"]
+        self.method: str = event["request"]["method"]
+        self.kind: str = event["resourceType"]
         self.loader: str = event.get("networkId", "")
         self.status: int | None = event.get("responseStatusCode")
         self.is_request = self.status is None and "responseErrorReason" not in event
@@ -44,43 +66,55 @@ class Paused:
         fields = self._event.get("responseHeaders", ())
         return Headers((field["name"], field["value"]) for field in fields)
 
-    def proceed(self, request: Request) -> None:
-        extra = headers_for(request, self.url) if self.is_request and request.headers else None
-        # Headers set here do not follow a redirect: each hop is paused and judged afresh.
-        merged = Headers({**Headers(self._event["request"]["headers"]), **extra}) if extra else None
-        changes = {"headers": _entries(merged)} if merged else {}
+    @property
+    def has_body(self) -> bool:
+        return self.status not in _WITHOUT_BODY
+
+    @property
+    def announced_length(self) -> int:
+        length = self.response_headers.get("content-length", "")
+        return int(length[:18]) if length.isdecimal() else 0
+
+    def proceed(self, request: Request, *, posted: bool = False) -> None:
+        changes: Json = {}
+        if self.is_request and (posted or request.headers):
+            # Headers set here do not follow a redirect: each hop is paused and judged afresh.
+            if extra := headers_to(self.url, request, posted=posted):
+                own = Headers(self._event["request"]["headers"])
+                changes["headers"] = _entries(Headers({**own, **extra}))
+            if posted:
+                changes |= {"method": "POST", "postData": _encoded(request.body or b"")}
         self._attachment.post("Fetch.continueRequest", requestId=self._id, **changes)
 
     def abort(self) -> None:
         self._attachment.post("Fetch.failRequest", requestId=self._id, errorReason="Aborted")
 
+    def block(self) -> None:
+        reason = "BlockedByClient"
+        self._attachment.post("Fetch.failRequest", requestId=self._id, errorReason=reason)
+
     def answer_with_a_pixel(self) -> None:
-        self._fulfil(200, Headers({"content-type": "image/gif"}), _PIXEL)
+        self._fulfil(200, _entries(Headers({"content-type": "image/gif"})), _PIXEL)
+
+    def answer_with_an_empty_page(self) -> None:
+        self._fulfil(200, _entries(Headers({"content-type": "text/html"})), _encoded(b"<html>"))
 
     def answer_as_html(self, body: bytes) -> None:
         headers = Headers({**self.response_headers, "content-type": "text/html"})
-        self._fulfil(self.status or 200, headers, base64.b64encode(body).decode())
+        self._fulfil(self.status or 200, _entries(headers), _encoded(body))
+
+    def answer_with(self, body: bytes) -> None:
+        """Hand the page the body that was taken."""
+        self._fulfil(self.status or 200, self._event.get("responseHeaders", []), _encoded(body))
 
     async def take_body(self, limit: int) -> bytes:
-        body = bytearray()
         try:
             reply = await self._attachment.call(
                 "Fetch.takeResponseBodyAsStream", requestId=self._id
             )
-            try:
-                while len(body) <= limit:
-                    chunk = await self._attachment.call(
-                        "IO.read", handle=reply["stream"], size=_CHUNK
-                    )
-                    data = chunk["data"]
-                    body += base64.b64decode(data) if chunk.get("base64Encoded") else data.encode()
-                    if chunk["eof"] and len(body) <= limit:
-                        return self._whole(bytes(body))
-            finally:
-                self._attachment.post("IO.close", handle=reply["stream"])
+            return self._whole(await read_stream(self._attachment, reply["stream"], limit))
         except ProtocolError:
             raise _broke_off() from None
-        raise too_large(limit)
 
     def _whole(self, body: bytes) -> bytes:
         # The stream ends in the same way whether or not the connection broke.
@@ -93,12 +127,14 @@ class Paused:
             raise _broke_off()
         return body
 
-    def _fulfil(self, status: int, headers: Headers, body: str) -> None:
+    def _fulfil(self, status: int, headers: list[Json], body: str) -> None:
         self._attachment.post(
             "Fetch.fulfillRequest",
             requestId=self._id,
             responseCode=status,
-            responseHeaders=_entries(headers),
+            # Left to itself, Chromium refuses a status for which it knows no phrase.
+            responsePhrase=self._event.get("responseStatusText") or "OK",
+            responseHeaders=headers,
             body=body,
         )
 

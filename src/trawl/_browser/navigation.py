@@ -3,6 +3,7 @@
 import attrs
 
 from trawl._browser.errors import network_error
+from trawl._content import urls
 from trawl._content.text import shorten
 from trawl._model.errors import Reason, RenderError, too_many_redirects
 from trawl._model.headers import Headers
@@ -45,6 +46,7 @@ class Navigation:
     document: Document | None = None
     fetch: Fetch | None = None
     leaving_until: float = 0.0
+    _forgiven: int = 0
 
     def requested(self, loader: str, url: str) -> Fetch:
         redirects: tuple[Redirect, ...] = ()
@@ -55,11 +57,16 @@ class Navigation:
         elif self.document is not None:
             left = self.document.response
             redirects = (*self.document.redirects, Redirect(left.url, left.status))
-        if len(redirects) > self.max_redirects:
+        if len(redirects) - self._forgiven > self.max_redirects:
             raise too_many_redirects(self.max_redirects)
         self.fetch = Fetch(loader, url, redirects)
         self.leaving_until = 0.0
         return self.fetch
+
+    def forgive_hops(self) -> None:
+        """An action starts the count of redirects anew, and where it leads is not one."""
+        if self.document is not None:
+            self._forgiven = len(self.document.redirects) + 1
 
     def responded(self, loader: str, response: Response) -> Fetch | None:
         """The fetch that this answers, unless a newer one has replaced it."""
@@ -104,3 +111,10 @@ class Navigation:
         """The document, if it is parsed and not on its way out."""
         staying = self.fetch is None and now >= self.leaving_until
         return self.document if self.document and self.document.parsed and staying else None
+
+
+def next_url(location: str, base: str | None = None) -> str:
+    try:
+        return urls.split_credentials(urls.normalize(location, base))[0]
+    except urls.InvalidURL as why:
+        raise RenderError(Reason.INVALID_URL, f"A redirect cannot be followed: {why}.") from None

@@ -1,70 +1,129 @@
-"""A session: one browser context, and the tab that it keeps."""
+"""A session: one browser context at a time, and the tab that it keeps."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
 
 import trio
 
-from trawl._browser.browser import Browser
-from trawl._browser.browsers import Browsers
+from trawl._browser import storage
+from trawl._browser.context import CHORE_TIMEOUT, Context
 from trawl._browser.tab import Tab, open_tab
+from trawl._browser.trip import needs_images
 from trawl._cdp.errors import Gone, ProtocolError
 from trawl._model.errors import Reason, RenderError
+from trawl._model.login import StorageState
 from trawl._model.page import Page
 from trawl._model.renderer import Gate
 from trawl._model.request import Request
 from trawl._model.scopes import open_background
-from trawl._model.settings import RendererSettings
 
-CHORE_TIMEOUT = 30.0
-DISPOSE_GRACE = 3.0
 PARK_AFTER = 2.0
+
+ContextOpener = Callable[[bool], AbstractAsyncContextManager[Context]]
+"""Its argument says whether pages need their images, whatever the renderer's setting."""
 
 
 class Session:
-    def __init__(self, browser: Browser, context_id: str, settings: RendererSettings) -> None:
-        self._browser = browser
-        self._context_id = context_id
-        self._settings = settings
-        self._tab: Tab | None = None
+    def __init__(self, nursery: trio.Nursery, opener: ContextOpener, images: bool) -> None:
+        self._nursery = nursery
+        self._opener = opener
+        self._always_images = images
+        self._holder = AsyncExitStack()
+        self._context: Context | None = None
         self._lock = trio.Lock()
         self._idle_since = trio.current_time()
         self._broken = False
+        self._closed = False
+        self.tab: Tab | None = None
+        self.identity: StorageState | None = None
 
     def healthy(self) -> bool:
-        return self._browser.usable and not self._broken
+        return not self._broken and (self._context is None or self._context.browser.usable)
 
-    async def load(self, request: Request, gate: Gate) -> Page:
+    async def load(self, request: Request, gate: Gate, *, live: bool = False) -> Page:
         async with self._lock:
             try:
-                tab = await self._tab_for(request)
-                return await tab.load(request, gate)
-            except (Gone, ProtocolError) as error:
-                self._broken = True
-                self._close_tab()
-                raise crashed(error) from None
+                with self.noting_crashes():
+                    tab = await self._tab_for(request, live)
+                    page = await tab.load(request, gate, self._nursery)
             except BaseException:
                 # After any failure the tab may be spinning, or about to show an error page.
-                self._close_tab()
+                self.close_tab()
                 raise
             finally:
                 self._idle_since = trio.current_time()
+            if tab.spent:
+                self.close_tab()
+            return page
 
-    async def _tab_for(self, request: Request) -> Tab:
-        if self._tab is not None and not await self._tab.prepare(request):
-            self._close_tab()
-        if self._tab is None:
+    async def storage_state(self) -> StorageState:
+        """The state as it is now, which is this session's identity from here on."""
+        with self.noting_crashes():
+            context = self._context or await self._replace_context(None, self._always_images)
+            self.identity = await storage.export(context)
+        return self.identity
+
+    async def make_room_for_a_live_tab(self) -> None:
+        async with self._lock:
+            self.close_tab()
+        if self._context is not None:
+            self._context.origins = set(self.identity.local_storage if self.identity else ())
+
+    def close_tab(self) -> None:
+        if self.tab is not None:
+            self.tab.close()
+            self.tab = None
+
+    @contextmanager
+    def noting_crashes(self) -> Iterator[None]:
+        try:
+            yield
+        except (Gone, ProtocolError) as why:
+            self._broken = True
+            raise RenderError(Reason.CRASHED, f"The browser failed on this page: {why}.") from None
+
+    async def _tab_for(self, request: Request, live: bool) -> Tab:
+        context = await self._context_for(request, live)
+        if self.tab is not None and not await self.tab.prepare(request):
+            self.close_tab()
+        if self.tab is None:
             with trio.move_on_after(CHORE_TIMEOUT):
-                self._tab = await open_tab(self._browser, self._context_id, self._settings)
-                await self._tab.prepare(request)
-                return self._tab
+                self.tab = await open_tab(context, live=live)
+                await self.tab.prepare(request)
+                return self.tab
             raise Gone("no tab would open")
-        return self._tab
+        return self.tab
 
-    def _close_tab(self) -> None:
-        if self._tab is not None:
-            self._tab.close()
-            self._tab = None
+    async def _context_for(self, request: Request, live: bool) -> Context:
+        context, images = self._context, self._always_images or needs_images(request)
+        if context is None or request.login is not self.identity or not self.healthy():
+            context = await self._replace_context(request.login, images)
+        elif images != context.settings.images and (images or not live):
+            # Images are on or off for a whole browser, so the session moves, with its cookies.
+            context = await self._replace_context(await storage.export(context), images)
+        self.identity = request.login
+        return context
+
+    async def _replace_context(self, state: StorageState | None, images: bool) -> Context:
+        await self._drop_context()
+        async with AsyncExitStack() as holder:
+            context = await holder.enter_async_context(self._opener(images))
+            if state is not None:
+                await storage.seed(context, state)
+            if self._closed:
+                raise trio.ClosedResourceError("This renderer is closed.")
+            self._holder, self._context, self._broken = holder.pop_all(), context, False
+        return context
+
+    async def _drop_context(self) -> None:
+        self.close_tab()
+        self._context = None
+        await self._holder.aclose()
 
     async def _park_when_idle(self) -> None:
         """A page that is left open goes on animating and polling its site."""
@@ -72,30 +131,17 @@ class Session:
             await trio.sleep(PARK_AFTER)
             async with self._lock:
                 idle = trio.current_time() - self._idle_since >= PARK_AFTER
-                if idle and self._tab is not None and not await self._tab.park():
-                    self._close_tab()
-
-
-def crashed(why: Exception) -> RenderError:
-    return RenderError(Reason.CRASHED, f"The browser failed on this page: {why}.")
+                if idle and self.tab and not self.tab.live and not await self.tab.park():
+                    self.close_tab()
 
 
 @asynccontextmanager
-async def open_session(browsers: Browsers, settings: RendererSettings) -> AsyncIterator[Session]:
-    async with browsers.seat() as browser:
-        root = browser.connection.browser
+async def open_session(opener: ContextOpener, *, images: bool) -> AsyncIterator[Session]:
+    async with open_background() as nursery:
+        session = Session(nursery, opener, images)
+        nursery.start_soon(session._park_when_idle)
         try:
-            # With disposeOnDetach, a browser elsewhere is left clean even if trawl is killed.
-            reply = await root.call("Target.createBrowserContext", disposeOnDetach=True)
-        except (Gone, ProtocolError) as error:
-            raise crashed(error) from None
-        context_id = reply["browserContextId"]
-        try:
-            root.post("Browser.setDownloadBehavior", behavior="deny", browserContextId=context_id)
-            session = Session(browser, context_id, settings)
-            async with open_background() as nursery:
-                nursery.start_soon(session._park_when_idle)
-                yield session
+            yield session
         finally:
-            with trio.move_on_after(DISPOSE_GRACE, shield=True), suppress(Gone, ProtocolError):
-                await root.call("Target.disposeBrowserContext", browserContextId=context_id)
+            session._closed = True
+            await session._drop_context()  # noqa: ASYNC102  (shielded inside)

@@ -1,22 +1,27 @@
-"""A tab that is navigated again and again, for as long as that cannot be told from a new one."""
+"""A tab that is navigated again and again, for as long as that cannot be told from a new one.
+
+A live tab is one user's for all its life, so it keeps its state from page to page.
+"""
 
 import math
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 import trio
 
 from trawl._browser import scripts
-from trawl._browser.browser import Browser
+from trawl._browser.context import Context
+from trawl._browser.emulation import emulate
+from trawl._browser.follower import Follower
 from trawl._browser.trip import HELD_UP, Trip
 from trawl._cdp.connection import Attachment, Json
 from trawl._cdp.errors import Gone
 from trawl._content.urls import origin_of
+from trawl._model.blocking import Blocklist
 from trawl._model.errors import Reason, RenderError
-from trawl._model.identity import AGENT
 from trawl._model.page import Page
 from trawl._model.renderer import DEFAULT_TIMEOUT, Gate
 from trawl._model.request import Request
-from trawl._model.settings import RendererSettings
 
 MAX_PAGES = 50  # a renderer's memory creeps, and a new tab gives it back
 LEAVE_TIMEOUT = 3.0
@@ -25,57 +30,91 @@ COMMIT_TIMEOUT = 8.0
 
 class Tab:
     def __init__(
-        self, browser: Browser, target_id: str, attachment: Attachment, settings: RendererSettings
+        self, context: Context, target_id: str, attachment: Attachment, live: bool
     ) -> None:
-        self._browser = browser
+        self._context = context
+        self._browser = context.browser
+        self._settings = context.settings
         self._target_id = target_id
         self._attachment = attachment
-        self._settings = settings
         self._patterns: list[Json] = []
+        self._caches = True
         self._pages = 0
         self._serves: str | None = None
         self._origins: set[str] = set()
         self._showing: str | None = None
+        self.live = live
+        self.spent = False  # good for no other URL
+        self.trip: Trip | None = None  # which goes on, in a live tab
 
     async def prepare(self, request: Request) -> bool:
         """Get ready for a request, or say that it needs a new tab."""
-        origin = origin_of(request.url)
-        # Session storage belongs to the tab, and only the top page's own origin can be wiped.
-        if self._serves not in (None, origin) or len(self._origins) > 1:
+        if self.spent or self._attachment.gone:
             return False
-        if self._pages >= MAX_PAGES or self._attachment.gone:
-            return False
-        self._serves = origin
+        if self.trip is not None:
+            follower, self.trip = self.trip.follower, None
+            failed = isinstance(follower.ending, Exception) or follower.shows_error_page
+            await follower.stop()
+            if failed:
+                return False
+        if not self.live:
+            origin = origin_of(request.url)
+            # Session storage belongs to the tab, and only the top page's own origin can be wiped.
+            if self._serves not in (None, origin) or len(self._origins) > 1:
+                return False
+            self._serves = origin
         # Going to the URL that is shown, or to a fragment of it, would load no new document.
-        if ("#" in request.url or request.url == self._showing) and not await self.park():
+        stays = "#" in request.url or request.url == self._showing
+        # A page that is still at work could steer the tab, or have its requests recorded.
+        meddles = self.live or request.capture or request.archive
+        if (stays or meddles) and not await self.park():
             return False
         if (patterns := self._patterns_for(request)) != self._patterns:
             self._patterns = patterns
             self._attachment.post("Fetch.enable", patterns=patterns)
+        # What comes from the renderer's own cache is never paused, and so would not be archived.
+        if self._caches == request.archive:
+            self._caches = not request.archive
+            self._attachment.post("Network.setCacheDisabled", cacheDisabled=request.archive)
         if self._pages:
             self._attachment.post("Page.resetNavigationHistory")
         return True
 
-    async def load(self, request: Request, gate: Gate) -> Page:
-        trip = Trip(self._attachment, self._target_id, request, gate, self._settings)
+    async def load(self, request: Request, gate: Gate, nursery: trio.Nursery) -> Page:
+        follower = Follower(self._attachment, self._target_id, request, gate, self._settings)
+        if self.live:
+            follower.top_origins = self._context.origins
+        trip = Trip(follower, live=self.live)
+        timeout = self._settings.timeout or DEFAULT_TIMEOUT
+        async with self.explaining_timeouts(trip), gate.fetch(request.url, timeout=timeout):
+            await nursery.start(follower.run)
+            try:
+                page = await trip.load(COMMIT_TIMEOUT if self._pages else math.inf)
+                self.trip = trip if self.live else None
+            finally:
+                if self.trip is None or follower.ending is not None:
+                    await follower.stop()  # noqa: ASYNC102  (shielded inside)
+        self._pages += 1
+        self._origins |= follower.origins
+        self._showing = follower.showing or self._showing
+        self.spent = not self.live and (trip.left_marks or self._pages >= MAX_PAGES)
+        return page
+
+    @asynccontextmanager
+    async def explaining_timeouts(self, trip: Trip) -> AsyncIterator[None]:
         try:
-            async with gate.fetch(request.url, timeout=self._settings.timeout or DEFAULT_TIMEOUT):
-                page = await trip.run(COMMIT_TIMEOUT if self._pages else math.inf)
+            yield
         except RenderError as error:
             if error.reason is not Reason.TIMEOUT:
                 raise
+            self.spent = True  # it may be spinning
             # The page is not to blame if the browser has frozen, or the page before it spins.
             await self._browser.ping()
             if why := self._attachment.gone or (self._pages and trip.is_held_up and HELD_UP):
                 raise Gone(why) from None
-            if trip.awaits_selector:
-                message = f"Nothing matched {request.wait_for!r} (--wait-for). {error}"
-                raise RenderError(Reason.TIMEOUT, message) from None
+            if trip.doing:
+                raise RenderError(Reason.TIMEOUT, f"{trip.doing} {error}") from None
             raise
-        self._pages += 1
-        self._origins |= trip.origins
-        self._showing = trip.showing or self._showing
-        return page
 
     async def park(self) -> bool:
         """Leave the page for a blank one. False if it will not go."""
@@ -84,18 +123,26 @@ class Tab:
         with (
             trio.move_on_after(LEAVE_TIMEOUT),
             suppress(Gone),
-            self._attachment.listen({"Page.frameNavigated"}) as events,
+            self._attachment.listen(
+                {"Page.frameNavigated", "Page.javascriptDialogOpening"}
+            ) as news,
         ):
             self._attachment.post("Page.navigate", url="about:blank")
-            while not any(event["frame"]["id"] == self._target_id for _, event in events.drain()):
-                await events.wait()
-            self._showing = None
+            while self._showing is not None:
+                await news.wait()
+                for _, event in news.drain():
+                    if "frame" not in event:
+                        self._attachment.post("Page.handleJavaScriptDialog", accept=True)
+                    elif event["frame"]["id"] == self._target_id:
+                        self._showing = None
         return self._showing is None
 
     def close(self) -> None:
+        if self.trip is not None:
+            self.trip.follower.end(Gone("the tab was closed"))
         # A spinning script would keep the renderer, and a core, for a while longer.
         self._attachment.post("Runtime.terminateExecution")
-        self._browser.connection.browser.post("Target.closeTarget", targetId=self._target_id)
+        self._context.close_target(self._target_id)
 
     def _patterns_for(self, request: Request) -> list[Json]:
         patterns = [
@@ -107,25 +154,34 @@ class Tab:
         # The switch that turns images off is only ours to set in a browser that we launch.
         if not self._settings.images and self._browser.watch is None:
             patterns.append({"resourceType": "Image"})
+        if self._settings.block:
+            blocklist = Blocklist.of(self._settings.block)
+            by_type = [{"resourceType": kind} for kind in sorted(blocklist.types)]
+            patterns += [{"urlPattern": "*"}] if blocklist.judges_urls else by_type
+        if request.archive:
+            patterns.append({"urlPattern": "http*", "requestStage": "Response"})
+        elif request.capture:
+            patterns.append({"resourceType": "XHR", "requestStage": "Response"})
         return patterns
 
 
-async def open_tab(browser: Browser, context_id: str, settings: RendererSettings) -> Tab:
-    created = await browser.connection.browser.call(
-        "Target.createTarget", url="about:blank", browserContextId=context_id
-    )
-    attachment = await browser.connection.attach(created["targetId"])
-    user_agent = settings.user_agent or f"{browser.user_agent} {AGENT}"
-    attachment.post("Emulation.setUserAgentOverride", userAgent=user_agent)
-    if settings.insecure:
-        attachment.post("Security.setIgnoreCertificateErrors", ignore=True)
-    attachment.post("Page.enable")
-    # Bodies are never read from the Network domain, so it need keep none.
-    attachment.post(
-        "Network.enable", maxTotalBufferSize=0, maxResourceBufferSize=0, maxPostDataSize=1
-    )
-    source = scripts.on_new_document(
-        stand_in_for_images=not settings.images and bool(browser.watch)
-    )
-    await attachment.call("Page.addScriptToEvaluateOnNewDocument", source=source)
-    return Tab(browser, created["targetId"], attachment, settings)
+async def open_tab(context: Context, *, live: bool) -> Tab:
+    browser, settings = context.browser, context.settings
+    target_id, attachment = await context.open_target()
+    try:
+        await emulate(attachment, browser.user_agent, settings)
+        if settings.insecure:
+            attachment.post("Security.setIgnoreCertificateErrors", ignore=True)
+        attachment.post("Page.enable")
+        # Bodies are never read from the Network domain, so it need keep none.
+        attachment.post(
+            "Network.enable", maxTotalBufferSize=0, maxResourceBufferSize=0, maxPostDataSize=1
+        )
+        source = scripts.on_new_document(
+            live=live, stand_in_for_images=not settings.images and bool(browser.watch)
+        )
+        await attachment.call("Page.addScriptToEvaluateOnNewDocument", source=source)
+    except BaseException:
+        context.close_target(target_id)
+        raise
+    return Tab(context, target_id, attachment, live)

@@ -56,6 +56,13 @@ class Traffic:
             request.endpoint.last_active = now
             self.changes += 1
 
+    def forget(self, now: float) -> None:
+        """Count each endpoint from nothing again, and give up on long polls for good."""
+        self._endpoints.clear()
+        self._in_flight = {
+            key: request for key, request in self._in_flight.items() if request.counts_until > now
+        }
+
     @property
     def busy_until(self) -> float:
         """When the last request in flight stops counting, if nothing else happens."""

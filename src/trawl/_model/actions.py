@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import attrs
 
-from trawl._model import parsing
+from trawl._model import keys, parsing
 from trawl._model.capability import Capability
 from trawl._model.option import convert
 
@@ -45,7 +45,7 @@ class Press:
     """Press a key, such as "Enter" or "Control+a", on whatever has the focus."""
 
     needs: ClassVar = Capability.PRESS
-    key: str = attrs.field(validator=_must_be(parsing.text))
+    key: str = attrs.field(validator=_must_be(keys.key))
 
 
 @attrs.frozen

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from trawl._model.headers import Headers
 from trawl._model.login import StorageState
+from trawl._model.textfiles import read_text
 
 _T = TypeVar("_T")
 _E = TypeVar("_E", bound=enum.StrEnum)
@@ -20,6 +21,7 @@ _E = TypeVar("_E", bound=enum.StrEnum)
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 _SET_BY_THE_CLIENT = ("host", "content-length", "connection", "transfer-encoding", "upgrade")
+_NOT_ZONES = {"Factory", "localtime"}
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 
 
@@ -99,6 +101,11 @@ def path(value: object) -> Path:
     return Path(os.path.expanduser(value))  # noqa: PTH111  (Path.expanduser can raise)
 
 
+def destination(value: object) -> str:
+    """A path that keeps its final slash, which says that a folder is meant."""
+    return str(path(value)).rstrip("/") + "/" * str(value).endswith(("/", os.sep))
+
+
 def one_of(choices: type[_E]) -> Callable[[Any], _E]:
     def parse(value: Any) -> _E:
         if value not in list(choices):
@@ -138,7 +145,26 @@ def each(parse: Callable[[Any], _T]) -> Callable[[Any], tuple[_T, ...]]:
     return parse_all
 
 
-globs = each(text)
+def glob(value: object) -> str:
+    if not re.match(r"[/*]|(https?|http\*)://", text(value)):
+        raise ValueError("a glob that starts with /, * or a scheme, such as /products/*")
+    return str(value)
+
+
+globs = each(glob)
+
+
+def file_or_name(value: object) -> str:
+    """A file's path is made absolute, so that a job can name it from anywhere."""
+    name = str(path(value))
+    return os.path.abspath(name) if name.endswith(".py") else name  # noqa: PTH100
+
+
+def field(value: object) -> str:
+    from trawl._content.extraction import Field
+
+    Field.parse(text(value))
+    return str(value)
 
 
 def method(value: object) -> str:
@@ -150,7 +176,47 @@ def method(value: object) -> str:
 def storage_state(value: object) -> StorageState:
     if isinstance(value, StorageState):
         return value
-    raise ValueError("a file")
+    from trawl._model.login_files import parse_login
+
+    return parse_login(read_text(path(value)))
+
+
+class Viewport(str):
+    """A size such as "1280x720"."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        width, height = self.split("x")
+        return int(width), int(height)
+
+
+def viewport(value: object) -> Viewport:
+    given = "x".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    match = re.fullmatch(r"([0-9]{1,4}) *[xX\u00d7] *([0-9]{1,4})", given.strip())
+    if not match or not all(100 <= int(side) <= 4096 for side in match.groups()):
+        raise ValueError("a width and a height from 100 to 4096, such as 1280x720")
+    return Viewport(f"{int(match[1])}x{int(match[2])}")
+
+
+def locale(value: object) -> str:
+    match = re.fullmatch(
+        r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|[0-9]{3}))?",
+        str(value).lower().replace("_", "-"),
+    )
+    if not match:
+        raise ValueError("a language tag, such as de or pt-BR")
+    language, script, region = match.groups("")
+    return "-".join(filter(None, [language, script.title(), region.upper()]))
+
+
+def timezone(value: object) -> str:
+    import zoneinfo
+
+    known = {name.lower(): name for name in zoneinfo.available_timezones() - _NOT_ZONES}
+    # Where Python has no list of zones, the browser is the judge.
+    if known and str(value).lower() not in known:
+        raise ValueError("an IANA time zone, such as Europe/Berlin or UTC")
+    return known.get(str(value).lower()) or text(value)
 
 
 def header_value(value: object) -> str:

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import attrs
 
-from trawl._model import parsing
+from trawl._content.scope import Follow
+from trawl._model import blocking, parsing
 from trawl._model.actions import Action, Click, Scroll, Wait
+from trawl._model.devices import Device
 from trawl._model.headers import Headers
 from trawl._model.login import StorageState
 from trawl._model.option import option
@@ -65,6 +67,9 @@ class RendererSettings(PageSettings):
     backend: str = option(
         "local", parsing.text, "Backend", metavar="NAME",
         help="local (your own Chromium, the default) or managed (the Crawlbase API).")
+    replay: Path | None = option(
+        None, parsing.path, "Backend", metavar="JOB", shapes_records=True,
+        help="Take the pages from this kept job, with no browser and no network.")
     concurrency: int | None = option(
         None, parsing.whole(1), "Backend", metavar="N", short="-c",
         help="Pages at once. Default: fitted to the machine, and 20 on managed.")
@@ -74,6 +79,26 @@ class RendererSettings(PageSettings):
     country: str | None = option(
         None, parsing.country, "Backend", metavar="CC", shapes_records=True,
         help="Fetch from this country (managed only).")
+    send_cookies: bool = option(
+        False, parsing.switch, "Backend",
+        help="Let a login's cookies go to the managed API.")
+    device: Device | None = option(
+        None, parsing.one_of(Device), "Pages", metavar="NAME", shapes_records=True,
+        help="Show pages as on a desktop (the default), a tablet or a mobile.")
+    viewport: parsing.Viewport | None = option(
+        None, parsing.viewport, "Pages", metavar="WxH", shapes_records=True,
+        help="The window's size. Default: the device's, 1280x720 on a desktop.")
+    locale: str | None = option(
+        None, parsing.locale, "Pages", metavar="TAG", shapes_records=True,
+        help="The browser's language, such as de-DE.")
+    timezone: str | None = option(
+        None, parsing.timezone, "Pages", metavar="ZONE", shapes_records=True,
+        help="The browser's time zone, such as Europe/Berlin.")
+    block: tuple[blocking.Rule, ...] = option(
+        (), parsing.each(blocking.rule), "Pages", metavar="X", repeatable=True,
+        shapes_records=True,
+        help="Keep pages from loading a resource type (image, media, font, stylesheet, script, "
+        "xhr, frame), URLs like a glob, or the hosts in a file. Repeatable.")
     user_agent: str | None = option(
         None, parsing.header_value, "Pages", metavar="TEXT", shapes_records=True,
         help="Replace the user agent, which otherwise names trawl.")
@@ -111,6 +136,41 @@ class CrawlSettings(PageSettings):
     job: Path | None = option(
         None, parsing.path, "Output", metavar="PATH",
         help="Keep the crawl's state here. The same command then resumes it.")
+    follow: Follow | None = option(
+        None, parsing.one_of(Follow), "Links", metavar="SCOPE", shapes_records=True,
+        help="Follow links within each listed URL's prefix, host or site.")
+    sitemap: bool = option(
+        False, parsing.switch, "Links", shapes_records=True,
+        help="Also crawl what each listed site's sitemaps name.")
+    depth: int | None = option(
+        None, parsing.whole(0), "Links", metavar="N", shapes_records=True,
+        help="Go at most this many links away from a listed URL.")
+    include: tuple[str, ...] = option(
+        (), parsing.globs, "Links", metavar="GLOB", repeatable=True, shapes_records=True,
+        help="Follow only links like this, such as '/docs/*'. Repeatable.")
+    exclude: tuple[str, ...] = option(
+        (), parsing.globs, "Links", metavar="GLOB", repeatable=True, shapes_records=True,
+        help="Follow no link like this, such as '*.zip'. Repeatable.")
+    max_pages: int | None = option(
+        None, parsing.whole(1), "Links", metavar="N", shapes_records=True,
+        help="Fetch at most this many pages.")
+    max_pages_per_host: int | None = option(
+        None, parsing.whole(1), "Links", metavar="N", shapes_records=True,
+        help="Fetch at most this many pages of one host.")
+    plugin: tuple[str, ...] = option(
+        (), parsing.each(parsing.file_or_name), "Extraction", metavar="FILE|NAME", short="-p",
+        repeatable=True,
+        help="Run this plugin: a .py file, or one such as seo or broken-links. Repeatable.")
+    extract: tuple[str, ...] = option(
+        (), parsing.each(parsing.field), "Extraction", metavar="NAME=CSS[@ATTR]",
+        repeatable=True, shapes_records=True,
+        help="Put the first match's text, or attribute, in the page's item. Repeatable.")
+    each: str | None = option(
+        None, parsing.selector, "Extraction", metavar="CSS", shapes_records=True,
+        help="Make one item for each match, and --extract within it.")
+    changed_since: Path | None = option(
+        None, parsing.path, "Extraction", metavar="JOB", shapes_records=True,
+        help="Mark pages new, changed, same or gone, against this earlier job.")
     per_host: int = option(
         4, parsing.whole(1), "Politeness", metavar="N",
         help="Pages at once on one host. Default: 4.")
@@ -123,6 +183,9 @@ class CrawlSettings(PageSettings):
     retries: int = option(
         2, parsing.whole(0), "Limits", metavar="N",
         help="Further attempts after a failure that may pass. Default: 2.")
+    handler_timeout: float = option(
+        120.0, parsing.positive, "Limits", metavar="S",
+        help="The deadline for a plugin's handler or login. Default: 120.")
     max_time: float | None = option(
         None, parsing.positive, "Limits", metavar="S",
         help="Stop after this long, and leave the rest to resume.")
@@ -146,15 +209,26 @@ class InputSettings:
 
 @attrs.frozen(kw_only=True)
 class OutputSettings:
-    output: Path | None = option(
-        None, parsing.path, "Output", metavar="FILE", short="-o",
-        help="Write the records here. Default: JSON Lines on standard output.")
+    output: str | None = option(
+        None, parsing.destination, "Output", metavar="FILE", short="-o",
+        help="Write the records here: .jsonl, .jsonl.gz, .jsonl.zst, .csv, .parquet, .warc.gz, "
+        "or FOLDER/ for Markdown. Default: JSON Lines on standard output.")
     format: str | None = option(
         None, parsing.text, "Output", metavar="NAME",
-        help="The output's format, where its suffix does not tell: jsonl.")
+        help="The output's format, where its suffix does not tell: jsonl, csv, parquet, "
+        "markdown, warc, or one that a package adds.")
     fields: tuple[str, ...] | None = option(
         None, parsing.names, "Output", metavar="A,B",
-        help="The keys of each record, such as url,status,title,headers.")
+        help="The keys of each record, such as url,status,title,markdown,links.")
+    select: str | None = option(
+        None, parsing.selector, "Output", metavar="CSS",
+        help="Make markdown and text of these parts of a page only, such as main.")
+    items: str | None = option(
+        None, parsing.destination, "Output", metavar="FILE",
+        help="Write the items as flat rows: .csv, .jsonl or .parquet.")
+    files: Path | None = option(
+        None, parsing.path, "Output", metavar="DIR",
+        help="Keep downloads, screenshots and PDFs in this folder.")
     force: bool = option(
         False, parsing.switch, "Output",
         help="Overwrite an output that belongs to no job.")

@@ -84,17 +84,26 @@ class Connection:
         self._transport = httpx.AsyncHTTPTransport(verify=context, limits=_ONE)
 
     @asynccontextmanager
-    async def get(self, url: str, headers: Mapping[str, str]) -> AsyncIterator[Response]:
-        """`url` is normalised, and on this origin. Whatever goes wrong is a RenderError."""
+    async def send(
+        self, url: str, headers: Mapping[str, str], body: bytes | None = None
+    ) -> AsyncIterator[Response]:
+        """GET `url`, which is normalised and on this origin, or POST a body to it.
+
+        Whatever goes wrong is a RenderError.
+        """
         host = urls.host_of(url)
         fields = {"host": host, "accept-encoding": ACCEPT_ENCODING, **headers}
+        method = "GET"
+        if body is not None:
+            method, fields["content-length"] = "POST", str(len(body))
         encoded = [(name.encode(), value.encode()) for name, value in fields.items()]
         marked = _ours.set(True)
         response = None
         try:
             with translated(host):
                 # Given a stream, httpx adds no Host field, for which it refuses names like i❤.ws.
-                request = httpx.Request("GET", url, headers=encoded, stream=httpx.ByteStream(b""))
+                stream = httpx.ByteStream(body or b"")
+                request = httpx.Request(method, url, headers=encoded, stream=stream)
                 response = await self._transport.handle_async_request(request)
             yield Response(response, host)
         finally:

@@ -1,10 +1,29 @@
-"""The cookies of one redirect chain."""
+"""The cookies of one redirect chain, and of the login that it starts with."""
 
 import email.message
 import http.cookiejar
+import re
+import time
 import urllib.request
 from collections.abc import Iterable, Mapping
 from typing import Any
+from urllib.parse import urlsplit
+
+from trawl._model.login import Cookie, StorageState
+
+_LOOPBACK = re.compile(r"(.+\.)?localhost|127(\.[0-9]+){3}|::1")
+
+
+def _goes_to(cookie: Cookie, url: str) -> bool:
+    """By RFC 6265, and as in browsers, loopback counts as secure."""
+    parts = urlsplit(url)
+    host, domain = parts.hostname or "", cookie.domain.strip("[]")
+    return (
+        (f".{host}".endswith(domain) if domain.startswith(".") else host == domain)
+        and (parts.path == cookie.path or parts.path.startswith(cookie.path.rstrip("/") + "/"))
+        and (not cookie.secure or parts.scheme == "https" or bool(_LOOPBACK.fullmatch(host)))
+        and (cookie.expires is None or cookie.expires > time.time())
+    )
 
 
 class _Reply(email.message.Message):
@@ -15,20 +34,26 @@ class _Reply(email.message.Message):
 
 
 class Jar:
-    def __init__(self) -> None:
+    def __init__(self, login: StorageState | None = None) -> None:
+        self._given = sorted(login.cookies if login else (), key=lambda cookie: -len(cookie.path))
         self._cookies = http.cookiejar.CookieJar()
 
     def keep(self, url: str, set_cookies: Iterable[str]) -> None:
         reply: Any = _Reply()
         for field in set_cookies:
             reply["set-cookie"] = field
+            # What the site sets or deletes replaces the login's cookie, for this chain.
+            name = field.partition("=")[0].strip()
+            self._given = [c for c in self._given if c.name != name or not _goes_to(c, url)]
         self._cookies.extract_cookies(reply, urllib.request.Request(url))
 
     def added_to(self, headers: Mapping[str, str], url: str) -> Mapping[str, str]:
         """`headers`, with the cookies for `url` after any that they name themselves."""
-        if not self._cookies:
+        if not self._cookies and not self._given:
             return headers
         request = urllib.request.Request(url)
         self._cookies.add_cookie_header(request)
-        cookie = "; ".join(filter(None, [headers.get("cookie"), request.get_header("Cookie")]))
+        given = [f"{c.name}={c.value}".removeprefix("=") for c in self._given if _goes_to(c, url)]
+        pairs = [headers.get("cookie"), *given, request.get_header("Cookie")]
+        cookie = "; ".join(filter(None, pairs))
         return {**headers, "cookie": cookie} if cookie else headers

@@ -7,20 +7,28 @@ from typing import TYPE_CHECKING
 import trio
 
 from trawl._content import urls
+from trawl._model.capability import Capability
 from trawl._model.errors import Reason, RenderError, too_many_redirects
 from trawl._model.identity import USER_AGENT
 from trawl._model.page import Page, Redirect
-from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate
-from trawl._model.request import Request, headers_for
+from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, refuse_unsupported
+from trawl._model.request import Request
 from trawl._model.settings import RendererSettings
+from trawl._net import posts
 
 if TYPE_CHECKING:
     from trawl._net.connection import Connection, Response
 
 DEFAULT_CONCURRENCY = 64
+CAPABILITIES = frozenset({Capability.PLAIN, Capability.POST, Capability.LOGIN})
 
 _ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 _REDIRECTS = (301, 302, 303, 307, 308)
+
+
+def languages(locale: str) -> list[str]:
+    """What a browser in this locale asks for, in order."""
+    return list(dict.fromkeys([locale, locale.partition("-")[0]]))
 
 
 class Fetcher:
@@ -30,6 +38,9 @@ class Fetcher:
         self.concurrency = settings.concurrency or DEFAULT_CONCURRENCY
         self._settings = settings
         self._headers = {"user-agent": settings.user_agent or USER_AGENT, "accept": _ACCEPT}
+        if settings.locale:
+            first, *others = languages(settings.locale)
+            self._headers["accept-language"] = first + "".join(f",{tag};q=0.9" for tag in others)
         # Apart, because a page keeps its slot while the gate fetches its redirect's robots.txt.
         self._page_slots = trio.Semaphore(self.concurrency)
         self._plain_slots = trio.Semaphore(DEFAULT_CONCURRENCY)
@@ -37,6 +48,7 @@ class Fetcher:
 
     async def fetch(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
         """`request` is normalised. Any status is a Page; raises RenderError if there is none."""
+        refuse_unsupported(request.needs, CAPABILITIES, "A request over plain HTTP")
         slots = self._plain_slots if request.plain else self._page_slots
         timeout = self._settings.timeout or DEFAULT_TIMEOUT
         async with slots, gate.fetch(request.url, timeout=timeout):
@@ -49,11 +61,14 @@ class Fetcher:
     async def _follow(self, request: Request, gate: Gate) -> Page:
         from trawl._net.cookies import Jar
 
-        url, jar = request.url, Jar()
+        url, jar = request.url, Jar(request.login)
         hops: list[Redirect] = []
         while True:
-            headers = jar.added_to({**self._headers, **headers_for(request, url)}, url)
-            async with self._connection(url) as connection, connection.get(url, headers) as reply:
+            posted = posts.is_still_posted(request, hops)
+            own = posts.headers_to(url, request, posted=posted)
+            headers = jar.added_to({**self._headers, **own}, url)
+            body = (request.body or b"") if posted else None
+            async with self._connection(url) as link, link.send(url, headers, body) as reply:
                 if reply.status not in _REDIRECTS or not reply.headers.get("location"):
                     return Page(
                         url=request.url,

@@ -1,9 +1,11 @@
 """The JavaScript that runs in pages. Each file is one function expression."""
 
 import functools
+import json
 from pathlib import Path
 
 WAIT_FOR_QUIET = 'window[Symbol.for("trawl.quiet")]?.()'
+FORGET_CHANGES = 'window[Symbol.for("trawl.forget")]?.()'
 
 
 @functools.cache
@@ -14,6 +16,10 @@ def load(name: str) -> str:
     return "(" + "\n".join(code).rstrip(";\n") + ")"
 
 
-def on_new_document(*, stand_in_for_images: bool) -> str:
-    names = ["fresh", "quiet", *(["images"] if stand_in_for_images else [])]
-    return "".join(f"try {{ {load(name)}() }} catch {{}}\n" for name in names)
+def call(name: str, *arguments: object) -> str:
+    return f"{load(name)}(...{json.dumps(arguments)})"
+
+
+def on_new_document(*, live: bool, stand_in_for_images: bool) -> str:
+    calls = [call("fresh", live), call("quiet"), *([call("images")] if stand_in_for_images else [])]
+    return "".join(f"try {{ {script} }} catch {{}}\n" for script in calls)

@@ -1,5 +1,5 @@
 // Makes a kept tab look new, and keeps a page from outliving its visit.
-() => {
+(live) => {
   // A real dialog would stop the renderer until it was answered.
   window.alert = window.print = () => {};
   window.confirm = () => true;
@@ -15,7 +15,7 @@
   // The page's own reloads and redirects keep their state; only trawl's navigation wipes it.
   const ours = !document.referrer && performance.getEntriesByType("navigation")[0]?.type === "navigate";
   if (top !== window || !ours) return;
-  window.name = "";
+  if (!live) window.name = "";
 
   // The entry before this one is the previous URL of the crawl.
   const { navigation } = window;
@@ -39,5 +39,5 @@
   }
   if (navigation?.activation?.from) Object.defineProperty(navigation.activation, "from", { value: null });
 
-  sessionStorage.clear();
+  if (!live) sessionStorage.clear();
 };

@@ -56,7 +56,7 @@
   }
 
   // An element's first changes count, and later ones only while its text keeps growing.
-  const seen = new WeakMap();
+  let seen = new WeakMap();
   const counts = ({ target }) => {
     const element = target.nodeType === 1 ? target : (target.parentNode ?? target);
     const past = seen.get(element) ?? { changes: 0, longest: 0 };
@@ -93,6 +93,7 @@
     (timers.size > 0 && isBlank()) ||
     awaitsRefresh();
 
+  Object.defineProperty(window, Symbol.for("trawl.forget"), { value: () => void (seen = new WeakMap()) });
   Object.defineProperty(window, Symbol.for("trawl.quiet"), {
     value: async () => {
       observer ??= new MutationObserver(onChanges);

@@ -1,5 +1,5 @@
 // Reads URL and HTML in one task: at once, when `selector` matches, or after `patience` ms.
-(selector, patience, maxLength) => {
+(selector, patience, maxLength, retires) => {
   const PART = 1 << 22;
 
   const shadowRoots = (root, found = []) => {
@@ -32,7 +32,7 @@
   const read = (matched) => {
     const url = location.href;
     const html = serialise().toWellFormed();
-    if (matched) retire();
+    if (matched && retires) retire();
     if (html.length > maxLength) return { tooLarge: true };
     // One huge reply would hold up every other tab on the link.
     const parts = (globalThis.parts = []);

@@ -1,0 +1,49 @@
+"""A browser context: cookies and storage of its own, on a seat in some browser."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import attrs
+import trio
+
+from trawl._browser.browser import Browser
+from trawl._browser.browsers import Browsers
+from trawl._cdp.connection import Attachment
+from trawl._cdp.errors import Gone, ProtocolError
+from trawl._model.settings import RendererSettings
+
+CHORE_TIMEOUT = 30.0
+DISPOSE_GRACE = 3.0
+
+
+@attrs.define(eq=False)
+class Context:
+    browser: Browser
+    id: str
+    settings: RendererSettings
+    origins: set[str] = attrs.Factory(set)  # whose local storage is part of the login
+
+    async def open_target(self) -> tuple[str, Attachment]:
+        connection = self.browser.connection
+        created = await connection.browser.call(
+            "Target.createTarget", url="about:blank", browserContextId=self.id
+        )
+        return created["targetId"], await connection.attach(created["targetId"])
+
+    def close_target(self, target_id: str) -> None:
+        self.browser.connection.browser.post("Target.closeTarget", targetId=target_id)
+
+
+@asynccontextmanager
+async def open_context(browsers: Browsers, settings: RendererSettings) -> AsyncIterator[Context]:
+    async with browsers.seat() as browser:
+        root = browser.connection.browser
+        # With disposeOnDetach, a browser elsewhere is left clean even if trawl is killed.
+        reply = await root.call("Target.createBrowserContext", disposeOnDetach=True)
+        context_id = reply["browserContextId"]
+        try:
+            root.post("Browser.setDownloadBehavior", behavior="deny", browserContextId=context_id)
+            yield Context(browser, context_id, settings)
+        finally:
+            with trio.move_on_after(DISPOSE_GRACE, shield=True), suppress(Gone, ProtocolError):
+                await root.call("Target.disposeBrowserContext", browserContextId=context_id)

@@ -1,0 +1,94 @@
+"""Keeping what a page fetches, for Request.capture and Request.archive."""
+
+import logging
+from contextlib import suppress
+
+import attrs
+
+from trawl._browser.interception import Paused
+from trawl._content import globs, media
+from trawl._model.errors import Reason, RenderError
+from trawl._model.page import Resource
+from trawl._model.request import Request
+
+_CALLS = ("XHR", "Fetch")
+# A body is held back until it is whole, which these may never be.
+_STREAMS = ("event-stream", "x-mixed-replace", "ndjson", "stream+json", "json-seq")
+
+logger = logging.getLogger("trawl")
+
+
+@attrs.define
+class _Shelf:
+    room: int
+    resources: list[Resource] = attrs.Factory(list)
+    overflowed: bool = False
+
+    def add(self, resource: Resource, whatever_its_size: bool = False) -> None:
+        if whatever_its_size or len(resource.body) <= self.room:
+            self.room = max(0, self.room - len(resource.body))
+            self.resources.append(resource)
+        else:
+            self.overflowed = True
+
+
+class Recorder:
+    def __init__(self, request: Request, limit: int) -> None:
+        self._request = request
+        self._limit = limit
+        self._captured, self._archived = _Shelf(limit), _Shelf(limit)
+
+    def results(self) -> tuple[tuple[Resource, ...], tuple[Resource, ...]]:
+        """What was captured, and what was archived."""
+        if self._captured.overflowed or self._archived.overflowed:
+            message = "Not all that %s fetched is kept; raise --max-body-size."
+            logger.warning(message, self._request.url)
+        return tuple(self._captured.resources), tuple(self._archived.resources)
+
+    def wants(self, paused: Paused) -> bool:
+        if paused.status is None or not (self._request.archive or self._captures(paused)):
+            return False
+        media_type = media.declared_type(paused.response_headers.get("content-type", "")) or ""
+        streams = paused.kind in ("Media", "EventSource") or media_type.endswith(_STREAMS)
+        return not streams and paused.method not in ("HEAD", "OPTIONS")
+
+    async def record(self, paused: Paused) -> None:
+        """Keep a response and pass it on. If it cannot be had, only the page's request fails."""
+        if not paused.has_body:
+            self.keep(paused, b"")
+            paused.proceed(self._request)
+        elif paused.announced_length > self._limit:
+            self._archived.overflowed = True
+            paused.proceed(self._request)
+        else:
+            try:
+                body = await paused.take_body(self._limit)
+            except RenderError as error:
+                self._archived.overflowed |= error.reason is Reason.TOO_LARGE
+                paused.abort()
+            else:
+                self.keep(paused, body)
+                paused.answer_with(body)
+
+    async def record_document(self, paused: Paused) -> None:
+        body = await paused.take_body(self._limit)
+        self.keep(paused, body, whatever_its_size=True)
+        paused.answer_with(body)
+
+    def keep(self, paused: Paused, body: bytes, *, whatever_its_size: bool = False) -> None:
+        assert paused.status is not None
+        resource = Resource(
+            url=paused.url, status=paused.status, headers=paused.response_headers, body=body
+        )
+        if self._request.archive:
+            self._archived.add(resource, whatever_its_size)
+        if self._captures(paused):
+            # The declared type is no guide: JSON often comes as text/plain or text/html.
+            with suppress(ValueError, RecursionError):
+                resource.json()
+                self._captured.add(resource)
+
+    def _captures(self, paused: Paused) -> bool:
+        return paused.kind in _CALLS and any(
+            globs.matches(glob, paused.url) for glob in self._request.capture
+        )

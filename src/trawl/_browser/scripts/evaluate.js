@@ -1,0 +1,17 @@
+// Runs a user's script as the page would, and gives its value as JSON of bounded length.
+async (script, maxLength) => {
+  let expression;
+  try {
+    expression = (async () => {}).constructor(`return (${script}\n)`);
+  } catch {
+    // Statements, then, whose value is that of the last.
+    expression = () => (0, eval)(script);
+  }
+  try {
+    const result = await expression();
+    const json = JSON.stringify(typeof result === "function" ? await result() : result) ?? "null";
+    return json.length > maxLength ? {} : { json };
+  } catch (error) {
+    return { thrown: String(error).slice(0, 1000) };
+  }
+};

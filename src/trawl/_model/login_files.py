@@ -1,0 +1,125 @@
+"""Reading login state: Playwright's storage state, and Netscape's cookies.txt.
+
+A ValueError finishes "--flag must be ...". It says where the fault is, and quotes nothing.
+"""
+
+import json
+import math
+import re
+from typing import Literal
+
+import msgspec
+
+from trawl._content import urls
+from trawl._model.login import Cookie, StorageState
+
+_EXPECTED = "Playwright's storage state or a Netscape cookies.txt"
+_HTTP_ONLY = "#HttpOnly_"
+_UNSENDABLE = re.compile("[\x00-\x1f\x7f;\ud800-\udfff]")
+_DOMAIN = re.compile(r"\.?[\w-]+(\.[\w-]+)*\.?|\[[0-9a-f:.]+\]")
+
+
+class _Cookie(msgspec.Struct, rename="camel"):
+    name: str
+    value: str
+    domain: str
+    path: str = "/"
+    expires: float | None = None
+    secure: bool = False
+    http_only: bool = False
+    same_site: Literal["Strict", "Lax", "None"] | None = None
+
+
+class _Item(msgspec.Struct):
+    name: str
+    value: str
+
+
+class _Origin(msgspec.Struct, rename="camel"):
+    origin: str
+    local_storage: list[_Item] = []
+
+
+class _State(msgspec.Struct):
+    cookies: list[_Cookie]
+    origins: list[_Origin] = []
+
+
+def parse_login(text: str) -> StorageState:
+    return _playwright(text) if text.lstrip().startswith(("{", "[")) else _netscape(text)
+
+
+def _fault(what: str) -> ValueError:
+    return ValueError(f"{_EXPECTED}, but {what}")
+
+
+def _playwright(text: str) -> StorageState:
+    try:
+        state = msgspec.convert(json.loads(text), _State, strict=False)
+    except json.JSONDecodeError as error:
+        raise _fault(f"its JSON breaks at line {error.lineno}, column {error.colno}") from None
+    except msgspec.ValidationError as error:
+        _, found, place = str(error).rpartition(" - at ")
+        what = (
+            f"{place} is incomplete or of the wrong type" if found else 'it has no "cookies" list'
+        )
+        raise _fault(what) from None
+    except RecursionError:
+        raise _fault("its JSON is nested too deeply") from None
+    cookies = [_checked(cookie, f"cookie {n}") for n, cookie in enumerate(state.cookies, 1)]
+    local_storage: dict[str, dict[str, str]] = {}
+    for number, entry in enumerate(state.origins, 1):
+        try:
+            origin = urls.origin_of(urls.normalize(entry.origin))
+        except urls.InvalidURL:
+            raise _fault(f"origin {number} is no http or https URL") from None
+        local_storage.setdefault(origin, {}).update((i.name, i.value) for i in entry.local_storage)
+    return StorageState(tuple(cookies), local_storage)
+
+
+def _netscape(text: str) -> StorageState:
+    cookies = []
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        entry = line.removeprefix(_HTTP_ONLY)
+        if entry and not entry.startswith("#"):
+            cookies.append(_from_line(entry, f"line {number}", http_only=entry != line))
+    if not cookies:
+        raise _fault("it holds no cookie")
+    return StorageState(tuple(cookies))
+
+
+def _from_line(line: str, place: str, *, http_only: bool) -> Cookie:
+    # An editor or a web page may have turned the tabs into spaces.
+    fields = [field.strip() for field in line.split("\t" if "\t" in line else None, 6)]
+    if len(fields) < 6:
+        raise _fault(f"{place} does not have seven fields with tabs between them")
+    domain, subdomains, path, secure, expires, name, value = [*fields, ""][:7]
+    if not {subdomains.upper(), secure.upper()} <= {"TRUE", "FALSE"}:
+        raise _fault(f"{place} lacks TRUE or FALSE in its second or fourth field")
+    if not re.fullmatch(r"(-?[0-9]{1,20}(\.[0-9]+)?)?", expires):
+        raise _fault(f"{place} lacks a time in seconds in its fifth field")
+    if subdomains.upper() == "TRUE":
+        domain = "." + domain.removeprefix(".")
+    cookie = _Cookie(name, value, domain, path, float(expires or 0), secure.upper() == "TRUE")
+    cookie.http_only = http_only
+    return _checked(cookie, place)
+
+
+def _checked(cookie: _Cookie, place: str) -> Cookie:
+    # curl and wget write a port, though cookies know none.
+    domain = re.sub(r":[0-9]+$", "", cookie.domain.lower())
+    if not _DOMAIN.fullmatch(domain):
+        raise _fault(f"{place} has no host name as its domain")
+    if _UNSENDABLE.search(cookie.name + cookie.value + cookie.path) or "=" in cookie.name:
+        raise _fault(f"{place} holds a character that no cookie can, such as a semicolon")
+    lasting = cookie.expires is not None and 0 < cookie.expires < math.inf
+    return Cookie(
+        name=cookie.name,
+        value=cookie.value,
+        domain=domain,
+        path=cookie.path or "/",
+        expires=cookie.expires if lasting else None,
+        secure=cookie.secure,
+        http_only=cookie.http_only,
+        same_site=cookie.same_site,
+    )
