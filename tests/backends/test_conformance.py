@@ -4,7 +4,10 @@ import pytest
 
 import trawl
 from tests.browsers import browser_elsewhere, full_chromium
+from trawl._backends.http import open_http
+from trawl._model.settings import RendererSettings
 from trawl.testing import RendererConformance, open_crawlbase_double
+from trawl.testing._conformance_capabilities import CapabilityConformance
 
 
 @pytest.fixture(params=["pipe", "websocket", "full-chromium", "managed"])
@@ -25,3 +28,10 @@ async def renderer(request, tmp_path, monkeypatch):
 
 class TestConformance(RendererConformance):
     pass
+
+
+class TestPlainHttp(CapabilityConformance):
+    @pytest.fixture
+    async def renderer(self):
+        async with open_http(RendererSettings()) as renderer:
+            yield renderer

@@ -10,9 +10,11 @@ import trio
 
 from trawl._backends import managed
 from trawl._backends.managed import Pacer, open_managed
+from trawl._model.actions import Click, Scroll, Wait
 from trawl._model.capability import Capability
 from trawl._model.errors import Reason, RenderError, SetupError, TrawlError
 from trawl._model.identity import USER_AGENT
+from trawl._model.login import Cookie, StorageState
 from trawl._model.renderer import OPEN_GATE
 from trawl._model.request import Request
 from trawl._model.settings import RendererSettings
@@ -21,6 +23,7 @@ from trawl.testing._server import Reply
 from trawl.testing._site import redirect
 
 URL = "http://scripted.invalid/"  # for scripted answers, which visit nothing
+LOGIN = StorageState((Cookie(name="id", value="hunter2", domain="127.0.0.1"),))
 CHALLENGE = {"original_header_cf-mitigated": "challenge"}
 
 
@@ -258,6 +261,10 @@ async def test_a_pause_holds_back_those_who_already_wait(autojump_clock):
         ({}, {"header": {"x-key": "a|b"}}, "x-key"),
         ({}, {"insecure": True}, "--insecure"),
         ({}, {"max_redirects": 3}, "--max-redirects"),
+        ({}, {"locale": "de"}, "--locale"),
+        ({}, {"block": "font"}, "--block"),
+        ({}, {"scroll": True}, "scroll"),
+        ({}, {"storage_state": LOGIN}, "--send-cookies"),
     ],
 )
 async def test_what_cannot_work_is_refused_at_open(double, monkeypatch, environ, settings, remedy):
@@ -369,3 +376,52 @@ async def test_a_rendered_page_is_utf8_whatever_the_site_sent(double, js_token, 
     html = "<meta charset=shift_jis><script>document.title = '日本' + '語'</script>"
     reply = Reply(html.encode("shift_jis"), content_type="text/html; charset=shift_jis")
     assert (await render(site.add("/", reply))).title == "日本語"
+
+
+async def test_actions_and_device_become_options(double, js_token):
+    double.script(200, 200, body="<p>page")
+    actions = [Click("#a"), Click("#b", optional=True), Scroll(), Wait(0.5)]
+    await render(Request(URL, actions=actions, wait_for="p"), device="mobile")
+    [query] = double.queries
+    names = ("css_click_selector", "scroll", "scroll_interval", "page_wait", "device")
+    assert [query[name] for name in names] == ["#a|#b,body", "true", "8", "2500", "mobile"]
+    assert all(word in query["user_agent"] for word in ("Mobile", "trawl/"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"actions": [Scroll(), Click("a")]},
+        {"actions": [Scroll(), Scroll()]},
+        {"actions": [Wait("p")]},
+        {"actions": [Wait(61)]},
+        {"actions": [Click("[lang|=en]")]},
+        {"method": "POST", "screenshot": True},
+    ],
+)
+async def test_what_the_api_cannot_express_is_refused(double, js_token, options):
+    with pytest.raises(SetupError, match="--backend local"):
+        await render(Request(URL, **options))
+    assert double.queries == []
+
+
+async def test_a_click_on_nothing_names_its_selector(double, js_token, site):
+    error = await failure(Request(site.add("/", "<p>Text"), actions=[Click("#never")]))
+    assert (error.reason, "#never" in str(error)) == (Reason.TIMEOUT, True)
+
+
+async def test_a_lost_screenshot_is_a_failure_that_hides_its_url(double, js_token, site):
+    double.script(200, 200, body="<p>page", headers={"screenshot_url": f"{site.base}/secret"})
+    error = await failure(Request(URL, screenshot=True))
+    assert (error.reason, "secret" in str(error)) == (Reason.CONNECT, False)
+
+
+@pytest.mark.parametrize("send_cookies", [False, True])
+async def test_cookies_reach_the_api_only_on_request(double, site, send_cookies):
+    url = site.add("/", Reply(status=403))
+    await render(Request(url, plain=True, login=LOGIN), send_cookies=send_cookies)
+    assert site.log[0].headers["cookie"] == "id=hunter2"
+    assert ("hunter2" in repr(double.queries)) == send_cookies
+    if send_cookies:
+        await render(url, storage_state=LOGIN, send_cookies=True)
+        assert site.log[-1].headers["cookie"] == double.queries[-1]["cookies"] == "id=hunter2"

@@ -176,6 +176,11 @@ async def test_errors_challenges_and_files_are_not_acted_on(show):
         assert (page.status, page.evaluated) == (reply.status, ())
 
 
+async def test_a_dead_end_is_not_acted_on(show):
+    options = {"actions": [Click("#never")], "is_dead_end": lambda page: page.title == "Log in"}
+    assert (await show("<title>Log in</title>", **options)).title == "Log in"
+
+
 async def test_scripts_give_json(show):
     values = {
         "{a: [1, null]}": {"a": [1, None]},

@@ -81,7 +81,9 @@ async def test_a_targets_status(call, site, double, status, outer, verdict, bill
         ({"ajax_wait": "true"}, 403),
         ({"get_headers": "True"}, 400),
         ({"request_headers": "no colon"}, 400),
-        ({"screenshot": "true"}, 400),
+        ({"screenshot": "true"}, 403),
+        ({"pdf": "true"}, 400),
+        ({"device": "watch"}, 400),
         ({"format": "json"}, 400),
     ],
 )
@@ -140,5 +142,6 @@ async def test_only_the_javascript_token_renders_and_it_waits_as_asked(call, sit
     assert (await call(url)).text == SCRIPTED
     assert "at-once" in (await call(url, token=token)).text
     assert "at-oncesoon" in (await call(url, token=token, ajax_wait="true")).text
-    assert "at-oncesoon" in (await call(url, token=token, page_wait="2000")).text
+    slow = site.add("/slow", SCRIPTED.replace("300", "1200"))
+    assert "at-oncesoon" in (await call(slow, token=token, page_wait="1500")).text
     assert [entry.javascript for entry in double.ledger] == [False, True, True, True]

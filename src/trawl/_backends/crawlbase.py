@@ -11,18 +11,34 @@ from urllib.parse import quote, unquote, urlencode
 
 import attrs
 
+from trawl._backends.crawlbase_actions import options_for
+from trawl._backends.unsupported import refuse_defaults, refuse_flags
 from trawl._content import media, urls
 from trawl._content.text import printable, shorten
+from trawl._model.actions import Click
+from trawl._model.capability import Capability
+from trawl._model.devices import Device
 from trawl._model.errors import Reason, RenderError, SetupError
 from trawl._model.headers import Headers
 from trawl._model.identity import USER_AGENT
 from trawl._model.page import Page
 from trawl._model.request import Request, WaitUntil
 from trawl._model.settings import RendererSettings
+from trawl._net import posts
+from trawl._net.cookies import Jar
 
 ENDPOINT = "https://api.crawlbase.com/"
-SELECTOR_WAIT_MS = 2000  # the API cannot wait for a selector, only for a time
 
+_WITH_A_BROWSER = frozenset(
+    {
+        Capability.SCRIPTS,
+        Capability.CLICK,
+        Capability.SCROLL,
+        Capability.WAIT,
+        Capability.SCREENSHOT,
+    }
+)
+_NOTHING_TO_CLICK = 595
 _DELIVERED = (200, 207)
 _PASSED_ON = (404, 410, 451)  # the site's status, given as the verdict
 _BILLED = (200, 201, 301, 302, 303, 307, 308, 404, 410)
@@ -61,6 +77,19 @@ class Account:
     for_pages: Token
     for_files: Token
 
+    def capabilities(self, *, send_cookies: bool) -> frozenset[Capability]:
+        return frozenset(
+            {
+                Capability.PLAIN,
+                *(_WITH_A_BROWSER if self.for_pages.renders else ()),
+                *(() if self.for_files.renders else [Capability.POST]),
+                *([Capability.LOGIN] if send_cookies else ()),
+            }
+        )
+
+    def token_for(self, request: Request) -> Token:
+        return self.for_files if request.plain or request.method == "POST" else self.for_pages
+
 
 def account_in(environ: Mapping[str, str]) -> Account:
     tokens = [
@@ -87,20 +116,30 @@ def _endpoint(text: str) -> str:
     raise SetupError(f"TRAWL_CRAWLBASE_URL must be a URL with no query, such as {ENDPOINT}")
 
 
-def refuse_settings(settings: RendererSettings, token: Token) -> None:
+def refuse_settings(settings: RendererSettings, account: Account) -> None:
+    token = account.for_pages
+    refuse_flags(settings, "managed", "viewport", "locale", "timezone", "block")
     if settings.insecure:
         raise SetupError("Crawlbase judges certificates itself; drop --insecure.")
     if settings.max_redirects != RendererSettings().max_redirects:
         raise SetupError("Crawlbase follows redirects itself; drop --max-redirects.")
     if settings.images and not token.renders:
         raise SetupError("--images needs Crawlbase's browser; set CRAWLBASE_JS_TOKEN.")
-    refuse_options(settings.wait or settings.wait_for, settings.header, token)
+    has = account.capabilities(send_cookies=settings.send_cookies)
+    refuse_options(refuse_defaults(settings, has), token)
 
 
-def refuse_options(waits: str | None, headers: Mapping[str, str], token: Token) -> None:
+def refuse_options(request: Request, token: Token) -> None:
+    waits = not request.plain and (request.wait or request.wait_for)
+    if request.method == "POST" and (waits or request.actions or request.screenshot):
+        raise SetupError(
+            "Crawlbase relays a POST without its browser, so with no wait, action or screenshot. "
+            "Leave those out, or use --backend local."
+        )
     if waits and not token.renders:
         raise SetupError("--wait and --wait-for need Crawlbase's browser; set CRAWLBASE_JS_TOKEN.")
-    for name, value in headers.items():
+    options_for(request.actions, request.wait_for)
+    for name, value in request.headers.items():
         if "|" in name + value and name not in ("user-agent", "cookie"):
             raise SetupError(
                 f"Crawlbase cannot pass on the header {name}, which holds a '|'. "
@@ -109,21 +148,26 @@ def refuse_options(waits: str | None, headers: Mapping[str, str], token: Token) 
 
 
 def call_url(endpoint: str, token: Token, request: Request, settings: RendererSettings) -> str:
-    headers = dict(request.headers)
+    jar = Jar(request.login if settings.send_cookies else None)
+    headers = dict(jar.added_to(posts.headers_to(request.url, request, posted=False), request.url))
+    agent = settings.user_agent or (settings.device or Device.DESKTOP).user_agent(USER_AGENT)
     options = {
         "token": token.secret,
         "url": request.url,
         "get_headers": "true",
         "country": settings.country,
-        "user_agent": headers.pop("user-agent", None) or settings.user_agent or USER_AGENT,
+        "user_agent": headers.pop("user-agent", None) or agent,
+        "device": settings.device,
+        "post_content_type": posts.content_type(request) if request.method == "POST" else None,
         "cookies": headers.pop("cookie", None),
         "request_headers": "|".join(f"{name}:{value}" for name, value in headers.items()),
     }
     if token.renders and not request.plain:
-        if request.wait_for:
-            options |= {"ajax_wait": "true", "page_wait": str(SELECTOR_WAIT_MS)}
-        elif request.wait in (None, WaitUntil.SETTLED):
+        options |= options_for(request.actions, request.wait_for)
+        if request.wait_for or request.wait in (None, WaitUntil.SETTLED):
             options["ajax_wait"] = "true"
+        if request.screenshot:
+            options["screenshot"] = "true"
     given = {name: value for name, value in options.items() if value}
     return f"{endpoint}?{urlencode(given, quote_via=quote)}"
 
@@ -167,12 +211,16 @@ class Answer:
         return int(value) if value.isdecimal() and len(value) <= 4 else None
 
 
-def page_of(answer: Answer, body: bytes, url: str, token: Token) -> Page:
+def page_of(answer: Answer, body: bytes, request: Request, token: Token) -> Page:
     """Raises RenderError if the answer holds no page, and SetupError if none will."""
     # An error page may quote the query that it was asked.
     body = body.replace(token.secret.encode(), b"[token]")
     if answer.outer in _REFUSALS and answer.original is None:
         raise SetupError(_REFUSALS[answer.outer].format(token.variable))
+    if answer.verdict == _NOTHING_TO_CLICK:
+        clicks = [action for action in request.actions if isinstance(action, Click)]
+        named = " or ".join(repr(click.selector) for click in clicks if not click.optional)
+        raise RenderError(Reason.TIMEOUT, f"Crawlbase found no {named or 'element'} to click.")
     delivered = answer.verdict in _DELIVERED + _PASSED_ON
     headers = {name: token.struck_from(value) for name, value in _site_headers(answer.headers)}
     if delivered:
@@ -186,8 +234,8 @@ def page_of(answer: Answer, body: bytes, url: str, token: Token) -> Page:
     # A browser's DOM comes as UTF-8, whatever its meta tag and the site's header still claim.
     rendered = token.renders and media.is_html(media.declared_type(headers.get("content-type", "")))
     return Page(
-        url=url,
-        final_url=_final_url(token.struck_from(answer.headers.get("url", "")), url),
+        url=request.url,
+        final_url=_final_url(token.struck_from(answer.headers.get("url", "")), request.url),
         status=status,
         headers=headers,
         body=body,

@@ -3,18 +3,18 @@
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
-from trawl._model.capability import Capability
+from trawl._backends.unsupported import refuse_defaults, refuse_flags
 from trawl._model.errors import attributed_to
 from trawl._model.page import Page
 from trawl._model.renderer import OPEN_GATE, Gate, Tab, no_tab
 from trawl._model.request import Request, normalized, with_defaults
 from trawl._model.settings import RendererSettings
 from trawl._model.statistics import RendererStatistics
-from trawl._net.fetcher import Fetcher, open_fetcher
+from trawl._net.fetcher import CAPABILITIES, Fetcher, open_fetcher
 
 
 class HttpRenderer:
-    capabilities = frozenset({Capability.PLAIN})
+    capabilities = CAPABILITIES
 
     def __init__(self, fetcher: Fetcher, settings: RendererSettings) -> None:
         self._fetcher = fetcher
@@ -36,5 +36,7 @@ class HttpRenderer:
 
 @asynccontextmanager
 async def open_http(settings: RendererSettings) -> AsyncIterator[HttpRenderer]:
+    refuse_flags(settings, "http", "device", "viewport", "timezone", "block")
+    refuse_defaults(settings, CAPABILITIES)
     async with open_fetcher(settings) as fetcher:
         yield HttpRenderer(fetcher, settings)

@@ -31,12 +31,30 @@ from trawl._net.fetcher import Fetcher, open_fetcher
 from trawl._pool import Pool, open_pool
 
 MEMORY_INTERVAL = 2.0
+CAPABILITIES = frozenset(
+    {
+        Capability.PLAIN,
+        Capability.POST,
+        Capability.LOGIN,
+        Capability.SCRIPTS,
+        Capability.LIVE,
+        Capability.CAPTURE,
+        Capability.SCREENSHOT,
+        Capability.PDF,
+        Capability.CLICK,
+        Capability.FILL,
+        Capability.PRESS,
+        Capability.WAIT,
+        Capability.SCROLL,
+        Capability.EVALUATE,
+    }
+)
 
 logger = logging.getLogger("trawl")
 
 
 class LocalRenderer:
-    capabilities = frozenset(Capability)
+    capabilities = CAPABILITIES
 
     def __init__(self, pool: Pool[Session], fetcher: Fetcher, settings: RendererSettings) -> None:
         self._pool = pool

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, suppress
 
 import attrs
 import trio
@@ -13,15 +13,15 @@ from trawl._backends.crawlbase import Account, Answer, Token
 from trawl._content import urls
 from trawl._content.challenge import is_challenge
 from trawl._content.document import has_match
-from trawl._model.capability import Capability
 from trawl._model.errors import Reason, RenderError, SetupError, attributed_to
 from trawl._model.headers import retry_after
 from trawl._model.identity import AGENT
 from trawl._model.page import Page
-from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab, no_tab
+from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab, no_tab, refuse_unsupported
 from trawl._model.request import Request, normalized, with_defaults
 from trawl._model.settings import RendererSettings
 from trawl._model.statistics import RendererStatistics
+from trawl._net import posts
 from trawl._net.connection import Connection
 from trawl._net.fetcher import Fetcher, open_fetcher
 from trawl._pool import Pool, open_pool
@@ -30,6 +30,8 @@ DEFAULT_CONCURRENCY = 20
 DEFAULT_TIMEOUT = 120.0  # the API itself gives up after 90 s
 LONGEST_PAUSE = 60.0
 PATIENCE = 300.0  # how long one page waits out the API's 429s
+
+_PICTURES = (b"\xff\xd8", b"\x89PNG")
 
 
 @attrs.define
@@ -60,11 +62,7 @@ class ManagedRenderer:
         self, settings: RendererSettings, account: Account, pool: Pool[Connection], fetcher: Fetcher
     ) -> None:
         self.concurrency = pool.statistics().ceiling
-        self.capabilities = frozenset(
-            {Capability.PLAIN, Capability.SCRIPTS}
-            if account.for_pages.renders
-            else {Capability.PLAIN}
-        )
+        self.capabilities = account.capabilities(send_cookies=settings.send_cookies)
         self._settings = settings
         self._account = account
         self._pool = pool
@@ -81,9 +79,10 @@ class ManagedRenderer:
         request = with_defaults(normalized(request), self._settings)
         if request.plain:
             return await self._fetch_file(request, gate)
+        refuse_unsupported(request.needs, self.capabilities, "This request")
         with attributed_to("managed"):
-            page = await self._ask_api(request, gate, self._account.for_pages)
-            if request.wait_for and _lacks(page, request.wait_for):
+            page = await self._ask_api(request, gate)
+            if _lacks_its_selector(page, request):
                 raise RenderError(
                     Reason.TIMEOUT,
                     f"Nothing matches {request.wait_for!r} in the page that Crawlbase rendered.",
@@ -100,6 +99,8 @@ class ManagedRenderer:
 
     async def _fetch_file(self, request: Request, gate: Gate) -> Page:
         """Directly, which is free. The API is asked only if the site refuses that."""
+        if request.method == "POST":  # which must not be sent twice
+            return await self._fetcher.fetch(request, gate)
         direct: Page | RenderError
         try:
             direct = await self._fetcher.fetch(request, gate)
@@ -110,7 +111,7 @@ class ManagedRenderer:
                 raise
             direct = error
         try:
-            return await self._ask_api(request, gate, self._account.for_files)
+            return await self._ask_api(request, gate)
         except RenderError as error:
             if error.reason not in (Reason.CONNECT, Reason.DNS, Reason.TIMEOUT, Reason.CHALLENGE):
                 raise
@@ -119,16 +120,27 @@ class ManagedRenderer:
             raise direct
         return direct
 
-    async def _ask_api(self, request: Request, gate: Gate, token: Token) -> Page:
-        waits = None if request.plain else request.wait or request.wait_for
-        crawlbase.refuse_options(waits, request.headers, token)
+    async def _ask_api(self, request: Request, gate: Gate) -> Page:
+        token = self._account.token_for(request)
+        crawlbase.refuse_options(request, token)
         async with self._pool.lease() as connection:
             answer, body = await self._call_until_admitted(connection, request, gate, token)
-        page = crawlbase.page_of(answer, body, request.url, token)
+        page = crawlbase.page_of(answer, body, request, token)
         if page.final_url != page.url:
             # Not within the lease: the gate may need one to fetch the other site's robots.txt.
             await gate.check(page.final_url)
+        if request.screenshot and page.html is not None:
+            return attrs.evolve(page, screenshot=await self._screenshot(answer))
         return page
+
+    async def _screenshot(self, answer: Answer) -> bytes:
+        # Its URL may hold the token, so no error passes on anything that was said about it.
+        with suppress(RenderError):
+            where = normalized(Request(answer.headers.get("screenshot_url", ""), plain=True))
+            file = await self._fetcher.fetch(where)
+            if file.status == 200 and file.body.startswith(_PICTURES):
+                return file.body
+        raise RenderError(Reason.CONNECT, "Crawlbase sent the page, but no screenshot of it.")
 
     async def _call_until_admitted(
         self, connection: Connection, request: Request, gate: Gate, token: Token
@@ -155,9 +167,11 @@ class ManagedRenderer:
         self, connection: Connection, request: Request, token: Token
     ) -> tuple[Answer, bytes]:
         url = crawlbase.call_url(self._account.endpoint, token, request, self._settings)
-        billed = False
+        headers, body, billed = {"user-agent": AGENT}, None, False
+        if request.method == "POST":
+            headers["content-type"], body = posts.content_type(request), request.body or b""
         try:
-            async with connection.send(url, {"user-agent": AGENT}) as response:
+            async with connection.send(url, headers, body) as response:
                 self._ever_answered = True
                 answer = Answer(response.status, response.headers)
                 billed = answer.billed
@@ -179,16 +193,18 @@ def _is_challenge(page: Page) -> bool:
     return is_challenge(page.status, page.headers, page.html)
 
 
-def _lacks(page: Page, selector: str) -> bool:
-    if not 200 <= page.status < 300 or page.html is None:
+def _lacks_its_selector(page: Page, request: Request) -> bool:
+    if request.wait_for is None or not 200 <= page.status < 300 or page.html is None:
         return False
-    return not has_match(page.html, selector) and not _is_challenge(page)
+    if has_match(page.html, request.wait_for) or _is_challenge(page):
+        return False
+    return request.is_dead_end is None or not request.is_dead_end(page)
 
 
 @asynccontextmanager
 async def open_managed(settings: RendererSettings) -> AsyncIterator[Renderer]:
     account = crawlbase.account_in(os.environ)
-    crawlbase.refuse_settings(settings, account.for_pages)
+    crawlbase.refuse_settings(settings, account)
     origin = urls.origin_of(account.endpoint)
     size = settings.concurrency or DEFAULT_CONCURRENCY
     async with (

@@ -1,5 +1,6 @@
 """Following what the browser reports of a tab, and answering the requests that it pauses."""
 
+import functools
 import math
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -240,7 +241,9 @@ class Follower:
         elif not is_for_the_renderer(response.headers) or stays or response.status == 304:
             self._spawn(self._take_file, paused, fetch)
         elif self.request.archive:
-            self._spawn(self.recorder.record_document, paused)
+            self._spawn(
+                functools.partial(self.recorder.keep_and_pass_on, whatever_its_size=True), paused
+            )
         else:
             paused.proceed(self.request)
 

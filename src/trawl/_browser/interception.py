@@ -25,6 +25,10 @@ def _encoded(body: bytes) -> str:
     return base64.b64encode(body).decode()
 
 
+def _decoded(data: str, reply: Json) -> bytes:
+    return base64.b64decode(data) if reply.get("base64Encoded") else data.encode()
+
+
 def is_attachment(headers: Headers) -> bool:
     return headers.get("content-disposition", "").lower().lstrip().startswith("attachment")
 
@@ -40,8 +44,7 @@ async def read_stream(attachment: Attachment, handle: str, limit: int) -> bytes:
     try:
         while len(body) <= limit:
             chunk = await attachment.call("IO.read", handle=handle, size=_CHUNK)
-            data = chunk["data"]
-            body += base64.b64decode(data) if chunk.get("base64Encoded") else data.encode()
+            body += _decoded(chunk["data"], chunk)
             if chunk["eof"] and len(body) <= limit:
                 return bytes(body)
     finally:
@@ -115,6 +118,17 @@ class Paused:
             return self._whole(await read_stream(self._attachment, reply["stream"], limit))
         except ProtocolError:
             raise _broke_off() from None
+
+    async def copy_body(self, limit: int) -> bytes:
+        """Unlike `take_body`, it lets the response proceed, but learns the size only at the end."""
+        try:
+            reply = await self._attachment.call("Fetch.getResponseBody", requestId=self._id)
+        except ProtocolError:
+            raise _broke_off() from None
+        body = _decoded(reply["body"], reply)
+        if len(body) > limit:
+            raise too_large(limit)
+        return self._whole(body)
 
     def _whole(self, body: bytes) -> bytes:
         # The stream ends in the same way whether or not the connection broke.

@@ -62,18 +62,20 @@ class Recorder:
             paused.proceed(self._request)
         else:
             try:
-                body = await paused.take_body(self._limit)
+                await self.keep_and_pass_on(paused)
             except RenderError as error:
                 self._archived.overflowed |= error.reason is Reason.TOO_LARGE
                 paused.abort()
-            else:
-                self.keep(paused, body)
-                paused.answer_with(body)
 
-    async def record_document(self, paused: Paused) -> None:
-        body = await paused.take_body(self._limit)
-        self.keep(paused, body, whatever_its_size=True)
-        paused.answer_with(body)
+    async def keep_and_pass_on(self, paused: Paused, *, whatever_its_size: bool = False) -> None:
+        if paused.kind == "Document":
+            # One that we handed over would count as public, and be cut off from a private host.
+            body = await paused.copy_body(self._limit)
+            paused.proceed(self._request)
+        else:
+            body = await paused.take_body(self._limit)
+            paused.answer_with(body)
+        self.keep(paused, body, whatever_its_size=whatever_its_size)
 
     def keep(self, paused: Paused, body: bytes, *, whatever_its_size: bool = False) -> None:
         assert paused.status is not None

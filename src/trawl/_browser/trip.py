@@ -105,11 +105,13 @@ class Trip:
             raise Gone(HELD_UP)
 
     async def _perform_actions(self) -> None:
-        """An error page or a challenge ends them: it is the result."""
+        """An error page or a dead end stops them: it is the result."""
 
         async def judge(reader: Reader, wait: WaitUntil | None = None) -> bool:
             await self._await(wait, reader)
-            return reader.succeeded and not _is_challenge(reader, await reader.read(retire=False))
+            return reader.succeeded and not self._is_dead_end(
+                reader, await reader.read(retire=False)
+            )
 
         good = await waits.on_one_document(self.follower, functools.partial(judge, wait=self._wait))
         judged = self.follower.navigation.document
@@ -134,9 +136,9 @@ class Trip:
         async def step(reader: Reader) -> Page | None:
             if selector is not None and reader.succeeded:
                 self._doing = f"Nothing matched {selector!r} (--wait-for)."
-                # A challenge will never grow the selector, so look at the page now and then.
+                # A dead end will never grow the selector, so look at the page now and then.
                 snapshot = await reader.read(selector, retire=self._retires)
-                if not snapshot.matched and not _is_challenge(reader, snapshot):
+                if not snapshot.matched and not self._is_dead_end(reader, snapshot):
                     return None
                 self._doing = None
             else:
@@ -167,6 +169,12 @@ class Trip:
             pdf = await pictures.pdf(follower.attachment, limit)
         return attrs.evolve(page, screenshot=screenshot, pdf=pdf)
 
+    def _is_dead_end(self, reader: Reader, snapshot: Snapshot) -> bool:
+        response, judge = reader.document.response, self._request.is_dead_end
+        if is_challenge(response.status, response.headers, snapshot.html):
+            return True
+        return judge is not None and judge(self._rendered(reader, snapshot))
+
     def _rendered(self, reader: Reader, snapshot: Snapshot) -> Page:
         response = reader.document.response
         return Page(
@@ -189,8 +197,3 @@ class Trip:
             return page
         evaluated = tuple(self._evaluated)
         return attrs.evolve(page, captured=captured, resources=resources, evaluated=evaluated)
-
-
-def _is_challenge(reader: Reader, snapshot: Snapshot) -> bool:
-    response = reader.document.response
-    return is_challenge(response.status, response.headers, snapshot.html)

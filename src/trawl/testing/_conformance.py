@@ -11,6 +11,7 @@ from trawl._model.errors import Reason, RenderError
 from trawl._model.page import Redirect
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, Renderer, deadline
 from trawl._model.request import Request
+from trawl.testing._conformance_capabilities import CapabilityConformance
 from trawl.testing._server import Incoming, Reply
 from trawl.testing._site import open_site, redirect
 
@@ -56,7 +57,7 @@ async def _hang(_: Incoming) -> None:
     await trio.sleep_forever()
 
 
-class RendererConformance:
+class RendererConformance(CapabilityConformance):
     """Subclass it as `Test…` beside a `renderer` fixture, and run it with pytest-trio."""
 
     async def test_a_page_is_one_document(self, renderer: Renderer) -> None:
@@ -153,6 +154,8 @@ class RendererConformance:
                 assert await _failure(renderer, lacking, _Gate(timeout=1.5)) is Reason.TIMEOUT
                 missing = await renderer.render(Request(site.base + "/b", wait_for="#never"))
                 assert missing.status == 404
+                dead_end = attrs.evolve(lacking, is_dead_end=lambda page: page.status == 200)
+                assert await _failure(renderer, dead_end) is None
 
     async def test_only_http_is_fetched(self, renderer: Renderer) -> None:
         for url in ("file:///etc/hostname", "javascript:1", "data:text/html,a", "not a url", ""):

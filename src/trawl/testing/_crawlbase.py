@@ -16,10 +16,10 @@ import attrs
 import trio
 
 from trawl._content import urls
-from trawl._model.errors import Reason, RenderError
+from trawl._model.errors import Reason, RenderError, SetupError
 from trawl._model.headers import Headers
 from trawl._model.page import Page
-from trawl.testing._crawlbase_visits import Visitor, headers_in, open_visitor
+from trawl.testing._crawlbase_visits import Visitor, actions_in, headers_in, open_visitor
 from trawl.testing._server import Incoming, Reply, serve
 
 _BOOLEAN, _TEXT = "true|false", r"[ -~]*[!-~][ -~]*"
@@ -30,10 +30,25 @@ _FOR_ANY_TOKEN = {
     "user_agent": _TEXT,
     "request_headers": ".+",
     "cookies": ".+",
+    "device": "desktop|tablet|mobile",
+    "post_content_type": _TEXT,
 }
-_FOR_JS_TOKEN = {"ajax_wait": _BOOLEAN, "page_wait": "[0-9]{1,5}"}
+_FOR_JS_TOKEN = {
+    "ajax_wait": _BOOLEAN,
+    "page_wait": "[0-9]{1,5}",
+    "css_click_selector": "(?s).+",
+    "scroll": _BOOLEAN,
+    "scroll_interval": "[1-9]|[1-5][0-9]|60",
+    "screenshot": _BOOLEAN,
+}
+_SCREENSHOTS_KEPT = 200
 _BILLED = (200, 201, 301, 302, 303, 307, 308, 404, 410)
-_VERDICT_WITHOUT_ANSWER = {Reason.DNS: 515, Reason.TIMEOUT: 0, Reason.CONNECT: 521}
+_VERDICT_WITHOUT_ANSWER = {
+    Reason.DNS: 515,
+    Reason.TIMEOUT: 0,
+    Reason.CONNECT: 521,
+    Reason.ACTION_FAILED: 595,
+}
 
 
 @attrs.frozen
@@ -89,6 +104,7 @@ class CrawlbaseDouble:
     _visitor: Visitor = attrs.field(repr=False)
     _script: collections.deque[_Scripted] = attrs.field(factory=collections.deque, repr=False)
     _in_flight: collections.Counter[str] = attrs.field(factory=collections.Counter, repr=False)
+    _screenshots: dict[str, bytes] = attrs.field(factory=dict, repr=False)  # by path
     _recent: list[tuple[float, str]] = attrs.field(factory=list, repr=False)
 
     @property
@@ -117,16 +133,21 @@ class CrawlbaseDouble:
         self._script += [_Scripted(outer, verdict, original, body, headers or {})] * times
 
     async def _answer(self, incoming: Incoming) -> Reply | None:
+        if picture := self._screenshots.get(incoming.path):
+            return Reply(picture, content_type="image/png")
         options = incoming.query
         self.queries.append(dict(options))
         token, target = options.pop("token", ""), options.pop("url", "")
-        if incoming.path != "/" or incoming.method != "GET":
-            return _error(400, "The double serves only GET /.")
+        if incoming.path != "/" or incoming.method not in ("GET", "POST"):
+            return _error(400, "The double serves only GET / and POST /.")
+        body = incoming.body if incoming.method == "POST" else None
+        if body is not None and token == self.js_token:
+            return _error(403, "POST needs the normal token.")
         if refusal := self._refusal(token, target, options) or self._throttle(token):
             return refusal
         self._in_flight[token] += 1
         try:
-            reply = await self._crawl(urls.normalize(target), options, token == self.js_token)
+            reply = await self._crawl(urls.normalize(target), options, body, token == self.js_token)
         finally:
             self._in_flight[token] -= 1
         return reply and _compressed(reply, incoming.headers)
@@ -148,8 +169,9 @@ class CrawlbaseDouble:
                 return _error(403, f"{name} needs the JavaScript token.")
         try:
             headers_in(options)
-        except ValueError:
-            return _error(400, "request_headers or cookies is malformed.")
+            actions_in(options)
+        except (ValueError, SetupError):
+            return _error(400, "request_headers, cookies or css_click_selector is malformed.")
         return None
 
     def _throttle(self, token: str) -> Reply | None:
@@ -166,11 +188,13 @@ class CrawlbaseDouble:
         headers = {"retry-after": "1", "x-crawlbase-concurrency": str(self.concurrency)}
         return Reply(body, 429, "application/json", headers)
 
-    async def _crawl(self, url: str, options: Mapping[str, str], javascript: bool) -> Reply | None:
+    async def _crawl(
+        self, url: str, options: Mapping[str, str], body: bytes | None, javascript: bool
+    ) -> Reply | None:
         if self._script:
             return self._play(self._script.popleft(), url, javascript)
         try:
-            page = await self._visitor.visit(url, options, scripts=javascript)
+            page = await self._visitor.visit(url, options, body, scripts=javascript)
         except RenderError as error:
             verdict = _VERDICT_WITHOUT_ANSWER.get(error.reason, 999)
             entry = Entry(url, javascript, verdict, 515 if verdict == 515 else 0)
@@ -181,7 +205,16 @@ class CrawlbaseDouble:
             headers |= {self.header_prefix + name: value for name, value in page.headers.items()}
         if entry.verdict not in (200, 404, 410):
             return Reply(b"", self.failure_status, None, headers)
+        if page.screenshot is not None:
+            headers["screenshot_url"] = self._shelve(page.screenshot)
         return Reply(page.body, 200, _content_type(page), headers)
+
+    def _shelve(self, picture: bytes) -> str:
+        name = f"screenshots/{secrets.token_hex(8)}"
+        self._screenshots[f"/{name}"] = picture
+        if len(self._screenshots) > _SCREENSHOTS_KEPT:
+            del self._screenshots[next(iter(self._screenshots))]
+        return self.url + name
 
     def _play(self, scripted: _Scripted, url: str, javascript: bool) -> Reply | None:
         if scripted.outer is None:

@@ -1,6 +1,7 @@
 """The half of the Crawlbase double that goes to the target."""
 
 import ipaddress
+import json
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
@@ -10,6 +11,8 @@ import attrs
 import trio
 
 from trawl._model import parsing
+from trawl._model.actions import Action, Click, Evaluate, Scroll, Wait
+from trawl._model.devices import Device
 from trawl._model.errors import Reason, RenderError
 from trawl._model.page import Page
 from trawl._model.renderer import OPEN_GATE, Renderer
@@ -19,6 +22,7 @@ from trawl._model.settings import RendererSettings
 from trawl._net.fetcher import open_fetcher
 
 TIMEOUT = 90.0
+SCROLLS_A_SECOND = 6
 USER_AGENT = "Mozilla/5.0 (Crawlbase double)"
 
 
@@ -51,38 +55,66 @@ def headers_in(options: Mapping[str, str]) -> Mapping[str, str]:
     lines = options["request_headers"].split("|") if "request_headers" in options else []
     if "cookies" in options:
         lines.append(f"cookie:{options['cookies']}")
+    if "post_content_type" in options:
+        lines.append(f"content-type:{options['post_content_type']}")
     return parsing.headers(lines)
+
+
+def actions_in(options: Mapping[str, str]) -> list[Action]:
+    """What a call asks the browser to do. Raises SetupError for a bad selector."""
+    actions: list[Action] = []
+    for selector in filter(None, options.get("css_click_selector", "").split("|")):
+        if not selector.endswith(",body"):
+            # The API does not wait for a match: with none, this throws.
+            actions.append(Evaluate(f"document.querySelector({json.dumps(selector)}).tagName"))
+        actions.append(Click(selector.removesuffix(",body"), optional=True))
+    if options.get("scroll") == "true":
+        actions.append(Scroll(SCROLLS_A_SECOND * int(options.get("scroll_interval", 10))))
+    if "page_wait" in options:
+        actions.append(Wait(int(options["page_wait"]) / 1000))
+    return actions
 
 
 @attrs.define
 class Visitor:
     _nursery: trio.Nursery
     _browser: Path | str | None
-    _renderers: dict[str, Renderer] = attrs.Factory(dict)  # by user agent
+    _renderers: dict[tuple[str, Device], Renderer] = attrs.Factory(dict)
     _launching: trio.Lock = attrs.Factory(trio.Lock)
 
-    async def visit(self, url: str, options: Mapping[str, str], *, scripts: bool) -> Page:
+    async def visit(
+        self, url: str, options: Mapping[str, str], body: bytes | None, *, scripts: bool
+    ) -> Page:
         _refuse_elsewhere(url)
-        agent = options.get("user_agent", USER_AGENT)
-        request = Request(url, headers=headers_in(options))
+        device = Device(options.get("device", "desktop"))
+        agent = options.get("user_agent") or device.user_agent(USER_AGENT)
+        method = "GET" if body is None else "POST"
+        request = Request(url, method=method, body=body, headers=headers_in(options))
         if not scripts:
             async with open_fetcher(RendererSettings(user_agent=agent, timeout=TIMEOUT)) as fetcher:
                 return await fetcher.fetch(request, _LoopbackGate())
         async with self._launching:
-            if agent not in self._renderers:
-                self._renderers[agent] = await self._nursery.start(self._hold_renderer, agent)
-        # A Renderer cannot wait for a set time, so settling stands in for page_wait too.
-        waits = options.get("ajax_wait") == "true" or "page_wait" in options
-        request = attrs.evolve(request, wait=WaitUntil.SETTLED if waits else WaitUntil.LOAD)
-        return await self._renderers[agent].render(request, _LoopbackGate())
+            if (agent, device) not in self._renderers:
+                started = await self._nursery.start(self._hold_renderer, agent, device)
+                self._renderers[agent, device] = started
+        request = attrs.evolve(
+            request,
+            wait=WaitUntil.SETTLED if options.get("ajax_wait") == "true" else WaitUntil.LOAD,
+            actions=actions_in(options),
+            screenshot=options.get("screenshot") == "true",
+        )
+        return await self._renderers[agent, device].render(request, _LoopbackGate())
 
-    async def _hold_renderer(self, agent: str, task_status: trio.TaskStatus[Renderer]) -> None:
+    async def _hold_renderer(
+        self, agent: str, device: Device, task_status: trio.TaskStatus[Renderer]
+    ) -> None:
         from trawl._backends.local import open_local
 
         # One use a session, because the API keeps no cookies from call to call.
         settings = RendererSettings(
             browser=None if self._browser is None else Path(self._browser),
             user_agent=agent,
+            device=device,
             timeout=TIMEOUT,
             max_session_uses=1,
         )

@@ -1,0 +1,186 @@
+"""Captures, archives, pictures, devices, blocking and POST."""
+
+import base64
+import gzip
+import json
+import struct
+
+import pytest
+import trio
+
+import trawl
+from tests.browsers import browser_elsewhere
+from trawl import Request, SetupError
+from trawl._browser import flags, pictures
+from trawl._model.actions import Click, Evaluate
+from trawl.testing._server import Reply
+from trawl.testing._site import redirect
+
+GIF = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7")
+IMAGE = Reply(GIF, content_type="image/gif")
+
+
+def size_of(png):
+    return struct.unpack(">II", png[16:24])
+
+
+async def test_json_is_captured_by_its_bytes_and_the_page_still_gets_it(show, site):
+    async def events():
+        yield b"data: 1\n\n"
+        await trio.sleep_forever()
+
+    zipped = {"content-encoding": "gzip", "set-cookie": "a=1; Path=/"}
+    site.add("/api/a", Reply(gzip.compress(b'{"a": 1}'), 200, "text/plain", zipped))
+    site.add("/api/html", "<p>No JSON")
+    site.add("/api/events", Reply(events(), content_type="text/event-stream"))
+    site.add("/api/b", Reply("[2]", 599, "application/json"))
+    site.add("/next", "<script>fetch('/api/b').then(r => document.title = r.status)</script>")
+    html = """<a href=/next hidden id=a>Next</a><script>fetch('/api/html');
+    new EventSource('/api/events').onmessage = () =>
+      fetch('/api/a').then(r => r.json()).then(data => a.hidden = !data.a)</script>"""
+    page = await show(html, capture="/api/*", actions=[Click("a")])
+    assert [(one.status, one.json()) for one in page.captured] == [(200, {"a": 1}), (599, [2])]
+    assert (page.title, site.hits("/next")[0].headers["cookie"]) == ("599", "a=1")
+
+
+async def test_an_archive_has_every_response_as_it_was_sent(local, site):
+    html = (
+        "<meta charset=shift_jis><title>\u65e5\u672c</title><link rel=stylesheet href=/a.css>"
+        "<iframe src=/frame></iframe><p style='height:9000px'></p><img loading=lazy src=/a.gif>"
+    ).encode("shift_jis")
+    css = b"/* \xe9\xff */"
+    site.add("/a.css", Reply(css, 200, "text/css", {"cache-control": "max-age=99"}))
+    site.add("/a.gif", IMAGE)
+    site.add("/frame", "<p>Frame")
+    site.add("/page", Reply(html, content_type="text/html"))
+    sent = {"/": b"", "/page": html, "/a.css": css, "/frame": b"<p>Frame", "/a.gif": GIF}
+    for _ in range(2):
+        page = await local.render(Request(site.add("/", redirect("/page")), archive=True))
+        assert {one.url.removeprefix(site.base): one.body for one in page.resources} == sent
+        assert page.title == "\u65e5\u672c"
+
+
+async def test_an_archived_page_on_a_private_host_still_gets_its_scripts(site, monkeypatch):
+    rule = "--host-resolver-rules=MAP intranet.test 127.0.0.1"
+    monkeypatch.setattr(flags, "_ALWAYS", (*flags._ALWAYS, rule))
+    site.add("/a.js", Reply("document.title = 'Ran'", content_type="text/javascript"))
+    url = site.add("/", "<script src=/a.js></script>").replace("127.0.0.1", "intranet.test")
+    async with trawl.open_renderer() as renderer:
+        assert (await renderer.render(Request(url, archive=True))).title == "Ran"
+
+
+async def test_what_is_kept_is_bounded(site, caplog):
+    site.add("/api", Reply(json.dumps("x" * 400), content_type="application/json"))
+    html = "<script>Promise.all([1, 2, 3].map(n => fetch(`/api?${n}`).then(r => r.json())))"
+    url = site.add("/", f"{html}.then(all => document.title = all.length)</script>")
+    async with trawl.open_renderer(max_body_size=1000) as renderer:
+        page = await renderer.render(Request(url, capture="/api", archive=True))
+    assert (page.title, len(page.captured), len(page.resources)) == ("3", 2, 3)
+    assert "--max-body-size" in caplog.text
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+async def test_pictures_get_images_and_other_pages_do_not(site, tmp_path, elsewhere):
+    async def check(**options):
+        async with trawl.open_renderer(concurrency=1, **options) as renderer:
+            await renderer.render(Request(url))
+            assert not site.hits("/a.gif")
+            page = await renderer.render(Request(url, screenshot=True, pdf=True))
+            assert (size_of(page.screenshot), page.pdf[:4]) == ((1280, 3000), b"%PDF")
+            assert site.hits("/a.gif")[0].headers["cookie"] == "a=1"
+            site.log.clear()
+            await renderer.render(Request(url))
+            assert not site.hits("/a.gif")
+
+    site.add("/a.gif", IMAGE)
+    html = "<body style='margin:0;height:3000px'><img src=/a.gif>"
+    url = site.add("/", Reply(html, headers={"set-cookie": "a=1"}))
+    if elsewhere:
+        async with browser_elsewhere(tmp_path) as address:
+            await check(cdp=address)
+    else:
+        await check()
+
+
+async def test_a_screenshot_has_a_greatest_height(show):
+    page = await show("<p style='height:900000px'>Text", screenshot=True)
+    assert size_of(page.screenshot)[1] == pictures.MAX_HEIGHT
+
+
+async def test_device_locale_and_time_zone(site, other_site):
+    html = "<meta name=viewport content='width=device-width'><p style='height:2000px'></p>"
+    html += "<button onclick='document.title = event.isTrusted'>Go</button>"
+    probe = Evaluate(
+        "[innerWidth, navigator.maxTouchPoints > 0, navigator.language, (1.5).toLocaleString(),"
+        "new Date(0).getHours()]"
+    )
+    options = {"device": "mobile", "locale": "de_de", "timezone": "asia/tokyo"}
+    async with trawl.open_renderer(concurrency=1, **options) as renderer:
+        for one in (site, site, other_site):
+            request = Request(one.add("/", html), actions=[Click("button"), probe], screenshot=True)
+            page = await renderer.render(request)
+            assert (page.title, page.evaluated) == ("true", ([390, True, "de-DE", "1,5", 9],))
+            assert size_of(page.screenshot)[0] == 390
+    sent = site.log[0].headers
+    assert all(word in sent["user-agent"] for word in ("Android", "Mobile", "trawl/"))
+    assert sent["accept-language"] == "de-DE,de;q=0.9"
+
+
+async def test_viewport(site):
+    url = site.add("/", "<script>document.title = [innerWidth, innerHeight]</script>")
+    async with trawl.open_renderer(viewport="800X600") as renderer:
+        assert (await renderer.render(Request(url))).title == "800,600"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"device": "watch"},
+        {"viewport": "0x0"},
+        {"viewport": "wide"},
+        {"locale": "german"},
+        {"timezone": "Mars/Olympus"},
+        {"block": "images"},
+        {"block": __file__},
+    ],
+)
+def test_a_bad_option_is_refused_up_front(options):
+    with pytest.raises(SetupError, match=f"{next(iter(options))} must be"):
+        trawl.open_renderer(**options)
+
+
+async def test_blocking_spares_the_main_document(site, other_site, tmp_path):
+    hosts = tmp_path / "hosts"
+    many = "".join(f"0.0.0.0 ads{n}.invalid\r\n" for n in range(100_000))
+    hosts.write_text(f"# Ads\n127.0.0.1 localhost\n{many}127.0.0.2 # ours\n", "utf-8-sig")
+    url = site.add(
+        "/ads/page",
+        f"""<link rel=stylesheet href=/a.css><iframe src=/frame></iframe><script src=/a.js></script>
+        <script src={other_site.base}/b.js></script><script>fetch('/ads/x')</script>""",
+    )
+    for block, reached, reached_elsewhere in [
+        (["stylesheet", "frame", "xhr"], {"/a.js"}, 1),
+        (["/ads/*", hosts, "script"], {"/a.css", "/frame"}, 0),
+        ([hosts], {"/a.css", "/frame", "/a.js", "/ads/x"}, 0),
+    ]:
+        site.log.clear()
+        other_site.log.clear()
+        async with trawl.open_renderer(block=block) as renderer:
+            await renderer.render(Request(url, wait="load", actions=[Evaluate("1")]))
+            assert {hit.path for hit in site.log} == {"/ads/page", *reached}
+            assert len(other_site.log) == reached_elsewhere
+            assert (await renderer.render(Request(other_site.base))).status == 404
+
+
+async def test_only_the_document_is_posted(local, site):
+    site.add("/next", "<title>Next</title>")
+    html = (
+        "<script>fetch('/api', {method: 'POST', body: 'a'}).then(() => location = '/next')</script>"
+    )
+    json_type = {"content-type": "application/json"}
+    await local.render(Request(site.add("/", html), method="POST", body="{}", headers=json_type))
+    assert [(hit.method, hit.headers.get("content-type"), hit.body) for hit in site.log] == [
+        ("POST", "application/json", b"{}"),
+        ("POST", "text/plain;charset=UTF-8", b"a"),
+        ("GET", None, b""),
+    ]
