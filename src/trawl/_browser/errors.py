@@ -8,6 +8,8 @@ _REASONS = {
     Reason.TIMEOUT: ("TIMED_OUT",),
     Reason.REDIRECT_LOOP: ("TOO_MANY_REDIRECTS",),
     Reason.TOO_LARGE: ("TOO_BIG",),
+    # No site causes this: it is how a navigation ends when its renderer dies.
+    Reason.CRASHED: ("ERR_ABORTED",),
     Reason.INVALID_URL: ("INVALID_URL", "_REDIRECT", "URL_SCHEME", "UNSAFE_PORT"),
 }
 _UNREACHABLE = ("CONNECTION_REFUSED", "CONNECTION_TIMED_OUT", "UNREACHABLE", "DISCONNECTED")
