@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Even an editable install takes a copy of the plugins.
+INSTALLED_FROM := pyproject.toml $(wildcard plugins/*.py)
 # Timeout parameters, background tasks in context managers, cancellation outranking an error,
-# httpx, path lookups, and the opt-in rules.
-ASYNC_RULES_OFF := ASYNC109,ASYNC113,ASYNC114,ASYNC120,ASYNC127,ASYNC240,ASYNC9
+# handlers that await nothing, httpx, path lookups, and the opt-in rules.
+ASYNC_RULES_OFF := ASYNC109,ASYNC113,ASYNC114,ASYNC120,ASYNC124,ASYNC127,ASYNC240,ASYNC9
 
 .PHONY: demo test lint
 
@@ -18,17 +20,17 @@ test: .venv/installed-dev lint
 lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/flake8-async --disable=$(ASYNC_RULES_OFF) $$(find src -name '*.py')
+	$(BIN)/flake8-async --disable=$(ASYNC_RULES_OFF) $$(find src plugins -name '*.py')
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/pip
+.venv/installed: $(INSTALLED_FROM) | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/pip
+.venv/installed-dev: $(INSTALLED_FROM) | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[all,dev]'
 	@touch $@

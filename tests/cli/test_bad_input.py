@@ -33,7 +33,7 @@ CRAWL = "crawl urls.txt -o pages.jsonl"
         ("crawl urls.txt -o old.jsonl --force --browser absent", "install-browser"),
         ("crawl urls.txt -o urls.txt --format jsonl --force", "must be different files"),
         ("crawl urls.txt -o absent/pages.jsonl", "no folder absent"),
-        ("crawl urls.txt -o folder", "folder is a folder"),
+        ("crawl urls.txt -o folder --format jsonl", "folder is a folder"),
         ("crawl urls.txt -o pages.doc", "end it in .jsonl"),
         ("render 'not a url'", "cannot be fetched"),
         ("status absent.trawl", "no job at absent.trawl"),

@@ -34,7 +34,7 @@ def test_any_text_is_one_line_without_controls(text):
 
 
 def test_a_record_without_a_page_has_nulls():
-    record = Layout(None).record(result("a"))
+    record = Layout().record(result("a"))
     assert record["fetched_at"] == "2030-01-02T12:00:00.000Z"
     assert [record[key] for key in ("status", "html", "redirects")] == [None, None, []]
 

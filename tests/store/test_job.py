@@ -69,7 +69,7 @@ async def test_a_postponed_claim_returns_when_due_with_its_counts(job, mock_cloc
 
 
 async def test_a_claim_postponed_for_ever_returns_when_listed_again(job):
-    task = Task(URL, has_headers=True)
+    task = Task(URL, secrets="key")
     [claim] = (await exchange(job, 1, added=[task])).claims
     supply = await exchange(job, 1, postponed=[Postponed(claim, math.inf)])
     assert (supply.claims, supply.next_due) == ([], None)

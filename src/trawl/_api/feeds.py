@@ -4,12 +4,15 @@ import collections
 import itertools
 from collections.abc import AsyncIterable, Collection, Iterable, Iterator
 
+import attrs
 import trio
 
 from trawl._engine.engine import Engine
 from trawl._engine.intake import Listed
+from trawl._model.request import Request
 from trawl._model.scopes import open_background
 from trawl._model.task import Task
+from trawl._store.job import Job
 
 _SLICE = 200
 _THREAD_SLICE = 2500
@@ -27,21 +30,21 @@ async def feed_iterable(urls: Iterable[Listed] | AsyncIterable[Listed], engine: 
             await engine.feed([engine.intake.task_for(url) for url in some], lazily=lazily)
 
 
-async def feed_blocking(urls: Iterator[Listed], engine: Engine) -> None:
-    """Queue all that an iterator gives, which may block between items, as a pipe does."""
+async def feed_blocking(urls: Iterator[Listed], engine: Engine, *, lazily: bool = False) -> None:
+    """Queue what an iterator gives, which may block between items, as a pipe does."""
     ready: collections.deque[Task] = collections.deque()
-    exhausted = False
+    exhausted, size = False, _SLICE if lazily else _THREAD_SLICE
 
     def read_some() -> None:
         nonlocal exhausted
         count = 0
-        for count, url in enumerate(itertools.islice(urls, _THREAD_SLICE), 1):  # noqa: B007
+        for count, url in enumerate(itertools.islice(urls, size), 1):  # noqa: B007
             ready.append(engine.intake.task_for(url))
-        exhausted = count < _THREAD_SLICE
+        exhausted = count < size
 
     async def pass_on() -> None:
         if ready:
-            await engine.feed([ready.popleft() for _ in range(len(ready))], lazily=False)
+            await engine.feed([ready.popleft() for _ in range(len(ready))], lazily=lazily)
 
     async def trickle() -> None:
         while True:
@@ -53,4 +56,26 @@ async def feed_blocking(urls: Iterator[Listed], engine: Engine) -> None:
         while not exhausted:
             await trio.to_thread.run_sync(read_some, abandon_on_cancel=True)
             await pass_on()
-            await engine.feed([], lazily=False)
+            await engine.feed([], lazily=lazily)
+
+
+@attrs.frozen
+class Blocking:
+    """URLs whose iterator must be kept off the event loop."""
+
+    urls: Iterable[str | Request]
+
+    def __iter__(self) -> Iterator[str | Request]:
+        return iter(self.urls)
+
+    async def feed(self, engine: Engine) -> None:
+        await feed_blocking(iter(self), engine, lazily=not isinstance(self.urls, Collection))
+
+
+async def feed_stored(job: Job, engine: Engine, *, listed: bool) -> None:
+    """Queue another job's URLs: those that were listed, or those that it found."""
+    after = 0
+    while some := await job.tasks(after):
+        after = some[-1][0]
+        tasks = [task.replace(secrets=None) for _, task in some if (task.seed is None) == listed]
+        await engine.feed(tasks, lazily=False)

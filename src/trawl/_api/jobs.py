@@ -5,16 +5,18 @@ import tempfile
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 import attrs
 import msgspec
 
 from trawl._model.errors import SetupError
-from trawl._model.option import flag_of, options_of
+from trawl._model.option import changed, flag_of, options_of
 from trawl._model.settings import CrawlSettings, RendererSettings
 from trawl._store.job import Job, open_job
 
 _OPTIONS = options_of(RendererSettings, CrawlSettings)
+_WITHHELD = ("header", "storage_state")  # secrets, without which the records would differ
 
 
 @asynccontextmanager
@@ -39,21 +41,20 @@ def open_kept(path: Path, *, write: bool = False) -> AbstractAsyncContextManager
 
 def storable(*settings: attrs.AttrsInstance) -> dict[str, object]:
     """The values that differ from their defaults, without the secrets."""
-    values = {}
-    for group in settings:
-        declared = options_of(type(group))
-        for field in attrs.fields(type(group)):
-            value = getattr(group, field.name)
-            if value != field.default and not declared[field.name].secret:
-                values[field.name] = msgspec.to_builtins(value, enc_hook=str)
-    return values
+    return {
+        name: msgspec.to_builtins(value, enc_hook=str)
+        for group in settings
+        for name, value in changed(group).items()
+        if not options_of(type(group))[name].secret
+    }
 
 
 async def remember_settings(
     job: Job, crawl: CrawlSettings, renderer: RendererSettings | None, *others: attrs.AttrsInstance
 ) -> None:
     """Store a run's settings, unless they would change what the job's records mean."""
-    now = storable(crawl, *filter(None, [renderer]), *others) | {"has_header": bool(crawl.header)}
+    now = storable(crawl, *filter(None, [renderer]), *others)
+    now["withheld"] = [name for name in _WITHHELD if name in changed(crawl)]
     now.pop("job", None)
     before = await job.get("settings")
     if before is not None and (await job.statistics()).done:
@@ -67,10 +68,9 @@ async def remember_settings(
     await job.set("settings", now)
 
 
-def _differences(
-    before: Mapping[str, object], now: Mapping[str, object], names: list[str]
-) -> list[str]:
+def _differences(before: Mapping[str, Any], now: Mapping[str, Any], names: list[str]) -> list[str]:
     def shown(value: object) -> str:
+        value = list(value) if isinstance(value, tuple) else value
         return "not set" if value is None else "set" if value is True else repr(value)
 
     found = [
@@ -78,6 +78,5 @@ def _differences(
         for name in names
         if msgspec.json.encode(before.get(name)) != msgspec.json.encode(now.get(name))
     ]
-    if before["has_header"] and not now["has_header"]:
-        found.append("--header was set, and a job does not store it")
-    return found
+    lacking = (name for name in before["withheld"] if name not in now["withheld"])
+    return found + [f"{flag_of(name)} was set, and a job does not store it" for name in lacking]

@@ -1,24 +1,37 @@
 """Opening a backend by its name."""
 
+import inspect
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
 from typing import Any
 
+from trawl._api.jobs import open_kept
+from trawl._backends.replay import ReplayRenderer
 from trawl._engine.verdicts import Verdict, judge_error, judge_page
+from trawl._model.capability import Capability
 from trawl._model.errors import RenderError, SetupError
-from trawl._model.option import options_of, pick, refuse_unknown
-from trawl._model.renderer import Capability, Renderer
+from trawl._model.option import changed, flag_of, options_of, pick, refuse_unknown
+from trawl._model.renderer import Renderer
 from trawl._model.request import Request, normalized
 from trawl._model.settings import RendererSettings
+from trawl._plugin.loading import entry_point_names, load_entry_point
+
+BUILT_IN = ("local", "managed")
 
 
 def open_renderer(backend: str = "local", **options: Any) -> AbstractAsyncContextManager[Renderer]:
-    """Open the "local" or the "managed" backend. Options are named like their flags."""
+    """Open a backend: "local", "managed", or one that a package has installed.
+
+    Options are named like their flags.
+    """
     refuse_unknown(options, options_of(RendererSettings), "open_renderer")
     return open_backend(RendererSettings(backend=backend, **options))
 
 
 def open_backend(settings: RendererSettings) -> AbstractAsyncContextManager[Renderer]:
+    if settings.replay is not None:
+        return _open_replay(settings.replay)
     if settings.backend == "local":
         from trawl._backends.local import open_local
 
@@ -27,7 +40,32 @@ def open_backend(settings: RendererSettings) -> AbstractAsyncContextManager[Rend
         from trawl._backends.managed import open_managed
 
         return open_managed(settings)
-    raise SetupError(f"--backend must be local or managed, not {settings.backend!r}.")
+    return _open_installed(settings)
+
+
+@asynccontextmanager
+async def _open_replay(path: Path) -> AsyncIterator[Renderer]:
+    async with open_kept(path) as job:
+        yield ReplayRenderer(job)
+
+
+def _open_installed(settings: RendererSettings) -> AbstractAsyncContextManager[Renderer]:
+    """Its factory gets the options that were set, and so refuses those that it does not take."""
+    factory = load_entry_point("trawl.backends", settings.backend)
+    if factory is None:
+        names = ", ".join([*BUILT_IN, *entry_point_names("trawl.backends")])
+        raise SetupError(f"--backend must be one of {names}, not {settings.backend!r}.")
+    options = changed(settings)
+    del options["backend"]
+    for name in options:
+        try:
+            inspect.signature(factory).bind_partial(**{name: None})
+        except TypeError:
+            raise SetupError(
+                f"The backend {settings.backend} takes no {flag_of(name)}; drop it."
+            ) from None
+    opening: AbstractAsyncContextManager[Renderer] = factory(**options)
+    return opening
 
 
 @asynccontextmanager

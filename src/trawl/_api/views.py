@@ -6,12 +6,8 @@ from pathlib import Path
 import attrs
 
 from trawl._api import jobs
-from trawl._api.runs import Show, write
-from trawl._model.errors import SetupError
-from trawl._model.option import pick
-from trawl._model.settings import OutputSettings
+from trawl._api.writing import Outputs, Show, Written
 from trawl._model.statistics import JobStatistics
-from trawl._outputs.target import Target
 from trawl._store import sqlite
 
 
@@ -27,16 +23,14 @@ async def status(path: Path) -> Status:
         return Status(await job.statistics(), await job.count_retryable(), sqlite.has_writer(path))
 
 
-async def export(path: Path, options: Mapping[str, object], show: Show | None = None) -> int:
-    """Write the records that the job has now. Returns how many there were."""
-    target = Target.of(pick(OutputSettings, options))
+async def export(path: Path, options: Mapping[str, object], show: Show | None = None) -> Written:
+    """Write the records that the job has now."""
     async with jobs.open_kept(path) as job:
-        if target.file is not None and target.file.resolve() == path.resolve():
-            raise SetupError(f"{path} is the job itself; name another output.")
-        target.refuse_to_overwrite()
-        after, left = 0, (total := (await job.statistics()).done)
-        with target.explained(), target.open() as sink:
-            while left and (taken := (await job.results(after))[:left]):
-                await write(target, show or sink.write, [result for _, result in taken])
-                after, left = taken[-1][0], left - len(taken)
-    return total - left
+        crawled_with = await job.get("settings") or {}
+        if not options.get("files"):
+            crawled_with |= {"screenshot": False, "pdf": False}
+        outputs = Outputs({**crawled_with, **options})
+        outputs.refuse_clashes((), path)
+        await outputs.refuse_to_overwrite()
+        await outputs.export(job, show)
+    return outputs.written

@@ -13,7 +13,18 @@ from trawl._model.errors import SetupError
 from trawl._model.option import Option, convert, flag_of, options_of, refuse_unknown
 from trawl._model.settings import EVERY_GROUP
 
-_SECTIONS = ("Backend", "Input", "Output", "Pages", "Politeness", "Browser", "Limits", "General")
+_SECTIONS = (
+    "Backend",
+    "Input",
+    "Output",
+    "Pages",
+    "Links",
+    "Extraction",
+    "Politeness",
+    "Browser",
+    "Limits",
+    "General",
+)
 _KNOWN = options_of(*EVERY_GROUP)
 
 

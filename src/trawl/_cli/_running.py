@@ -12,6 +12,7 @@ from trawl._api.runs import Run
 from trawl._cli import INTERRUPTED
 from trawl._cli._summary import count, crawl_rows
 from trawl._cli._terminal import say, show_short_lines, showing_the_log, wants_short_lines
+from trawl._cli._written import output_lines
 from trawl._content.text import printable
 from trawl._model.scopes import open_background
 
@@ -44,7 +45,7 @@ async def see_through(run: Run, options: Mapping[str, object]) -> int:
 
 def _records_may_reach_the_screen(run: Run) -> bool:
     """Directly, or through a pipe such as `| jq`. The live display would then erase them."""
-    return run.target.path is None and (sys.stdout.isatty() or not sys.stdout.seekable())
+    return run.outputs.uses_standard_output and (sys.stdout.isatty() or not sys.stdout.seekable())
 
 
 async def _obey(
@@ -62,7 +63,11 @@ def _summarise(run: Run) -> None:
     crawl = run.statistics()
     if crawl is None:
         return
-    for line in crawl_rows(crawl, resumed=run.resumed):
+    for line in crawl_rows(crawl, resumed=run.resumed or run.replays):
+        say(line)
+    for selector in run.unmatched_selectors():
+        say(f"The selector {printable(selector)} matched on no page.")
+    for line in output_lines(run.outputs.written):
         say(line)
     pool, per_host = crawl.renderer.pool, run.settings.per_host
     if pool and pool.peak_in_use == per_host < min(pool.ceiling, crawl.done - crawl.done_before):

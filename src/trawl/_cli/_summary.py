@@ -3,7 +3,21 @@
 import click
 
 from trawl._cli._terminal import COLOURS
+from trawl._model.result import Change
 from trawl._model.statistics import CrawlStatistics, JobStatistics, PoolStatistics
+
+_TALLIES = {
+    "changes": {f"change:{change}": change.value for change in Change},
+    "sitemaps": {"sitemaps": "read", "sitemaps_failed": "not read"},
+    "links left": {
+        "out_of_scope": "out of scope",
+        "too_deep": "too deep",
+        "over_cap": "over the cap",
+        "nofollow": "nofollow",
+        "endless": "endless",
+        "invalid": "invalid",
+    },
+}
 
 
 def count(number: int, noun: str) -> str:
@@ -32,7 +46,14 @@ def job_rows(job: JobStatistics) -> list[str]:
         detail = ", ".join(f"{n:,} {why}" for n, why in sorted(reasons, reverse=True))
         if total:
             rows.append(row(outcome, f"{total:,}" + (detail and f"  ({detail})"), COLOURS[outcome]))
-    return rows + ([row("pending", f"{job.pending:,}")] if job.pending else [])
+    if job.pending:
+        rows.append(row("pending", f"{job.pending:,}"))
+    for label, words in _TALLIES.items():
+        if counts := [
+            f"{job.tally[key]:,} {word}" for key, word in words.items() if key in job.tally
+        ]:
+            rows.append(row(label, ", ".join(counts)))
+    return rows
 
 
 def _pool(pool: PoolStatistics) -> str:

@@ -1,7 +1,6 @@
 import click
 
 from trawl._cli._options import command
-from trawl._model.errors import SetupError
 from trawl._model.settings import EVERY_GROUP
 
 
@@ -23,6 +22,4 @@ def crawl(sources: tuple[str, ...], options: dict[str, object]) -> int:
     from trawl._api.runs import Run
     from trawl._cli._running import see_through
 
-    if not sources:
-        raise SetupError("There is nothing to crawl; name a file of URLs, a URL, or - for stdin.")
     return trio.run(see_through, Run(sources, options), options)

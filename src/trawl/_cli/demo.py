@@ -10,11 +10,14 @@ import click
 )
 @click.option("--browser", metavar="PATH", envvar="TRAWL_BROWSER", help="The browser to launch.")
 @click.option("--serve", is_flag=True, help="Keep the shop open afterwards, to try things on it.")
-def demo(backend: str, browser: str | None, serve: bool) -> int:
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, help="The shop's port. Default: any."
+)
+def demo(backend: str, browser: str | None, serve: bool, port: int) -> int:
     """Crawl a small practice shop, served on loopback."""
     import trio
 
     from trawl._cli._terminal import say
     from trawl.testing._demo import run_demo
 
-    return trio.run(run_demo, backend, browser, serve, say)
+    return trio.run(run_demo, backend, browser, serve, port, say)

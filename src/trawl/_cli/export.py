@@ -13,12 +13,21 @@ def export(job: Path, options: dict[str, object]) -> None:
 
     \b
       trawl export shop.trawl -o pages.jsonl --fields url,status,title
+      trawl export shop.trawl --items prices.csv
+      trawl export docs.trawl -o docs/ --select main
     """
     import trio
 
     from trawl._api import views
     from trawl._cli._summary import count
-    from trawl._cli._terminal import say, show_short_lines, wants_short_lines
+    from trawl._cli._terminal import say, show_short_lines, showing_the_log, wants_short_lines
+    from trawl._cli._written import output_lines
 
-    show = show_short_lines if wants_short_lines(options) else None
-    say(f"Wrote {count(trio.run(views.export, job, options, show), 'record')}.")
+    only_items = "items" in options and "output" not in options
+    show = show_short_lines if wants_short_lines(options) and not only_items else None
+    with showing_the_log():
+        written = trio.run(views.export, job, options, show)
+    if not only_items:
+        say(f"Wrote {count(written.records, 'record')}.")
+    for line in output_lines(written):
+        say(line)

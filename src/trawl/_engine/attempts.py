@@ -5,22 +5,22 @@ import logging
 import math
 import random
 from contextlib import ExitStack
-from datetime import UTC, datetime
 
 import attrs
 import trio
 
+from trawl._engine.endings import Endings
+from trawl._engine.frontier import Frontier
 from trawl._engine.gate import CrawlGate
 from trawl._engine.hosts import Host, Hosts
 from trawl._engine.intake import Intake
+from trawl._engine.parts import Parts
 from trawl._engine.robots import NoRobots, Robots
 from trawl._engine.verdicts import Verdict, backoff, judge_error, judge_page
+from trawl._engine.visits import Visits
 from trawl._model.errors import Reason, RenderError
-from trawl._model.renderer import Renderer
 from trawl._model.request import Request
-from trawl._model.result import Outcome, Result
-from trawl._model.settings import CrawlSettings
-from trawl._model.task import Claim, Finished, Postponed
+from trawl._model.task import Claim, Finished, Kind, Postponed
 
 # A crash takes bystanders too. Those caught in several go one at a time, which clears them.
 SUSPECT_AFTER = 2
@@ -30,26 +30,23 @@ logger = logging.getLogger("trawl")
 
 
 class Attempts:
-    def __init__(
-        self,
-        renderer: Renderer,
-        robots: Robots,
-        hosts: Hosts,
-        intake: Intake,
-        settings: CrawlSettings,
-    ) -> None:
-        self._renderer = renderer
-        self._robots = robots
+    def __init__(self, parts: Parts, hosts: Hosts, intake: Intake) -> None:
+        self._files = parts.files
+        self._settings = settings = parts.settings
         self._hosts = hosts
         self._intake = intake
-        self._settings = settings
+        self._robots = Robots(parts.job, parts.files, hosts, settings)
+        self._frontier = Frontier(settings)
+        self._endings = Endings(self._frontier, parts.earlier, settings)
+        new_gate = functools.partial(CrawlGate, hosts, settings.timeout)
+        self.visits = Visits(parts.plugins, parts.renderer, settings, self._frontier, new_gate)
         self._one_suspect = trio.Lock()
         self.awaiting_robots: dict[int, float] = {}  # since when, by claim
         self.retries = 0
 
     async def make(self, claim: Claim) -> Finished | Postponed:
         if claim.task.refusal is not None:
-            return _finished(claim, judge_error(RenderError(*claim.task.refusal)), retryable=False)
+            return await self._endings.of(claim, judge_error(RenderError(*claim.task.refusal)))
         request = self._intake.request_for(claim.task)
         if request is None:
             return Postponed(claim, math.inf)
@@ -62,12 +59,18 @@ class Attempts:
 
     async def _ask(self, claim: Claim, request: Request, host: Host) -> Finished | Postponed:
         if verdict := host.pacer.given_up(trio.current_time()):
-            return _finished(claim, verdict, retryable=True)
+            return await self._endings.of(claim, verdict)
         self.awaiting_robots[claim.seq] = trio.current_time()
         try:
+            if claim.task.kind is Kind.ROBOTS:
+                rules = await self._robots.rules(request, request.url)
+                found = self._frontier.from_robots(claim.task, rules.sitemaps)
+                return Finished(claim, None, found=found.tasks, tally=found.tally)
             await self._robots.permit(request, request.url)
         except RenderError as error:
-            return _finished(claim, judge_error(error), retryable=isinstance(error, NoRobots))
+            logger.info("Not fetching %s. %s", request.url, error)
+            retryable = isinstance(error, NoRobots)
+            return await self._endings.of(claim, judge_error(error), retryable=retryable)
         finally:
             del self.awaiting_robots[claim.seq]
         if not host.is_ready():
@@ -80,53 +83,38 @@ class Attempts:
             return await self._render(claim, request, host)
 
     async def _render(self, claim: Claim, request: Request, host: Host) -> Finished | Postponed:
-        permit = functools.partial(self._robots.permit, request)
+        async def permit(url: str) -> None:
+            self._frontier.check_redirect(claim.task, url)
+            await self._robots.permit(request, url)
+
         with ExitStack() as until_its_turn:
             until_its_turn.enter_context(host.expecting())
             gate = CrawlGate(self._hosts, self._settings.timeout, permit, until_its_turn.close)
             try:
-                verdict = judge_page(await self._renderer.render(request, gate))
+                if request.plain or self._frontier.is_named_sitemap(claim.task):
+                    file = attrs.evolve(request, plain=True)
+                    verdict = judge_page(await self._files.render(file, gate))
+                else:
+                    verdict = await self.visits.make(claim.task, request, gate)
             except RenderError as error:
                 verdict = judge_error(error)
         if gate.last_turn is not None:
             last_host, began = gate.last_turn
             last_host.pacer.learn(verdict, began, trio.current_time())
             self._hosts.report(last_host)
-        return self._conclude(claim, verdict, gate.elapsed)
+        return await self._conclude(claim, verdict, gate.elapsed)
 
-    def _conclude(self, claim: Claim, verdict: Verdict, elapsed: float) -> Finished | Postponed:
+    async def _conclude(
+        self, claim: Claim, verdict: Verdict, elapsed: float
+    ) -> Finished | Postponed:
         if verdict.reason is Reason.CRASHED and claim.crashes + 1 < MAX_CRASHES:
-            claim, pause = (
-                attrs.evolve(claim, crashes=claim.crashes + 1),
-                backoff(1, random.random()),
-            )
+            claim = attrs.evolve(claim, crashes=claim.crashes + 1)
+            pause = backoff(1, random.random())
         else:
             claim = attrs.evolve(claim, attempts=claim.attempts + 1)
             if not verdict.may_pass or claim.attempts > self._settings.retries:
-                failed = verdict.outcome in (Outcome.FAILED, Outcome.BLOCKED)
-                return _finished(claim, verdict, retryable=failed, elapsed=elapsed)
+                return await self._endings.of(claim, verdict, elapsed=elapsed)
             pause = backoff(claim.attempts, random.random())
         self.retries += 1
         logger.info("Retrying %s in %.1f s. %s", claim.task.url, pause, verdict.error)
         return Postponed(claim, pause)
-
-
-def _finished(
-    claim: Claim,
-    verdict: Verdict,
-    *,
-    retryable: bool,
-    elapsed: float = 0.0,
-) -> Finished:
-    result = Result(
-        url=claim.task.url,
-        outcome=verdict.outcome,
-        reason=verdict.reason,
-        error=verdict.error,
-        page=verdict.page,
-        backend=verdict.page.backend if verdict.page else verdict.backend,
-        attempts=claim.attempts,
-        elapsed=round(elapsed, 3),
-        fetched_at=datetime.now(UTC),
-    )
-    return Finished(claim, result, retryable)

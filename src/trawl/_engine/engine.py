@@ -9,14 +9,11 @@ import trio
 from trawl._engine.attempts import Attempts
 from trawl._engine.hosts import Hosts
 from trawl._engine.intake import Intake
-from trawl._engine.robots import Robots
+from trawl._engine.parts import Parts
 from trawl._engine.signal import Signal
-from trawl._model.renderer import Renderer
 from trawl._model.scopes import open_background
-from trawl._model.settings import CrawlSettings
 from trawl._model.statistics import CrawlStatistics, JobStatistics
-from trawl._model.task import Batch, Claim, Cursor, Demand, Finished, Postponed, Supply, Task
-from trawl._store.job import Job
+from trawl._model.task import Batch, Caps, Claim, Cursor, Demand, Finished, Postponed, Supply, Task
 
 STOP_GRACE = 5.0
 MAX_BATCH = 5000
@@ -28,21 +25,13 @@ ROBOTS_PATIENCE = 0.25
 
 
 class Engine:
-    def __init__(
-        self,
-        job: Job,
-        renderer: Renderer,
-        files: Renderer,
-        settings: CrawlSettings,
-        before: JobStatistics,
-    ) -> None:
-        self._job = job
-        self._renderer = renderer
-        self._settings = settings
+    def __init__(self, parts: Parts, before: JobStatistics) -> None:
+        self._job = parts.job
+        self._renderer = parts.renderer
+        self._settings = settings = parts.settings
         self._hosts = Hosts(settings.per_host, settings.delay)
-        self.intake = Intake(settings)
-        robots = Robots(job, files, self._hosts, settings)
-        self._attempts = Attempts(renderer, robots, self._hosts, self.intake, settings)
+        self.intake = Intake(settings, archive=parts.archive)
+        self._attempts = Attempts(parts, self._hosts, self.intake)
         self._batch = Batch()
         self._in_flight: dict[int, Claim] = {}
         self._just_left: list[str] = []
@@ -53,8 +42,11 @@ class Engine:
         self._began = trio.current_time()
         self._before = before
         self._endings = collections.Counter(before.endings)
-        self._listed = self._added = self._delivered = 0
-        self.committed = 0
+        self._tally = collections.Counter(before.tally)
+        self._pending = before.pending
+        self._duplicates = self._delivered = 0
+        self._is_idle = False
+        self.listed = self.committed = 0
         self.changed = Signal()
         self.stopping = False
         self.ended_at: float | None = None
@@ -62,14 +54,20 @@ class Engine:
     async def feed(self, tasks: Sequence[Task], *, lazily: bool) -> None:
         """Queue tasks, then wait until there is room for more."""
         self._batch.added += tasks
+        self.listed += len(tasks)
         self._wake()
         ahead = max(READ_AHEAD, 10 * self._renderer.concurrency) if lazily else math.inf
 
         def has_room() -> bool:
             waiting = len(self._batch.added)
-            return waiting < MAX_BATCH and waiting + self._added - self.committed < ahead
+            return waiting < MAX_BATCH and waiting + self._pending - self._before.pending < ahead
 
         await self.changed.until(has_room)
+
+    async def until_idle(self) -> None:
+        """Wait until all that has been fed, and all that it led to, is done."""
+        self._wake()
+        await self.changed.until(lambda: self._is_idle)
 
     def end_feed(self) -> None:
         self._feeding = False
@@ -92,17 +90,18 @@ class Engine:
 
     @property
     def is_complete(self) -> bool:
-        return not self._feeding and not self._batch.added and not self.statistics().pending
+        return not self._feeding and not self._batch.added and not self._pending
 
     def statistics(self) -> CrawlStatistics:
         return CrawlStatistics(
-            pending=self._before.pending + self._added - self.committed,
+            pending=self._pending,
+            tally=dict(self._tally),
             endings=dict(self._endings),
             elapsed=(self.ended_at or trio.current_time()) - self._began,
             done_before=self._before.done,
             in_flight=len(self._in_flight),
             retries=self._attempts.retries,
-            duplicates=self._listed - self._added,
+            duplicates=self._duplicates,
             renderer=self._renderer.statistics(),
         )
 
@@ -113,6 +112,8 @@ class Engine:
                     nursery.start_soon(self._stop_after, self._settings.max_time)
                 await self._loop(nursery)
         await self.flush()
+        if self.is_complete:
+            await self._attempts.visits.finish(self._job)
         self.ended_at = trio.current_time()
         self.changed.send()
 
@@ -129,8 +130,8 @@ class Engine:
             supply = await self._exchange(wanted)
             for claim in supply.claims:
                 nursery.start_soon(self._work, claim)
-            drained = supply.next_due is None and not self._feeding
-            if not self._in_flight and (self.stopping or (drained and not self._news)):
+            self._is_idle = not self._in_flight and supply.next_due is None and not self._news
+            if (self._is_idle and not self._feeding) or (self.stopping and not self._in_flight):
                 return
             pause = math.inf
             if len(supply.claims) < wanted and supply.next_due is not None:
@@ -144,15 +145,18 @@ class Engine:
         await trio.lowlevel.checkpoint_if_cancelled()
         batch, self._batch = self._batch, Batch()
         batch.paces = self._hosts.take_paces()
+        batch.caps = Caps(self._settings.max_pages, self._settings.max_pages_per_host)
         demand = Demand(wanted, self._settings.per_host, self._settings.delay, self._preferred())
         # The batch has left our hands, so it must reach the store.
         with trio.CancelScope(shield=True):
             supply = await self._job.exchange(batch, demand)
         self._in_flight |= {claim.seq: claim for claim in supply.claims}
-        self._listed += len(batch.added)
-        self._added += supply.added
-        self.committed += len(batch.finished)
-        self._endings.update((done.result.outcome, done.result.reason) for done in batch.finished)
+        self._duplicates += len(batch.added) - supply.added
+        self._pending += supply.added + supply.found - len(batch.finished)
+        self._tally += supply.tally
+        results = [finished.result for finished in batch.finished if finished.result]
+        self.committed += len(results)
+        self._endings.update((result.outcome, result.reason) for result in results)
         self.changed.send()
         return supply
 
@@ -162,7 +166,7 @@ class Engine:
         if isinstance(ending, Finished):
             self._batch.finished.append(ending)
             self._just_left.append(claim.task.host)
-            self.intake.forget(claim.task)
+            self.intake.forget(ending)
         else:
             self._batch.postponed.append(ending)
         self._wake()
@@ -193,5 +197,5 @@ class Engine:
         return tuple(preferred)
 
     def _wake(self) -> None:
-        self._news = True
+        self._news, self._is_idle = True, False
         self.changed.send()

@@ -1,27 +1,54 @@
 """Turning what the user lists into tasks."""
 
 from collections.abc import Mapping
+from typing import get_args
 
+import attrs
 import msgspec
 
 from trawl._content.text import shorten, well_formed
 from trawl._content.urls import without_credentials
+from trawl._model.actions import Action
 from trawl._model.errors import Reason, RenderError, SetupError
-from trawl._model.request import Request, Unreadable, normalized, with_defaults
+from trawl._model.login import StorageState
+from trawl._model.request import Request, Unreadable, is_meant_for, normalized
 from trawl._model.settings import CrawlSettings
-from trawl._model.task import Task
+from trawl._model.task import Finished, Task
 
 _SHOWN = 2000
 
 Listed = str | Request | Unreadable
 
 
-class Intake:
-    """Requests' headers may be secrets, so they are kept here and not in the job."""
+_ACTIONS = {action.needs.value: action for action in get_args(Action)}
 
-    def __init__(self, settings: CrawlSettings) -> None:
+
+def task_of(request: Request) -> Task:
+    """All of a request but its secrets."""
+    return Task(
+        request.url,
+        request.method,
+        request.body,
+        request.headers.get("content-type") if request.headers else None,
+        request.wait,
+        request.wait_for,
+        tuple((action.needs.value, attrs.asdict(action)) for action in request.actions),
+        request.capture,
+        request.screenshot,
+        request.pdf,
+        request.plain,
+        request.truncate,
+        _storable(request.data),
+    )
+
+
+class Intake:
+    """Requests' headers and logins are kept here, and not in the job."""
+
+    def __init__(self, settings: CrawlSettings, *, archive: bool = False) -> None:
         self._settings = settings
-        self._headers: dict[str, Mapping[str, str]] = {}
+        self._archive = archive
+        self._secrets: dict[str, tuple[Mapping[str, str], StorageState | None]] = {}
 
     def task_for(self, listed: Listed) -> Task:
         if isinstance(listed, Unreadable):
@@ -37,28 +64,42 @@ class Intake:
             request = normalized(request)
         except RenderError as error:
             return _refused(request.url, request.data, error.reason, error.message)
-        if request.headers:
-            self._headers.setdefault(request.url, request.headers)
-        data = _storable(request.data)
-        return Task(
-            request.url, request.wait, request.wait_for, data, has_headers=bool(request.headers)
-        )
+        task = task_of(request)
+        if request.login or len(request.headers) > bool(task.content_type):
+            self._secrets.setdefault(task.id, (request.headers, request.login))
+            return task.replace(secrets=task.id)
+        return task
 
     def request_for(self, task: Task) -> Request | None:
-        """None if the task needs headers that this run has not been given."""
-        if task.has_headers and task.url not in self._headers:
+        """None if the task needs secrets that this run has not been given."""
+        if task.secrets is not None and task.secrets not in self._secrets:
             return None
-        request = Request(
+        own, login = self._secrets.get(task.secrets or "", ({}, None))
+        at_home = task.seed is None or is_meant_for(task.seed, task.url)
+        own = {name: value for name, value in own.items() if name != "content-type"}
+        headers = {**(self._settings.header if at_home else {}), **own}
+        return Request(
             task.url,
+            method=task.method,
+            body=task.body,
+            headers=headers | ({"content-type": task.content_type} if task.content_type else {}),
             wait=task.wait,
             wait_for=task.wait_for,
+            actions=[_ACTIONS[name](**fields) for name, fields in task.actions],
+            capture=task.capture,
+            screenshot=task.screenshot,
+            pdf=task.pdf,
+            plain=task.plain,
+            truncate=task.truncate,
+            archive=self._archive,
+            login=login,
             data=task.data,
-            headers=self._headers.get(task.url, {}),
         )
-        return with_defaults(request, self._settings)
 
-    def forget(self, task: Task) -> None:
-        self._headers.pop(task.url, None)
+    def forget(self, finished: Finished) -> None:
+        task = finished.claim.task
+        if task.secrets is not None and task.seed is None and not finished.found:
+            self._secrets.pop(task.secrets, None)
 
 
 def _refused(text: str, data: Mapping[str, object], reason: Reason, error: str) -> Task:

@@ -1,5 +1,7 @@
 """What an attempt means, and whether to make another. No I/O."""
 
+from collections.abc import Sequence
+
 import attrs
 
 from trawl._content.challenge import is_challenge
@@ -7,11 +9,19 @@ from trawl._model.errors import Reason, RenderError
 from trawl._model.headers import retry_after
 from trawl._model.page import Page
 from trawl._model.result import Outcome
+from trawl._plugin.visit import Visit
 
 FIRST_BACKOFF = 1.0
 LONGEST_BACKOFF = 60.0
 
-_SKIPS = (Reason.ROBOTS, Reason.INVALID_URL)
+_SKIPS = (
+    Reason.ROBOTS,
+    Reason.INVALID_URL,
+    Reason.OUT_OF_SCOPE,
+    Reason.BUDGET,
+    Reason.NOT_STORED,
+    Reason.NOT_FOUND_AGAIN,
+)
 _MAY_PASS = (Reason.TIMEOUT, Reason.DNS, Reason.CONNECT, Reason.CHALLENGE, Reason.HTTP_STATUS)
 _BLOCKS = (403, 429)
 _THROTTLES = (429, 503)
@@ -28,6 +38,7 @@ class Verdict:
     retry_after: float | None = None
     unreachable: bool = False
     backend: str | None = None
+    visits: Sequence[Visit] = ()
 
     @property
     def may_pass(self) -> bool:

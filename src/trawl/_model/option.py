@@ -62,6 +62,12 @@ def pick(cls: type[_S], given: Mapping[str, object]) -> _S:
     return cls(**{name: given[name] for name in options_of(cls) if name in given})
 
 
+def changed(settings: attrs.AttrsInstance) -> dict[str, Any]:
+    """The values that differ from their defaults."""
+    values = ((field, getattr(settings, field.name)) for field in attrs.fields(type(settings)))
+    return {field.name: value for field, value in values if value != field.default}
+
+
 def refuse_unknown(given: Mapping[str, object], known: Mapping[str, Option], where: str) -> None:
     for name in sorted(given.keys() - known.keys()):
         close = difflib.get_close_matches(name, known, n=1)

@@ -2,7 +2,7 @@
 
 import base64
 import enum
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -17,6 +17,7 @@ from trawl._model.login import StorageState
 from trawl._model.option import convert
 
 if TYPE_CHECKING:
+    from trawl._model.page import Page
     from trawl._model.settings import PageSettings
 
 
@@ -85,6 +86,8 @@ class Request:
     archive: bool = False  # keep every response that the page needed, where the backend sees them
     login: StorageState | None = None
     data: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
+    # Says of a page, such as a login form, that neither actions nor `wait_for` can succeed on it.
+    is_dead_end: Callable[["Page"], bool] | None = attrs.field(default=None, repr=False)
     plain: bool = False
     truncate: int | None = None
 
@@ -124,14 +127,14 @@ def normalized(request: Request) -> Request:
 
 
 def with_defaults(request: Request, defaults: "PageSettings") -> Request:
-    headers = {**defaults.header, **request.headers}
     login = request.login or defaults.storage_state
     if request.plain:
-        return attrs.evolve(request, headers=headers, login=login)
+        # It may be the robots.txt of a stranger's site, for which the headers are not meant.
+        return attrs.evolve(request, login=login)
     waits = request if request.wait or request.wait_for else defaults
     return attrs.evolve(
         request,
-        headers=headers,
+        headers={**defaults.header, **request.headers},
         login=login,
         wait=waits.wait,
         wait_for=waits.wait_for,
@@ -142,8 +145,11 @@ def with_defaults(request: Request, defaults: "PageSettings") -> Request:
     )
 
 
+def is_meant_for(own_url: str, url: str) -> bool:
+    """Whether headers for one URL may go to another: on the same origin, or that over https."""
+    own = urls.origin_of(own_url)
+    return urls.origin_of(url) in (own, own.replace("http:", "https:", 1))
+
+
 def headers_for(request: Request, url: str) -> Mapping[str, str]:
-    """The request's headers, if `url` is on its site: the same origin, or that over https."""
-    own = urls.origin_of(request.url)
-    meant = urls.origin_of(url) in (own, own.replace("http:", "https:", 1))
-    return request.headers if meant else {}
+    return request.headers if is_meant_for(request.url, url) else {}

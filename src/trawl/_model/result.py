@@ -18,6 +18,13 @@ class Outcome(enum.StrEnum):
     SKIPPED = "skipped"
 
 
+class Change(enum.StrEnum):
+    NEW = "new"
+    CHANGED = "changed"
+    SAME = "same"
+    GONE = "gone"
+
+
 @attrs.frozen(kw_only=True)
 class Result:
     """The one record of a URL. `page` is None if the site never answered."""
@@ -35,3 +42,4 @@ class Result:
     fetched_at: datetime
     data: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
     items: tuple[Mapping[str, Any], ...] = attrs.field(default=(), hash=False)
+    change: Change | None = None  # with --changed-since

@@ -33,6 +33,7 @@ class JobStatistics:
 
     pending: int
     endings: Mapping[tuple[Outcome, Reason | None], int]
+    tally: Mapping[str, int]  # what has no record: links that were left, sitemaps, final items
 
     @property
     def done(self) -> int:

@@ -1,6 +1,9 @@
 """What passes between the engine and the store."""
 
+import collections
+import enum
 import hashlib
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -12,28 +15,58 @@ from trawl._model.request import WaitUntil
 from trawl._model.result import Result
 
 
+class Kind(enum.StrEnum):
+    PAGE = "page"
+    SITEMAP = "sitemap"
+    ROBOTS = "robots"  # read for the sitemaps that it names
+
+
 class Task(msgspec.Struct, frozen=True, omit_defaults=True):
     """A queued URL, as the job stores it. Its field names are part of the job format."""
 
     url: str
+    method: str = "GET"
+    body: bytes | None = None
+    content_type: str | None = None
     wait: WaitUntil | None = None
     wait_for: str | None = None
+    actions: tuple[tuple[str, dict[str, Any]], ...] = ()
+    capture: tuple[str, ...] = ()
+    screenshot: bool = False
+    pdf: bool = False
+    plain: bool = False
+    truncate: int | None = None
     data: dict[str, Any] = {}
+    kind: Kind = Kind.PAGE
+    handler: str | None = None
+    seed: str | None = None  # the listed URL that it descends from; None if it is listed itself
     referrer: str | None = None
     depth: int = 0
-    has_headers: bool = False  # the headers themselves stay in the process
+    secrets: str | None = None  # a key to its headers and login, which stay in the process
     refusal: tuple[Reason, str] | None = None  # why it will not be fetched at all
 
     @property
     def id(self) -> str:
-        # What is left of an empty or overlong line is too little to tell it from another.
-        vague = self.refusal and (not self.url or self.url.endswith("…"))
-        identity = f"{self.url} {self.refusal}" if vague else self.url
-        return hashlib.blake2b(identity.encode(), digest_size=16).hexdigest()
+        identity = self.url.encode()
+        if self.refusal and (not self.url or self.url.endswith("…")):
+            # What is left of an empty or overlong line is too little to tell it from another.
+            identity += f" {self.refusal[1]}".encode()
+        elif self.kind is not Kind.PAGE:
+            identity += f" {self.kind} {self.seed}".encode()
+        elif self.method != "GET":
+            identity += f" {self.method} ".encode() + (self.body or b"")
+        return hashlib.blake2b(identity, digest_size=16).hexdigest()
 
     @property
     def host(self) -> str:
         return "" if self.refusal else host_of(self.url)
+
+    @property
+    def counts_as_a_page(self) -> bool:
+        return self.kind is Kind.PAGE and self.refusal is None
+
+    def replace(self, **changes: object) -> "Task":
+        return msgspec.structs.replace(self, **changes)
 
 
 @attrs.frozen
@@ -50,8 +83,10 @@ class Claim:
 @attrs.frozen
 class Finished:
     claim: Claim
-    result: Result
-    retryable: bool  # whether `trawl retry` should pick it up
+    result: Result | None  # None for a sitemap
+    retryable: bool = False  # whether `trawl retry` should pick it up
+    found: Sequence[Task] = ()
+    tally: Mapping[str, int] = attrs.Factory(dict)
 
 
 @attrs.frozen
@@ -78,6 +113,14 @@ class Cursor:
     mark: Any = None
 
 
+@attrs.frozen
+class Caps:
+    """The most pages in a job: in all, and on one host."""
+
+    pages: int | None = None
+    pages_per_host: int | None = None
+
+
 @attrs.define
 class Batch:
     """Everything that one transaction writes."""
@@ -87,6 +130,7 @@ class Batch:
     postponed: list[Postponed] = attrs.Factory(list)
     paces: dict[str, Pace] = attrs.Factory(dict)
     cursors: dict[str, Cursor] = attrs.Factory(dict)
+    caps: Caps = attrs.Factory(Caps)
 
 
 @attrs.frozen
@@ -102,5 +146,7 @@ class Demand:
 @attrs.frozen
 class Supply:
     claims: list[Claim]
-    added: int
+    added: int  # of the listed tasks, those that were new
+    found: int  # likewise, of those that the finished tasks found
+    tally: collections.Counter[str]
     next_due: float | None  # seconds until waiting alone brings more; None if it never does

@@ -1,16 +1,20 @@
-"""JSON Lines, appended as pages finish. Everything here blocks."""
+"""JSON Lines: appended as pages finish, or written whole. Everything here blocks."""
 
+import functools
+import gzip
 import os
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import zstandard
 
 from trawl._model.result import Result
+from trawl._outputs.columns import Columns, Write
 from trawl._outputs.record import Layout
 
 _TAIL = 256
@@ -75,10 +79,22 @@ class JsonLinesFile:
         return os.read(self._descriptor, min(_TAIL, self._size))
 
     def _mark_for(self, tail: bytes) -> dict[str, object]:
-        return {"size": self._size, "tail": zlib.crc32(tail), "fields": self._layout.fields}
+        return {"size": self._size, "tail": zlib.crc32(tail), "layout": self._layout.signature}
 
 
 @contextmanager
 def open_jsonl(path: Path, layout: Layout, mark: Any) -> Iterator[JsonLinesFile]:
     with path.open("a+b", buffering=0) as file:
         yield JsonLinesFile(file.fileno(), layout, mark)
+
+
+open_gzip = functools.partial(gzip.open, compresslevel=6)
+open_zstd = zstandard.open
+
+
+@contextmanager
+def open_lines(
+    path: Path, columns: Columns, *, opener: Callable[[Path, str], Any] = open
+) -> Iterator[Write]:
+    with opener(path, "wb") as file:
+        yield lambda record: file.write(encode_line(record))

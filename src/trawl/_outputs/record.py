@@ -1,21 +1,41 @@
-"""A result as a flat record."""
+"""A result as a flat record. A page is parsed only for the keys that need it."""
 
 import difflib
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from trawl._model.errors import SetupError
-from trawl._model.page import Page
+from trawl._model.page import Page, Resource
 from trawl._model.result import Result
+from trawl._outputs.columns import Columns, Kind, Record
+from trawl._outputs.files import FILE_KEYS, Files
 
-Record = dict[str, Any]
+_Read = Callable[[Result], object]
+
+FIELDS = (
+    *("url", "final_url", "redirects", "referrer", "depth", "outcome", "reason", "error"),
+    *("status", "content_type", "title", "html", "text", "backend", "attempts", "elapsed"),
+    *("fetched_at", "data", "items"),
+)
+FIELDS_WITHOUT_BODIES = tuple(name for name in FIELDS if name not in ("html", "text"))
 
 
-def _of_page(read: Callable[[Page], object]) -> Callable[[Result], object]:
+def _of_page(read: Callable[[Page], object]) -> _Read:
     return lambda result: None if result.page is None else read(result.page)
 
 
-_ALWAYS: dict[str, Callable[[Result], object]] = {
+def _of_html(read: Callable[[Page], object]) -> _Read:
+    return _of_page(lambda page: None if page.html is None else read(page))
+
+
+def _captured(response: Resource) -> Record:
+    try:
+        content = response.json()
+    except (ValueError, RecursionError):
+        content = None
+    return {"url": response.url, "status": response.status, "json": content}
+
+
+_READERS: dict[str, _Read] = {
     "url": lambda result: result.url,
     "final_url": _of_page(lambda page: page.final_url),
     "redirects": lambda result: [
@@ -31,33 +51,85 @@ _ALWAYS: dict[str, Callable[[Result], object]] = {
     "content_type": _of_page(lambda page: page.content_type),
     "title": _of_page(lambda page: page.title),
     "html": _of_page(lambda page: page.html),
-    "text": _of_page(lambda page: page.text),
+    "text": _of_page(lambda page: None if page.html else page.text),
     "backend": lambda result: result.backend,
     "attempts": lambda result: result.attempts,
     "elapsed": lambda result: result.elapsed,
     "fetched_at": lambda result: f"{result.fetched_at:%Y-%m-%dT%H:%M:%S.%f}"[:-3] + "Z",
     "data": lambda result: dict(result.data),
     "items": lambda result: list(result.items),
-}
-_ON_REQUEST: dict[str, Callable[[Result], object]] = {
+    "markdown": _of_html(lambda page: page.markdown),
+    "links": _of_html(
+        lambda page: [
+            {"url": link.url, "text": link.text, "rel": list(link.rel)} for link in page.links
+        ]
+    ),
+    "meta": _of_html(lambda page: page.meta),
     "headers": _of_page(lambda page: dict(page.headers)),
+    "captured": _of_page(lambda page: [_captured(response) for response in page.captured]),
+    "change": lambda result: result.change and result.change.value,
+}
+_KINDS = {
+    "redirects": Kind.REDIRECTS,
+    "depth": Kind.WHOLE,
+    "status": Kind.WHOLE,
+    "attempts": Kind.WHOLE,
+    "elapsed": Kind.NUMBER,
+    "fetched_at": Kind.TIME,
+    "links": Kind.LINKS,
+    "headers": Kind.HEADERS,
 }
 
 
 class Layout:
-    """The keys of a record, in order."""
+    """The keys of a record, in order. `text` is that of HTML too only with `html_as_text`."""
 
-    def __init__(self, fields: Sequence[str] | None) -> None:
-        known = _ALWAYS | _ON_REQUEST
-        for name in fields or ():
+    def __init__(
+        self,
+        fields: Sequence[str] = FIELDS,
+        *,
+        html_as_text: bool = False,
+        select: str | None = None,
+        files: Files | None = None,
+    ) -> None:
+        self._select = select
+        self._files = files
+        self.select_matched: bool | None = None  # None until a page has been searched
+        known = _READERS | {key: self._path_of(key) for key in sorted(FILE_KEYS)}
+        if select is not None:
+            known["markdown"] = _of_html(lambda page: self._selected(page, "markdown"))
+        known["text"] = _of_page(self._text if html_as_text else _text_as_sent)
+        for name in fields:
             if name not in known:
                 close = difflib.get_close_matches(name, known, n=1)
                 remedy = (
                     f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}."
                 )
                 raise SetupError(f"--fields names {name!r}, which no record has; {remedy}")
-        self._readers = {name: known[name] for name in fields} if fields else _ALWAYS
-        self.fields = list(self._readers)
+        self._readers = {name: known[name] for name in fields}
+        self.columns: Columns = {name: _KINDS.get(name, Kind.TEXT) for name in fields}
+        # Records of two layouts with the same signature can share a file.
+        self.signature = [*self.columns, html_as_text, select, files and str(files.folder)]
 
     def record(self, result: Result) -> Record:
         return {name: read(result) for name, read in self._readers.items()}
+
+    def _text(self, page: Page) -> str | None:
+        return self._selected(page, "text") if self._select and page.html else page.text
+
+    def _selected(self, page: Page, form: str) -> str:
+        assert self._select is not None
+        matches = page.css(f":is({self._select}):not(:is({self._select}) *)")  # the outermost
+        self.select_matched = self.select_matched or bool(matches)
+        return "\n\n".join(filter(None, (getattr(match, form).strip("\n") for match in matches)))
+
+    def _path_of(self, key: str) -> _Read:
+        def read(result: Result) -> str | None:
+            found = self._files and self._files.of(result).get(key)
+            return str(found[0]) if found else None
+
+        return read
+
+
+def _text_as_sent(page: Page) -> str | None:
+    return page.text if page.html is None else None

@@ -1,100 +1,118 @@
-"""Where records go, checked before any work."""
+"""Where rows go, checked before any work."""
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import Any, Protocol
 
 import attrs
+import trio
 
 from trawl._model.errors import SetupError
-from trawl._model.result import Result
-from trawl._model.settings import OutputSettings
-from trawl._outputs.jsonl import JsonLinesStream, open_jsonl
-from trawl._outputs.record import Layout
-
-_FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl"}
-
-
-class Sink(Protocol):
-    @property
-    def mark(self) -> Any:
-        """What a later run needs, to go on after the last write."""
-
-    def write(self, results: Sequence[Result]) -> None: ...
+from trawl._outputs import disk, formats, markdown
+from trawl._outputs.columns import Columns
+from trawl._outputs.formats import AsyncWrite, Format
+from trawl._outputs.jsonl import write_all
 
 
 @attrs.frozen
 class Target:
     path: Path | None  # None for standard output
-    layout: Layout
-    force: bool
+    format: Format
 
     @classmethod
-    def of(cls, settings: OutputSettings) -> "Target":
-        path = None if str(settings.output) == "-" else settings.output
-        target = cls(path, Layout(settings.fields), settings.force)
-        formats = ", ".join(dict.fromkeys(_FORMATS.values()))
-        if settings.format not in (None, *_FORMATS.values()):
-            raise SetupError(f"--format must be one of {formats}, not {settings.format!r}.")
-        if target.file is not None:
-            _check_writable(target.file)
-            if settings.format is None and target.file.suffix.lower() not in _FORMATS:
+    def for_records(cls, given: str, format_name: str | None, *, force: bool) -> "Target":
+        path = None if given == "-" else Path(given)
+        file = _file(path)
+        if format_name is not None:
+            format = formats.named(format_name, file)
+        elif file is None:
+            format = formats.JSONL
+        elif given.endswith("/") or (found := formats.by_suffix(file)) is None:
+            if not given.endswith("/") and not os.path.isdir(file):  # noqa: PTH112
                 raise SetupError(
-                    f"The name {path} tells no format; end it in {' or '.join(_FORMATS)}, "
-                    "or add --format."
+                    f"The name {path} tells no format; end it in .jsonl, .jsonl.gz, .jsonl.zst, "
+                    ".csv, .parquet, .warc.gz or, for a folder of Markdown, /. Or add --format."
                 )
-        return target
+            format = formats.MARKDOWN
+        else:
+            format = found
+        if format is formats.MARKDOWN and force:
+            format = formats.MARKDOWN_BY_FORCE
+        return cls(path, format)._checked(given)
+
+    @classmethod
+    def for_items(cls, given: str) -> "Target":
+        path = None if given == "-" else Path(given)
+        file = _file(path)
+        format = formats.JSONL if file is None else formats.by_suffix(file)
+        if format is None or not format.holds_rows:
+            raise SetupError(f"--items must end in .csv, .jsonl or .parquet, not {given!r}.")
+        return cls(path, format)._checked(given)
+
+    def _checked(self, given: str) -> "Target":
+        if given.endswith("/") and not self.is_folder:
+            raise SetupError(f"{given} is a folder, and {self.format.name} needs a file; name one.")
+        if self.file is not None:
+            disk.check_writable(self.file, folder=self.is_folder)
+        elif self.is_folder:
+            raise SetupError("Markdown is written as a folder of files; name one, as in -o docs/.")
+        elif self.path is None and sys.stdout.isatty() and not self.format.is_text:
+            raise SetupError(f"{self.format.name} is not for a terminal; name a file with -o.")
+        return self
 
     @property
     def file(self) -> Path | None:
-        """The output, unless it is a stream such as a pipe or /dev/null."""
-        path = self.path
-        if path is None or str(path).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/")):
-            return None
-        return None if os.path.exists(path) and not (path.is_file() or path.is_dir()) else path  # noqa: PTH110
+        """The file or folder, unless this is a stream such as a pipe or /dev/null."""
+        return _file(self.path)
 
-    def refuse_to_overwrite(self) -> None:
-        if self.file and not self.force and self.file.exists() and self.file.stat().st_size:
-            raise SetupError(
-                f"{self.file} exists and belongs to no job. Name another file, or add --force."
-            )
+    @property
+    def is_folder(self) -> bool:
+        return self.format.name == formats.MARKDOWN.name
+
+    def is_occupied(self) -> bool:
+        file = self.file
+        if file is None or not file.exists():
+            return False
+        return markdown.is_occupied(file) if self.is_folder else file.stat().st_size > 0
 
     @contextmanager
-    def open(self, mark: Any = None) -> Iterator[Sink]:
-        """The sink's `mark` is None unless it has gone on from the given one."""
-        if self.file is not None:
-            with open_jsonl(self.file, self.layout, mark) as sink:
-                yield sink
-        elif self.path is not None:
-            with self.path.open("ab") as stream:
-                yield JsonLinesStream(stream.fileno(), self.layout)
+    def open_stream(self) -> Iterator[int]:
+        if self.path is None:
+            yield sys.stdout.fileno()
         else:
-            yield JsonLinesStream(sys.stdout.fileno(), self.layout)
+            with self.path.open("ab") as stream:
+                yield stream.fileno()
 
-    @contextmanager
-    def explained(self) -> Iterator[None]:
-        try:
-            yield
-        except BrokenPipeError:
-            raise SetupError("Stopped, because the output's reader has gone.") from None
-        except OSError as error:
-            raise _unwritable(self.path or "Standard output", error.strerror) from None
+    @asynccontextmanager
+    async def open_whole(self, columns: Columns) -> AsyncIterator[AsyncWrite]:
+        """Nothing of a file shows until the block has ended well."""
+        with disk.explained(self.path):
+            if self.file is None:
+                with tempfile.TemporaryDirectory(prefix="trawl-output-") as folder:
+                    draft = Path(folder, f"output.{self.format.name}")
+                    async with self.format.open(draft, columns) as write:
+                        yield write
+                    # A pipe can block for ever.
+                    await trio.to_thread.run_sync(self._pour, draft, abandon_on_cancel=True)
+            elif self.is_folder:
+                async with self.format.open(self.file, columns) as write:
+                    yield write
+            else:
+                with disk.replacing(self.file) as draft:
+                    async with self.format.open(draft, columns) as write:
+                        yield write
+
+    def _pour(self, draft: Path) -> None:
+        if draft.is_file():
+            with draft.open("rb") as source, self.open_stream() as descriptor:
+                while chunk := source.read(2**16):
+                    write_all(descriptor, chunk)
 
 
-def _check_writable(path: Path) -> None:
-    try:
-        if path.is_dir():
-            raise SetupError(f"{path} is a folder; name a file, such as {path / 'pages.jsonl'}.")
-        if not path.parent.is_dir():
-            raise SetupError(f"There is no folder {path.parent}; create it, or name another file.")
-        if not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise _unwritable(path, "Permission denied")
-    except OSError as error:
-        raise _unwritable(path, error.strerror) from None
-
-
-def _unwritable(where: object, why: str | None) -> SetupError:
-    return SetupError(f"{where} cannot be written: {why}. Mend that, or write elsewhere.")
+def _file(path: Path | None) -> Path | None:
+    if path is None or str(path).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/")):
+        return None
+    return None if os.path.exists(path) and not (path.is_file() or path.is_dir()) else path  # noqa: PTH110

@@ -1,4 +1,4 @@
-"""Results as the job stores them: a JSON record and a zstd body."""
+"""Results as the job stores them: a JSON record, and the rest packed with zstd."""
 
 from datetime import datetime
 from typing import Any
@@ -7,9 +7,11 @@ import msgspec
 import zstandard
 
 from trawl._model.errors import Reason
-from trawl._model.page import Page, Redirect
-from trawl._model.result import Outcome, Result
+from trawl._model.page import Page, Redirect, Resource
+from trawl._model.result import Change, Outcome, Result
 from trawl._model.task import Task
+
+_EXTRAS = ("captured", "resources", "evaluated", "screenshot", "pdf")
 
 
 class _StoredPage(msgspec.Struct, omit_defaults=True):
@@ -30,6 +32,7 @@ class _Record(msgspec.Struct, omit_defaults=True):
     attempts: int = 0
     elapsed: float = 0.0
     items: tuple[dict[str, Any], ...] = ()
+    change: Change | None = None
 
 
 def to_json(value: object) -> str:
@@ -40,7 +43,8 @@ def decode_task(spec: str) -> Task:
     return msgspec.json.decode(spec, type=Task)
 
 
-def encode_result(result: Result) -> tuple[str, bytes | None]:
+def encode_result(result: Result) -> tuple[str, bytes | None, bytes | None]:
+    """The record, the body and the extras."""
     page, stored = result.page, None
     if page is not None:
         headers = dict(page.headers)
@@ -55,11 +59,17 @@ def encode_result(result: Result) -> tuple[str, bytes | None]:
         result.attempts,
         result.elapsed,
         tuple(dict(item) for item in result.items),
+        result.change,
     )
-    return to_json(record), zstandard.compress(page.body) if page and page.body else None
+    extras = {name: value for name in _EXTRAS if (value := getattr(page, name, None))}
+    return (
+        to_json(record),
+        zstandard.compress(page.body) if page and page.body else None,
+        zstandard.compress(msgspec.msgpack.encode(extras, enc_hook=dict)) if extras else None,
+    )
 
 
-def decode_result(spec: str, encoded: str, body: bytes | None) -> Result:
+def decode_result(spec: str, encoded: str, body: bytes | None, extras: bytes | None) -> Result:
     task, record = decode_task(spec), msgspec.json.decode(encoded, type=_Record)
     page = None
     if record.page is not None:
@@ -68,6 +78,14 @@ def decode_result(spec: str, encoded: str, body: bytes | None) -> Result:
             body=zstandard.decompress(body) if body else b"",
             backend=record.backend,
             **msgspec.structs.asdict(record.page),
+            **_decode_extras(extras) if extras else {},
         )
     fields: dict[str, Any] = msgspec.structs.asdict(record) | {"page": page}
     return Result(url=task.url, referrer=task.referrer, depth=task.depth, data=task.data, **fields)
+
+
+def _decode_extras(packed: bytes) -> dict[str, Any]:
+    extras: dict[str, Any] = msgspec.msgpack.decode(zstandard.decompress(packed))
+    for name in ("captured", "resources"):
+        extras[name] = tuple(Resource(**fields) for fields in extras.get(name, ()))
+    return extras | {"evaluated": tuple(extras.get("evaluated", ()))}

@@ -1,8 +1,9 @@
 """A job, as the rest of trawl sees it. Each method is one transaction, off the event loop."""
 
+import collections
 import functools
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -13,7 +14,7 @@ import trio
 from trawl._model.errors import Reason
 from trawl._model.result import Outcome, Result
 from trawl._model.statistics import JobStatistics
-from trawl._model.task import Batch, Cursor, Demand, Finished, Supply
+from trawl._model.task import Batch, Cursor, Demand, Finished, Supply, Task
 from trawl._store import codec, sqlite
 from trawl._store.queue import NEVER, Queue
 
@@ -63,17 +64,23 @@ class Job:
         """Commit a batch, and claim the next work."""
         queue = Queue(self._db, self._now)
         held = queue.release([finished.claim for finished in batch.finished])
+        found: list[Task] = []
+        tally: collections.Counter[str] = collections.Counter()
         for finished in batch.finished:
             if (finished.claim.seq, finished.claim.token) in held:
                 self._insert(finished)
+                found += finished.found
+                tally.update(finished.tally)
         queue.postpone(batch.postponed)
-        added = queue.add(batch.added)
+        added, new = queue.add(batch.added, batch.caps), queue.add(found, batch.caps)
+        tally["over_cap"] = queue.over_cap
+        self._tally(+tally)
         for host, pace in batch.paces.items():
             queue.set_pace(host, pace)
         for name, cursor in batch.cursors.items():
             self._set(f"cursor:{name}", cursor)
         queue.requeue(self._now)
-        return Supply(queue.claim(demand), added, queue.next_due(demand.per_host))
+        return Supply(queue.claim(demand), added, new, +tally, queue.next_due(demand.per_host))
 
     @_transaction(write=True)
     def void_claims(self) -> None:
@@ -91,7 +98,9 @@ class Job:
             "RETURNING id, spec",
             rows=codec.to_json([[reason] for reason in reasons]),
         ):
-            Queue(self._db, self._now).enqueue((id, codec.decode_task(spec)) for id, spec in rows)
+            Queue(self._db, self._now).enqueue(
+                (id, _afresh(codec.decode_task(spec))) for id, spec in rows
+            )
             count += len(rows)
         if count:
             # Files hold the records that are now void, and so are written again from the start.
@@ -106,8 +115,8 @@ class Job:
     def results(self, after: int) -> list[tuple[int, Result]]:
         """The next few results, in the order in which they were committed."""
         sizes = self._db.execute(
-            "SELECT seq, coalesce(length(body), 0) FROM result WHERE seq > :after ORDER BY seq "
-            f"LIMIT {_READ_ROWS}",
+            "SELECT seq, coalesce(length(body), 0) + coalesce(length(extras), 0) FROM result "
+            f"WHERE seq > :after ORDER BY seq LIMIT {_READ_ROWS}",
             after=after,
         )
         last, total = after, 0
@@ -115,17 +124,51 @@ class Job:
             if total < _READ_BYTES:
                 last, total = seq, total + size
         rows = self._db.execute(
-            "SELECT seq, spec, record, body FROM result WHERE seq > :after AND seq <= :last "
-            "ORDER BY seq",
+            "SELECT seq, spec, record, body, extras FROM result "
+            "WHERE seq > :after AND seq <= :last ORDER BY seq",
             after=after,
             last=last,
         )
         return [(seq, codec.decode_result(*stored)) for seq, *stored in rows]
 
+    @_transaction(write=False)
+    def tasks(self, after: int) -> list[tuple[int, Task]]:
+        """Like `results`, but what was asked for."""
+        sql = "SELECT seq, spec FROM result WHERE seq > :after ORDER BY seq LIMIT 1000"
+        return [(seq, codec.decode_task(spec)) for seq, spec in self._db.execute(sql, after=after)]
+
+    @_transaction(write=False)
+    def result_of(self, task: Task) -> Result | None:
+        sql = "SELECT spec, record, body, extras FROM result WHERE id = :id"
+        return next((codec.decode_result(*row) for row in self._db.execute(sql, id=task.id)), None)
+
+    @_transaction(write=False)
+    def has_seen(self, task: Task) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM seen WHERE id = :id", id=task.id))
+
+    @_transaction(write=True)
+    def clear_final_items(self) -> None:
+        self._db.execute("DELETE FROM final_item")
+
+    @_transaction(write=True)
+    def add_final_items(self, items: list[dict[str, Any]]) -> None:
+        self._db.execute(
+            f"INSERT INTO final_item (item) SELECT * FROM {self._db.rows(item='text')}",
+            rows=codec.to_json([[codec.to_json(item)] for item in items]),
+        )
+
+    @_transaction(write=False)
+    def final_items(self, after: int) -> list[tuple[int, dict[str, Any]]]:
+        """The next few of the items that plugins emitted at the end."""
+        sql = "SELECT seq, item FROM final_item WHERE seq > :after ORDER BY seq LIMIT 1000"
+        return [
+            (seq, msgspec.json.decode(item)) for seq, item in self._db.execute(sql, after=after)
+        ]
+
     @_transaction(write=True)
     def drop_bodies(self, after: int, last: int) -> None:
         self._db.execute(
-            "UPDATE result SET body = NULL WHERE seq > :after AND seq <= :last",
+            "UPDATE result SET body = NULL, extras = NULL WHERE seq > :after AND seq <= :last",
             after=after,
             last=last,
         )
@@ -135,7 +178,8 @@ class Job:
         [(pending,)] = self._db.execute("SELECT count(*) FROM task")
         rows = self._db.execute("SELECT outcome, reason, count(*) FROM result GROUP BY 1, 2")
         endings = {(Outcome(outcome), reason and Reason(reason)): n for outcome, reason, n in rows}
-        return JobStatistics(pending=pending, endings=endings)
+        tally = dict(self._db.execute("SELECT name, count FROM tally"))
+        return JobStatistics(pending=pending, endings=endings, tally=tally)
 
     @_transaction(write=False)
     def count_retryable(self) -> int:
@@ -177,11 +221,22 @@ class Job:
             value=codec.to_json(value),
         )
 
+    def _tally(self, counts: Mapping[str, int]) -> None:
+        for name, count in sorted(counts.items()):
+            self._db.execute(
+                "INSERT INTO tally VALUES (:name, :n) "
+                "ON CONFLICT (name) DO UPDATE SET count = tally.count + :n",
+                name=name,
+                n=count,
+            )
+
     def _insert(self, finished: Finished) -> None:
-        record, body = codec.encode_result(finished.result)
+        if finished.result is None:
+            return
+        record, body, extras = codec.encode_result(finished.result)
         self._db.execute(
-            "INSERT INTO result (id, outcome, reason, retryable, spec, record, body) "
-            "VALUES (:id, :outcome, :reason, :retryable, :spec, :record, :body)",
+            "INSERT INTO result (id, outcome, reason, retryable, spec, record, body, extras) "
+            "VALUES (:id, :outcome, :reason, :retryable, :spec, :record, :body, :extras)",
             id=finished.claim.task.id,
             outcome=finished.result.outcome,
             reason=finished.result.reason,
@@ -189,7 +244,13 @@ class Job:
             spec=codec.to_json(finished.claim.task),
             record=record,
             body=body,
+            extras=extras,
         )
+
+
+def _afresh(task: Task) -> Task:
+    """To retry a URL that a cap left out is to lift the cap for it."""
+    return task.replace(refusal=None) if task.refusal and task.refusal[0] is Reason.BUDGET else task
 
 
 @asynccontextmanager

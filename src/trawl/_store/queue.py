@@ -1,10 +1,12 @@
 """The queue's side of a transaction: adding, claiming and handing back."""
 
 import collections
+import math
 import random
 from collections.abc import Iterable, Sequence
 
-from trawl._model.task import Claim, Demand, Pace, Postponed, Task
+from trawl._model.errors import Reason
+from trawl._model.task import Caps, Claim, Demand, Pace, Postponed, Task
 from trawl._store.codec import decode_task, to_json
 from trawl._store.shares import share
 from trawl._store.sqlite import Database
@@ -16,29 +18,31 @@ class Queue:
     def __init__(self, database: Database, now: float) -> None:
         self._db = database
         self._now = now
+        self.over_cap = 0
 
-    def add(self, tasks: Sequence[Task]) -> int:
+    def add(self, tasks: Sequence[Task], caps: Caps) -> int:
         """Queue those that the job has never seen. Returns how many those are."""
         if not tasks:
             return 0
-        first: dict[str, Task] = {}
+        new: dict[str, Task] = {}
         for task in tasks:
-            first.setdefault(task.id, task)
-        ids = to_json([[id] for id in first])
+            new.setdefault(task.id, task)
         listed = self._db.rows(id="text")
         [(known,)] = self._db.execute(
-            f"SELECT group_concat(id) FROM seen WHERE id IN (SELECT id FROM {listed})", rows=ids
+            f"SELECT group_concat(id) FROM seen WHERE id IN (SELECT id FROM {listed})",
+            rows=to_json([[id] for id in new]),
         )
-        self._db.execute(f"INSERT OR IGNORE INTO seen SELECT id FROM {listed}", rows=ids)
-        again = {id: first.pop(id) for id in known.split(",")} if known else {}
-        if awaited := [[id] for id, task in again.items() if task.has_headers]:
-            self._db.execute(
-                f"UPDATE task SET due = 0 WHERE due = {NEVER} AND token IS NULL "
-                f"AND id IN (SELECT id FROM {listed})",
-                rows=to_json(awaited),
-            )
-        self.enqueue(first.items())
-        return len(first)
+        again = [new.pop(id) for id in known.split(",")] if known else []
+        if any(task.secrets and task.seed is None for task in again):
+            self._db.execute(f"UPDATE task SET due = 0 WHERE due = {NEVER} AND token IS NULL")
+        if new and caps != Caps():
+            new = self._within(caps, new)
+        if new:
+            ids = to_json([[id] for id in new])
+            self._db.execute(f"INSERT INTO seen SELECT id FROM {listed}", rows=ids)
+            self.enqueue(new.items())
+            self._count((task.host for task in new.values() if task.counts_as_a_page), pages=+1)
+        return len(new)
 
     def enqueue(self, tasks: Iterable[tuple[str, Task]]) -> None:
         rows = [(id, task.host, to_json(task)) for id, task in tasks]
@@ -48,6 +52,30 @@ class Queue:
             rows=to_json(rows),
         )
         self._count((host for _, host, _ in rows), queued=+1)
+
+    def _within(self, caps: Caps, tasks: dict[str, Task]) -> dict[str, Task]:
+        """Past a cap, a link is dropped. A listed URL must still get its record."""
+        [(total,)] = self._db.execute("SELECT coalesce(sum(pages), 0) FROM host")
+        named = self._db.rows(name="text")
+        rows = self._db.execute(
+            f"SELECT name, pages FROM host WHERE name IN (SELECT * FROM {named})",
+            rows=to_json([[host] for host in {task.host for task in tasks.values()}]),
+        )
+        on_host, kept = collections.Counter(dict(rows)), {}
+        for id, task in tasks.items():
+            full = total >= (caps.pages or math.inf)
+            if task.refusal or not (
+                full or on_host[task.host] >= (caps.pages_per_host or math.inf)
+            ):
+                kept[id] = task
+                total += task.counts_as_a_page
+                on_host[task.host] += task.counts_as_a_page
+            elif task.seed is None:
+                flag = "--max-pages" if full else "--max-pages-per-host"
+                kept[id] = task.replace(refusal=(Reason.BUDGET, f"{flag} has been reached."))
+            else:
+                self.over_cap += 1
+        return kept
 
     def release(self, claims: Sequence[Claim]) -> set[tuple[int, int]]:
         """Take finished claims off the queue. Returns `seq` and token of those that still held."""
@@ -136,14 +164,19 @@ class Queue:
         )
         return [Claim(seq, token, decode_task(spec), *tries) for seq, spec, *tries in sorted(rows)]
 
-    def _count(self, hosts: Iterable[str], *, queued: int = 0, busy: int = 0) -> None:
-        changes = [(host, n * queued, n * busy) for host, n in collections.Counter(hosts).items()]
-        if changes:
+    def _count(
+        self, hosts: Iterable[str], *, queued: int = 0, busy: int = 0, pages: int = 0
+    ) -> None:
+        counts = collections.Counter(hosts)
+        if counts:
+            rows = self._db.rows(name="text", queued="bigint", busy="bigint", pages="bigint")
             self._db.execute(
-                "INSERT INTO host (name, queued, busy, next_at) SELECT *, :now "
-                f"FROM {self._db.rows(name='text', queued='bigint', busy='bigint')} WHERE true "
-                "ON CONFLICT (name) DO UPDATE "
-                "SET queued = host.queued + excluded.queued, busy = host.busy + excluded.busy",
-                rows=to_json(changes),
+                f"INSERT INTO host (name, queued, busy, pages, next_at) SELECT *, :now FROM {rows} "
+                "WHERE true ON CONFLICT (name) DO UPDATE SET "
+                "queued = host.queued + excluded.queued, "
+                "busy = host.busy + excluded.busy, pages = host.pages + excluded.pages",
+                rows=to_json(
+                    [(host, n * queued, n * busy, n * pages) for host, n in counts.items()]
+                ),
                 now=self._now,
             )

@@ -26,6 +26,7 @@ CREATE TABLE host (
     name TEXT PRIMARY KEY,
     queued INTEGER NOT NULL,
     busy INTEGER NOT NULL,
+    pages INTEGER NOT NULL,
     gap REAL NOT NULL DEFAULT 0,
     next_at REAL NOT NULL
 );
@@ -39,9 +40,15 @@ CREATE TABLE result (
     retryable INTEGER NOT NULL,
     spec TEXT NOT NULL,
     record TEXT NOT NULL,
-    body BLOB
+    body BLOB,
+    extras BLOB
 );
+CREATE UNIQUE INDEX result_id ON result (id);
 CREATE INDEX result_ending ON result (outcome, reason, retryable);
+
+CREATE TABLE final_item (seq INTEGER PRIMARY KEY, item TEXT NOT NULL);
+
+CREATE TABLE tally (name TEXT PRIMARY KEY, count INTEGER NOT NULL);
 
 CREATE TABLE robots (
     origin TEXT PRIMARY KEY,

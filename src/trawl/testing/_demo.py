@@ -20,12 +20,12 @@ _SHOWN = 5
 
 
 async def run_demo(
-    backend: str, browser: str | None, serve: bool, say: Callable[[str], None]
+    backend: str, browser: str | None, serve: bool, port: int, say: Callable[[str], None]
 ) -> int:
     executable = find_browser(None if browser is None else Path(browser))
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="trawl-demo-")))
-        shop = await stack.enter_async_context(open_shop())
+        shop = await stack.enter_async_context(open_shop(port=port))
         say(f"The practice shop is at {shop.base}. Scripts build all of its pages.")
         # The user's own settings and tokens have no part in this.
         theirs = ("TRAWL_", "CRAWLBASE_")

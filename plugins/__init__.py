@@ -1,0 +1,1 @@
+"""The plugins that come with trawl. They use its public API only."""

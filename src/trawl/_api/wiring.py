@@ -1,0 +1,135 @@
+"""From options to a running engine, for the library and the command line alike."""
+
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+import attrs
+import trio
+
+from trawl._api import jobs
+from trawl._api.feeds import feed_iterable, feed_stored
+from trawl._api.renderers import BUILT_IN, open_backend, open_files
+from trawl._engine import changes
+from trawl._engine.engine import Engine
+from trawl._engine.parts import Parts
+from trawl._engine.visits import check_plugins, open_lifespans
+from trawl._model.capability import Capability
+from trawl._model.errors import SetupError
+from trawl._model.option import options_of, pick
+from trawl._model.renderer import Renderer
+from trawl._model.result import Outcome
+from trawl._model.scopes import open_background
+from trawl._model.settings import CrawlSettings, PageSettings, RendererSettings
+from trawl._model.statistics import JobStatistics
+from trawl._plugin.extraction import Extraction
+from trawl._plugin.loading import load_plugins
+from trawl._plugin.plugin import Plugin
+from trawl._store.job import Job
+
+Feed = Callable[[Engine], Awaitable[None]]
+
+
+class Wiring:
+    """Checks all that it can when it is made."""
+
+    def __init__(
+        self,
+        options: Mapping[str, object],
+        *,
+        plugins: Iterable[Plugin | str | os.PathLike[str]] = (),
+        renderer: Renderer | None = None,
+        archive: bool = False,
+    ) -> None:
+        if renderer is not None:
+            its_own = (
+                options.keys()
+                & options_of(RendererSettings).keys() - options_of(PageSettings).keys()
+            )
+            if its_own:
+                raise SetupError(
+                    f"{min(its_own)} belongs to the renderer; pass it to open_renderer."
+                )
+        self.settings = pick(CrawlSettings, options)
+        self._backend = pick(RendererSettings, options) if renderer is None else None
+        self._renderer = renderer
+        self._replay = self._backend.replay if self._backend else None
+        self._archive = archive
+        self._selectors = Extraction(self.settings.extract, self.settings.each).selectors
+        given = [plugins] if isinstance(plugins, Plugin | str) else plugins
+        self._plugins = load_plugins([*given, *self.settings.plugin])
+
+    @property
+    def brings_urls(self) -> bool:
+        return self._replay is not None or any(plugin.start for plugin in self._plugins)
+
+    @property
+    def reads_bodies_again(self) -> bool:
+        return any(plugin._finish for plugin in self._plugins)
+
+    def unmatched_selectors(self, job: JobStatistics) -> list[str]:
+        tried = self._selectors if job.outcomes[Outcome.OK] else []
+        return [selector for selector in tried if f"matched:{selector}" not in job.tally]
+
+    @asynccontextmanager
+    async def open_parts(self, job: Job, *also_stored: attrs.AttrsInstance) -> AsyncIterator[Parts]:
+        settings = self.settings
+        for other in filter(None, (self._replay, settings.changed_since)):
+            if os.path.realpath(other) == os.path.realpath(job.path):
+                raise SetupError(f"{other} is this crawl's own job; give this crawl another one.")
+        async with AsyncExitStack() as stack:
+            enter = stack.enter_async_context
+            since = settings.changed_since
+            earlier = None if since is None else await enter(jobs.open_kept(since))
+            renderer = self._renderer or await enter(open_backend(self._backend_for_the_crawl()))
+            check_plugins(self._plugins, renderer, settings)
+            # Only now, so that a crawl that cannot start leaves the job as it was.
+            await jobs.remember_settings(job, settings, self._backend, *also_stored)
+            if Capability.STORED in renderer.capabilities:
+                settings = attrs.evolve(settings, ignore_robots=True, delay=0, retries=0)
+            yield Parts(
+                job=job,
+                settings=settings,
+                renderer=renderer,
+                files=await enter(open_files(renderer)),
+                plugins=await enter(open_lifespans(self._plugins)),
+                earlier=earlier,
+                archive=self._archive,
+            )
+
+    @asynccontextmanager
+    async def open_engine(self, parts: Parts, feed: Feed) -> AsyncIterator[Engine]:
+        engine = Engine(parts, await parts.job.statistics())
+        try:
+            async with open_background() as nursery:
+                nursery.start_soon(self._feed_to_the_end, parts, feed, engine)
+                nursery.start_soon(engine.run)
+                yield engine
+        except BaseException:
+            # The store may be what failed, and the first error is the one to report.
+            with trio.CancelScope(shield=True), suppress(SetupError):
+                await engine.flush()
+            raise
+        await engine.flush()
+
+    async def _feed_to_the_end(self, parts: Parts, feed: Feed, engine: Engine) -> None:
+        await feed_iterable([url for plugin in self._plugins for url in plugin.start], engine)
+        listed_before = engine.listed
+        await feed(engine)
+        if self._replay is not None and engine.listed == listed_before:
+            async with jobs.open_kept(self._replay) as replayed:
+                await feed_stored(replayed, engine, listed=True)
+                # Last, so that the plugins' own follows, with their handlers and data, come first.
+                await engine.until_idle()
+                await feed_stored(replayed, engine, listed=False)
+        if parts.earlier is not None:
+            await engine.until_idle()
+            await changes.queue_missing(parts.earlier, parts.job, engine.feed)
+        engine.end_feed()
+
+    def _backend_for_the_crawl(self) -> RendererSettings:
+        """The engine puts page options on each request, and knows whom headers are meant for."""
+        assert self._backend is not None
+        built_in = self._backend.backend in BUILT_IN
+        left_to_the_engine = ["header"] if built_in else options_of(PageSettings)
+        return attrs.evolve(self._backend, **dict.fromkeys(left_to_the_engine))  # type: ignore[arg-type]

@@ -1,0 +1,220 @@
+"""A request's way through the plugins: login, middleware, the renderer, then the handlers."""
+
+import collections
+import functools
+import logging
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+import attrs
+import trio
+
+from trawl._engine.frontier import Frontier
+from trawl._engine.logins import Logins, gated
+from trawl._engine.verdicts import Verdict, judge_page
+from trawl._model.capability import Capability
+from trawl._model.errors import Reason, RenderError, SetupError, TrawlError
+from trawl._model.headers import Headers
+from trawl._model.page import Page
+from trawl._model.renderer import Gate, Renderer, Tab, refuse_unsupported
+from trawl._model.request import Request, with_defaults
+from trawl._model.result import Outcome
+from trawl._model.settings import CrawlSettings
+from trawl._model.task import Task
+from trawl._plugin.blame import describe, source_of
+from trawl._plugin.plugin import Handler, Middleware, Plugin, Render
+from trawl._plugin.visit import Finish, Visit
+from trawl._store.job import Job
+
+HOPELESS_AFTER = 12  # failures of a function that has never once returned
+OWN_LOGINS = 2
+LOGINS_FOR_A_PAGE = 8
+
+logger = logging.getLogger("trawl")
+
+
+class Visits:
+    def __init__(
+        self,
+        plugins: Mapping[Plugin, Any],  # and the states that their lifespans yielded
+        renderer: Renderer,
+        settings: CrawlSettings,
+        frontier: Frontier,
+        new_gate: Callable[[], Gate],
+    ) -> None:
+        self._plugins = plugins
+        self._renderer = renderer
+        # The intake has put the headers on those requests that they are meant for.
+        self._settings = attrs.evolve(settings, header=Headers())
+        self._frontier = frontier
+        self._middleware = [function for plugin in plugins for function in plugin._middleware]
+        self._failures: collections.Counter[object] = collections.Counter()
+        self._has_worked: set[object] = set()
+        self._logins = None
+        for plugin in plugins:
+            # Stored pages need no login.
+            if plugin._login is not None and Capability.STORED not in renderer.capabilities:
+                state, timeout = settings.storage_state, settings.handler_timeout
+                self._logins = Logins(plugin._login, renderer, state, new_gate, timeout)
+
+    async def make(self, task: Task, request: Request, gate: Gate) -> Verdict:
+        handlers = [
+            h for plugin in self._plugins if (h := plugin._handler_for(task.url, task.handler))
+        ]
+        if task.handler is not None and task.handler not in [handler.name for handler in handlers]:
+            raise RenderError(Reason.PLUGIN_ERROR, f"No plugin has the handler {task.handler}.")
+        for handler in handlers:
+            request = handler.applied_to(request)
+        request = with_defaults(request, self._settings)
+        if self._logins is None:
+            verdict = await self._visit(task, request, gate, handlers)
+            assert verdict is not None
+            return verdict
+        renewals = 0
+        for _ in range(LOGINS_FOR_A_PAGE):
+            login = await self._logins.current()
+            request = attrs.evolve(request, login=login, is_dead_end=self._logins.is_expired)
+            if verdict := await self._visit(task, request, gate, handlers):
+                self._logins.worked()
+                return verdict
+            if renewals == OWN_LOGINS:
+                break
+            renewals += self._logins.discard(login)
+        raise RenderError(Reason.LOGGED_OUT, "Even after new logins, this page counts as expired.")
+
+    async def finish(self, job: Job) -> None:
+        await job.clear_final_items()
+        for plugin, state in self._plugins.items():
+            for function in plugin._finish:
+                results = Finish(job.results, job.add_final_items, state)
+                try:
+                    await function(results)
+                except SetupError:
+                    raise
+                except Exception as error:
+                    where = describe(error, source_of(function))
+                    raise SetupError(
+                        f"The plugin {plugin.name} failed at the end. {where}"
+                    ) from error
+                await results._flush()
+
+    async def _visit(
+        self, task: Task, request: Request, gate: Gate, handlers: Sequence[Handler]
+    ) -> Verdict | None:
+        """None if the login has expired."""
+        async with AsyncExitStack() as stack:
+            render: Render = functools.partial(self._renderer.render, gate=gate)
+            tab = None
+            if any(handler.live for handler in handlers):
+                tab = gated(
+                    await stack.enter_async_context(self._renderer.lease()), gate, request.login
+                )
+                render = tab.goto
+            for function in reversed(self._middleware):
+                render = functools.partial(self._around, function, render)
+            verdict = judge_page(page := await render(request))
+            is_the_sites_own = verdict.reason is not Reason.CHALLENGE and page.status < 500
+            if self._logins and is_the_sites_own and self._logins.is_expired(page):
+                return None
+            if verdict.outcome is not Outcome.OK or not 200 <= page.status < 300:
+                return verdict
+            try:
+                visits = [await self._handle(handler, task, page, tab) for handler in handlers]
+            except RenderError as error:
+                if error.reason is not Reason.PLUGIN_ERROR:
+                    raise
+                return attrs.evolve(
+                    verdict, outcome=Outcome.FAILED, reason=error.reason, error=error.message
+                )
+            return attrs.evolve(verdict, visits=visits)
+
+    async def _around(self, function: Middleware, render: Render, request: Request) -> Page:
+        try:
+            page = await function(request, render)
+            if not isinstance(page, Page):
+                raise TypeError(f"{function.__name__} must return a Page, not {page!r:.40}")
+        except TrawlError:
+            raise
+        except Exception as error:
+            raise self._failure(function, error) from error
+        self._has_worked.add(function)
+        return page
+
+    async def _handle(self, handler: Handler, task: Task, page: Page, tab: Tab | None) -> Visit:
+        state, timeout = self._plugins[handler.plugin], self._settings.handler_timeout
+        visit = Visit(
+            page,
+            data=task.data,
+            depth=task.depth,
+            state=state,
+            tab=tab if handler.live else None,
+            in_scope=functools.partial(self._frontier.in_scope, task),
+        )
+        try:
+            with trio.move_on_after(timeout) as scope:
+                await handler.function(visit)
+            if scope.cancelled_caught:
+                raise TimeoutError(
+                    f"{handler.name} took more than {timeout:g} s (--handler-timeout)"
+                )
+        except SetupError:
+            raise
+        except Exception as error:
+            # A live tab's crash is the browser's fault, and the page deserves another go.
+            if isinstance(error, RenderError) and error.reason is Reason.CRASHED:
+                raise
+            raise self._failure(handler.function, error) from error
+        self._has_worked.add(handler.function)
+        return visit
+
+    def _failure(self, function: Callable[..., object], error: Exception) -> TrawlError:
+        message = describe(error, source_of(function))
+        self._failures[function] += 1
+        if self._failures[function] == 1:
+            logger.warning("A plugin failed: %s", message, exc_info=error)
+        if self._failures[function] >= HOPELESS_AFTER and function not in self._has_worked:
+            return SetupError(
+                f"A plugin has failed on all of its first {HOPELESS_AFTER} pages. {message}"
+            )
+        return RenderError(Reason.PLUGIN_ERROR, message)
+
+
+def check_plugins(plugins: Sequence[Plugin], renderer: Renderer, settings: CrawlSettings) -> None:
+    has = renderer.capabilities
+    refuse_unsupported(with_defaults(Request(""), settings).needs, has, "This crawl")
+    if sum(plugin._login is not None for plugin in plugins) > 1:
+        raise SetupError(
+            "A crawl has one login, but several plugins bring one; leave out the rest."
+        )
+    for plugin in plugins:
+        if plugin._login is not None and Capability.STORED not in has:
+            refuse_unsupported(
+                {Capability.LIVE, Capability.LOGIN}, has, f"The login of {plugin.name}"
+            )
+        for handler in plugin._handlers:
+            refuse_unsupported(handler.needs, has, f"The handler {handler.name}")
+
+
+@asynccontextmanager
+async def open_lifespans(plugins: Sequence[Plugin]) -> AsyncIterator[dict[Plugin, Any]]:
+    states: dict[Plugin, Any] = dict.fromkeys(plugins)
+    from_the_block: BaseException | None = None
+    try:
+        async with AsyncExitStack() as stack:
+            for plugin in plugins:
+                if plugin._lifespan is not None:
+                    states[plugin] = await stack.enter_async_context(plugin._lifespan())
+            try:
+                yield states
+            except Exception as error:
+                # Kept from the lifespans: their clean-up runs, and they cannot swallow or wrap it.
+                from_the_block = error
+    except SetupError:
+        raise
+    except Exception as error:
+        if from_the_block is None:
+            raise SetupError(f"A plugin's lifespan failed. {describe(error, None)}") from error
+        logger.warning("A plugin's lifespan failed: %s", describe(error, None))
+    if from_the_block is not None:
+        raise from_the_block

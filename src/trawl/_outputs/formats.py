@@ -1,0 +1,132 @@
+"""The formats by name and suffix, trawl's own and those of `trawl.outputs` entry points."""
+
+import functools
+import importlib.util
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import attrs
+import trio
+
+from trawl._model.errors import SetupError
+from trawl._model.result import Result
+from trawl._outputs import jsonl, markdown, warc
+from trawl._outputs.columns import Columns, Record, Write
+from trawl._outputs.delimited import open_csv
+from trawl._outputs.parquet import open_parquet
+from trawl._outputs.record import FIELDS, FIELDS_WITHOUT_BODIES, Layout
+from trawl._plugin.blame import describe, source_of
+from trawl._plugin.loading import entry_point_names, load_entry_point
+
+_GROUP = "trawl.outputs"
+
+AsyncWrite = Callable[[Record], Awaitable[object]]
+Open = Callable[[Path, Columns], AbstractAsyncContextManager[AsyncWrite]]
+
+
+@attrs.frozen
+class Format:
+    """Used as `async with format.open(path, columns) as write: await write(record)`."""
+
+    name: str  # and suffix
+    open: Open
+    fields: tuple[str, ...] = FIELDS
+    shape: Callable[[Layout, Result], Record | None] = Layout.record
+    extra: tuple[str, str] | None = None  # and the module that it installs
+    is_text: bool = False
+    holds_rows: bool = True  # of any kind, and so items
+    wants_resources: bool = False
+
+
+def _blocking(open_file: Callable[..., AbstractContextManager[Write]], **options: Any) -> Open:
+    """These write to a local file, once the crawl is over: there is nothing to hold up."""
+
+    @asynccontextmanager
+    async def open_format(path: Path, columns: Columns) -> AsyncIterator[AsyncWrite]:
+        async def write(record: Record) -> None:
+            write_now(record)
+            await trio.lowlevel.checkpoint()
+
+        with open_file(path, columns, **options) as write_now:
+            yield write
+
+    return open_format
+
+
+def _warc(name: str, *, compress: bool) -> Format:
+    return Format(
+        name,
+        _blocking(warc.open_warc, compress=compress),
+        FIELDS_WITHOUT_BODIES,
+        warc.shape,
+        extra=("warc", "warcio"),
+        holds_rows=False,
+        wants_resources=True,
+    )
+
+
+JSONL = Format("jsonl", _blocking(jsonl.open_lines), is_text=True)
+MARKDOWN = Format(
+    "markdown", _blocking(markdown.open_markdown), markdown.FIELDS, markdown.shape, holds_rows=False
+)
+MARKDOWN_BY_FORCE = attrs.evolve(MARKDOWN, open=_blocking(markdown.open_markdown, force=True))
+_OWN = {
+    format.name: format
+    for format in (
+        JSONL,
+        Format("jsonl.gz", _blocking(jsonl.open_lines, opener=jsonl.open_gzip)),
+        Format("jsonl.zst", _blocking(jsonl.open_lines, opener=jsonl.open_zstd)),
+        Format("csv", _blocking(open_csv), FIELDS_WITHOUT_BODIES, is_text=True),
+        Format("parquet", _blocking(open_parquet), extra=("parquet", "pyarrow")),
+        MARKDOWN,
+        _warc("warc", compress=False),
+        _warc("warc.gz", compress=True),
+    )
+}
+
+
+def named(name: str, path: Path | None = None) -> Format:
+    """`--format warc -o a.warc.gz` compresses, as the suffix says."""
+    if path is not None and f"{name}{path.suffix.lower()}" in _OWN:
+        name += path.suffix.lower()
+    if name in _OWN:
+        return _installed(_OWN[name])
+    if factory := load_entry_point(_GROUP, name):
+        return Format(name, functools.partial(_open_theirs, name, factory))
+    names = ", ".join([*_OWN, *entry_point_names(_GROUP)])
+    raise SetupError(f"--format must be one of {names}, not {name!r}.")
+
+
+def by_suffix(path: Path) -> Format | None:
+    ending = path.name.lower().replace(".ndjson", ".jsonl")
+
+    def find(names: list[str]) -> str | None:
+        return max((n for n in names if ending.endswith(f".{n.lower()}")), key=len, default=None)
+
+    name = find([n for n in _OWN if n != MARKDOWN.name]) or find(entry_point_names(_GROUP))
+    return None if name is None else named(name)
+
+
+def _installed(format: Format) -> Format:
+    if format.extra and importlib.util.find_spec(format.extra[1]) is None:
+        extra, module = format.extra
+        raise SetupError(
+            f"Writing {format.name} needs {module}; install it with `pip install 'trawl[{extra}]'`."
+        )
+    return format
+
+
+@asynccontextmanager
+async def _open_theirs(
+    name: str, factory: Any, path: Path, columns: Columns
+) -> AsyncIterator[AsyncWrite]:
+    try:
+        async with factory(path, list(columns)) as write:
+            yield write
+    except SetupError:
+        raise
+    except Exception as error:
+        what = describe(error, source_of(factory))
+        raise SetupError(f"The format {name} failed. {what} Mend it, or choose another.") from error

@@ -1,0 +1,57 @@
+"""A folder of Markdown files, one for each good HTML page."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from trawl._model.errors import SetupError
+from trawl._model.result import Result
+from trawl._outputs import disk
+from trawl._outputs.columns import Columns, Record, Write, without_controls
+from trawl._outputs.files import is_good
+from trawl._outputs.jsonl import encode_line
+from trawl._outputs.names import name_for
+from trawl._outputs.record import Layout
+
+FIELDS = ("url", "final_url", "title", "fetched_at", "markdown")
+
+# But for these, one line of JSON is also a YAML value.
+_NOT_YAML = re.compile("[\x7f\ufeff\ufffe\uffff]")
+
+
+def shape(layout: Layout, result: Result) -> Record | None:
+    if not is_good(result) or result.page is None or result.page.html is None:
+        return None
+    return layout.record(result)
+
+
+def is_occupied(folder: Path) -> bool:
+    return any(folder.glob("*/**/*.md"))
+
+
+def _entry(name: str, value: object) -> str:
+    line = _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", encode_line(value).decode())
+    return f"{name}: {line}"
+
+
+def _opens_with(path: Path, opening: str) -> bool:
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return file.read(len(opening)) == opening
+
+
+@contextmanager
+def open_markdown(folder: Path, columns: Columns, *, force: bool = False) -> Iterator[Write]:
+    front = [name for name in columns if name not in ("url", "markdown")]
+
+    def write(record: Record) -> None:
+        path = folder / name_for(record["url"], ".md")
+        opening = f"---\n{_entry('url', record['url'])}"
+        if not force and path.exists() and not _opens_with(path, opening):
+            raise SetupError(f"{path} was not written by trawl. Move it away, or add --force.")
+        matter = "".join(_entry(name, record[name]) for name in front)
+        body = without_controls(record["markdown"] or "").strip("\n")
+        disk.put(path, f"{opening}{matter}---\n\n{body}\n".encode())
+
+    folder.mkdir(exist_ok=True)
+    yield write

@@ -1,0 +1,79 @@
+"""File names for URLs: readable, the same on every run, and safe on any disk.
+
+A plain URL is spelled out in full, so no other URL has its name. Where spelling it loses
+anything, even case, the name ends in `~` and a hash of the URL, which no plain name does.
+"""
+
+import functools
+import hashlib
+import mimetypes
+import re
+import unicodedata
+from pathlib import PurePosixPath
+from urllib.parse import unquote
+
+_PART_BYTES = 80
+_FOLDER_BYTES = 120
+_INDEX = "index"
+_PLAIN = re.compile(r"[a-z0-9_.-]+")
+_DEVICE = re.compile(r"(?=(?:con|prn|aux|nul|com\w|lpt\w)(?:\.|$))", re.IGNORECASE)  # on Windows
+_EXTENSION = re.compile(r"\.(?=\d*[a-z])[a-z0-9]{2,8}$", re.IGNORECASE)
+_VAGUE_TYPES = {"application/octet-stream": ".bin", "text/plain": ".txt"}
+
+
+def name_for(url: str, extension: str) -> PurePosixPath:
+    """`https://example.com/a/b.html` and ".md" give `example.com/a/b.html.md`."""
+    folder, last, query, is_exact = _split(url)
+    return folder / (_stem(url, last, query, is_exact) + extension)
+
+
+def download_name_for(url: str, media_type: str | None) -> PurePosixPath:
+    """The URL's own name, if its extension suits the type."""
+    folder, last, query, is_exact = _split(url)
+    media_type = media_type or ""
+    suitable = [] if media_type in _VAGUE_TYPES else _types().guess_all_extensions(media_type)
+    suitable = [extension for extension in suitable if _EXTENSION.match(extension)]
+    own = _EXTENSION.search(last)
+    if own and own.start() and (not suitable or own[0].lower() in suitable):
+        is_exact = is_exact and own[0].islower()
+        return folder / (_stem(url, last[: own.start()], query, is_exact) + own[0].lower())
+    extension = suitable[0] if suitable else _VAGUE_TYPES.get(media_type, ".bin")
+    return folder / (_stem(url, last, query, False) + extension)
+
+
+@functools.cache
+def _types() -> mimetypes.MimeTypes:
+    return mimetypes.MimeTypes()  # Python's own table, which does not vary with the machine
+
+
+def _split(url: str) -> tuple[PurePosixPath, str, str, bool]:
+    """The folder, the last segment, the query, and whether the folder loses nothing."""
+    address, query = re.split("(?=[?#])|$", url, maxsplit=1)
+    scheme, _, authority, *segments, last = address.split("/")
+    host, _, port = re.sub(r":(\d+)$", r"/\1", authority).partition("/")
+    folder = PurePosixPath(
+        "+".join(filter(None, [_slug(host), port, "http" * (scheme == "http:")]))
+    )
+    is_exact = all(map(_is_plain, [host, *segments]))
+    for segment in map(_slug, segments):
+        if len(f"{folder}/{segment}".encode()) >= _FOLDER_BYTES:
+            return folder, last, query, False
+        # Every file has an extension, so no folder may.
+        folder /= f"{segment}+" if _EXTENSION.search(segment) else segment
+    return folder, last, query, is_exact
+
+
+def _stem(url: str, last: str, query: str, is_exact: bool) -> str:
+    if is_exact and not query and last != _INDEX and _is_plain(last or _INDEX):
+        return last or _INDEX
+    return f"{_slug((last or _INDEX) + query)}~{hashlib.sha256(url.encode()).hexdigest()[:16]}"
+
+
+def _is_plain(text: str) -> bool:
+    return bool(_PLAIN.fullmatch(text)) and _slug(text) == text
+
+
+def _slug(text: str) -> str:
+    text = re.sub(r"[^\w.-]+", "-", unicodedata.normalize("NFC", unquote(text)))
+    text = text.encode()[:_PART_BYTES].decode(errors="ignore").lstrip(".-").rstrip(".")
+    return f"_{text}" if not text or _DEVICE.match(text) else text

@@ -1,0 +1,1 @@
+"""Plugins: what their authors write, and how they are found."""

@@ -1,0 +1,74 @@
+"""Finding plugins by file, or by the name of an entry point."""
+
+import hashlib
+import importlib.util
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from trawl._model.errors import SetupError
+from trawl._plugin.blame import describe
+from trawl._plugin.plugin import Plugin
+
+
+def entry_point_names(group: str) -> list[str]:
+    from importlib.metadata import entry_points
+
+    return sorted(entry_points(group=group).names)
+
+
+def load_entry_point(group: str, name: str) -> Any:
+    """None if nothing installed has that name."""
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group=group, name=name):
+        try:
+            return entry.load()
+        except (Exception, SystemExit) as error:
+            raise SetupError(f"{name} will not load. {describe(error, None)}") from error
+    return None
+
+
+def load_plugins(wanted: Iterable[Plugin | str | os.PathLike[str]]) -> list[Plugin]:
+    plugins: dict[str, Plugin] = {}
+    for each in wanted:
+        for plugin in [each] if isinstance(each, Plugin) else _load(os.fspath(each)):
+            if plugins.setdefault(plugin.name, plugin) is not plugin:
+                raise SetupError(f"Two plugins are named {plugin.name}; rename one.")
+    return list(plugins.values())
+
+
+def _load(name: str) -> list[Plugin]:
+    found = (
+        _run_file(Path(name)) if name.endswith(".py") else load_entry_point("trawl.plugins", name)
+    )
+    if found is None:
+        installed = ", ".join(entry_point_names("trawl.plugins")) or "none"
+        raise SetupError(f"No plugin is named {name}. Name a .py file, or one of: {installed}.")
+    candidates = vars(found).values() if isinstance(found, ModuleType) else [found]
+    plugins = [value for value in candidates if isinstance(value, Plugin)]
+    if not plugins:
+        raise SetupError(f'{name} holds no plugin; add one, as in shop = trawl.Plugin("shop").')
+    return plugins
+
+
+def _run_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise SetupError(f"There is no plugin file {path}; check its name.")
+    path = path.resolve()
+    # A name of its own, so that a plugin called json.py hides nothing.
+    name = f"trawl_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # as a script can, it may import its neighbours
+    try:
+        spec.loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        del sys.modules[name]
+        raise SetupError(f"The plugin will not load. {describe(error, str(path))}") from error
+    return module

@@ -1,0 +1,55 @@
+"""On real Chromium and the practice shop."""
+
+import pytest
+
+import trawl
+from trawl.testing import open_shop
+from trawl.testing._shop import PASSWORD, USERNAME
+
+
+def member_of(shop, password=PASSWORD, **handler):
+    plugin = trawl.Plugin(
+        "member", start=[f"{shop.base}/account/p/{slug}" for slug in shop.products]
+    )
+
+    @plugin.login(expired=lambda page: page.first("form#login"))
+    async def log_in(tab):
+        await tab.goto(f"{shop.base}/login")
+        await tab.fill("[name=username]", USERNAME)
+        await tab.fill("[name=password]", password)
+        await tab.click("button")
+
+    @plugin.page("/account/p/*", **handler)
+    async def product(visit):
+        if handler.get("live"):
+            price = await visit.tab.evaluate("document.querySelector('.price').textContent")
+        else:
+            price = visit.page.first(".price").text
+        visit.emit({"name": visit.page.first("h1").text, "price": price})
+
+    return plugin
+
+
+@pytest.mark.parametrize(
+    ("handler", "concurrency"), [({"wait_for": ".price"}, 4), ({"live": True}, 1)]
+)
+async def test_one_login_is_shared_and_renewed(tmp_path, handler, concurrency):
+    async with open_shop(login_pages=10) as shop:
+        options = {"concurrency": concurrency, "max_session_uses": 5, "job": tmp_path / "job"}
+        async with trawl.open_crawl(plugins=[member_of(shop, **handler)], **options) as crawl:
+            items = [item async for result in crawl for item in result.items]
+        prices = {
+            product.name: f"${product.member_price:.2f}" for product in shop.products.values()
+        }
+        assert (len(items), {item["name"]: item["price"] for item in items}) == (24, prices)
+        assert (shop.logins, crawl.statistics().retries) == (3, 0)
+        stored = (tmp_path / "job").read_bytes()
+        assert not any(token.encode() in stored for token in shop._pages_served)
+
+
+async def test_a_login_that_does_not_work_stops_the_crawl():
+    async with open_shop() as shop:
+        with pytest.raises(trawl.SetupError, match="After 3 logins"):
+            async with trawl.open_crawl(plugins=[member_of(shop, "wrong")]) as crawl:
+                async for result in crawl:
+                    assert result.reason == "logged_out"

@@ -1,0 +1,126 @@
+import ast
+import json
+from pathlib import Path
+
+import pytest
+from trawl_plugins import practice_shop, products
+
+import trawl
+from trawl.testing import open_shop, visit
+from trawl.testing._site import open_site, redirect
+
+FOLDER = Path(__file__).parents[1] / "plugins"
+
+
+def test_they_import_only_the_public_api():
+    nodes = [node for file in FOLDER.glob("*.py") for node in ast.walk(ast.parse(file.read_text()))]
+    modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    modules += [name.name for node in nodes if isinstance(node, ast.Import) for name in node.names]
+    assert {module for module in modules if module.startswith("trawl")} == {"trawl"}
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+    assert {a.attr for a in attributes if getattr(a.value, "id", "") == "trawl"} <= set(
+        trawl.__all__
+    )
+    assert not [node.attr for node in attributes if node.attr.startswith("_")]
+
+
+async def final_items(url, plugin):
+    async with trawl.open_crawl([url], follow="host", plugins=[plugin], retries=0) as crawl:
+        async for _ in crawl:
+            pass
+    return crawl.items
+
+
+async def test_seo(site):
+    def page(path, title, rest=""):
+        head = f"<title>{title}</title><meta name=description content='About {path}'>"
+        return site.add(path, f"{head}<link rel=canonical href={path}><h1>A</h1>{rest}")
+
+    home = page(
+        "/", "Home", "".join(f"<a href=/{name}></a>" for name in ("a", "b", "bare", "old", "no"))
+    )
+    page("/a", "Twin", "<h1>B</h1>")
+    page("/b", "Twin", "<meta name=robots content=noindex>")
+    site.pages |= {
+        "/bare": "<p>Hello</p>",
+        "/old": redirect("/older"),
+        "/older": redirect("/", 301),
+    }
+    rows = {row["url"].removeprefix(site.base): row for row in await final_items(home, "seo")}
+    assert {path: row["problems"] for path, row in rows.items()} == {
+        "/": "",
+        "/a": "duplicate title; several h1",
+        "/b": "duplicate title; noindex",
+        "/bare": "no title; no description; no h1; no canonical",
+        "/old": "redirect chain",
+        "/no": "status 404",
+    }
+    assert rows["/old"]["redirects"] == f"{home}old (302) > {home}older (301) > {home}"
+
+
+async def test_broken_links_are_listed_with_every_page_that_has_them(site, other_site):
+    async with open_site() as dead:
+        pass
+    outside = other_site.add("/fine", "<a href=/deeper>Deeper</a>")
+    targets = ["/second", "/missing", outside, f"{other_site.base}/lost", f"{dead.base}/"]
+    home = site.add("/", "".join(f"<a href={url}>{n}</a>" for n, url in enumerate(targets)))
+    second = site.add("/second", "<a href=/missing>Again</a><a href=/missing#x>Twice</a>")
+    rows = await final_items(home, "broken-links")
+    assert len(rows) == 4
+    assert {(row["url"], row["problem"], row["linked_from"], row["text"]) for row in rows} == {
+        (f"{home}missing", "status 404", home, "1"),
+        (f"{home}missing", "status 404", second, "Again"),
+        (targets[3], "status 404", home, "3"),
+        (targets[4], "connect", home, "4"),
+    }
+    assert not other_site.hits("/deeper")
+
+
+def json_ld(value):
+    return f"<script type=application/ld+json>{json.dumps(value)}</script>"
+
+
+def product(offers):
+    return {"@type": ["Product"], "name": "Rope", "brand": {"name": "Hemp"}, "offers": offers}
+
+
+@pytest.mark.parametrize(
+    ("html", "prices"),
+    [
+        (json_ld(product({"price": 5})), [5]),
+        (
+            json_ld(product([{"price": "$1,299.00"}, {"price": "1.299,50 €"}, {"price": "Ask"}])),
+            [1299, 1299.5, None],
+        ),
+        (json_ld(product({"lowPrice": "3", "highPrice": "9"})), [3]),
+        (json_ld(product({"lowPrice": "3", "offers": [{"price": 3}, {"price": 9}]})), [3, 9]),
+        (json_ld(product({"priceSpecification": [{"price": "4.50"}]})), [4.5]),
+        (json_ld({"@graph": [product({"@id": "#o"}), {"@id": "#o", "price": 7}]}), [7]),
+        (
+            json_ld(
+                {"@type": "ProductGroup", "hasVariant": [product({"price": n}) for n in (1, 2)]}
+            ),
+            [1, 2],
+        ),
+        (json_ld(product(None)) + json_ld({"@type": "Article"}), []),
+        (
+            "<div itemscope itemtype=https://schema.org/Product><p itemprop=brand itemscope>"
+            "<b itemprop=name>Hemp</b></p><h1 itemprop=name>Rope</h1><p itemprop=offers itemscope>"
+            "<span itemprop=price content=8.00>$8</span></p></div>",
+            [8],
+        ),
+    ],
+)
+async def test_products(html, prices):
+    items = (await visit(products.offers, html=html)).items
+    assert [(i["name"], i["brand"], i["price"]) for i in items] == [
+        ("Rope", "Hemp", p) for p in prices
+    ]
+
+
+async def test_a_handler_can_be_tried_on_the_practice_shop():
+    async with open_shop() as shop:
+        [item] = (await visit(products.offers, shop.urls[0])).items
+        listing = await visit(practice_shop.price_list, f"{shop.base}/prices")
+    assert (item["currency"], item["availability"]) == ("USD", "InStock")
+    assert listing.followed == [*shop.urls[:4], f"{shop.base}/prices?page=2"]
