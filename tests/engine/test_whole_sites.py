@@ -109,6 +109,7 @@ async def test_secrets_follow_links_on_their_own_origin_only(web, autojump_clock
     "next_of",
     [
         lambda url, n: "more/",
+        lambda url, n: f"/search?page={n}",
         lambda url, n: f"/?PHPSESSID={n * 7919:032x}",
         lambda url, n: f"/calendar?year={2026 + n // 12}&month={n % 12 + 1}",
         lambda url, n: f"/events/{2026 + n // 12}/{n % 12 + 1:02}/",
@@ -122,6 +123,15 @@ async def test_endless_spaces_end(web, autojump_clock, next_of):
 
     web.sites["a.test"] = endless
     assert {result.outcome for result in (await web.crawl([A], follow="host")).values()} == {"ok"}
+
+
+async def test_long_pagination_is_no_trap(web, autojump_clock):
+    async def listing(url):
+        n = int(url.partition("=")[2])
+        return await linking(f"http://b.test/p/{n}", *[f"?page={n + 1}"] * (n < 300))(url)
+
+    web.sites["a.test"] = listing
+    assert len(await web.crawl([f"{A}/?page=1"], follow="host")) == 300
 
 
 async def test_sitemaps_are_found_through_robots_txt_and_read_by_their_bytes(web, autojump_clock):

@@ -13,7 +13,7 @@ from trawl._api.renderers import BUILT_IN, open_backend, open_files
 from trawl._engine import changes
 from trawl._engine.engine import Engine
 from trawl._engine.parts import Parts
-from trawl._engine.visits import check_plugins, open_lifespans
+from trawl._engine.plugins import check_plugins, open_lifespans
 from trawl._model.capability import Capability
 from trawl._model.errors import SetupError
 from trawl._model.option import options_of, pick

@@ -8,6 +8,7 @@ from datetime import date
 import attrs
 
 from trawl._content import globs, scope, sitemaps, traps, urls
+from trawl._engine.barren import Walks
 from trawl._engine.intake import task_of
 from trawl._model.errors import Reason, RenderError
 from trawl._model.page import Page, count_invalid_links
@@ -30,10 +31,17 @@ class Found:
     tally: collections.Counter[str] = attrs.Factory(collections.Counter)
 
 
+def _note_source(found: Found, task: Task, page: Page | None) -> None:
+    """A private URL can redirect to a public page, whose links the guard must not trust."""
+    if page and urls.host_of(page.final_url) != task.host:
+        found.tasks = [child.replace(via=(*child.via, page.final_url)) for child in found.tasks]
+
+
 class Frontier:
     def __init__(self, settings: CrawlSettings) -> None:
         self._settings = settings
         self._year = date.today().year
+        self._walks = Walks()
 
     def is_named_sitemap(self, task: Task) -> bool:
         """By the user, by robots.txt or by an index. Such a file needs no browser."""
@@ -59,6 +67,7 @@ class Frontier:
             self._add_link(found, task, followed.request, followed.handler)
         if page and self.in_scope(task, page.final_url):
             self._add_links_of(found, task, page)
+        _note_source(found, task, page)
         if self._settings.sitemap and task.seed is None and task.refusal is None:
             robots = Task(f"{urls.origin_of(task.url)}/robots.txt", kind=Kind.ROBOTS)
             found.tasks.append(self._descend(task, robots, seed=self._sitemap_seed(task)))
@@ -87,6 +96,7 @@ class Frontier:
                 found.tally["out_of_scope"] += 1
             else:
                 self._add(found, self._descend(task, Task(entry.url, referrer=task.url), seed=seed))
+        _note_source(found, task, page)
         return found
 
     def _add_links_of(self, found: Found, task: Task, page: Page) -> None:
@@ -94,12 +104,16 @@ class Frontier:
         nofollow = polite and "nofollow" in page.meta["robots"]
         wanted = {link.url for link in page.links if not (polite and "nofollow" in link.rel)}
         found.tally["invalid"] += count_invalid_links(page)
+        # Whoever sets a depth has bounded the walk, and may know that it is long.
+        exhausted = self._walks.exhausted_shape(page, 0 if self._settings.depth else task.depth)
         for url in dict.fromkeys(link.url for link in page.links):
             if not self.in_scope(task, url):
                 found.tally["out_of_scope"] += 1
             elif nofollow or url not in wanted:
                 found.tally["nofollow"] += 1
-            elif traps.is_endless(url := traps.without_session_id(url), self._year):
+            elif traps.is_endless(url := traps.without_session_id(url), self._year) or (
+                exhausted and traps.shape(url) == exhausted
+            ):
                 found.tally["endless"] += 1
             else:
                 self._add_link(found, task, url)

@@ -3,8 +3,8 @@
 import collections
 import functools
 import logging
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
 from typing import Any
 
 import attrs
@@ -17,7 +17,7 @@ from trawl._model.capability import Capability
 from trawl._model.errors import Reason, RenderError, SetupError, TrawlError
 from trawl._model.headers import Headers
 from trawl._model.page import Page
-from trawl._model.renderer import Gate, Renderer, Tab, refuse_unsupported
+from trawl._model.renderer import Gate, Renderer, Tab
 from trawl._model.request import Request, with_defaults
 from trawl._model.result import Outcome
 from trawl._model.settings import CrawlSettings
@@ -178,43 +178,3 @@ class Visits:
                 f"A plugin has failed on all of its first {HOPELESS_AFTER} pages. {message}"
             )
         return RenderError(Reason.PLUGIN_ERROR, message)
-
-
-def check_plugins(plugins: Sequence[Plugin], renderer: Renderer, settings: CrawlSettings) -> None:
-    has = renderer.capabilities
-    refuse_unsupported(with_defaults(Request(""), settings).needs, has, "This crawl")
-    if sum(plugin._login is not None for plugin in plugins) > 1:
-        raise SetupError(
-            "A crawl has one login, but several plugins bring one; leave out the rest."
-        )
-    for plugin in plugins:
-        if plugin._login is not None and Capability.STORED not in has:
-            refuse_unsupported(
-                {Capability.LIVE, Capability.LOGIN}, has, f"The login of {plugin.name}"
-            )
-        for handler in plugin._handlers:
-            refuse_unsupported(handler.needs, has, f"The handler {handler.name}")
-
-
-@asynccontextmanager
-async def open_lifespans(plugins: Sequence[Plugin]) -> AsyncIterator[dict[Plugin, Any]]:
-    states: dict[Plugin, Any] = dict.fromkeys(plugins)
-    from_the_block: BaseException | None = None
-    try:
-        async with AsyncExitStack() as stack:
-            for plugin in plugins:
-                if plugin._lifespan is not None:
-                    states[plugin] = await stack.enter_async_context(plugin._lifespan())
-            try:
-                yield states
-            except Exception as error:
-                # Kept from the lifespans: their clean-up runs, and they cannot swallow or wrap it.
-                from_the_block = error
-    except SetupError:
-        raise
-    except Exception as error:
-        if from_the_block is None:
-            raise SetupError(f"A plugin's lifespan failed. {describe(error, None)}") from error
-        logger.warning("A plugin's lifespan failed: %s", describe(error, None))
-    if from_the_block is not None:
-        raise from_the_block
