@@ -6,7 +6,7 @@ INSTALLED_FROM := pyproject.toml $(wildcard plugins/*.py)
 # handlers that await nothing, httpx, path lookups, and the opt-in rules.
 ASYNC_RULES_OFF := ASYNC109,ASYNC113,ASYNC114,ASYNC120,ASYNC124,ASYNC127,ASYNC240,ASYNC9
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/installed
 	$(BIN)/trawl install-browser
@@ -16,6 +16,11 @@ test: .venv/installed-dev lint
 	$(BIN)/trawl install-browser
 	tests/setup.sh
 	$(BIN)/pytest -q -n 2
+
+bench: .venv/installed-dev
+	$(BIN)/trawl install-browser
+	tests/setup.sh
+	$(BIN)/python -m tests.benchmarks
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

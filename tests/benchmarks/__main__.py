@@ -14,10 +14,14 @@ from trawl._model.errors import SetupError
 
 @click.command(context_settings={"show_default": True})
 @click.option(
-    "--scenario", "scenarios", type=click.Choice(SCENARIOS), multiple=True, default=["shop"]
+    "--scenario", "scenarios", type=click.Choice(SCENARIOS), multiple=True, default=list(SCENARIOS)
 )
 @click.option(
-    "--driver", "drivers", type=click.Choice(DRIVERS), multiple=True, default=list(DRIVERS)
+    "--driver",
+    "drivers",
+    type=click.Choice(DRIVERS),
+    multiple=True,
+    help="In place of the scenario's own.",
 )
 @click.option("--rounds", type=click.IntRange(1), default=3)
 @click.option("--pages", type=click.IntRange(1), help="In place of the scenario's own number.")
@@ -32,7 +36,7 @@ def main(scenarios, drivers, rounds, pages, browser):
     complete = True
     for scenario in map(SCENARIOS.get, scenarios):
         scenario, runs = attrs.evolve(scenario, pages=pages or scenario.pages), []
-        for run in race(scenario, drivers, rounds=rounds, browser=browser):
+        for run in race(scenario, drivers or scenario.drivers, rounds=rounds, browser=browser):
             click.echo(f"{run.driver}: {run.proven} pages in {run.cost.seconds:.1f} s", err=True)
             runs.append(run)
             complete &= run.proven == run.asked

@@ -21,33 +21,41 @@ class Task:
     selector: str
 
 
+@attrs.frozen
 class Trawl:
     """As users run it: the command, with its job file and robots.txt."""
 
+    flags: tuple[str, ...] = ()
+    by_selector: bool = True
+    concurrency: int | None = None  # in place of the scenario's
+
     def command(self, task):
-        concurrency = task.scenario.concurrency
+        concurrency = self.concurrency or task.scenario.concurrency
         return [
             *(sys.executable, "-m", "trawl", "crawl", task.urls, "-o", task.output),
-            *("-c", concurrency, "--per-host", concurrency),
-            *("--wait-for", task.selector, "--browser", task.browser),
-            *task.scenario.trawl_flags,
+            *("-c", concurrency, "--per-host", concurrency, "--browser", task.browser),
+            *(("--wait-for", task.selector) if self.by_selector else ()),
+            *self.flags,
         ]
 
 
 @attrs.frozen
 class Peer:
-    """A script in peers/, run in an environment of its own."""
+    """A script in peers/, run in an environment of its own if it needs one."""
 
     script: str
-    environment: str
-    requirements: tuple[str, ...]
+    requirements: tuple[str, ...] = ()
+    variant: tuple[str, ...] = ()
 
     def command(self, task):
-        recipe = " ".join([sys.version, *self.requirements]).encode()
-        python = cached(f"venv-{self.environment}", recipe, self._install) / "bin" / "python"
+        python = sys.executable
+        if self.requirements:
+            recipe = " ".join([sys.version, *self.requirements]).encode()
+            python = cached(f"venv-{self.script}", recipe, self._install) / "bin" / "python"
         return [
-            *(python, Path(__file__).with_name("peers") / self.script),
+            *(python, Path(__file__).with_name("peers") / f"{self.script}.py"),
             *(task.urls, task.output, task.browser, task.selector, task.scenario.concurrency),
+            *self.variant,
         ]
 
     def _install(self, folder):
@@ -56,7 +64,19 @@ class Peer:
         subprocess.run([*pip, *self.requirements], check=True)
 
 
+_PLAYWRIGHT = ("playwright==1.66.1",)
+_SCRAPY = ("scrapy==2.19.*", "scrapy-playwright==0.0.48")
+
 DRIVERS = {
     "trawl": Trawl(),
-    "playwright-pool": Peer("playwright_pool.py", "playwright", ("playwright==1.66.1",)),
+    "trawl-images": Trawl(("--images",)),
+    "trawl-settled": Trawl(by_selector=False, concurrency=8),
+    "trawl-http": Trawl(("--backend", "http"), by_selector=False),
+    "playwright-pool": Peer("playwright_pool", _PLAYWRIGHT),
+    "playwright-tuned": Peer("playwright_pool", _PLAYWRIGHT, ("tuned",)),
+    "crawlee": Peer("with_crawlee", ("crawlee[playwright]==1.11.*",)),
+    "scrapy-playwright": Peer("with_scrapy", _SCRAPY),
+    "scrapy": Peer("with_scrapy", _SCRAPY, ("plain",)),
+    "crawl4ai": Peer("with_crawl4ai", ("crawl4ai==0.9.5",)),
+    "bare-cdp": Peer("bare_cdp"),
 }

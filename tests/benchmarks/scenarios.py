@@ -1,6 +1,7 @@
 """The work that every driver is given."""
 
 from collections.abc import Callable
+from functools import partial
 
 import attrs
 
@@ -13,14 +14,32 @@ class Scenario:
 
     description: str
     open_site: Callable
+    drivers: tuple[str, ...]
     pages: int = 200
     concurrency: int = 6
-    trawl_flags: tuple[str, ...] = ()
 
+
+FRAMEWORKS = ("playwright-pool", "crawlee", "scrapy-playwright", "crawl4ai")
+TRAWLS = ("trawl", "trawl-images", "trawl-settled")
 
 SCENARIOS = {
-    "shop": Scenario("One React and Bootstrap shop", open_react_shop),
-    "shop-images": Scenario(
-        "The same shop, with trawl loading images too", open_react_shop, trawl_flags=("--images",)
+    "shop": Scenario(
+        "One React and Bootstrap shop",
+        open_react_shop,
+        (*TRAWLS, "bare-cdp", "playwright-tuned", *FRAMEWORKS),
+    ),
+    "sites": Scenario(
+        "50 such shops, 4 pages each", partial(open_react_shop, sites=50), ("trawl", *FRAMEWORKS)
+    ),
+    "frames": Scenario(
+        "A Vue page that waits for an observer and for animation frames",
+        partial(open_react_shop, "frames"),
+        ("trawl", "trawl-settled", "playwright-tuned", "playwright-pool"),
+    ),
+    "static": Scenario(
+        "Static pages", partial(open_react_shop, "static"), ("trawl-http", "scrapy"), 5000, 16
+    ),
+    "slow": Scenario(
+        "Pages whose data takes 5 s", partial(open_react_shop, "slow"), ("trawl",), 500, 100
     ),
 }

@@ -1,5 +1,6 @@
 """A React and Bootstrap shop from npm. A page has 48 cards, 12 images and one API call."""
 
+import itertools
 import shutil
 import struct
 import subprocess
@@ -17,26 +18,36 @@ CARDS = 48
 
 @attrs.frozen
 class ReactShop:
-    base: str
+    bases: list[str]
+    kind: str
     selector = "#proof"
+
+    @property
+    def base(self):
+        return self.bases[0]
 
     def pages(self, count):
         """Each URL, with words that only its own script, given its own data, puts in the page."""
-        urls = {page: f"{self.base}/catalogue/{page}" for page in range(1, count + 1)}
+        sites = enumerate(itertools.islice(itertools.cycle(self.bases), count), 1)
+        urls = {page: f"{base}/{self.kind}/{page}" for page, base in sites}
         return {url: f"Rendered {CARDS} of page {page} at {url}." for page, url in urls.items()}
 
 
 @contextmanager
-def open_react_shop():
-    """Serve from a process of its own, so that a benchmark does not count the server's work."""
+def open_react_shop(kind="catalogue", sites=1):
+    """Serve from a process of its own, so that a benchmark does not count the server's work.
+
+    The other kinds of page: `slow` waits 5 s for its data, `frames` is Vue and needs animation
+    frames, and `static` has no script.
+    """
     if not (shutil.which("node") and shutil.which("npm")):
         raise RuntimeError("The React shop needs node and npm. Run tests/setup.sh.")
     recipe = b"".join(path.read_bytes() for path in [Path(__file__), *sorted(SOURCE.glob("*.*"))])
-    command = ["node", cached("react-shop", recipe, _build) / "server.mjs"]
+    command = ["node", cached("react-shop", recipe, _build) / "server.mjs", str(sites)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
-        if not (base := server.stdout.readline().decode().strip()):
+        if not (bases := server.stdout.readline().decode().split()):
             raise RuntimeError("The React shop's server did not start; its error is above.")
-        yield ReactShop(base)
+        yield ReactShop(bases, kind)
 
 
 def _build(folder):

@@ -1,38 +1,39 @@
-"""A pool of Playwright contexts, which opens a new page for each URL."""
+"""A pool of Playwright contexts: a new page for each URL or, `tuned`, one page and no images."""
 
 import asyncio
-import json
 import sys
-from pathlib import Path
 
+from arguments import BROWSER, CONCURRENCY, SELECTOR, URLS, VARIANT, write
 from playwright.async_api import Error, async_playwright
 
+TUNED = "tuned" in VARIANT
 
-async def work(browser, urls, selector, output):
+
+async def work(browser, urls):
     context = await browser.new_context()
+    kept = await context.new_page() if TUNED else None
     for url in urls:
-        page = await context.new_page()
+        page = kept or await context.new_page()
         try:
             # Like trawl, wait for the selector alone: not for `load`, nor for it to be visible.
             await page.goto(url, wait_until="commit")
-            await page.wait_for_selector(selector, state="attached")
-            print(json.dumps({"url": url, "html": await page.content()}), file=output)
+            await page.wait_for_selector(SELECTOR, state="attached")
+            write(url, await page.content())
         except Error as error:
             print(url, error, file=sys.stderr)
-        finally:
+        if not kept:
             await page.close()
 
 
-async def main(urls_path, output_path, executable, selector, concurrency):
-    urls = iter(Path(urls_path).read_text().split())
-    with Path(output_path).open("w") as output:
-        async with async_playwright() as playwright:
-            browser = await playwright.chromium.launch(executable_path=executable)
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(int(concurrency)):
-                    workers.create_task(work(browser, urls, selector, output))
-            await browser.close()
+async def main():
+    urls = iter(URLS)
+    async with async_playwright() as playwright:
+        flags = ["--blink-settings=imagesEnabled=false"] if TUNED else []
+        browser = await playwright.chromium.launch(executable_path=BROWSER, args=flags)
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(CONCURRENCY):
+                workers.create_task(work(browser, urls))
+        await browser.close()
 
 
-if __name__ == "__main__":
-    asyncio.run(main(*sys.argv[1:]))
+asyncio.run(main())

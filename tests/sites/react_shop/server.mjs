@@ -1,9 +1,13 @@
-// Serves the shop on loopback. Prints its base URL, and ends when its standard input closes.
+// server.mjs SITES: serves the shop on so many loopback addresses. Prints their base URLs, and
+// ends when its standard input closes.
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 
 const CARDS = 48;
 const IMAGES = 12;
+const SLOW_MS = 5000;
+const HTML = "text/html; charset=utf-8";
 const FOREVER = "max-age=31536000, immutable";
 const PAGE = `<!doctype html>
 <html lang="en"><meta charset="utf-8"><link rel="icon" href="data:,">
@@ -13,6 +17,7 @@ const PAGE = `<!doctype html>
 const built = (name) => readFileSync(new URL(`dist/${name}`, import.meta.url));
 const files = new Map([
   ["/main.js", ["text/javascript", built("main.js"), FOREVER]],
+  ["/frames.js", ["text/javascript", built("frames.js"), FOREVER]],
   ["/main.css", ["text/css", built("main.css"), FOREVER]],
   ["/robots.txt", ["text/plain", "User-agent: *\nDisallow: /basket\n"]],
 ]);
@@ -32,19 +37,38 @@ function listing(page) {
   return JSON.stringify({ page, products });
 }
 
-function find(path) {
-  const [, api, page] = path.match(/^(\/api)?\/catalogue\/(\d+)$/) ?? [];
+function staticPage(page, url) {
+  const cards = JSON.parse(listing(page)).products.map(
+    ({ id, name, description, price }) => `<div class="col"><div class="card h-100">
+<div class="card-body"><h2 class="card-title h5"><a href="/static/${id}">${name}</a></h2>
+<p class="card-text">${description}</p><span class="price">${price}</span></div></div></div>`,
+  );
+  return `<!doctype html><title>Page ${page}</title><main>${cards.join("")}</main>
+<footer id="proof">Rendered ${CARDS} of page ${page} at ${url}.</footer>`;
+}
+
+function find(path, host) {
+  const [, api, kind, page] = path.match(/^(\/api)?\/(catalogue|slow|frames|static)\/(\d+)$/) ?? [];
   if (api) return ["application/json", listing(Number(page))];
-  if (page) return ["text/html; charset=utf-8", PAGE];
+  if (kind === "static") return [HTML, staticPage(Number(page), `http://${host}${path}`)];
+  if (kind) return [HTML, kind === "frames" ? PAGE.replace("main.js", "frames.js") : PAGE];
   if (path.startsWith("/img/")) return ["image/png", photo, FOREVER];
   return files.get(path);
 }
 
-const server = createServer((request, response) => {
-  const found = find(request.url);
+async function answer({ url, headers }, response) {
+  if (url.startsWith("/api/slow/")) await new Promise((wake) => setTimeout(wake, SLOW_MS));
+  const found = find(url, headers.host);
   const [type, body, cache = "no-cache"] = found ?? ["text/plain", "Not found"];
   response.statusCode = found ? 200 : 404;
   response.setHeader("content-type", type).setHeader("cache-control", cache).end(body);
-});
-server.listen(0, "127.0.0.1", () => console.log(`http://127.0.0.1:${server.address().port}`));
+}
+
+const bases = [];
+for (let site = 1; site <= Number(process.argv[2]); site++) {
+  const server = createServer(answer).listen(0, `127.0.0.${site}`);
+  await once(server, "listening");
+  bases.push(`http://127.0.0.${site}:${server.address().port}`);
+}
+console.log(bases.join(" "));
 process.stdin.on("end", () => process.exit()).resume();

@@ -1,0 +1,44 @@
+"""The least that a CDP client can do: a kept tab, no images, and none of a crawler's care."""
+
+import json
+
+import trio
+from arguments import BROWSER, CONCURRENCY, SELECTOR, URLS, write
+
+from trawl._browser.process import open_process
+from trawl._cdp.connection import open_connection
+
+READ = f"""new Promise((resolve) => {{
+  const look = () => document.querySelector({json.dumps(SELECTOR)})
+    && resolve(document.documentElement.outerHTML);
+  new MutationObserver(look).observe(document, {{ childList: true, subtree: true }});
+  look();
+}})"""
+
+
+async def work(link, urls):
+    context = await link.browser.call("Target.createBrowserContext")
+    target = await link.browser.call("Target.createTarget", url="about:blank", **context)
+    tab = await link.attach(target["targetId"])
+    await tab.call("Page.enable")
+    for url in urls:
+        with tab.listen({"Page.domContentEventFired"}) as parsed:
+            await tab.call("Page.navigate", url=url)
+            await parsed.wait()
+        reply = await tab.call("Runtime.evaluate", expression=READ, awaitPromise=True)
+        write(url, reply["result"]["value"])
+
+
+async def main():
+    urls = iter(URLS)
+    async with (
+        open_process(BROWSER, images=False) as process,
+        process.open_transport(30) as transport,
+        open_connection(transport) as link,
+        trio.open_nursery() as nursery,
+    ):
+        for _ in range(CONCURRENCY):
+            nursery.start_soon(work, link, urls)
+
+
+trio.run(main)
