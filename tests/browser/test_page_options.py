@@ -10,8 +10,9 @@ import trio
 
 import trawl
 from tests.browsers import browser_elsewhere
+from tests.net.world import resolve
 from trawl import Request, SetupError
-from trawl._browser import flags, pictures
+from trawl._browser import pictures
 from trawl._model.actions import Click, Evaluate
 from trawl.testing._server import Reply
 from trawl.testing._site import redirect
@@ -60,9 +61,8 @@ async def test_an_archive_has_every_response_as_it_was_sent(local, site):
         assert page.title == "\u65e5\u672c"
 
 
-async def test_an_archived_page_on_a_private_host_still_gets_its_scripts(site, monkeypatch):
-    rule = "--host-resolver-rules=MAP intranet.test 127.0.0.1"
-    monkeypatch.setattr(flags, "_ALWAYS", (*flags._ALWAYS, rule))
+async def test_an_archived_page_on_a_private_host_still_gets_its_scripts(site):
+    resolve({"intranet.test": "127.0.0.1"})
     site.add("/a.js", Reply("document.title = 'Ran'", content_type="text/javascript"))
     url = site.add("/", "<script src=/a.js></script>").replace("127.0.0.1", "intranet.test")
     async with trawl.open_renderer() as renderer:

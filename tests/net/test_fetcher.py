@@ -132,7 +132,7 @@ async def test_the_body_of_a_redirect_does_not_matter(site):
     assert (await fetch(site.add("/", endless(302, location="/end")))).body == b"end"
 
 
-async def test_cookies_last_for_one_redirect_chain_and_one_host(site, other_site):
+async def test_cookies_stay_with_one_identity_and_one_host(site, other_site):
     site.add("/b", redirect(other_site.base))
     start = site.add("/a", Reply(status=302, headers={"location": "/b", "set-cookie": "s=é"}))
     async with open_fetcher(RendererSettings()) as fetcher:

@@ -16,7 +16,7 @@ from trawl._model.settings import CrawlSettings, RendererSettings
 from trawl._store.job import Job, open_job
 
 _OPTIONS = options_of(RendererSettings, CrawlSettings)
-_WITHHELD = ("header", "storage_state")  # secrets, without which the records would differ
+_WITHHELD = ("header", "storage_state", "proxy")  # secrets that a job must not go on without
 
 
 @asynccontextmanager
@@ -54,7 +54,8 @@ async def remember_settings(
 ) -> None:
     """Store a run's settings, unless they would change what the job's records mean."""
     now = storable(crawl, *filter(None, [renderer]), *others)
-    now["withheld"] = [name for name in _WITHHELD if name in changed(crawl)]
+    given = changed(crawl) | (changed(renderer) if renderer else {})
+    now["withheld"] = [name for name in _WITHHELD if name in given]
     now.pop("job", None)
     before = await job.get("settings")
     if before is not None and (await job.statistics()).done:

@@ -26,6 +26,7 @@ from trawl._model.request import Request, WaitUntil
 from trawl._model.settings import RendererSettings
 from trawl._net import posts
 from trawl._net.cookies import Jar
+from trawl._net.dialler import refuse_guard_flags
 
 ENDPOINT = "https://api.crawlbase.com/"
 
@@ -119,6 +120,9 @@ def _endpoint(text: str) -> str:
 def refuse_settings(settings: RendererSettings, account: Account) -> None:
     token = account.for_pages
     refuse_flags(settings, "managed", "viewport", "locale", "timezone", "block")
+    refuse_guard_flags(settings, "the managed API")
+    if settings.backend == "managed":  # under auto, proxies are for the other backends
+        refuse_flags(settings, "managed", "proxy")
     if settings.insecure:
         raise SetupError("Crawlbase judges certificates itself; drop --insecure.")
     if settings.max_redirects != RendererSettings().max_redirects:

@@ -27,7 +27,9 @@ from trawl._model.request import Request, normalized, with_defaults
 from trawl._model.scopes import open_background
 from trawl._model.settings import RendererSettings
 from trawl._model.statistics import RendererStatistics
+from trawl._net.dialler import Network, refuse_guard_flags
 from trawl._net.fetcher import Fetcher, open_fetcher
+from trawl._net.relay import Relay
 from trawl._pool import Pool, open_pool
 
 MEMORY_INTERVAL = 2.0
@@ -103,7 +105,7 @@ async def _keep_within(budget: int, pool: Pool[Session], *sets: Browsers) -> Non
 
 @asynccontextmanager
 async def open_local(
-    settings: RendererSettings, *, lazy: bool = True
+    settings: RendererSettings, network: Network | None = None, *, lazy: bool = True
 ) -> AsyncIterator[LocalRenderer]:
     """Unless `lazy`, a browser that will not start is an error here, before any work."""
     if settings.country is not None:
@@ -111,7 +113,11 @@ async def open_local(
     memory = settings.max_memory or machine.memory_limit()
     images = settings.images or settings.screenshot or settings.pdf
     illustrated = attrs.evolve(settings, images=True)
+    network = network or Network(settings)
     if settings.cdp is not None:
+        refuse_guard_flags(settings, "--cdp")
+        if settings.proxy:
+            raise SetupError("--proxy cannot hold with --cdp; start that browser with its proxy.")
         start = start_with_images = functools.partial(browser.connect, settings.cdp)
     else:
         launch = functools.partial(browser.launch, find_browser(settings.browser), memory=memory)
@@ -119,16 +125,20 @@ async def open_local(
         start_with_images = functools.partial(launch, images=True)
         sweep_profiles()
 
-    def open_its_context(images: bool) -> AbstractAsyncContextManager[Context]:
-        return open_context(with_images, illustrated) if images else open_context(bare, settings)
+    def open_its_context(images: bool, relay: Relay | None) -> AbstractAsyncContextManager[Context]:
+        if images:
+            return open_context(with_images, illustrated, relay)
+        return open_context(bare, settings, relay)
 
     async with (
-        open_fetcher(settings) as fetcher,
+        open_fetcher(settings, network) as fetcher,
         # Images are on or off for a whole browser. Neither kind starts until it is needed.
         open_browsers(start) as bare,
         open_browsers(start_with_images) as with_images,
         open_pool(
-            functools.partial(open_session, open_its_context, images=images),
+            functools.partial(
+                open_session, open_its_context, None if settings.cdp else network, images=images
+            ),
             size=settings.concurrency or machine.sessions_that_fit(machine.cores(), memory),
             max_age=settings.max_session_age,
             max_uses=settings.max_session_uses,

@@ -28,6 +28,9 @@ _ALWAYS = (
     "--disable-sync",
     "--no-pings",
     "--no-proxy-server",
+    # WebRTC's UDP would go past the relay. The shell reads one of these, full Chromium the other.
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
     # Every tab runs as if it were in front.
     "--disable-background-timer-throttling",
     "--disable-backgrounding-occluded-windows",

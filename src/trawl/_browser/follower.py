@@ -21,6 +21,7 @@ from trawl._model.renderer import Gate
 from trawl._model.request import Request
 from trawl._model.settings import RendererSettings
 from trawl._net.posts import is_still_posted
+from trawl._net.relay import Relay
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _NO_CONTENT = (204, 205)
@@ -56,6 +57,7 @@ class Follower:
         request: Request,
         gate: Gate,
         settings: RendererSettings,
+        relay: Relay | None,
     ) -> None:
         self.attachment = attachment
         self.frame_id = frame_id
@@ -71,6 +73,7 @@ class Follower:
         self.showing: str | None = None
         self.shows_error_page = False
         self.questions = 0  # that the gate has yet to answer
+        self._relay = relay
         self._blocklist = Blocklist.of(settings.block)
         self._changed = trio.Event()
         self._following = trio.CancelScope()
@@ -254,7 +257,10 @@ class Follower:
             paused.proceed(self.request)
 
     async def _ask_the_gate(self, paused: Paused, posted: bool) -> None:
-        await self.gate.check(next_url(paused.url))
+        url = next_url(paused.url)
+        if self._relay is not None:
+            await self._relay.admit_hop(url)
+        await self.gate.check(url)
         paused.proceed(self.request, posted=posted)
         self.questions -= 1
         self._changed.set()

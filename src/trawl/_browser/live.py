@@ -87,7 +87,7 @@ class LiveTab:
             if tab is None or tab.trip is None:
                 raise failed("The tab shows no page; call goto() first.")
             with self._session.noting_crashes():
-                async with tab.explaining_timeouts(tab.trip):
+                async with tab.explaining_failures(tab.trip):
                     with deadline(self._settings.timeout or DEFAULT_TIMEOUT):
                         yield tab.trip
 

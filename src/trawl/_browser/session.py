@@ -18,18 +18,24 @@ from trawl._cdp.errors import Gone, ProtocolError
 from trawl._model.errors import Reason, RenderError
 from trawl._model.login import StorageState
 from trawl._model.page import Page
-from trawl._model.renderer import Gate
+from trawl._model.renderer import DEFAULT_TIMEOUT, Gate, deadline
 from trawl._model.request import Request
 from trawl._model.scopes import open_background
+from trawl._net.dialler import Network
+from trawl._net.relay import Relay, open_relay
+from trawl._net.sessions import burns_its_session
 
 PARK_AFTER = 2.0
 
-ContextOpener = Callable[[bool], AbstractAsyncContextManager[Context]]
-"""Its argument says whether pages need their images, whatever the renderer's setting."""
+ContextOpener = Callable[[bool, Relay | None], AbstractAsyncContextManager[Context]]
+"""Its first argument says whether pages need their images, whatever the renderer's setting."""
 
 
 class Session:
-    def __init__(self, nursery: trio.Nursery, opener: ContextOpener, images: bool) -> None:
+    def __init__(
+        self, nursery: trio.Nursery, opener: ContextOpener, network: Network | None, images: bool
+    ) -> None:
+        self._network = network  # None for a browser elsewhere
         self._nursery = nursery
         self._opener = opener
         self._always_images = images
@@ -43,13 +49,17 @@ class Session:
         self.identity: StorageState | None = None
 
     def healthy(self) -> bool:
-        return not self._broken and (self._context is None or self._context.browser.usable)
+        if self._broken or self._context is None:
+            return not self._broken
+        relay = self._context.relay
+        return self._context.browser.usable and not (relay and relay.dialler.failure)
 
     async def load(self, request: Request, gate: Gate, *, live: bool = False) -> Page:
         async with self._lock:
             try:
+                trusted = await self._admit(request, gate)
                 with self.noting_crashes():
-                    tab = await self._tab_for(request, live)
+                    tab = await self._tab_for(request, live, trusted)
                     page = await tab.load(request, gate, self._nursery)
             except BaseException:
                 # After any failure the tab may be spinning, or about to show an error page.
@@ -57,14 +67,16 @@ class Session:
                 raise
             finally:
                 self._idle_since = trio.current_time()
-            if tab.spent:
+            if not live and burns_its_session(request, page):
+                self._retire()
+            elif tab.spent:
                 self.close_tab()
             return page
 
     async def storage_state(self) -> StorageState:
         """The state as it is now, which is this session's identity from here on."""
         with self.noting_crashes():
-            context = self._context or await self._replace_context(None, self._always_images)
+            context = self._context or await self._replace_context(None, self._always_images, False)
             self.identity = await storage.export(context)
         return self.identity
 
@@ -87,8 +99,25 @@ class Session:
             self._broken = True
             raise RenderError(Reason.CRASHED, f"The browser failed on this page: {why}.") from None
 
-    async def _tab_for(self, request: Request, live: bool) -> Tab:
-        context = await self._context_for(request, live)
+    def _retire(self) -> None:
+        self.close_tab()
+        self._broken = True
+        if self._context is not None and self._context.relay is not None:
+            self._context.relay.dialler.retire()
+
+    async def _admit(self, request: Request, gate: Gate) -> bool:
+        """Whether the page may reach private addresses."""
+        try:
+            with deadline(DEFAULT_TIMEOUT):
+                return self._network is not None and await self._network.guard.admit(request)
+        except RenderError as error:
+            if not error.unreachable:
+                raise
+            async with gate.fetch(request.url):  # so that it counts against the host
+                raise
+
+    async def _tab_for(self, request: Request, live: bool, trusted: bool) -> Tab:
+        context = await self._context_for(request, live, trusted)
         if self.tab is not None and not await self.tab.prepare(request):
             self.close_tab()
         if self.tab is None:
@@ -99,20 +128,30 @@ class Session:
             raise Gone("no tab would open")
         return self.tab
 
-    async def _context_for(self, request: Request, live: bool) -> Context:
+    async def _context_for(self, request: Request, live: bool, trusted: bool) -> Context:
         context, images = self._context, self._always_images or needs_images(request)
         if context is None or request.login is not self.identity or not self.healthy():
-            context = await self._replace_context(request.login, images)
+            context = await self._replace_context(request.login, images, trusted)
+        elif context.relay is not None and context.relay.trusted != trusted:
+            # A public page's workers live on in their context, so that can never become trusted.
+            state = await storage.export(context) if live else request.login
+            context = await self._replace_context(state, images, trusted)
         elif images != context.settings.images and (images or not live):
             # Images are on or off for a whole browser, so the session moves, with its cookies.
-            context = await self._replace_context(await storage.export(context), images)
+            context = await self._replace_context(await storage.export(context), images, trusted)
         self.identity = request.login
         return context
 
-    async def _replace_context(self, state: StorageState | None, images: bool) -> Context:
+    async def _replace_context(
+        self, state: StorageState | None, images: bool, trusted: bool
+    ) -> Context:
         await self._drop_context()
         async with AsyncExitStack() as holder:
-            context = await holder.enter_async_context(self._opener(images))
+            relay = None
+            if self._network is not None:
+                opening = open_relay(self._nursery, self._network, trusted=trusted)
+                relay = await holder.enter_async_context(opening)
+            context = await holder.enter_async_context(self._opener(images, relay))
             if state is not None:
                 await storage.seed(context, state)
             if self._closed:
@@ -136,9 +175,11 @@ class Session:
 
 
 @asynccontextmanager
-async def open_session(opener: ContextOpener, *, images: bool) -> AsyncIterator[Session]:
+async def open_session(
+    opener: ContextOpener, network: Network | None, *, images: bool
+) -> AsyncIterator[Session]:
     async with open_background() as nursery:
-        session = Session(nursery, opener, images)
+        session = Session(nursery, opener, network, images)
         nursery.start_soon(session._park_when_idle)
         try:
             yield session

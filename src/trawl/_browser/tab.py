@@ -18,7 +18,7 @@ from trawl._cdp.connection import Attachment, Json
 from trawl._cdp.errors import Gone
 from trawl._content.urls import origin_of
 from trawl._model.blocking import Blocklist
-from trawl._model.errors import Reason, RenderError
+from trawl._model.errors import Reason, RenderError, TrawlError
 from trawl._model.page import Page
 from trawl._model.renderer import DEFAULT_TIMEOUT, Gate
 from trawl._model.request import Request
@@ -81,12 +81,14 @@ class Tab:
         return True
 
     async def load(self, request: Request, gate: Gate, nursery: trio.Nursery) -> Page:
-        follower = Follower(self._attachment, self._target_id, request, gate, self._settings)
+        follower = Follower(
+            self._attachment, self._target_id, request, gate, self._settings, self._context.relay
+        )
         if self.live:
             follower.top_origins = self._context.origins
         trip = Trip(follower, live=self.live)
         timeout = self._settings.timeout or DEFAULT_TIMEOUT
-        async with self.explaining_timeouts(trip), gate.fetch(request.url, timeout=timeout):
+        async with self.explaining_failures(trip), gate.fetch(request.url, timeout=timeout):
             await nursery.start(follower.run)
             try:
                 page = await trip.load(COMMIT_TIMEOUT if self._pages else math.inf)
@@ -101,10 +103,12 @@ class Tab:
         return page
 
     @asynccontextmanager
-    async def explaining_timeouts(self, trip: Trip) -> AsyncIterator[None]:
+    async def explaining_failures(self, trip: Trip) -> AsyncIterator[None]:
         try:
             yield
         except RenderError as error:
+            if error.reason is Reason.CONNECT and (cause := self._failure_of_the_relay(trip)):
+                raise cause from None
             if error.reason is not Reason.TIMEOUT:
                 raise
             self.spent = True  # it may be spinning
@@ -115,6 +119,14 @@ class Tab:
             if trip.doing:
                 raise RenderError(Reason.TIMEOUT, f"{trip.doing} {error}") from None
             raise
+
+    def _failure_of_the_relay(self, trip: Trip) -> TrawlError | None:
+        """Of a connection that could not be made, the browser knows only that."""
+        relay, follower = self._context.relay, trip.follower
+        if relay is None:
+            return None
+        url = follower.navigation.fetch.url if follower.navigation.fetch else follower.request.url
+        return relay.failure_at(url) or relay.dialler.failure
 
     async def park(self) -> bool:
         """Leave the page for a blank one. False if it will not go."""

@@ -21,6 +21,7 @@ _SECTIONS = (
     "Links",
     "Extraction",
     "Politeness",
+    "Network",
     "Browser",
     "Limits",
     "General",

@@ -39,6 +39,7 @@ def task_of(request: Request) -> Task:
         request.plain,
         request.truncate,
         _storable(request.data),
+        via=request.via,
     )
 
 
@@ -94,6 +95,8 @@ class Intake:
             archive=self._archive,
             login=login,
             data=task.data,
+            # A private referrer was reached by private pages only, or it would have been refused.
+            via=[*filter(None, (task.seed, task.referrer)), *task.via],
         )
 
     def forget(self, finished: Finished) -> None:

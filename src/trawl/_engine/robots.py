@@ -76,6 +76,9 @@ class Robots:
         body, age = await self._job.robots(origin) or (b"", math.inf)
         if age >= KEPT_FOR:
             verdict = await self._fetch(f"{origin}/robots.txt", request)
+            if verdict.reason is Reason.ADDRESS_REFUSED:
+                # Not remembered: the next request for this origin may be one that the user listed.
+                raise RenderError(verdict.reason, verdict.error or "")
             if failure := _failure(verdict):
                 entry.failure, entry.expires = failure, trio.current_time() + FAILURE_KEPT_FOR
                 return
@@ -90,7 +93,8 @@ class Robots:
 
     async def _fetch(self, url: str, on_behalf_of: Request) -> Verdict:
         headers = headers_for(on_behalf_of, url)
-        request = Request(url, headers=headers, plain=True, truncate=self._settings.max_robots_size)
+        via, size = (*on_behalf_of.via, on_behalf_of.url), self._settings.max_robots_size
+        request = Request(url, headers=headers, plain=True, truncate=size, via=via)
         for attempt in itertools.count(1):
             gate = CrawlGate(self._hosts, self._settings.timeout)
             try:

@@ -18,6 +18,7 @@ _SKIPS = (
     Reason.ROBOTS,
     Reason.INVALID_URL,
     Reason.OUT_OF_SCOPE,
+    Reason.ADDRESS_REFUSED,
     Reason.BUDGET,
     Reason.NOT_STORED,
     Reason.NOT_FOUND_AGAIN,

@@ -22,6 +22,7 @@ class Reason(enum.StrEnum):
     LOGGED_OUT = "logged_out"
     ROBOTS = "robots"
     OUT_OF_SCOPE = "out_of_scope"
+    ADDRESS_REFUSED = "address_refused"
     BUDGET = "budget"
     NOT_STORED = "not_stored"
     NOT_FOUND_AGAIN = "not_found_again"

@@ -4,6 +4,7 @@ A ValueError's message finishes the sentence "--flag must be ...".
 """
 
 import enum
+import ipaddress
 import math
 import os
 import re
@@ -125,6 +126,13 @@ def devtools_url(value: object) -> str:
     if not re.fullmatch(r"(ws|http)s?://[^\s/]\S*", str(value)):
         raise ValueError("a DevTools address, such as http://localhost:9222 or ws://…")
     return str(value)
+
+
+def network(value: object) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
+    try:
+        return ipaddress.ip_network(str(value).strip(), strict=False)
+    except ValueError:
+        raise ValueError("an address or a range of them, such as 203.0.113.0/24") from None
 
 
 def selector(value: object) -> str:

@@ -62,6 +62,17 @@ def _globs(value: str | Iterable[str]) -> tuple[str, ...]:
     return convert(parsing.globs, value, "capture") if value else ()
 
 
+def _url(value: object) -> str:
+    try:
+        return urls.split_credentials(urls.normalize(parsing.text(value)))[0]
+    except ValueError:
+        raise ValueError("a list of http or https URLs") from None
+
+
+def _via(value: str | Iterable[str]) -> tuple[str, ...]:
+    return convert(parsing.each(_url), value, "via", secret=True) if value else ()
+
+
 @attrs.frozen(kw_only=True)
 class Request:
     """One URL, and how to fetch it.
@@ -71,6 +82,9 @@ class Request:
 
     A `plain` request asks for a file such as robots.txt, by the cheapest route and with no scripts
     run; its body is cut at `truncate` bytes, where any other would fail as too large.
+
+    `via` names pages that led to this one, and is empty if the user listed it. If any of them is
+    on a public host, the request reaches no private address.
     """
 
     url: str = attrs.field(kw_only=False, repr=lambda url: repr(urls.without_credentials(url)))
@@ -90,6 +104,7 @@ class Request:
     is_dead_end: Callable[["Page"], bool] | None = attrs.field(default=None, repr=False)
     plain: bool = False
     truncate: int | None = None
+    via: tuple[str, ...] = attrs.field(default=(), converter=_via, repr=False)
 
     @property
     def needs(self) -> frozenset[Capability]:

@@ -1,5 +1,6 @@
 """Every setting, declared once."""
 
+from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
 
 import attrs
@@ -11,6 +12,7 @@ from trawl._model.devices import Device
 from trawl._model.headers import Headers
 from trawl._model.login import StorageState
 from trawl._model.option import option
+from trawl._model.proxy import Proxy, proxies
 from trawl._model.request import WaitUntil
 
 # fmt: off
@@ -108,6 +110,17 @@ class RendererSettings(PageSettings):
     insecure: bool = option(
         False, parsing.switch, "Pages",
         help="Accept any TLS certificate.")
+    proxy: tuple[Proxy, ...] = option(
+        (), proxies, "Network", metavar="URL|FILE", repeatable=True, secret=True,
+        help="Go through this http, https or socks5 proxy, or those in a file: one for each "
+        "session. Repeatable.")
+    public_only: bool = option(
+        False, parsing.switch, "Network", shapes_records=True,
+        help="Refuse private addresses even for the URLs that are listed.")
+    deny_net: tuple[IPv4Network | IPv6Network, ...] = option(
+        (), parsing.each(parsing.network), "Network", metavar="CIDR", repeatable=True,
+        shapes_records=True,
+        help="Never connect to these addresses. Repeatable.")
     browser: Path | None = option(
         None, parsing.path, "Browser", metavar="PATH",
         help="The browser to launch. Default: the headless shell, else Chromium or Chrome.")

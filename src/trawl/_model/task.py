@@ -41,6 +41,7 @@ class Task(msgspec.Struct, frozen=True, omit_defaults=True):
     handler: str | None = None
     seed: str | None = None  # the listed URL that it descends from; None if it is listed itself
     referrer: str | None = None
+    via: tuple[str, ...] = ()  # other pages that led here, such as where the referrer ended
     depth: int = 0
     secrets: str | None = None  # a key to its headers and login, which stay in the process
     refusal: tuple[Reason, str] | None = None  # why it will not be fetched at all

@@ -1,1 +1,1 @@
-"""Plain HTTP."""
+"""Plain HTTP, proxies and the address guard."""

@@ -9,9 +9,11 @@ import contextvars
 import functools
 import logging
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from typing import Any
 
+import httpcore
 import httpx
 import trio
 
@@ -21,7 +23,9 @@ from trawl._model.headers import Headers
 from trawl._net.body import ACCEPT_ENCODING, Body, Full
 from trawl._net.failures import translated
 
-_ONE = httpx.Limits(max_connections=1, max_keepalive_connections=1, keepalive_expiry=30)
+Dial = Callable[[str, int], Awaitable[trio.abc.Stream]]
+
+_BROKEN = (trio.BrokenResourceError, trio.ClosedResourceError)
 
 # At DEBUG, httpcore prints response headers, cookies and all. Others' requests are left alone.
 _ours = contextvars.ContextVar("trawl's request", default=False)
@@ -34,6 +38,67 @@ def tls_context(verify: bool) -> ssl.SSLContext:
         return httpx.create_ssl_context(verify=verify)
     except OSError:
         raise SetupError("SSL_CERT_FILE names no file of certificates; mend or unset it.") from None
+
+
+async def start_tls(
+    stream: trio.abc.Stream, context: ssl.SSLContext, host: str | None
+) -> trio.abc.Stream:
+    """If the handshake fails, the stream is closed."""
+    try:
+        secured = trio.SSLStream(stream, context, server_hostname=host, https_compatible=True)
+        await secured.do_handshake()
+    except BaseException:
+        await trio.aclose_forcefully(stream)
+        raise
+    return secured
+
+
+class _Stream(httpcore.AsyncNetworkStream):
+    """A trio stream, as httpcore wants it. Deadlines are the caller's."""
+
+    def __init__(self, stream: trio.abc.Stream) -> None:
+        self._stream = stream
+
+    async def read(self, max_bytes: int, *_: Any, **__: Any) -> bytes:
+        try:
+            return bytes(await self._stream.receive_some(max_bytes))
+        except _BROKEN as error:
+            raise httpcore.ReadError from error
+
+    async def write(self, buffer: bytes, *_: Any, **__: Any) -> None:
+        try:
+            if buffer:
+                await self._stream.send_all(buffer)
+        except _BROKEN as error:
+            raise httpcore.WriteError from error
+
+    async def start_tls(
+        self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, *_: Any, **__: Any
+    ) -> "_Stream":
+        try:
+            return _Stream(await start_tls(self._stream, ssl_context, server_hostname))
+        except _BROKEN as error:
+            raise httpcore.ConnectError from error
+
+    async def aclose(self) -> None:
+        with trio.CancelScope(shield=True):
+            await trio.aclose_forcefully(self._stream)
+
+    def get_extra_info(self, info: str) -> Any:
+        if info != "is_readable":  # which, on an idle connection, means that it has been closed
+            return None
+        stream: Any = self._stream
+        while not isinstance(stream, trio.SocketStream):
+            stream = stream.transport_stream
+        return stream.socket.is_readable()
+
+
+class _Backend(httpcore.AsyncNetworkBackend):
+    def __init__(self, dial: Dial) -> None:
+        self._dial = dial
+
+    async def connect_tcp(self, host: str, port: int, *_: Any, **__: Any) -> _Stream:
+        return _Stream(await self._dial(host, port))
 
 
 class Response:
@@ -75,13 +140,23 @@ class Response:
 
 
 class Connection:
-    """To one origin. It is made when first used, and again after it has been closed."""
+    """To one origin. It is made when first used, and again after it has been closed.
 
-    def __init__(self, origin: str, *, insecure: bool = False) -> None:
+    Without `dial` it passes neither guard nor proxy, which suits only an API that the user named.
+    """
+
+    def __init__(self, origin: str, dial: Dial | None = None, *, insecure: bool = False) -> None:
         self.origin = origin
         # Loading the certificates is slow, and plain http has no use for them.
         context = tls_context(origin.startswith("https:") and not insecure)
-        self._transport = httpx.AsyncHTTPTransport(verify=context, limits=_ONE)
+        self._transport = httpx.AsyncHTTPTransport(verify=context)
+        # httpx has no option for how to connect.
+        self._transport._pool = httpcore.AsyncConnectionPool(
+            ssl_context=context,
+            max_connections=1,
+            keepalive_expiry=30,
+            network_backend=_Backend(dial) if dial else None,
+        )
 
     @asynccontextmanager
     async def send(

@@ -1,4 +1,4 @@
-"""The cookies of one redirect chain, and of the login that it starts with."""
+"""The cookies of one session over plain HTTP, and of the login that it starts with."""
 
 import email.message
 import http.cookiejar
@@ -10,6 +10,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from trawl._model.login import Cookie, StorageState
+
+# A browser's limits for one site.
+_MOST_COOKIES = 180
+_LONGEST_FIELD = 4096 + 1024
 
 _LOOPBACK = re.compile(r"(.+\.)?localhost|127(\.[0-9]+){3}|::1")
 
@@ -40,12 +44,15 @@ class Jar:
 
     def keep(self, url: str, set_cookies: Iterable[str]) -> None:
         reply: Any = _Reply()
-        for field in set_cookies:
+        for field in (field for field in set_cookies if len(field) <= _LONGEST_FIELD):
             reply["set-cookie"] = field
-            # What the site sets or deletes replaces the login's cookie, for this chain.
+            # What the site sets or deletes replaces the login's cookie, for this session.
             name = field.partition("=")[0].strip()
             self._given = [c for c in self._given if c.name != name or not _goes_to(c, url)]
-        self._cookies.extract_cookies(reply, urllib.request.Request(url))
+        if "set-cookie" in reply:
+            self._cookies.extract_cookies(reply, urllib.request.Request(url))
+            for surplus in list(self._cookies)[:-_MOST_COOKIES]:
+                self._cookies.clear(surplus.domain, surplus.path, surplus.name)
 
     def added_to(self, headers: Mapping[str, str], url: str) -> Mapping[str, str]:
         """`headers`, with the cookies for `url` after any that they name themselves."""

@@ -6,24 +6,28 @@ import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import httpx
-
 from trawl._model.errors import Reason, RenderError
 
 
 @contextmanager
 def translated(host: str) -> Iterator[None]:
+    import httpx
+
     try:
         yield
     except (httpx.InvalidURL, UnicodeError):
         message = "This cannot be fetched: the URL is too long, or its host is malformed."
         raise RenderError(Reason.INVALID_URL, message) from None
     except httpx.ConnectError as error:
-        reason, message = _why_unreachable(host, list(_causes(error)))
-        raise RenderError(reason, message, unreachable=reason is not Reason.TLS) from None
+        raise unreachable(host, error) from None
     except httpx.TransportError:
         message = f"{host} closed the connection early, or did not answer in HTTP."
         raise RenderError(Reason.CONNECT, message) from None
+
+
+def unreachable(host: str, error: BaseException) -> RenderError:
+    reason, message = _why_unreachable(host, list(_causes(error)))
+    return RenderError(reason, message, unreachable=reason is not Reason.TLS)
 
 
 def _why_unreachable(host: str, causes: list[BaseException]) -> tuple[Reason, str]:

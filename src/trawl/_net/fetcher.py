@@ -1,5 +1,6 @@
 """One document over plain HTTP, with its redirects."""
 
+import functools
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import TYPE_CHECKING
@@ -15,6 +16,8 @@ from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, refuse_unsup
 from trawl._model.request import Request
 from trawl._model.settings import RendererSettings
 from trawl._net import posts
+from trawl._net.dialler import Dialler, Network
+from trawl._net.sessions import Session, Sessions, burns_its_session
 
 if TYPE_CHECKING:
     from trawl._net.connection import Connection, Response
@@ -34,9 +37,11 @@ def languages(locale: str) -> list[str]:
 class Fetcher:
     """Made by `open_fetcher`."""
 
-    def __init__(self, settings: RendererSettings) -> None:
+    def __init__(self, settings: RendererSettings, network: Network) -> None:
         self.concurrency = settings.concurrency or DEFAULT_CONCURRENCY
         self._settings = settings
+        self._guard = network.guard
+        self._sessions = Sessions(network, settings)
         self._headers = {"user-agent": settings.user_agent or USER_AGENT, "accept": _ACCEPT}
         if settings.locale:
             first, *others = languages(settings.locale)
@@ -44,7 +49,7 @@ class Fetcher:
         # Apart, because a page keeps its slot while the gate fetches its redirect's robots.txt.
         self._page_slots = trio.Semaphore(self.concurrency)
         self._plain_slots = trio.Semaphore(DEFAULT_CONCURRENCY)
-        self._idle: list[Connection] = []  # the least recently used first
+        self._idle: list[tuple[Dialler, Connection]] = []  # the least recently used first
 
     async def fetch(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
         """`request` is normalised. Any status is a Page; raises RenderError if there is none."""
@@ -52,23 +57,30 @@ class Fetcher:
         slots = self._plain_slots if request.plain else self._page_slots
         timeout = self._settings.timeout or DEFAULT_TIMEOUT
         async with slots, gate.fetch(request.url, timeout=timeout):
-            return await self._follow(request, gate)
+            with self._sessions.serving(request) as session:
+                page = await self._follow(request, gate, session)
+        if burns_its_session(request, page):
+            session.retire()
+        return page
 
     async def aclose(self) -> None:
         while self._idle:
-            await self._idle.pop().aclose()
+            await self._idle.pop()[1].aclose()
 
-    async def _follow(self, request: Request, gate: Gate) -> Page:
-        from trawl._net.cookies import Jar
-
-        url, jar = request.url, Jar(request.login)
+    async def _follow(self, request: Request, gate: Gate, session: Session) -> Page:
+        url, jar = request.url, session.jar
+        trusted = await self._guard.admit(request)
         hops: list[Redirect] = []
         while True:
             posted = posts.is_still_posted(request, hops)
             own = posts.headers_to(url, request, posted=posted)
             headers = jar.added_to({**self._headers, **own}, url)
             body = (request.body or b"") if posted else None
-            async with self._connection(url) as link, link.send(url, headers, body) as reply:
+            async with (
+                self._connection(url, session.dialler) as link,
+                link.send(url, headers, body) as reply,
+            ):
+                jar.keep(url, reply.values_of("set-cookie"))
                 if reply.status not in _REDIRECTS or not reply.headers.get("location"):
                     return Page(
                         url=request.url,
@@ -83,26 +95,29 @@ class Fetcher:
             if len(hops) == self._settings.max_redirects:
                 raise too_many_redirects(len(hops))
             hops.append(Redirect(url, reply.status))
-            jar.keep(url, reply.values_of("set-cookie"))
             url = _next_url(url, reply.values_of("location")[0])
+            # Before the gate, which would ask that host for its robots.txt.
+            trusted = await self._guard.admit_hop(url, trusted=trusted)
             await gate.check(url)
 
     @asynccontextmanager
-    async def _connection(self, url: str) -> AsyncIterator["Connection"]:
+    async def _connection(self, url: str, dialler: Dialler) -> AsyncIterator["Connection"]:
         from trawl._net.connection import Connection
 
         origin = urls.origin_of(url)
-        connection = next((idle for idle in reversed(self._idle) if idle.origin == origin), None)
-        if connection is None:
-            connection = Connection(origin, insecure=self._settings.insecure)
+        alike = (one for by, one in reversed(self._idle) if by is dialler and one.origin == origin)
+        if (connection := next(alike, None)) is None:
+            # The guard has admitted the host, and holds it to addresses of the class that it saw.
+            dial = functools.partial(dialler.dial, trusted=True, http=origin.startswith("http:"))
+            connection = Connection(origin, dial, insecure=self._settings.insecure)
         else:
-            self._idle.remove(connection)
+            self._idle.remove((dialler, connection))
         try:
             while len(self._idle) >= max(self.concurrency, DEFAULT_CONCURRENCY):
-                await self._idle.pop(0).aclose()
+                await self._idle.pop(0)[1].aclose()
             yield connection
         finally:
-            self._idle.append(connection)
+            self._idle.append((dialler, connection))
 
 
 async def _drain(reply: "Response") -> None:
@@ -123,7 +138,9 @@ def _next_url(url: str, location: str) -> str:
 
 
 @asynccontextmanager
-async def open_fetcher(settings: RendererSettings) -> AsyncIterator[Fetcher]:
+async def open_fetcher(
+    settings: RendererSettings, network: Network | None = None
+) -> AsyncIterator[Fetcher]:
     """Opening costs nothing: httpx and the certificates are loaded when a fetch needs them."""
-    async with aclosing(Fetcher(settings)) as fetcher:
+    async with aclosing(Fetcher(settings, network or Network(settings))) as fetcher:
         yield fetcher
