@@ -3,14 +3,12 @@ from contextlib import AsyncExitStack
 import pytest
 
 import trawl
+from tests.backends.replaying import Replaying
 from tests.browsers import browser_elsewhere, full_chromium
-from trawl._backends.http import open_http
-from trawl._model.settings import RendererSettings
 from trawl.testing import RendererConformance, open_crawlbase_double
-from trawl.testing._conformance_capabilities import CapabilityConformance
 
 
-@pytest.fixture(params=["pipe", "websocket", "full-chromium", "managed"])
+@pytest.fixture(params=["pipe", "websocket", "full-chromium", "managed", "http", "auto", "replay"])
 async def renderer(request, tmp_path, monkeypatch):
     async with AsyncExitStack() as stack:
         options = {"concurrency": 2}
@@ -23,15 +21,13 @@ async def renderer(request, tmp_path, monkeypatch):
             for name, value in double.environ.items():
                 monkeypatch.setenv(name, value)
             options["backend"] = "managed"
-        yield await stack.enter_async_context(trawl.open_renderer(**options))
+        elif request.param in ("http", "auto"):
+            options["backend"] = request.param
+        opened = await stack.enter_async_context(trawl.open_renderer(**options))
+        if request.param == "replay":
+            opened = Replaying(opened, tmp_path)
+        yield opened
 
 
 class TestConformance(RendererConformance):
     pass
-
-
-class TestPlainHttp(CapabilityConformance):
-    @pytest.fixture
-    async def renderer(self):
-        async with open_http(RendererSettings()) as renderer:
-            yield renderer

@@ -17,11 +17,11 @@ from trawl._model.request import Request, normalized
 from trawl._model.settings import RendererSettings
 from trawl._plugin.loading import entry_point_names, load_entry_point
 
-BUILT_IN = ("local", "managed")
+BUILT_IN = ("local", "managed", "http", "auto")
 
 
 def open_renderer(backend: str = "local", **options: Any) -> AbstractAsyncContextManager[Renderer]:
-    """Open a backend: "local", "managed", or one that a package has installed.
+    """Open a backend: "local", "managed", "http", "auto", or one that a package has installed.
 
     Options are named like their flags.
     """
@@ -32,6 +32,16 @@ def open_renderer(backend: str = "local", **options: Any) -> AbstractAsyncContex
 def open_backend(settings: RendererSettings) -> AbstractAsyncContextManager[Renderer]:
     if settings.replay is not None:
         return _open_replay(settings.replay)
+    if settings.backend == "auto":
+        from trawl._backends.auto import open_auto
+
+        return open_auto(settings)
+    if settings.backend in BUILT_IN and settings.overflow_after is not None:
+        raise SetupError("--overflow-after needs --backend auto.")
+    if settings.backend == "http":
+        from trawl._backends.http import open_http
+
+        return open_http(settings)
     if settings.backend == "local":
         from trawl._backends.local import open_local
 

@@ -3,29 +3,64 @@
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
+import attrs
+
+from trawl._backends.documents import lacks_its_selector, refresh_target
 from trawl._backends.unsupported import refuse_defaults, refuse_flags
-from trawl._model.errors import attributed_to
-from trawl._model.page import Page
-from trawl._model.renderer import OPEN_GATE, Gate, Tab, no_tab
-from trawl._model.request import Request, normalized, with_defaults
+from trawl._model.budget import Bill
+from trawl._model.errors import Reason, RenderError, SetupError, attributed_to, too_many_redirects
+from trawl._model.page import Page, Redirect
+from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, Tab, no_tab
+from trawl._model.request import Request, headers_for, normalized, with_defaults
 from trawl._model.settings import RendererSettings
 from trawl._model.statistics import RendererStatistics
+from trawl._net.dialler import Network
 from trawl._net.fetcher import CAPABILITIES, Fetcher, open_fetcher
+from trawl._net.guard import Guard
+
+
+@attrs.define
+class _Hops:
+    """A gate that holds redirects and refreshes to one limit."""
+
+    gate: Gate
+    limit: int
+    taken: int = 0
+
+    def fetch(
+        self, url: str, *, billed: bool = False, timeout: float = DEFAULT_TIMEOUT
+    ) -> AbstractAsyncContextManager[Bill | None]:
+        return self.gate.fetch(url, billed=billed, timeout=timeout)
+
+    async def check(self, url: str) -> None:
+        if self.taken == self.limit:
+            raise too_many_redirects(self.limit)
+        self.taken += 1
+        await self.gate.check(url)
 
 
 class HttpRenderer:
     capabilities = CAPABILITIES
 
-    def __init__(self, fetcher: Fetcher, settings: RendererSettings) -> None:
+    def __init__(self, fetcher: Fetcher, guard: Guard, settings: RendererSettings) -> None:
         self._fetcher = fetcher
+        self._guard = guard
         self._settings = settings
         self.concurrency = fetcher.concurrency
 
     async def render(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
         with attributed_to("http"):
-            return await self._fetcher.fetch(
-                with_defaults(normalized(request), self._settings), gate
-            )
+            request = with_defaults(normalized(request), self._settings)
+            if request.plain:
+                return await self._fetcher.fetch(request, gate)
+            page = await self._follow_refreshes(request, _Hops(gate, self._settings.max_redirects))
+            if lacks_its_selector(page, request):
+                raise RenderError(
+                    Reason.TIMEOUT,
+                    f"Nothing matches {request.wait_for!r} in the page as it was sent. "
+                    "If a script adds it, use --backend auto.",
+                )
+        return page
 
     def lease(self) -> AbstractAsyncContextManager[Tab]:
         raise no_tab()
@@ -33,10 +68,32 @@ class HttpRenderer:
     def statistics(self) -> RendererStatistics:
         return RendererStatistics()
 
+    async def _follow_refreshes(self, request: Request, gate: Gate) -> Page:
+        page = await self._fetcher.fetch(request, gate)
+        while target := refresh_target(page):
+            hops = (*page.redirects, Redirect(page.final_url, page.status))
+            via = (*request.via, *(hop.url for hop in hops))
+            headers = dict(headers_for(request, target))
+            headers.pop("content-type", None)
+            onward = attrs.evolve(
+                request, url=target, method="GET", body=None, headers=headers, via=via
+            )
+            # Before the gate, which would ask that host for its robots.txt.
+            await self._guard.admit(onward)
+            await gate.check(target)
+            page = await self._fetcher.fetch(onward, gate)
+            page = attrs.evolve(page, url=request.url, redirects=hops + page.redirects)
+        return page
+
 
 @asynccontextmanager
-async def open_http(settings: RendererSettings) -> AsyncIterator[HttpRenderer]:
-    refuse_flags(settings, "http", "device", "viewport", "timezone", "block")
+async def open_http(
+    settings: RendererSettings, network: Network | None = None
+) -> AsyncIterator[HttpRenderer]:
+    refuse_flags(settings, "http", "device", "viewport", "timezone", "block", "images", "wait")
+    if settings.country is not None:
+        raise SetupError("The http backend cannot choose a --country; use --backend managed.")
     refuse_defaults(settings, CAPABILITIES)
-    async with open_fetcher(settings) as fetcher:
-        yield HttpRenderer(fetcher, settings)
+    network = network or Network(settings)
+    async with open_fetcher(settings, network) as fetcher:
+        yield HttpRenderer(fetcher, network.guard, settings)

@@ -10,14 +10,14 @@ import trio
 
 from trawl._backends import crawlbase
 from trawl._backends.crawlbase import Account, Answer, Token
+from trawl._backends.documents import is_a_challenge, lacks_its_selector
 from trawl._content import urls
-from trawl._content.challenge import is_challenge
-from trawl._content.document import has_match
+from trawl._model.budget import Bill, Budget
 from trawl._model.errors import Reason, RenderError, SetupError, attributed_to
 from trawl._model.headers import retry_after
 from trawl._model.identity import AGENT
 from trawl._model.page import Page
-from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab, no_tab, refuse_unsupported
+from trawl._model.renderer import OPEN_GATE, Gate, Tab, no_tab, refuse_unsupported
 from trawl._model.request import Request, normalized, with_defaults
 from trawl._model.settings import RendererSettings
 from trawl._model.statistics import RendererStatistics
@@ -72,6 +72,7 @@ class ManagedRenderer:
         # Calls queue ahead of the gate, where no deadline runs. But the gate can let several go
         # at one instant, so they are spaced again behind it.
         self._before_gate, self._behind_gate = Pacer(gap), Pacer(gap)
+        self._budget = Budget(settings.max_managed)
         self._billed = self._free = 0
         self._ever_answered = False
 
@@ -82,19 +83,29 @@ class ManagedRenderer:
         refuse_unsupported(request.needs, self.capabilities, "This request")
         with attributed_to("managed"):
             page = await self._ask_api(request, gate)
-            if _lacks_its_selector(page, request):
+            if lacks_its_selector(page, request):
                 raise RenderError(
                     Reason.TIMEOUT,
                     f"Nothing matches {request.wait_for!r} in the page that Crawlbase rendered.",
                 )
         return page
 
+    def can_do(self, request: Request) -> bool:
+        try:
+            crawlbase.refuse_options(request, self._account.token_for(request))
+        except SetupError:
+            return False
+        return request.needs <= self.capabilities
+
     def lease(self) -> AbstractAsyncContextManager[Tab]:
         raise no_tab()
 
     def statistics(self) -> RendererStatistics:
         return RendererStatistics(
-            pool=self._pool.statistics(), billed_calls=self._billed, free_calls=self._free
+            pool=self._pool.statistics(),
+            billed_calls=self._billed,
+            free_calls=self._free,
+            max_billed_calls=self._budget.cap,
         )
 
     async def _fetch_file(self, request: Request, gate: Gate) -> Page:
@@ -104,7 +115,7 @@ class ManagedRenderer:
         direct: Page | RenderError
         try:
             direct = await self._fetcher.fetch(request, gate)
-            if direct.status not in (401, 403, 429) and not _is_challenge(direct):
+            if direct.status not in (401, 403, 429) and not is_a_challenge(direct):
                 return direct
         except RenderError as error:
             if error.reason != Reason.CONNECT:
@@ -148,10 +159,8 @@ class ManagedRenderer:
         timeout = self._settings.timeout or DEFAULT_TIMEOUT
         waited = 0.0
         while waited < PATIENCE:
-            await self._before_gate.wait_turn()
-            async with gate.fetch(request.url, billed=True, timeout=timeout):
-                await self._behind_gate.wait_turn()
-                answer, body = await self._call(connection, request, token)
+            async with self._admission(request.url, gate, timeout) as bill:
+                answer, body = await self._call(connection, request, token, bill)
             if not answer.throttled:
                 return answer, body
             pause = min(retry_after(answer.headers) or 1.0, LONGEST_PAUSE)
@@ -163,23 +172,40 @@ class ManagedRenderer:
             "lower --concurrency or --managed-rate.",
         )
 
+    @asynccontextmanager
+    async def _admission(self, url: str, gate: Gate, timeout: float) -> AsyncIterator[Bill]:
+        """Past our own cap and the crawl's. The bill is free until the call is made."""
+        async with self._budget.reserve() as bill:
+            bill.free = True
+            await self._before_gate.wait_turn()
+            async with gate.fetch(url, billed=True, timeout=timeout) as gates_bill:
+                try:
+                    await self._behind_gate.wait_turn()
+                    yield bill
+                finally:
+                    if gates_bill is not None:
+                        gates_bill.free = bill.free
+
     async def _call(
-        self, connection: Connection, request: Request, token: Token
+        self, connection: Connection, request: Request, token: Token, bill: Bill
     ) -> tuple[Answer, bytes]:
         url = crawlbase.call_url(self._account.endpoint, token, request, self._settings)
         headers, body, billed = {"user-agent": AGENT}, None, False
         if request.method == "POST":
             headers["content-type"], body = posts.content_type(request), request.body or b""
+        bill.free = False  # a call that we give up may be billed all the same
         try:
             async with connection.send(url, headers, body) as response:
                 self._ever_answered = True
                 answer = Answer(response.status, response.headers)
-                billed = answer.billed
+                billed, bill.free = answer.billed, not answer.billed
                 return answer, await response.read(self._settings.max_body_size, request.truncate)
         except RenderError as error:
             if error.reason not in (Reason.CONNECT, Reason.DNS, Reason.TLS):
                 raise
-            if (error.unreachable or error.reason is Reason.TLS) and not self._ever_answered:
+            never_sent = error.unreachable or error.reason is Reason.TLS
+            bill.free |= never_sent
+            if never_sent and not self._ever_answered:
                 remedy = "Check the network, and TRAWL_CRAWLBASE_URL if it is set."
                 raise SetupError(f"Crawlbase cannot be reached. {error} {remedy}") from None
             # Whatever the cause, it is not the site's name or certificate.
@@ -189,20 +215,8 @@ class ManagedRenderer:
             self._free += not billed
 
 
-def _is_challenge(page: Page) -> bool:
-    return is_challenge(page.status, page.headers, page.html)
-
-
-def _lacks_its_selector(page: Page, request: Request) -> bool:
-    if request.wait_for is None or not 200 <= page.status < 300 or page.html is None:
-        return False
-    if has_match(page.html, request.wait_for) or _is_challenge(page):
-        return False
-    return request.is_dead_end is None or not request.is_dead_end(page)
-
-
 @asynccontextmanager
-async def open_managed(settings: RendererSettings) -> AsyncIterator[Renderer]:
+async def open_managed(settings: RendererSettings) -> AsyncIterator[ManagedRenderer]:
     account = crawlbase.account_in(os.environ)
     crawlbase.refuse_settings(settings, account)
     origin = urls.origin_of(account.endpoint)

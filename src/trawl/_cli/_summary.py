@@ -1,10 +1,12 @@
 """Statistics in words."""
 
+from collections.abc import Iterator, Mapping
+
 import click
 
 from trawl._cli._terminal import COLOURS
 from trawl._model.result import Change
-from trawl._model.statistics import CrawlStatistics, JobStatistics, PoolStatistics
+from trawl._model.statistics import BILLED, CrawlStatistics, JobStatistics, PoolStatistics
 
 _TALLIES = {
     "changes": {f"change:{change}": change.value for change in Change},
@@ -65,6 +67,14 @@ def _pool(pool: PoolStatistics) -> str:
     )
 
 
+def _served_rows(served: Mapping[tuple[str, str], int]) -> Iterator[str]:
+    for backend in ("http", "local", "managed"):
+        reasons = [(n, why) for (name, why), n in served.items() if name == backend]
+        if reasons:
+            detail = ", ".join(f"{n:,} {why}" for n, why in sorted(reasons, reverse=True))
+            yield row(backend, f"{count(sum(n for n, _ in reasons), 'page')}  ({detail})")
+
+
 def crawl_rows(crawl: CrawlStatistics, *, resumed: bool) -> list[str]:
     done, renderer = crawl.done - crawl.done_before, crawl.renderer
     rate = done / crawl.elapsed if crawl.elapsed else 0.0
@@ -76,10 +86,13 @@ def crawl_rows(crawl: CrawlStatistics, *, resumed: bool) -> list[str]:
         rows.append(row("duplicates", f"{crawl.duplicates:,}"))
     if crawl.retries:
         rows.append(row("retries", f"{crawl.retries:,}"))
+    rows += _served_rows(renderer.served)
     if renderer.pool is not None:
         rows.append(row("pool", _pool(renderer.pool)))
-    if renderer.billed_calls or renderer.free_calls:
-        rows.append(
-            row("API calls", f"{renderer.billed_calls:,} billed, {renderer.free_calls:,} free")
-        )
+    cap = renderer.max_billed_calls
+    if renderer.billed_calls or renderer.free_calls or cap is not None:
+        calls = f"{renderer.billed_calls:,} billed, {renderer.free_calls:,} free"
+        if cap is not None:
+            calls += f"; the job has used {crawl.tally.get(BILLED, 0):,} of {cap:,}"
+        rows.append(row("API calls", calls))
     return rows

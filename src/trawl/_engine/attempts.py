@@ -18,9 +18,11 @@ from trawl._engine.parts import Parts
 from trawl._engine.robots import NoRobots, Robots
 from trawl._engine.verdicts import Verdict, backoff, judge_error, judge_page
 from trawl._engine.visits import Visits
+from trawl._model.budget import Budget
 from trawl._model.errors import Reason, RenderError
 from trawl._model.request import Request
 from trawl._model.task import Claim, Finished, Kind, Postponed
+from trawl._plugin.extraction import Extraction
 
 # A crash takes bystanders too. Those caught in several go one at a time, which clears them.
 SUSPECT_AFTER = 2
@@ -30,16 +32,18 @@ logger = logging.getLogger("trawl")
 
 
 class Attempts:
-    def __init__(self, parts: Parts, hosts: Hosts, intake: Intake) -> None:
+    def __init__(self, parts: Parts, hosts: Hosts, budget: Budget, intake: Intake) -> None:
         self._files = parts.files
         self._settings = settings = parts.settings
         self._hosts = hosts
         self._intake = intake
-        self._robots = Robots(parts.job, parts.files, hosts, settings)
+        self._robots = Robots(parts.job, parts.files, hosts, budget, settings)
         self._frontier = Frontier(settings)
         self._endings = Endings(self._frontier, parts.earlier, settings)
-        new_gate = functools.partial(CrawlGate, hosts, settings.timeout)
+        self._new_gate = new_gate = functools.partial(CrawlGate, hosts, budget, settings.timeout)
         self.visits = Visits(parts.plugins, parts.renderer, settings, self._frontier, new_gate)
+        extraction = Extraction(settings.extract, settings.each)
+        self._extract = (lambda page: extraction.apply(page)[0]) if settings.extract else None
         self._one_suspect = trio.Lock()
         self.awaiting_robots: dict[int, float] = {}  # since when, by claim
         self.retries = 0
@@ -50,6 +54,8 @@ class Attempts:
         request = self._intake.request_for(claim.task)
         if request is None:
             return Postponed(claim, math.inf)
+        if self._extract is not None:
+            request = attrs.evolve(request, extract=self._extract)
         host = self._hosts[claim.task.host]
         try:
             return await self._ask(claim, request, host)
@@ -83,13 +89,16 @@ class Attempts:
             return await self._render(claim, request, host)
 
     async def _render(self, claim: Claim, request: Request, host: Host) -> Finished | Postponed:
+        via = list(request.via)  # with each hop, so that robots.txt is guarded as its page is
+
         async def permit(url: str) -> None:
             self._frontier.check_redirect(claim.task, url)
-            await self._robots.permit(request, url)
+            await self._robots.permit(attrs.evolve(request, via=via), url)
+            via.append(url)
 
         with ExitStack() as until_its_turn:
             until_its_turn.enter_context(host.expecting())
-            gate = CrawlGate(self._hosts, self._settings.timeout, permit, until_its_turn.close)
+            gate = self._new_gate(permit, until_its_turn.close)
             try:
                 if request.plain or self._frontier.is_named_sitemap(claim.task):
                     file = attrs.evolve(request, plain=True)

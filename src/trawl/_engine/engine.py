@@ -7,12 +7,13 @@ from collections.abc import Sequence
 import trio
 
 from trawl._engine.attempts import Attempts
+from trawl._engine.budget import JobBudget
 from trawl._engine.hosts import Hosts
 from trawl._engine.intake import Intake
 from trawl._engine.parts import Parts
 from trawl._engine.signal import Signal
 from trawl._model.scopes import open_background
-from trawl._model.statistics import CrawlStatistics, JobStatistics
+from trawl._model.statistics import BILLED, CrawlStatistics, JobStatistics
 from trawl._model.task import Batch, Caps, Claim, Cursor, Demand, Finished, Postponed, Supply, Task
 
 STOP_GRACE = 5.0
@@ -31,7 +32,9 @@ class Engine:
         self._settings = settings = parts.settings
         self._hosts = Hosts(settings.per_host, settings.delay)
         self.intake = Intake(settings, archive=parts.archive)
-        self._attempts = Attempts(parts, self._hosts, self.intake)
+        cap = parts.renderer.statistics().max_billed_calls
+        self._budget = JobBudget(parts.job, cap, before.tally.get(BILLED, 0))
+        self._attempts = Attempts(parts, self._hosts, self._budget, self.intake)
         self._batch = Batch()
         self._in_flight: dict[int, Claim] = {}
         self._just_left: list[str] = []
@@ -95,7 +98,7 @@ class Engine:
     def statistics(self) -> CrawlStatistics:
         return CrawlStatistics(
             pending=self._pending,
-            tally=dict(self._tally),
+            tally=dict(self._tally) | ({BILLED: self._budget.used} if self._budget.used else {}),
             endings=dict(self._endings),
             elapsed=(self.ended_at or trio.current_time()) - self._began,
             done_before=self._before.done,

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 import trio
 
 from trawl._content.urls import host_of
 from trawl._engine.hosts import Host, Hosts
 from trawl._engine.verdicts import Verdict
+from trawl._model.budget import Bill, Budget
 from trawl._model.errors import RenderError
 from trawl._model.renderer import DEFAULT_TIMEOUT, deadline
 from trawl._model.result import Outcome
@@ -18,11 +19,13 @@ class CrawlGate:
     def __init__(
         self,
         hosts: Hosts,
+        budget: Budget,
         timeout: float | None,
         permit: Callable[[str], Awaitable[None]] | None = None,
         on_turn: Callable[[], object] = lambda: None,
     ) -> None:
         self._hosts = hosts
+        self._budget = budget
         self._timeout = timeout
         self._permit = permit
         self._on_turn = on_turn
@@ -35,14 +38,18 @@ class CrawlGate:
     @asynccontextmanager
     async def fetch(
         self, url: str, *, billed: bool = False, timeout: float = DEFAULT_TIMEOUT
-    ) -> AsyncIterator[None]:
-        await self._take_turn(url)
-        try:
-            with deadline(self._timeout or timeout) as self._deadline:
-                yield
-        finally:
-            self._deadline = None
-            self._end_turn()
+    ) -> AsyncIterator[Bill]:
+        self.last_turn = None  # if the budget refuses, no host has had a say
+        async with self._budget.reserve() if billed else nullcontext(Bill()) as bill:
+            bill.free = True  # if it is cancelled before its turn
+            await self._take_turn(url)
+            bill.free = False
+            try:
+                with deadline(self._timeout or timeout) as self._deadline:
+                    yield bill
+            finally:
+                self._deadline = None
+                self._end_turn()
 
     async def check(self, url: str) -> None:
         async with self._lock:

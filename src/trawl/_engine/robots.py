@@ -14,6 +14,7 @@ from trawl._content.urls import host_of, origin_of
 from trawl._engine.gate import CrawlGate
 from trawl._engine.hosts import Hosts
 from trawl._engine.verdicts import Verdict, backoff, judge_error, judge_page
+from trawl._model.budget import Budget
 from trawl._model.errors import Reason, RenderError
 from trawl._model.renderer import Renderer
 from trawl._model.request import Request, headers_for
@@ -41,10 +42,13 @@ class _Entry:
 
 
 class Robots:
-    def __init__(self, job: Job, files: Renderer, hosts: Hosts, settings: CrawlSettings) -> None:
+    def __init__(
+        self, job: Job, files: Renderer, hosts: Hosts, budget: Budget, settings: CrawlSettings
+    ) -> None:
         self._job = job
         self._files = files
         self._hosts = hosts
+        self._budget = budget
         self._settings = settings
         self._entries: collections.OrderedDict[str, _Entry] = collections.OrderedDict()
 
@@ -96,7 +100,7 @@ class Robots:
         via, size = (*on_behalf_of.via, on_behalf_of.url), self._settings.max_robots_size
         request = Request(url, headers=headers, plain=True, truncate=size, via=via)
         for attempt in itertools.count(1):
-            gate = CrawlGate(self._hosts, self._settings.timeout)
+            gate = CrawlGate(self._hosts, self._budget, self._settings.timeout)
             try:
                 verdict = judge_page(await self._files.render(request, gate))
             except RenderError as error:
@@ -116,6 +120,8 @@ class Robots:
 def _failure(verdict: Verdict) -> tuple[Reason, str] | None:
     if (verdict.status or 0) >= 500 and verdict.reason is not Reason.CHALLENGE:
         return Reason.ROBOTS, f"robots.txt answers with {verdict.status}, which disallows the site."
+    if verdict.reason is Reason.BUDGET:
+        return verdict.reason, f"robots.txt needs a billed call. {verdict.error}"
     if verdict.reason in (Reason.TIMEOUT, Reason.DNS, Reason.CONNECT, Reason.TLS, Reason.CRASHED):
         return verdict.reason, f"Not even robots.txt could be fetched. {verdict.error}"
     return None

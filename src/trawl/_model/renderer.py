@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import trio
 
+from trawl._model.budget import Bill
 from trawl._model.capability import Capability
 from trawl._model.errors import Reason, RenderError, SetupError
 from trawl._model.login import StorageState
@@ -21,11 +22,14 @@ class Gate(Protocol):
 
     def fetch(
         self, url: str, *, billed: bool = False, timeout: float = DEFAULT_TIMEOUT
-    ) -> AbstractAsyncContextManager[None]:
+    ) -> AbstractAsyncContextManager[Bill | None]:
         """Wrap one document's fetch: wait for the host's turn, then start the deadline.
 
         `timeout` is the backend's own deadline, which a crawl may overrule. When it passes, the
         block is cancelled and RenderError(TIMEOUT) is raised.
+
+        A `billed` fetch is first reserved, or refused with RenderError(BUDGET). A gate that keeps
+        count yields a Bill, to be marked free if the call costs nothing.
         """
 
     async def check(self, url: str) -> None:

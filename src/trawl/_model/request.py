@@ -102,6 +102,8 @@ class Request:
     data: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
     # Says of a page, such as a login form, that neither actions nor `wait_for` can succeed on it.
     is_dead_end: Callable[["Page"], bool] | None = attrs.field(default=None, repr=False)
+    # The items that will be taken from the page, for a backend that must know what matters in it.
+    extract: Callable[["Page"], list[dict[str, Any]]] | None = attrs.field(default=None, repr=False)
     plain: bool = False
     truncate: int | None = None
     via: tuple[str, ...] = attrs.field(default=(), converter=_via, repr=False)

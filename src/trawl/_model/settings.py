@@ -68,13 +68,20 @@ class PageSettings:
 class RendererSettings(PageSettings):
     backend: str = option(
         "local", parsing.text, "Backend", metavar="NAME",
-        help="local (your own Chromium, the default) or managed (the Crawlbase API).")
+        help="local (your own Chromium, the default), managed (the Crawlbase API), http (no "
+        "scripts) or auto (the cheapest that gets each page right).")
     replay: Path | None = option(
         None, parsing.path, "Backend", metavar="JOB", shapes_records=True,
         help="Take the pages from this kept job, with no browser and no network.")
     concurrency: int | None = option(
         None, parsing.whole(1), "Backend", metavar="N", short="-c",
         help="Pages at once. Default: fitted to the machine, and 20 on managed.")
+    max_managed: int | None = option(
+        None, parsing.whole(0), "Backend", metavar="N",
+        help="The most billed Crawlbase calls, over all runs of a job. auto makes none without it.")
+    overflow_after: float | None = option(
+        None, parsing.seconds, "Backend", metavar="S",
+        help="On auto, send a page to managed once it has waited this long for a session.")
     managed_rate: float = option(
         20.0, parsing.positive, "Backend", metavar="N",
         help="Calls a second that your Crawlbase plan allows. Default: 20.")

@@ -7,6 +7,8 @@ import attrs
 from trawl._model.errors import Reason
 from trawl._model.result import Outcome
 
+BILLED = "billed"  # in a job's tally: the calls that count against its cap
+
 
 @attrs.frozen(kw_only=True)
 class PoolStatistics:
@@ -25,6 +27,8 @@ class RendererStatistics:
     pool: PoolStatistics | None = None
     billed_calls: int = 0
     free_calls: int = 0
+    max_billed_calls: int | None = None  # a crawl holds its job to this, over all of its runs
+    served: Mapping[tuple[str, str], int] = attrs.Factory(dict)  # pages, by backend and reason
 
 
 @attrs.frozen(kw_only=True)

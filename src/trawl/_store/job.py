@@ -15,7 +15,7 @@ from trawl._model.errors import Reason
 from trawl._model.result import Outcome, Result
 from trawl._model.statistics import JobStatistics
 from trawl._model.task import Batch, Cursor, Demand, Finished, Supply, Task
-from trawl._store import codec, sqlite
+from trawl._store import calls, codec, sqlite
 from trawl._store.queue import NEVER, Queue
 
 _P = ParamSpec("_P")
@@ -85,6 +85,16 @@ class Job:
     @_transaction(write=True)
     def void_claims(self) -> None:
         Queue(self._db, self._now).requeue(NEVER)
+        calls.abandon(self._db)
+
+    @_transaction(write=True)
+    def reserve_call(self, name: str, cap: int | None) -> tuple[bool, bool]:
+        """Count a call. Returns whether there was room and, if not, whether any is in flight."""
+        return calls.reserve(self._db, name, cap, self._now)
+
+    @_transaction(write=True)
+    def settle_call(self, name: str, *, free: bool) -> None:
+        calls.settle(self._db, name, free=free)
 
     @_transaction(write=True)
     def retry(self, reasons: Collection[Reason]) -> int:

@@ -13,6 +13,7 @@ import trio
 from trawl._model import parsing
 from trawl._model.actions import Action, Click, Evaluate, Scroll, Wait
 from trawl._model.devices import Device
+from trawl._model.budget import Bill
 from trawl._model.errors import Reason, RenderError
 from trawl._model.page import Page
 from trawl._model.renderer import OPEN_GATE, Renderer
@@ -31,7 +32,7 @@ class _LoopbackGate:
 
     def fetch(
         self, url: str, *, billed: bool = False, timeout: float = TIMEOUT
-    ) -> AbstractAsyncContextManager[None]:
+    ) -> AbstractAsyncContextManager[Bill | None]:
         _refuse_elsewhere(url)
         return OPEN_GATE.fetch(url, timeout=timeout)
 

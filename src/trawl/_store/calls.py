@@ -1,0 +1,32 @@
+"""Billed calls: their count is a tally, and each that is in flight has a row in `meta`."""
+
+from trawl._model.statistics import BILLED
+from trawl._store.sqlite import Database
+
+# Nobody waits longer than this for a call of a worker that may have died. It stays counted.
+LAPSE = 300.0
+
+
+def reserve(db: Database, name: str, cap: int | None, now: float) -> tuple[bool, bool]:
+    db.execute("INSERT INTO tally VALUES (:billed, 0) ON CONFLICT (name) DO NOTHING", billed=BILLED)
+    # One statement tests and counts, so that two workers cannot both take the last call.
+    if db.execute(
+        "UPDATE tally SET count = count + 1 WHERE name = :billed AND count < :cap RETURNING count",
+        billed=BILLED,
+        cap=2**62 if cap is None else min(cap, 2**62),
+    ):
+        db.execute("INSERT INTO meta VALUES (:key, :now)", key=f"call:{name}", now=str(now))
+        return True, False
+    in_flight = db.execute("SELECT value FROM meta WHERE key LIKE 'call:%'")
+    return False, any(now < float(since) + LAPSE for (since,) in in_flight)
+
+
+def settle(db: Database, name: str, *, free: bool) -> None:
+    db.execute("DELETE FROM meta WHERE key = :key", key=f"call:{name}")
+    if free:
+        db.execute("UPDATE tally SET count = count - 1 WHERE name = :billed", billed=BILLED)
+
+
+def abandon(db: Database) -> None:
+    """What became of a dead process's calls is unknown, so they stay counted."""
+    db.execute("DELETE FROM meta WHERE key LIKE 'call:%'")

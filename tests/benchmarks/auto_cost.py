@@ -1,0 +1,92 @@
+"""What auto saves over local: `python -m tests.benchmarks.auto_cost`."""
+
+import functools
+import json
+import random
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+import trio
+
+from tests.benchmarks.meter import measure
+from trawl.testing._server import Reply, serve
+
+CPU_GOAL = 1 / 3
+WORDS = ("amber", "birch", "cedar", "delta", "ember", "fjord", "grove", "heron", "inlet", "juniper")
+# Every page has the site's script, and all share one URL shape: only their source tells them apart.
+SCRIPT = """
+const slot = document.querySelector("[data-item]");
+if (slot) fetch(`/api/${slot.dataset.item}`).then((r) => r.text()).then((t) => slot.innerHTML = t);
+"""
+
+
+def _article(number):
+    chance = random.Random(number)
+    paragraphs = (" ".join(chance.choices(WORDS, k=80)) for _ in range(20))
+    return f"<h1>Item {number}</h1>" + "".join(f"<p>{text}</p>" for text in paragraphs)
+
+
+async def _answer(incoming):
+    kind, _, number = incoming.path[1:].partition("/")
+    if kind == "site.js":
+        cached = {"cache-control": "max-age=3600"}
+        return Reply(SCRIPT, content_type="text/javascript", headers=cached)
+    if kind == "api":
+        return Reply(_article(int(number)))
+    if kind != "items":
+        return Reply(status=404)
+    menu = "".join(f'<a href="/{word}">{word}</a> ' for word in WORDS)
+    main = f'<div data-item="{number}"></div>' if int(number) % 5 == 4 else _article(int(number))
+    return Reply(
+        f"<!doctype html><title>Item {number}</title><link rel=icon href=data:,>"
+        f"<nav>{menu}</nav><main>{main}</main><script src=/site.js></script>"
+    )
+
+
+def _crawl(backend, folder):
+    """Its cost, and the records by URL."""
+    output, log = folder / f"{backend}.jsonl", folder / f"{backend}.log"
+    command = [sys.executable, "-m", "trawl", "crawl", "urls.txt", "--backend", backend]
+    with log.open("w") as file:
+        fields = ["--fields", "url,text,backend"]
+        cost = measure([*command, "-o", output, *fields], cwd=folder, log=file)
+    if cost.status:
+        raise click.ClickException(f"The crawl failed:\n{log.read_text()}")
+    records = map(json.loads, output.read_text().splitlines())
+    return cost, {record["url"]: record for record in records}
+
+
+async def _crawl_both(pages, folder):
+    async with serve(_answer) as base:
+        (folder / "urls.txt").write_text("".join(f"{base}/items/{n}\n" for n in range(pages)))
+        in_thread = functools.partial(trio.to_thread.run_sync, _crawl)
+        return {backend: await in_thread(backend, folder) for backend in ("local", "auto")}
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--pages", type=click.IntRange(5), default=1000)
+def main(pages):
+    """Crawl four static pages to each script-built one. Exits with 1 if a goal is missed."""
+    with tempfile.TemporaryDirectory() as folder:
+        runs = trio.run(_crawl_both, pages, Path(folder))
+    click.echo(
+        "| Backend | Pages | Rendered | Time | CPU | CPU a page |\n|---|--:|--:|--:|--:|--:|"
+    )
+    for backend, (cost, records) in runs.items():
+        rendered = sum(record["backend"] == "local" for record in records.values())
+        click.echo(
+            f"| {backend} | {len(records):,} | {rendered:,} | {cost.seconds:.1f} s "
+            f"| {cost.cpu_seconds:.1f} s | {1000 * cost.cpu_seconds / pages:.1f} ms |"
+        )
+    (local_cost, expected), (auto_cost, got) = runs.values()
+    same = sum(got[url]["text"] == record["text"] for url, record in expected.items())
+    share = auto_cost.cpu_seconds / local_cost.cpu_seconds
+    click.echo(f"\nThe same text on {same:,} of {pages:,} pages, at {share:.0%} of the CPU.")
+    if same < pages or share > CPU_GOAL:
+        raise click.ClickException("A goal was missed.")
+
+
+if __name__ == "__main__":
+    main()
