@@ -107,6 +107,11 @@ async def test_trust_descends_until_a_public_page(backend, public, site, other_s
     assert not site.hits("/back") + site.hits("/bounced") + other_site.hits("/far")
 
 
+async def test_nor_is_robots_txt_fetched_behind_a_public_hop(backend, public, site, other_site):
+    start = site.add("/", redirect(public.add("/", redirect(other_site.base))))
+    assert (await crawl([start], backend), other_site.log) == ({start: REFUSED}, [])
+
+
 @pytest.mark.parametrize("flag", [{"public_only": True}, {"deny_net": "127.0.0.0/31"}])
 async def test_flags_refuse_listed_hosts(backend, public, site, flag):
     inside, outside = site.add("/", "in"), public.add("/", "out")

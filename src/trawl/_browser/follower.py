@@ -258,9 +258,9 @@ class Follower:
 
     async def _ask_the_gate(self, paused: Paused, posted: bool) -> None:
         url = next_url(paused.url)
+        await self.gate.check(url)
         if self._relay is not None:
             await self._relay.admit_hop(url)
-        await self.gate.check(url)
         paused.proceed(self.request, posted=posted)
         self.questions -= 1
         self._changed.set()

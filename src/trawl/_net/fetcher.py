@@ -96,9 +96,8 @@ class Fetcher:
                 raise too_many_redirects(len(hops))
             hops.append(Redirect(url, reply.status))
             url = _next_url(url, reply.values_of("location")[0])
-            # Before the gate, which would ask that host for its robots.txt.
-            trusted = await self._guard.admit_hop(url, trusted=trusted)
             await gate.check(url)
+            trusted = await self._guard.admit_hop(url, trusted=trusted)
 
     @asynccontextmanager
     async def _connection(self, url: str, dialler: Dialler) -> AsyncIterator["Connection"]:
