@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import attrs
 
 from trawl._backends.documents import REFRESH, lacks_its_selector
+from trawl._content import tree
 from trawl._content.element import Element
 from trawl._model.page import Page
 from trawl._model.request import Request
@@ -36,7 +37,7 @@ def look_of(page: Page, request: Request) -> Look:
     is_wanting = lacks_its_selector(page, request)
     if not scripts:
         return Look(scripts, frozenset(), 0, is_wanting)
-    length = len(page.text or "")
+    length = _text_length(page.html or "")
     is_wanting = is_wanting or not length or _lacks_a_field(page, request)
     return Look(scripts, frozenset(map(hash, _slots(page))), length, is_wanting)
 
@@ -66,6 +67,13 @@ def _scripts(page: Page) -> Iterator[str]:
         yield from (_LITERAL.sub("0", element.attrs.get(name, "")) for name in _UNASKED)
     if "refresh" in page.headers or page.first(REFRESH) is not None:
         yield "refresh"
+
+
+def _text_length(html: str) -> int:
+    """Roughly: `Page.text` walks the tree in Python, which is dear on every page."""
+    root = tree.parse(html)
+    root.strip_tags(["head", "script", "style", "noscript", "template"])
+    return len(root.text(strip=True))
 
 
 def _slots(page: Page) -> Iterator[str]:
