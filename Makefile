@@ -30,6 +30,10 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports --no-logo
 
 $(BIN)/pip:
+	@# Debian and Ubuntu ship Python without the part that puts pip in a new environment.
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { \
+		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+		$$sudo apt-get update --quiet && $$sudo apt-get install --yes --quiet python3-venv; }
 	$(PYTHON) -m venv .venv
 
 .venv/installed: $(INSTALLED_FROM) | $(BIN)/pip

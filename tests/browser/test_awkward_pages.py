@@ -231,8 +231,9 @@ async def test_undeclared_utf8_is_utf8_and_other_bytes_are_not(show):
         assert (await show(reply)).title == "Viele Grüße aus Köln"
 
 
-async def test_html_without_a_content_type_is_rendered(show):
-    page = await show(Reply("<html><script>document.title = 'Ran'</script>", content_type=None))
+async def test_html_without_a_content_type_is_rendered(show, site):
+    site.add("/a.js", Reply("document.title = 'Ran'", content_type="text/javascript"))
+    page = await show(Reply("<html><script src=/a.js></script>", content_type=None))
     assert (page.title, page.content_type) == ("Ran", "text/html")
 
 

@@ -15,7 +15,7 @@ import trawl
 from tests.browsers import browser_elsewhere, descendants, eventually
 from trawl import Request, SetupError
 from trawl._backends import local
-from trawl._browser import browser, browsers, health, machine, profiles
+from trawl._browser import browser, browsers, health, machine, scratch
 from trawl._browser.errors import SandboxError
 from trawl._browser.find import find_browser
 from trawl.testing._server import Reply
@@ -155,9 +155,8 @@ def test_only_abandoned_profiles_are_swept(temp):
     abandoned = temp / "trawl-profile-old"
     abandoned.mkdir()
     (abandoned / "in-use").touch()
-    with profiles.open_profile() as live:
-        profiles.sweep_profiles()
-        assert list(temp.iterdir()) == [live]
+    with scratch.open_scratch("profile") as live, scratch.open_scratch("profile") as later:
+        assert set(temp.iterdir()) == {live, later}
 
 
 async def test_a_browser_that_will_not_start_is_quoted(tmp_path):

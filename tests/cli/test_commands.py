@@ -63,6 +63,7 @@ async def test_a_crawl_out_of_time_is_left_to_resume(site, api):
     write_list([site.add(f"/{n}", "Hello") for n in range(3)])
     ended = await trawl("crawl", "urls.txt", "--job", "job.trawl", "--delay", 60, "--max-time", 1)
     assert "To resume" in ended.stderr
+    assert ended.status == 130
     assert b"stopped" in (await trawl("status", "job.trawl")).stdout
 
 

@@ -85,6 +85,8 @@ async def test_follow_names_a_handler_that_a_resume_remembers(web, autojump_cloc
     assert crawl.statistics().tally == {"invalid": 2}
     assert web.hits(f"{HOME}p/39")[0].headers == {"x-key": "hush"}
     assert b"hush" not in job.read_bytes()
+    with pytest.raises(SetupError, match=r"other plugins \(shop\).*--replay"):
+        await web.crawl([HOME], job=job)
 
 
 async def test_an_error_costs_its_page_and_names_its_line(web, autojump_clock, shop):
@@ -222,7 +224,12 @@ async def test_extraction_without_code(web, autojump_clock):
 async def test_replay_runs_new_handlers_on_old_pages(web, autojump_clock, shop, job):
     web.sites[HOME] = answer(body="<a href=/0>a</a><a href=/1>b</a><a href=/2>c</a>")
     web.sites[f"{HOME}2"] = answer(503)
-    await web.crawl([HOME], follow="host", job=job)
+
+    @shop.page("/")
+    async def old(visit):
+        visit.follow(visit.page.links, to=old)
+
+    await web.crawl([], plugins=[shop], job=job)
     web.log.clear()
     plugin = trawl.Plugin("new")
 

@@ -112,3 +112,10 @@ async def test_redirects_to_dead_hosts_are_not_held_against_the_host_that_redire
     await web.crawl(urls, per_host=1)
     assert web.ended.endings == {("failed", "dns"): 30, ("ok", None): 10}
     assert max(gaps(web.pages("a.test")[-10:])) <= 1.01
+
+
+async def test_yesterdays_rules_stand_while_robots_txt_cannot_be_had(web, autojump_clock):
+    web.sites["http://a.test/robots.txt"] = in_turn(robots("Disallow: /3"), answer(500))
+    results = await web.crawl(urls_on("a.test", 6), delay=40_000)
+    assert [url for url in results if results[url].reason] == ["http://a.test/3"]
+    assert len(web.hits("http://a.test/robots.txt")) > 1

@@ -87,7 +87,7 @@ async def test_a_listed_url_past_the_cap_still_gets_its_record(web, autojump_clo
     )
 
 
-async def test_scope_holds_across_redirects(web, autojump_clock):
+async def test_scope_holds_across_redirects(web, autojump_clock, caplog):
     web.sites[f"{A}/"] = linking("/out")
     web.sites[f"{A}/out"] = answer(302, location="http://b.test/hidden")
     web.sites[f"{A}/moved"] = answer(301, location="http://b.test/")
@@ -96,6 +96,12 @@ async def test_scope_holds_across_redirects(web, autojump_clock):
     assert paths(results) == ["/", "/moved", "/out"]
     assert (results[f"{A}/out"].reason, results[f"{A}/moved"].outcome) == ("out_of_scope", "ok")
     assert [hit.url for hit in web.pages("b.test")] == ["http://b.test/"]
+    assert "List http://b.test/ instead" in caplog.text
+
+
+async def test_a_depth_alone_is_refused(web):
+    with pytest.raises(trawl.SetupError, match="add --follow"):
+        await web.crawl([A], depth=2)
 
 
 async def test_secrets_follow_links_on_their_own_origin_only(web, autojump_clock):

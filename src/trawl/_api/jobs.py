@@ -1,7 +1,6 @@
 """Opening jobs, and holding a run to the settings that its job began with."""
 
 import os
-import tempfile
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import attrs
 import msgspec
 
+from trawl._browser.scratch import open_scratch
 from trawl._model.errors import SetupError
 from trawl._model.option import changed, flag_of, options_of
 from trawl._model.settings import CrawlSettings, RendererSettings
@@ -25,8 +25,8 @@ async def open_for_crawl(path: Path | None) -> AsyncIterator[Job]:
         async with open_job(path, write=True) as job:
             yield job
         return
-    with tempfile.TemporaryDirectory(prefix="trawl-job-") as folder:
-        async with open_job(Path(folder, "job.trawl"), write=True) as job:
+    with open_scratch("job") as folder:
+        async with open_job(folder / "job.trawl", write=True) as job:
             yield job
 
 
@@ -50,15 +50,22 @@ def storable(*settings: attrs.AttrsInstance) -> dict[str, object]:
 
 
 async def remember_settings(
-    job: Job, crawl: CrawlSettings, renderer: RendererSettings | None, *others: attrs.AttrsInstance
+    job: Job,
+    plugins: list[str],
+    crawl: CrawlSettings,
+    renderer: RendererSettings | None,
+    *others: attrs.AttrsInstance,
 ) -> None:
     """Store a run's settings, unless they would change what the job's records mean."""
     now = storable(crawl, *filter(None, [renderer]), *others)
     given = changed(crawl) | (changed(renderer) if renderer else {})
-    now["withheld"] = [name for name in _WITHHELD if name in given]
+    now["withheld"] = withheld = [name for name in _WITHHELD if name in given]
     now.pop("job", None)
     before = await job.get("settings")
-    if before is not None and (await job.statistics()).done:
+    counts = await job.statistics()
+    # Until a job has a record, any setting may be corrected. But a secret must not be forgotten.
+    forgets = before is not None and counts.pending and {*before["withheld"]} - {*withheld}
+    if before is not None and (counts.done or forgets):
         # Of a renderer that the caller opened, we know nothing.
         known = _OPTIONS if renderer else options_of(CrawlSettings)
         if differences := _differences(before, now, [n for n in known if known[n].shapes_records]):
@@ -66,6 +73,12 @@ async def remember_settings(
                 f"The job {job.path} was started with other settings: {'; '.join(differences)}. "
                 "Give the same ones, or remove the job to start again."
             )
+        if (ran := await job.get("plugins")) != plugins:
+            raise SetupError(
+                f"The job {job.path} was started with other plugins ({', '.join(ran) or 'none'}). "
+                "Give the same ones, or run these over its pages with --replay."
+            )
+    await job.set("plugins", plugins)
     await job.set("settings", now)
 
 

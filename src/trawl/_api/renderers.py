@@ -18,6 +18,7 @@ from trawl._model.settings import RendererSettings
 from trawl._plugin.loading import entry_point_names, load_entry_point
 
 BUILT_IN = ("local", "managed", "http", "auto")
+_OF_THE_NETWORK = ("user_agent", "insecure", "proxy", "public_only", "deny_net")
 
 
 def open_renderer(backend: str = "local", **options: Any) -> AbstractAsyncContextManager[Renderer]:
@@ -79,14 +80,18 @@ def _open_installed(settings: RendererSettings) -> AbstractAsyncContextManager[R
 
 
 @asynccontextmanager
-async def open_files(renderer: Renderer) -> AsyncIterator[Renderer]:
+async def open_files(
+    renderer: Renderer, settings: RendererSettings | None
+) -> AsyncIterator[Renderer]:
     """What fetches robots.txt: the renderer if it can, since it knows its own network."""
     if Capability.PLAIN in renderer.capabilities:
         yield renderer
     else:
         from trawl._backends.http import open_http
 
-        async with open_http(RendererSettings()) as files:
+        given = changed(settings) if settings else {}
+        network = {name: given[name] for name in _OF_THE_NETWORK if name in given}
+        async with open_http(RendererSettings(**network)) as files:
             yield files
 
 

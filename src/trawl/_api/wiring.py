@@ -58,6 +58,8 @@ class Wiring:
         self._selectors = Extraction(self.settings.extract, self.settings.each).selectors
         given = [plugins] if isinstance(plugins, Plugin | str) else plugins
         self._plugins = load_plugins([*given, *self.settings.plugin])
+        if self.settings.depth and not (self.settings.follow or self._plugins):
+            raise SetupError("--depth limits the links that are followed; add --follow host.")
 
     @property
     def brings_urls(self) -> bool:
@@ -84,14 +86,15 @@ class Wiring:
             renderer = self._renderer or await enter(open_backend(self._backend_for_the_crawl()))
             check_plugins(self._plugins, renderer, settings)
             # Only now, so that a crawl that cannot start leaves the job as it was.
-            await jobs.remember_settings(job, settings, self._backend, *also_stored)
+            names = sorted(plugin.name for plugin in self._plugins)
+            await jobs.remember_settings(job, names, settings, self._backend, *also_stored)
             if Capability.STORED in renderer.capabilities:
                 settings = attrs.evolve(settings, ignore_robots=True, delay=0, retries=0)
             yield Parts(
                 job=job,
                 settings=settings,
                 renderer=renderer,
-                files=await enter(open_files(renderer)),
+                files=await enter(open_files(renderer, self._backend)),
                 plugins=await enter(open_lifespans(self._plugins)),
                 earlier=earlier,
                 archive=self._archive,

@@ -15,7 +15,6 @@ from trawl._browser.context import Context, open_context
 from trawl._browser.find import find_browser
 from trawl._browser.flags import is_root
 from trawl._browser.live import open_live_tab
-from trawl._browser.profiles import sweep_profiles
 from trawl._browser.session import Session, open_session
 from trawl._browser.trip import needs_images
 from trawl._content.urls import origin_of
@@ -123,7 +122,6 @@ async def open_local(
         launch = functools.partial(browser.launch, find_browser(settings.browser), memory=memory)
         start = functools.partial(launch, images=False)
         start_with_images = functools.partial(launch, images=True)
-        sweep_profiles()
 
     def open_its_context(images: bool, relay: Relay | None) -> AbstractAsyncContextManager[Context]:
         if images:

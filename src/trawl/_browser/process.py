@@ -13,7 +13,7 @@ import trio
 
 from trawl._browser.errors import SandboxError
 from trawl._browser.flags import flags
-from trawl._browser.profiles import open_profile
+from trawl._browser.scratch import open_scratch
 from trawl._cdp.errors import Gone
 from trawl._cdp.transports import PipeTransport, Transport, open_websocket
 from trawl._content.text import printable, shorten
@@ -111,7 +111,7 @@ def _environment(profile: Path) -> dict[str, str]:
 @asynccontextmanager
 async def open_process(executable: Path, *, images: bool) -> AsyncIterator[Process]:
     async with AsyncExitStack() as stack:
-        profile = stack.enter_context(open_profile())
+        profile = stack.enter_context(open_scratch("profile"))
         pipe, their_ends = None, []
         if HAS_PIPES:
             (their_read, our_write), (our_read, their_write) = os.pipe(), os.pipe()

@@ -38,7 +38,7 @@ async def see_through(run: Run, options: Mapping[str, object]) -> int:
                     interrupted.set()
     finally:
         _summarise(run)
-    if interrupted.is_set():
+    if interrupted.is_set() or not run.is_complete:
         return INTERRUPTED
     return TOO_MANY_FAILED if run.has_too_many_failures() else 0
 

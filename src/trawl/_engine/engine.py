@@ -129,7 +129,8 @@ class Engine:
     async def _loop(self, nursery: trio.Nursery) -> None:
         while True:
             self._news = False
-            wanted = self._room()
+            aside = self._aside()
+            wanted = self._room(aside)
             supply = await self._exchange(wanted)
             for claim in supply.claims:
                 nursery.start_soon(self._work, claim)
@@ -139,7 +140,8 @@ class Engine:
             pause = math.inf
             if len(supply.claims) < wanted and supply.next_due is not None:
                 pause = max(supply.next_due, 0.001)
-            if supply.claims or self._attempts.awaiting_robots or self._batch.cursors:
+            about_to_step_aside = len(self._attempts.awaiting_robots) > aside
+            if supply.claims or about_to_step_aside or self._batch.cursors:
                 pause = min(pause, ROBOTS_PATIENCE)
             with trio.move_on_after(pause):
                 await self.changed.until(lambda: self._news)
@@ -178,11 +180,14 @@ class Engine:
         await trio.sleep(seconds)
         self.stop()
 
-    def _room(self) -> int:
+    def _aside(self) -> int:
+        long_ago = trio.current_time() - ROBOTS_PATIENCE
+        return sum(since <= long_ago for since in self._attempts.awaiting_robots.values())
+
+    def _room(self, aside: int) -> int:
         if self.stopping or self._is_held_by_reader():
             return 0
-        concurrency, long_ago = self._renderer.concurrency, trio.current_time() - ROBOTS_PATIENCE
-        aside = sum(since <= long_ago for since in self._attempts.awaiting_robots.values())
+        concurrency = self._renderer.concurrency
         return max(0, concurrency + min(aside, 3 * concurrency + 32) - len(self._in_flight))
 
     def _is_held_by_reader(self) -> bool:

@@ -1,6 +1,7 @@
 """Which of the URLs that a crawl comes across it takes on. No I/O."""
 
 import collections
+import logging
 import re
 from collections.abc import Iterable
 from datetime import date
@@ -19,6 +20,9 @@ from trawl._plugin.visit import Visit
 
 _NESTED_SITEMAPS = 5
 _NAMED_LIKE_A_SITEMAP = re.compile(r"[^?]*//[^/]*/[^?]*sitemap[^?]*\.(xml|txt|gz)(\?.*)?", re.I)
+
+
+logger = logging.getLogger("trawl")
 
 
 def _any_matches(patterns: Iterable[str], url: str) -> bool:
@@ -67,6 +71,12 @@ class Frontier:
             self._add_link(found, task, followed.request, followed.handler)
         if page and self.in_scope(task, page.final_url):
             self._add_links_of(found, task, page)
+        elif page and self._settings.follow and task.seed is None:
+            logger.warning(
+                "%s redirects out of its scope, so its links are not followed. List %s instead.",
+                task.url,
+                page.final_url,
+            )
         _note_source(found, task, page)
         if self._settings.sitemap and task.seed is None and task.refusal is None:
             robots = Task(f"{urls.origin_of(task.url)}/robots.txt", kind=Kind.ROBOTS)

@@ -84,16 +84,21 @@ class Robots:
                 # Not remembered: the next request for this origin may be one that the user listed.
                 raise RenderError(verdict.reason, verdict.error or "")
             if failure := _failure(verdict):
-                entry.failure, entry.expires = failure, trio.current_time() + FAILURE_KEPT_FOR
+                # The RFC lets yesterday's rules stand, so that a moment's outage ends no crawl.
+                entry.failure = failure if age == math.inf else None
+                entry.rules = Rules.parse(body, truncated=self._is_cut(body))
+                entry.expires = trio.current_time() + FAILURE_KEPT_FOR
                 return
             found = verdict.page is not None and 200 <= verdict.page.status < 300
             body, age = verdict.page.body if verdict.page and found else b"", 0.0
             await self._job.keep_robots(origin, body)
-        truncated = len(body) >= self._settings.max_robots_size
-        entry.rules = Rules.parse(body, truncated=truncated) if body else ALLOW_ALL
+        entry.rules = Rules.parse(body, truncated=self._is_cut(body)) if body else ALLOW_ALL
         entry.failure, entry.expires = None, trio.current_time() + KEPT_FOR - age
         if (entry.rules.delay or 0) >= _NOTABLE_DELAY:
             logger.warning("%s asks for %g s between pages.", origin, entry.rules.delay)
+
+    def _is_cut(self, body: bytes) -> bool:
+        return len(body) >= self._settings.max_robots_size
 
     async def _fetch(self, url: str, on_behalf_of: Request) -> Verdict:
         headers = headers_for(on_behalf_of, url)

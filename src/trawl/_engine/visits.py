@@ -62,7 +62,9 @@ class Visits:
         handlers = [
             h for plugin in self._plugins if (h := plugin._handler_for(task.url, task.handler))
         ]
-        if task.handler is not None and task.handler not in [handler.name for handler in handlers]:
+        is_lost = task.handler not in (None, *(handler.name for handler in handlers))
+        # A replayed job may have been crawled with other plugins.
+        if is_lost and Capability.STORED not in self._renderer.capabilities:
             raise RenderError(Reason.PLUGIN_ERROR, f"No plugin has the handler {task.handler}.")
         for handler in handlers:
             request = handler.applied_to(request)

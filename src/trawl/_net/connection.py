@@ -21,15 +21,17 @@ from trawl._content import urls
 from trawl._model.errors import RenderError, SetupError, too_large
 from trawl._model.headers import Headers
 from trawl._net.body import ACCEPT_ENCODING, Body, Full
-from trawl._net.failures import translated
+from trawl._net.failures import refuses_our_protocol, translated
 
 Dial = Callable[[str, int], Awaitable[trio.abc.Stream]]
 
+_WRONG_VERSION = (426, 505)
 _BROKEN = (trio.BrokenResourceError, trio.ClosedResourceError)
 
-# At DEBUG, httpcore prints response headers, cookies and all. Others' requests are left alone.
+# At DEBUG, httpcore and hpack print headers, cookies and all. Others' requests are left alone.
 _ours = contextvars.ContextVar("trawl's request", default=False)
-logging.getLogger("httpcore.http11").addFilter(lambda record: not _ours.get())
+for _name in ("httpcore.http11", "httpcore.http2", "hpack.hpack", "hpack.table"):
+    logging.getLogger(_name).addFilter(lambda record: not _ours.get())
 
 
 @functools.cache
@@ -85,6 +87,8 @@ class _Stream(httpcore.AsyncNetworkStream):
             await trio.aclose_forcefully(self._stream)
 
     def get_extra_info(self, info: str) -> Any:
+        if info == "ssl_object" and isinstance(self._stream, trio.SSLStream):
+            return self._stream  # asked for the protocol that the handshake chose
         if info != "is_readable":  # which, on an idle connection, means that it has been closed
             return None
         stream: Any = self._stream
@@ -147,15 +151,22 @@ class Connection:
 
     def __init__(self, origin: str, dial: Dial | None = None, *, insecure: bool = False) -> None:
         self.origin = origin
+        self._dial = dial
+        self._insecure = insecure
+        self._speak(http2=False)
+
+    def _speak(self, *, http2: bool) -> None:
+        self._http2 = http2
         # Loading the certificates is slow, and plain http has no use for them.
-        context = tls_context(origin.startswith("https:") and not insecure)
+        context = tls_context(self.origin.startswith("https:") and not self._insecure)
         self._transport = httpx.AsyncHTTPTransport(verify=context)
         # httpx has no option for how to connect.
         self._transport._pool = httpcore.AsyncConnectionPool(
             ssl_context=context,
             max_connections=1,
             keepalive_expiry=30,
-            network_backend=_Backend(dial) if dial else None,
+            network_backend=_Backend(self._dial) if self._dial else None,
+            http2=http2,
         )
 
     @asynccontextmanager
@@ -179,13 +190,29 @@ class Connection:
                 # Given a stream, httpx adds no Host field, for which it refuses names like i❤.ws.
                 stream = httpx.ByteStream(body or b"")
                 request = httpx.Request(method, url, headers=encoded, stream=stream)
-                response = await self._transport.handle_async_request(request)
+                response = await self._ask(request)
             yield Response(response, host)
         finally:
             with trio.CancelScope(shield=True):
                 # A request that is cancelled at the wrong moment keeps its place in the pool.
                 await (self.aclose() if response is None else response.aclose())
             _ours.reset(marked)
+
+    async def _ask(self, request: httpx.Request) -> httpx.Response:
+        """HTTP/2 costs more CPU in Python, so it is for servers that take nothing else."""
+        if self._http2 or request.url.scheme != "https":
+            return await self._transport.handle_async_request(request)
+        try:
+            response = await self._transport.handle_async_request(request)
+            if response.status_code not in _WRONG_VERSION:
+                return response
+            await response.aclose()
+        except httpx.ConnectError as error:
+            if not refuses_our_protocol(error):
+                raise
+        await self.aclose()
+        self._speak(http2=True)
+        return await self._transport.handle_async_request(request)
 
     async def aclose(self) -> None:
         await self._transport.aclose()

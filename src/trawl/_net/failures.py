@@ -45,6 +45,13 @@ def _why_unreachable(host: str, causes: list[BaseException]) -> tuple[Reason, st
     return Reason.CONNECT, f"No connection could be made to {host}."
 
 
+def refuses_our_protocol(error: Exception) -> bool:
+    return any(
+        isinstance(cause, ssl.SSLError) and "application protocol" in str(cause)
+        for cause in _causes(error)
+    )
+
+
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None:
         yield error

@@ -12,8 +12,8 @@ import trio
 
 from trawl._model import parsing
 from trawl._model.actions import Action, Click, Evaluate, Scroll, Wait
-from trawl._model.devices import Device
 from trawl._model.budget import Bill
+from trawl._model.devices import Device
 from trawl._model.errors import Reason, RenderError
 from trawl._model.page import Page
 from trawl._model.renderer import OPEN_GATE, Renderer

@@ -1,4 +1,4 @@
-"""Throwaway profile folders."""
+"""Throwaway folders, for browser profiles and for jobs that are not kept."""
 
 import os
 import shutil
@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_PREFIX = "trawl-profile-"
 _IN_USE = "in-use"
 
 
 @contextmanager
-def open_profile() -> Iterator[Path]:
-    folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+def open_scratch(kind: str) -> Iterator[Path]:
+    """Also removes those of this kind whose owners were killed."""
+    _sweep(f"trawl-{kind}-*")
+    folder = Path(tempfile.mkdtemp(prefix=f"trawl-{kind}-"))
     try:
         # A lock, not a process id: it dies with its holder, and is seen across containers.
         with (folder / "new").open("w") as lock:
@@ -29,13 +30,12 @@ def open_profile() -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def sweep_profiles() -> None:
-    """Remove the profiles whose owners were killed."""
+def _sweep(pattern: str) -> None:
     if sys.platform == "win32":
         return
     import fcntl
 
-    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+    for folder in Path(tempfile.gettempdir()).glob(pattern):
         with suppress(OSError):
             status = folder.lstat()
             if status.st_uid != os.getuid():
