@@ -5,12 +5,14 @@ import json
 import random
 import sys
 import tempfile
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import click
 import trio
 
 from tests.benchmarks.meter import measure
+from tests.sites.react import open_react_shop
 from trawl.testing._server import Reply, serve
 
 CPU_GOAL = 1 / 3
@@ -58,19 +60,37 @@ def _crawl(backend, folder):
     return cost, {record["url"]: record for record in records}
 
 
-async def _crawl_both(pages, folder):
+@asynccontextmanager
+async def _shop(pages):
+    """The shop of the other benchmarks: Bootstrap throughout, and React on each fifth page."""
+    with open_react_shop() as shop:
+        yield [f"{shop.base}/{'catalogue' if n % 5 == 4 else 'static'}/{n}" for n in range(pages)]
+
+
+@asynccontextmanager
+async def _bare(pages):
+    """The hard case: pages with no styles, which are cheap in a browser too."""
     async with serve(_answer) as base:
-        (folder / "urls.txt").write_text("".join(f"{base}/items/{n}\n" for n in range(pages)))
+        yield [f"{base}/items/{n}" for n in range(pages)]
+
+
+SITES = {"shop": _shop, "bare": _bare}
+
+
+async def _crawl_both(site, pages, folder):
+    async with SITES[site](pages) as urls:
+        (folder / "urls.txt").write_text("".join(f"{url}\n" for url in urls))
         in_thread = functools.partial(trio.to_thread.run_sync, _crawl)
         return {backend: await in_thread(backend, folder) for backend in ("local", "auto")}
 
 
 @click.command(context_settings={"show_default": True})
+@click.option("--site", type=click.Choice(SITES), default="shop")
 @click.option("--pages", type=click.IntRange(5), default=1000)
-def main(pages):
+def main(site, pages):
     """Crawl four static pages to each script-built one. Exits with 1 if a goal is missed."""
     with tempfile.TemporaryDirectory() as folder:
-        runs = trio.run(_crawl_both, pages, Path(folder))
+        runs = trio.run(_crawl_both, site, pages, Path(folder))
     click.echo(
         "| Backend | Pages | Rendered | Time | CPU | CPU a page |\n|---|--:|--:|--:|--:|--:|"
     )

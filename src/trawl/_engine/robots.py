@@ -87,7 +87,9 @@ class Robots:
                 # The RFC lets yesterday's rules stand, so that a moment's outage ends no crawl.
                 entry.failure = failure if age == math.inf else None
                 entry.rules = Rules.parse(body, truncated=self._is_cut(body))
-                entry.expires = trio.current_time() + FAILURE_KEPT_FOR
+                # Asking again takes the host's turns, which must not all go to that.
+                turns = 0 if entry.failure else 20 * self._hosts[host_of(f"{origin}/")].pacer.gap
+                entry.expires = trio.current_time() + FAILURE_KEPT_FOR + turns
                 return
             found = verdict.page is not None and 200 <= verdict.page.status < 300
             body, age = verdict.page.body if verdict.page and found else b"", 0.0

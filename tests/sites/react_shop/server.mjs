@@ -43,7 +43,9 @@ function staticPage(page, url) {
 <div class="card-body"><h2 class="card-title h5"><a href="/static/${id}">${name}</a></h2>
 <p class="card-text">${description}</p><span class="price">${price}</span></div></div></div>`,
   );
-  return `<!doctype html><title>Page ${page}</title><main>${cards.join("")}</main>
+  return `<!doctype html><title>Page ${page}</title><link rel="icon" href="data:,">
+<link rel="stylesheet" href="/main.css"><main class="container py-4">
+<div class="row row-cols-2 row-cols-lg-4 g-4">${cards.join("")}</div></main>
 <footer id="proof">Rendered ${CARDS} of page ${page} at ${url}.</footer>`;
 }
 
