@@ -176,3 +176,12 @@ async def test_render_writes_a_picture_but_not_to_a_terminal(site):
     assert "not for a terminal" in await on_a_terminal("render", url, "--pdf")
     assert not site.log
     assert (await trawl("render", url, "--screenshot")).stdout.startswith(b"\x89PNG")
+
+
+async def test_no_item_is_lost_for_want_of_an_items_file(site):
+    url = site.add("/a", "<h1>Heading</h1>")
+    await trawl("crawl", url, "--backend", "http", "--extract", "h=h1", "-p", "seo", "-o", "md/")
+    [page] = Path("md").rglob("*.md")
+    assert '"Heading"' in page.read_text().split("---")[1]
+    assert (await trawl("export", "md.trawl", "--items", "seo.csv")).status == 0
+    assert "no title" in Path("seo.csv").read_text()

@@ -84,11 +84,8 @@ class Run:
             finally:
                 job.remove_on_close = is_new and self._engine is None
             self.retryable = await job.count_retryable()
-            if (
-                self.is_complete
-                and not self.retryable
-                and self.job_path == self.outputs.implicit_job
-            ):
+            is_spent = not (self.retryable or self.outputs.written.unwritten_items)
+            if self.is_complete and is_spent and self.job_path == self.outputs.implicit_job:
                 job.remove_on_close = not await job.get("named")
 
     async def _crawl(self, job: Job, show: Show | None) -> None:

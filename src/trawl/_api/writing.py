@@ -33,6 +33,8 @@ _KEY_OF_FLAG = {
     "screenshot": "screenshot",
     "pdf": "pdf",
     "changed_since": "change",
+    "extract": "items",
+    "plugin": "items",
 }
 _PATHS = ("output", "items", "files")
 _SHOWN_ITEMS = 3
