@@ -14,7 +14,6 @@ from trawl._backends import crawlbase
 from trawl._backends.auto_looks import are_alike, look_of
 from trawl._backends.auto_memory import Family, Recent, Site, Template
 from trawl._backends.auto_paid import Paid, is_private
-from trawl._backends.documents import is_a_challenge
 from trawl._backends.http import open_http
 from trawl._backends.local import open_local
 from trawl._backends.managed import open_managed
@@ -23,7 +22,7 @@ from trawl._model.errors import Reason, RenderError, SetupError
 from trawl._model.headers import retry_after
 from trawl._model.identity import USER_AGENT
 from trawl._model.option import options_of
-from trawl._model.page import Page
+from trawl._model.page import Page, is_a_challenge
 from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab
 from trawl._model.request import Request, normalized, with_defaults
 from trawl._model.settings import PageSettings, RendererSettings

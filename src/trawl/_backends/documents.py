@@ -3,8 +3,7 @@
 import re
 
 from trawl._content import urls
-from trawl._content.challenge import is_challenge
-from trawl._model.page import Page, base_of
+from trawl._model.page import Page, base_of, is_a_challenge
 from trawl._model.request import Request
 
 _AT_ONCE = re.compile(
@@ -32,10 +31,6 @@ def refresh_target(page: Page) -> str | None:
         return urls.split_credentials(urls.normalize(target, base))[0]
     except urls.InvalidURL:
         return None
-
-
-def is_a_challenge(page: Page) -> bool:
-    return is_challenge(page.status, page.headers, page.html)
 
 
 def lacks_its_selector(page: Page, request: Request) -> bool:

@@ -10,13 +10,13 @@ import trio
 
 from trawl._backends import crawlbase
 from trawl._backends.crawlbase import Account, Answer, Token
-from trawl._backends.documents import is_a_challenge, lacks_its_selector
+from trawl._backends.documents import lacks_its_selector
 from trawl._content import urls
 from trawl._model.budget import Bill, Budget
 from trawl._model.errors import Reason, RenderError, SetupError, attributed_to
 from trawl._model.headers import retry_after
 from trawl._model.identity import AGENT
-from trawl._model.page import Page
+from trawl._model.page import Page, is_a_challenge
 from trawl._model.renderer import OPEN_GATE, Gate, Tab, no_tab, refuse_unsupported
 from trawl._model.request import Request, normalized, with_defaults
 from trawl._model.settings import RendererSettings

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import attrs
 
-from trawl._content.challenge import is_challenge
 from trawl._model.errors import Reason, RenderError
 from trawl._model.headers import retry_after
-from trawl._model.page import Page
+from trawl._model.page import Page, is_a_challenge
 from trawl._model.result import Outcome
 from trawl._plugin.visit import Visit
 
@@ -52,7 +51,7 @@ class Verdict:
 
 def judge_page(page: Page) -> Verdict:
     status, pause = page.status, retry_after(page.headers)
-    if is_challenge(status, page.headers, page.html):
+    if is_a_challenge(page):
         error = "The site answered with a challenge page."
         emptied = attrs.evolve(page, body=b"")
         return Verdict(Outcome.BLOCKED, Reason.CHALLENGE, error, emptied, status, pause)

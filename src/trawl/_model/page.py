@@ -124,6 +124,12 @@ class Page:
         return _parse_json(self._decoded())
 
     @functools.cached_property
+    def _is_a_challenge(self) -> bool:
+        from trawl._content.challenge import is_challenge
+
+        return is_challenge(self.status, self.headers, self.html)
+
+    @functools.cached_property
     def _document(self) -> "Document":
         from trawl._content.document import Document
 
@@ -133,6 +139,10 @@ class Page:
         if self.encoding is not None:
             return self.body.decode(self.encoding, "replace")
         return encoding.decode(self.body, self.headers.get("content-type", ""))
+
+
+def is_a_challenge(page: Page) -> bool:
+    return page._is_a_challenge
 
 
 def document_of(page: Page) -> "Document":

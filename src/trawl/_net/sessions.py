@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import attrs
 import trio
 
-from trawl._content.challenge import is_challenge
-from trawl._model.page import Page
+from trawl._model.page import Page, is_a_challenge
 from trawl._model.request import Request
 from trawl._model.settings import RendererSettings
 from trawl._net.dialler import Dialler, Network
@@ -23,9 +22,7 @@ _IDENTITIES_KEPT = 1024
 
 def burns_its_session(request: Request, page: Page) -> bool:
     """A block does, unless the session is logged in: its successor would be the same user."""
-    return request.login is None and (
-        page.status in (403, 429) or is_challenge(page.status, page.headers, page.html)
-    )
+    return request.login is None and (page.status in (403, 429) or is_a_challenge(page))
 
 
 @attrs.define(eq=False)
