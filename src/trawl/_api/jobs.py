@@ -30,13 +30,13 @@ async def open_for_crawl(path: Path | None) -> AsyncIterator[Job]:
             yield job
 
 
-def open_kept(path: Path, *, write: bool = False) -> AbstractAsyncContextManager[Job]:
+def open_kept(path: str | Path, *, write: bool = False) -> AbstractAsyncContextManager[Job]:
     if not os.path.exists(path):  # noqa: PTH110  (Path.exists can raise)
         raise SetupError(
             f"There is no job at {path}. A crawl keeps its job if it is given --job, or if "
             "it has something left to resume or retry."
         )
-    return open_job(path, write=write)
+    return open_job(Path(path), write=write)
 
 
 def storable(*settings: attrs.AttrsInstance) -> dict[str, object]:

@@ -17,6 +17,7 @@ from trawl._model import settings
 from trawl._model.errors import Reason, SetupError
 from trawl._model.option import pick
 from trawl._model.result import Outcome
+from trawl._model.sample import Sample
 from trawl._model.statistics import CrawlStatistics
 from trawl._store.job import Job
 
@@ -53,6 +54,9 @@ class Run:
 
     def statistics(self) -> CrawlStatistics | None:
         return None if self._engine is None else self._engine.statistics()
+
+    async def sample(self) -> Sample | None:
+        return await self._wiring.sampler.take() if self._wiring.sampler else None
 
     def has_too_many_failures(self) -> bool:
         crawl, allowance = self.statistics(), self._command.max_failed

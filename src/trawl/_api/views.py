@@ -8,7 +8,6 @@ import attrs
 from trawl._api import jobs
 from trawl._api.writing import Outputs, Show, Written
 from trawl._model.statistics import JobStatistics
-from trawl._store import sqlite
 
 
 @attrs.frozen
@@ -20,7 +19,7 @@ class Status:
 
 async def status(path: Path) -> Status:
     async with jobs.open_kept(path) as job:
-        return Status(await job.statistics(), await job.count_retryable(), sqlite.has_writer(path))
+        return Status(await job.statistics(), await job.count_retryable(), await job.is_running())
 
 
 async def export(path: Path, options: Mapping[str, object], show: Show | None = None) -> Written:

@@ -10,6 +10,7 @@ import trio
 from trawl._api import jobs
 from trawl._api.feeds import feed_iterable, feed_stored
 from trawl._api.renderers import BUILT_IN, open_backend, open_files
+from trawl._api.samples import Sampler
 from trawl._engine import changes
 from trawl._engine.engine import Engine
 from trawl._engine.parts import Parts
@@ -55,6 +56,7 @@ class Wiring:
         self._renderer = renderer
         self._replay = self._backend.replay if self._backend else None
         self._archive = archive
+        self.sampler: Sampler | None = None  # once there is an engine
         self._selectors = Extraction(self.settings.extract, self.settings.each).selectors
         given = [plugins] if isinstance(plugins, Plugin | str) else plugins
         self._plugins = load_plugins([*given, *self.settings.plugin])
@@ -103,17 +105,21 @@ class Wiring:
     @asynccontextmanager
     async def open_engine(self, parts: Parts, feed: Feed) -> AsyncIterator[Engine]:
         engine = Engine(parts, await parts.job.statistics())
+        self.sampler = sampler = Sampler(engine, parts.job)
         try:
             async with open_background() as nursery:
                 nursery.start_soon(self._feed_to_the_end, parts, feed, engine)
+                nursery.start_soon(sampler.keep_sampling)
                 nursery.start_soon(engine.run)
                 yield engine
         except BaseException:
             # The store may be what failed, and the first error is the one to report.
             with trio.CancelScope(shield=True), suppress(SetupError):
                 await engine.flush()
+                await sampler.sign_off()
             raise
         await engine.flush()
+        await sampler.sign_off()
 
     async def _feed_to_the_end(self, parts: Parts, feed: Feed, engine: Engine) -> None:
         await feed_iterable([url for plugin in self._plugins for url in plugin.start], engine)

@@ -1,6 +1,7 @@
 """The command line. Each command is a file, loaded when it is asked for."""
 
 import importlib
+import importlib.util
 import os
 import sys
 
@@ -13,7 +14,14 @@ from trawl._model.identity import VERSION
 CANNOT_GO_ON = 2
 INTERRUPTED = 130
 
-_COMMANDS = ("crawl", "render", "status", "export", "retry", "demo", "install-browser", "doctor")
+_COMMANDS = tuple(
+    name
+    for name in (
+        *("crawl", "render", "status", "export", "retry", "report", "plan", "worker", "fleet"),
+        *("demo", "install-browser", "doctor"),
+    )
+    if importlib.util.find_spec(f"trawl._cli.{name.replace('-', '_')}")
+)
 
 
 class _Commands(click.Group):

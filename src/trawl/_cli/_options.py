@@ -24,6 +24,7 @@ _SECTIONS = (
     "Network",
     "Browser",
     "Limits",
+    "Watching",
     "General",
 )
 _KNOWN = options_of(*EVERY_GROUP)

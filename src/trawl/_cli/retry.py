@@ -6,6 +6,7 @@ from trawl._cli._options import command
 from trawl._model import parsing, settings
 from trawl._model.errors import Reason
 from trawl._model.option import convert
+from trawl._model.watching import WatchSettings
 
 
 @command(
@@ -13,6 +14,7 @@ from trawl._model.option import convert
     settings.CrawlSettings,
     settings.OutputSettings,
     settings.CommandSettings,
+    WatchSettings,
     without={"job"},
 )
 @click.argument("job", type=Path)

@@ -14,6 +14,7 @@ from trawl._engine.frontier import Frontier
 from trawl._engine.gate import CrawlGate
 from trawl._engine.hosts import Host, Hosts
 from trawl._engine.intake import Intake
+from trawl._engine.ledger import Ledger
 from trawl._engine.parts import Parts
 from trawl._engine.robots import NoRobots, Robots
 from trawl._engine.verdicts import Verdict, backoff, judge_error, judge_page
@@ -46,7 +47,7 @@ class Attempts:
         self._extract = (lambda page: extraction.apply(page)[0]) if settings.extract else None
         self._one_suspect = trio.Lock()
         self.awaiting_robots: dict[int, float] = {}  # since when, by claim
-        self.retries = 0
+        self.ledger = Ledger()
 
     async def make(self, claim: Claim) -> Finished | Postponed:
         if claim.task.refusal is not None:
@@ -111,6 +112,7 @@ class Attempts:
             last_host, began = gate.last_turn
             last_host.pacer.learn(verdict, began, trio.current_time())
             self._hosts.report(last_host)
+        self.ledger.note_attempt(gate.elapsed, verdict.reason)
         return await self._conclude(claim, verdict, gate.elapsed)
 
     async def _conclude(
@@ -124,6 +126,6 @@ class Attempts:
             if not verdict.may_pass or claim.attempts > self._settings.retries:
                 return await self._endings.of(claim, verdict, elapsed=elapsed)
             pause = backoff(claim.attempts, random.random())
-        self.retries += 1
+        self.ledger.retries += 1
         logger.info("Retrying %s in %.1f s. %s", claim.task.url, pause, verdict.error)
         return Postponed(claim, pause)

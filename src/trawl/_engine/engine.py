@@ -35,6 +35,7 @@ class Engine:
         cap = parts.renderer.statistics().max_billed_calls
         self._budget = JobBudget(parts.job, cap, before.tally.get(BILLED, 0))
         self._attempts = Attempts(parts, self._hosts, self._budget, self.intake)
+        self.ledger = self._attempts.ledger
         self._batch = Batch()
         self._in_flight: dict[int, Claim] = {}
         self._just_left: list[str] = []
@@ -92,6 +93,10 @@ class Engine:
             self._wake()
 
     @property
+    def concurrency(self) -> int:
+        return self._renderer.concurrency
+
+    @property
     def is_complete(self) -> bool:
         return not self._feeding and not self._batch.added and not self._pending
 
@@ -103,7 +108,7 @@ class Engine:
             elapsed=(self.ended_at or trio.current_time()) - self._began,
             done_before=self._before.done,
             in_flight=len(self._in_flight),
-            retries=self._attempts.retries,
+            retries=self.ledger.retries,
             duplicates=self._duplicates,
             renderer=self._renderer.statistics(),
         )
@@ -161,6 +166,7 @@ class Engine:
         self._tally += supply.tally
         results = [finished.result for finished in batch.finished if finished.result]
         self.committed += len(results)
+        self.ledger.note_results(results)
         self._endings.update((result.outcome, result.reason) for result in results)
         self.changed.send()
         return supply

@@ -12,6 +12,9 @@ class Signal:
     def send(self) -> None:
         self._lot.unpark_all()
 
+    async def wait(self) -> None:
+        await self._lot.park()
+
     async def until(self, condition: Callable[[], object]) -> None:
         await trio.lowlevel.checkpoint()
         while not condition():

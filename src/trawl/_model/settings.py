@@ -14,6 +14,7 @@ from trawl._model.login import StorageState
 from trawl._model.option import option
 from trawl._model.proxy import Proxy, proxies
 from trawl._model.request import WaitUntil
+from trawl._model.watching import WatchSettings
 
 # fmt: off
 
@@ -261,4 +262,6 @@ class CommandSettings:
         help="Exit with 1 if more URLs than this end failed or blocked. Default: 0.")
 
 
-EVERY_GROUP = (RendererSettings, CrawlSettings, InputSettings, OutputSettings, CommandSettings)
+EVERY_GROUP = (
+    RendererSettings, CrawlSettings, InputSettings, OutputSettings, CommandSettings, WatchSettings
+)

@@ -13,9 +13,10 @@ import trio
 
 from trawl._model.errors import Reason
 from trawl._model.result import Outcome, Result
+from trawl._model.sample import Sample
 from trawl._model.statistics import JobStatistics
 from trawl._model.task import Batch, Cursor, Demand, Finished, Supply, Task
-from trawl._store import calls, codec, sqlite
+from trawl._store import calls, codec, samples, sqlite
 from trawl._store.queue import NEVER, Queue
 
 _P = ParamSpec("_P")
@@ -58,6 +59,14 @@ class Job:
         # Wall time, so that pauses outlast a restart; yet steady while trawl runs.
         self._now = time.time()
         self._epoch = self._now - trio.current_time()
+
+    @property
+    def name(self) -> str:
+        """As it may be shown."""
+        return str(self.path)
+
+    async def is_running(self) -> bool:
+        return await trio.to_thread.run_sync(sqlite.has_writer, self.path)
 
     @_transaction(write=True)
     def exchange(self, batch: Batch, demand: Demand) -> Supply:
@@ -190,6 +199,19 @@ class Job:
         endings = {(Outcome(outcome), reason and Reason(reason)): n for outcome, reason, n in rows}
         tally = dict(self._db.execute("SELECT name, count FROM tally"))
         return JobStatistics(pending=pending, endings=endings, tally=tally)
+
+    @_transaction(write=True)
+    def add_sample(self, sample: Sample) -> None:
+        samples.add(self._db, sample)
+
+    @_transaction(write=False)
+    def runs(self) -> list[Sample]:
+        """The latest sample of each run, in the order in which they began."""
+        return samples.latest(self._db)
+
+    @_transaction(write=False)
+    def samples(self, worker: str) -> list[Sample]:
+        return samples.of_worker(self._db, worker)
 
     @_transaction(write=False)
     def count_retryable(self) -> int:

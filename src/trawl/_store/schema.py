@@ -50,6 +50,13 @@ CREATE TABLE final_item (seq INTEGER PRIMARY KEY, item TEXT NOT NULL);
 
 CREATE TABLE tally (name TEXT PRIMARY KEY, count INTEGER NOT NULL);
 
+CREATE TABLE sample (
+    worker TEXT NOT NULL,
+    step INTEGER NOT NULL,
+    data TEXT NOT NULL,
+    PRIMARY KEY (worker, step)
+);
+
 CREATE TABLE robots (
     origin TEXT PRIMARY KEY,
     fetched_at REAL NOT NULL,

@@ -1,0 +1,54 @@
+"""Sampling a running engine into its job."""
+
+import os
+import secrets
+import socket
+import time
+
+import trio
+
+from trawl._browser.usage import measure_usage
+from trawl._engine.engine import Engine
+from trawl._model.sample import Sample
+from trawl._store.job import Job
+
+SHORTEST_INTERVAL = 1.0
+LONGEST_INTERVAL = 10.0
+
+
+class Sampler:
+    def __init__(self, engine: Engine, job: Job) -> None:
+        self._engine = engine
+        self._job = job
+        self._worker = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
+
+    async def take(self, *, is_last: bool = False) -> Sample:
+        usage = await trio.to_thread.run_sync(measure_usage)
+        crawl, ledger = self._engine.statistics(), self._engine.ledger
+        return Sample(
+            worker=self._worker,
+            at=time.time(),
+            elapsed=crawl.elapsed,
+            is_last=is_last,
+            endings=ledger.endings,
+            latency=tuple(ledger.latency),
+            fetch_seconds=ledger.fetch_seconds,
+            retries=ledger.retries,
+            crashes=ledger.crashes,
+            pending=crawl.pending,
+            in_flight=crawl.in_flight,
+            concurrency=self._engine.concurrency,
+            pool=crawl.renderer.pool,
+            billed_calls=crawl.renderer.billed_calls,
+            free_calls=crawl.renderer.free_calls,
+            usage=usage,
+        )
+
+    async def keep_sampling(self) -> None:
+        while self._engine.ended_at is None:
+            await self._job.add_sample(sample := await self.take())
+            await trio.sleep(min(max(SHORTEST_INTERVAL, sample.elapsed / 100), LONGEST_INTERVAL))
+            await self._engine.changed.wait()  # an idle crawl writes nothing
+
+    async def sign_off(self) -> None:
+        await self._job.add_sample(await self.take(is_last=True))
