@@ -28,12 +28,14 @@ class Trawl:
     flags: tuple[str, ...] = ()
     by_selector: bool = True
     concurrency: int | None = None  # in place of the scenario's
+    fitted: bool = False  # with no -c
 
     def command(self, task):
         concurrency = self.concurrency or task.scenario.concurrency
         return [
             *(sys.executable, "-m", "trawl", "crawl", task.urls, "-o", task.output),
-            *("-c", concurrency, "--per-host", concurrency, "--browser", task.browser),
+            *(() if self.fitted else ("-c", concurrency)),
+            *("--per-host", 1000, "--browser", task.browser),
             *(("--wait-for", task.selector) if self.by_selector else ()),
             *self.flags,
         ]
@@ -72,6 +74,8 @@ DRIVERS = {
     "trawl-images": Trawl(("--images",)),
     "trawl-settled": Trawl(by_selector=False, concurrency=8),
     "trawl-http": Trawl(("--backend", "http"), by_selector=False),
+    "trawl-fitted": Trawl(fitted=True),
+    **{f"trawl-c{n}": Trawl(concurrency=n) for n in (2, 4, 8, 100, 200)},
     "playwright-pool": Peer("playwright_pool", _PLAYWRIGHT),
     "playwright-tuned": Peer("playwright_pool", _PLAYWRIGHT, ("tuned",)),
     "crawlee": Peer("with_crawlee", ("crawlee[playwright]==1.11.*",)),

@@ -28,6 +28,7 @@ class Cost:
     seconds: float
     cpu_seconds: float
     peak_pss: int
+    pss: list  # of Unix time and bytes
 
 
 def measure(command, *, cwd, log):
@@ -39,7 +40,7 @@ def measure(command, *, cwd, log):
 
 @attrs.define
 class _Samples:
-    peak_pss: int = 0
+    pss: list = attrs.Factory(list)
     cpu: dict = attrs.Factory(dict)
 
     def take_until(self, finished):
@@ -49,7 +50,7 @@ class _Samples:
                 with suppress(psutil.Error):
                     self.cpu[process] = sum(process.cpu_times()[:2])
                     pss += process.memory_full_info().pss
-            self.peak_pss = max(self.peak_pss, pss)
+            self.pss.append((time.time(), pss))
 
 
 def _reap_orphans():
@@ -81,7 +82,8 @@ def _run(command):
     reaped = resource.getrusage(resource.RUSAGE_CHILDREN)
     # The kernel's sum lacks children that nobody waited for, as when a sandbox is torn down.
     cpu = max(reaped.ru_utime + reaped.ru_stime, sum(samples.cpu.values()))
-    return Cost(status, seconds, cpu, samples.peak_pss)
+    peak = max((pss for _, pss in samples.pss), default=0)
+    return Cost(status, seconds, cpu, peak, samples.pss)
 
 
 if __name__ == "__main__":

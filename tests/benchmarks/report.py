@@ -7,6 +7,8 @@ from statistics import median
 
 import psutil
 
+from tests.benchmarks import goals
+
 
 def setting(browser):
     version = subprocess.run([browser, "--version"], capture_output=True, text=True).stdout.strip()
@@ -20,7 +22,7 @@ def setting(browser):
 def table(runs):
     """The last column divides the first driver's median rate by each one's."""
     drivers = {run.driver: [own for own in runs if own.driver == run.driver] for run in runs}
-    rates = {name: median(run.pages_a_second for run in own) for name, own in drivers.items()}
+    rates = goals.rates(runs)
     first = runs[0].driver
     rows = [
         ["Driver", "Pages proven", "Pages/s", "CPU ms a page", "Peak PSS, MB", f"{first}'s lead"],

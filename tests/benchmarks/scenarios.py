@@ -21,6 +21,7 @@ class Scenario:
 
 FRAMEWORKS = ("playwright-pool", "crawlee", "scrapy-playwright", "crawl4ai")
 TRAWLS = ("trawl", "trawl-images", "trawl-settled")
+FEW, MANY = ("trawl-c2", "trawl-c4", "trawl-c8"), ("trawl-c100", "trawl-c200")
 
 SCENARIOS = {
     "shop": Scenario(
@@ -41,5 +42,15 @@ SCENARIOS = {
     ),
     "slow": Scenario(
         "Pages whose data takes 5 s", partial(open_react_shop, "slow"), ("trawl",), 500, 100
+    ),
+    "fit-fast": Scenario(
+        "The shop, with no -c", open_react_shop, ("trawl-fitted", *FEW), 400, concurrency=0
+    ),
+    "fit-slow": Scenario(
+        "Pages whose data takes 5 s, with no -c",
+        partial(open_react_shop, "slow"),
+        ("trawl-fitted", *MANY),
+        1000,
+        concurrency=0,
     ),
 }

@@ -14,8 +14,7 @@ import trio
 import trawl
 from tests.browsers import browser_elsewhere, descendants, eventually
 from trawl import Request, SetupError
-from trawl._backends import local
-from trawl._browser import browser, browsers, health, machine, scratch
+from trawl._browser import browser, browsers, ceiling, health, machine, scratch
 from trawl._browser.errors import SandboxError
 from trawl._browser.find import find_browser
 from trawl.testing._server import Reply
@@ -77,7 +76,7 @@ async def test_a_bloated_renderer_is_killed(site):
 
 
 async def test_memory_pressure_sheds_sessions(site, monkeypatch):
-    monkeypatch.setattr(local, "MEMORY_INTERVAL", 0.2)
+    monkeypatch.setattr(ceiling.Fixed, "interval", 0.2)
     monkeypatch.setattr(health, "process_limit", lambda _: 2**40)
     async with trawl.open_renderer(concurrency=4, max_memory=50 * MB) as renderer:
         async with trio.open_nursery() as nursery:
@@ -85,19 +84,6 @@ async def test_memory_pressure_sheds_sessions(site, monkeypatch):
                 nursery.start_soon(renderer.render, Request(site.add("/", "<p>a</p>")))
         await eventually(lambda: renderer.statistics().pool.live == 1)
         assert renderer.statistics().pool.ceiling == 1
-
-
-def test_the_ceiling_falls_fast_and_rises_slowly():
-    def after(ceiling, used):
-        return health.next_ceiling(ceiling, wanted=20, live=min(ceiling, 16), used=used, budget=100)
-
-    assert [after(20, 90), after(1, 90), after(12, 75), after(12, 50), after(20, 50)] == [
-        12,
-        1,
-        12,
-        13,
-        20,
-    ]
 
 
 def test_a_containers_limits_beat_the_machines(tmp_path):
@@ -109,7 +95,18 @@ def test_a_containers_limits_beat_the_machines(tmp_path):
     (group / "cpu.max").write_text("50000 100000\n")
     (group.parent / "memory.max").write_text(f"{600 * MB}\n")
     assert (machine.memory_limit(tmp_path), machine.cores(tmp_path)) == (600 * MB, 0.5)
-    assert [machine.sessions_that_fit(8, memory * MB) for memory in (100, 600, 64000)] == [1, 2, 32]
+    (group / "cpu.stat").write_text("usage_usec 2500000\nuser_usec 9\n")
+    (group.parent / "cpu.stat").write_text("usage_usec 7000000\nuser_usec 9\n")
+    assert machine.busy_seconds(tmp_path) == 2.5
+
+
+async def test_without_a_concurrency_an_idle_machine_gets_more_sessions(site, monkeypatch):
+    monkeypatch.setattr(machine, "cores", lambda: 0.3)
+    monkeypatch.setattr(machine, "busy_seconds", lambda: 0.0)
+    async with trawl.open_renderer() as renderer:
+        assert renderer.concurrency == 1
+        async with renderer.lease(), renderer.lease():
+            assert renderer.concurrency >= 2
 
 
 async def test_sessions_are_spread_over_browsers_and_made_on_demand(site, monkeypatch):

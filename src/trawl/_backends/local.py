@@ -6,14 +6,15 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 import attrs
-import psutil
 import trio
 
-from trawl._browser import browser, health, machine
-from trawl._browser.browsers import Browsers, open_browsers
+from trawl._browser import browser, machine
+from trawl._browser.browsers import open_browsers
+from trawl._browser.ceiling import Fitted, Fixed
 from trawl._browser.context import Context, open_context
 from trawl._browser.find import find_browser
 from trawl._browser.flags import is_root
+from trawl._browser.governor import govern
 from trawl._browser.live import open_live_tab
 from trawl._browser.session import Session, open_session
 from trawl._browser.trip import needs_images
@@ -21,7 +22,7 @@ from trawl._content.urls import origin_of
 from trawl._model.capability import Capability
 from trawl._model.errors import SetupError, attributed_to
 from trawl._model.page import Page
-from trawl._model.renderer import OPEN_GATE, Gate, Tab, refuse_unsupported
+from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, Tab, refuse_unsupported
 from trawl._model.request import Request, normalized, with_defaults
 from trawl._model.scopes import open_background
 from trawl._model.settings import RendererSettings
@@ -31,7 +32,6 @@ from trawl._net.fetcher import Fetcher, open_fetcher
 from trawl._net.relay import Relay
 from trawl._pool import Pool, open_pool
 
-MEMORY_INTERVAL = 2.0
 CAPABILITIES = frozenset(
     {
         Capability.PLAIN,
@@ -57,11 +57,21 @@ logger = logging.getLogger("trawl")
 class LocalRenderer:
     capabilities = CAPABILITIES
 
-    def __init__(self, pool: Pool[Session], fetcher: Fetcher, settings: RendererSettings) -> None:
+    def __init__(
+        self,
+        pool: Pool[Session],
+        rule: Fixed | Fitted,
+        fetcher: Fetcher,
+        settings: RendererSettings,
+    ) -> None:
         self._pool = pool
+        self._rule = rule
         self._fetcher = fetcher
         self._settings = settings
-        self.concurrency = pool.statistics().ceiling
+
+    @property
+    def concurrency(self) -> int:
+        return max(self._rule.first, self._pool.statistics().ceiling)
 
     async def render(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
         request = with_defaults(normalized(request), self._settings)
@@ -71,7 +81,10 @@ class LocalRenderer:
         with attributed_to("local"):
             affinity = (request.login, origin_of(request.url), needs_images(request))
             async with self._pool.lease(affinity=affinity) as session:
-                return await session.load(request, gate)
+                began = trio.current_time()
+                page = await session.load(request, gate)
+                self._rule.note_page(trio.current_time(), trio.current_time() - began)
+                return page
 
     @asynccontextmanager
     async def lease(self) -> AsyncIterator[Tab]:
@@ -82,26 +95,6 @@ class LocalRenderer:
         return RendererStatistics(pool=self._pool.statistics())
 
 
-async def _keep_within(budget: int, pool: Pool[Session], *sets: Browsers) -> None:
-    wanted = pool.statistics().ceiling
-    while True:
-        await trio.sleep(MEMORY_INTERVAL)
-        processes = [psutil.Process(), *(one for browsers in sets for one in browsers.processes())]
-        used = await trio.to_thread.run_sync(health.memory_used, processes, budget)
-        now = pool.statistics()
-        ceiling = health.next_ceiling(
-            now.ceiling, wanted=wanted, live=now.live, used=used, budget=budget
-        )
-        if ceiling < now.ceiling:
-            logger.warning(
-                "Memory is short (%d of %d MB): going on with %d sessions.",
-                used >> 20,
-                budget >> 20,
-                ceiling,
-            )
-        await pool.resize(ceiling)
-
-
 @asynccontextmanager
 async def open_local(
     settings: RendererSettings, network: Network | None = None, *, lazy: bool = True
@@ -110,6 +103,9 @@ async def open_local(
     if settings.country is not None:
         raise SetupError("The local backend cannot choose a --country; use --backend managed.")
     memory = settings.max_memory or machine.memory_limit()
+    rule: Fixed | Fitted = Fitted(machine.cores(), memory, settings.timeout or DEFAULT_TIMEOUT)
+    if settings.concurrency or settings.cdp:  # of a browser elsewhere, nothing can be measured
+        rule = Fixed(settings.concurrency or rule.first, memory)
     images = settings.images or settings.screenshot or settings.pdf
     illustrated = attrs.evolve(settings, images=True)
     network = network or Network(settings)
@@ -137,7 +133,7 @@ async def open_local(
             functools.partial(
                 open_session, open_its_context, None if settings.cdp else network, images=images
             ),
-            size=settings.concurrency or machine.sessions_that_fit(machine.cores(), memory),
+            size=rule.first,
             max_age=settings.max_session_age,
             max_uses=settings.max_session_uses,
             healthy=Session.healthy,
@@ -148,7 +144,7 @@ async def open_local(
             async with (with_images if images else bare).seat():
                 pass
         if settings.cdp is None:
-            nursery.start_soon(_keep_within, memory, pool, bare, with_images)
+            nursery.start_soon(govern, pool, rule, memory, bare, with_images)
             if is_root():
                 logger.warning("Chromium runs without its sandbox, because trawl runs as root.")
-        yield LocalRenderer(pool, fetcher, settings)
+        yield LocalRenderer(pool, rule, fetcher, settings)

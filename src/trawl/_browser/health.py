@@ -5,21 +5,14 @@ from contextlib import suppress
 
 import psutil
 
-_HIGH_WATER = 0.85
-_LOW_WATER = 0.65
+from trawl._browser.ceiling import LOW_WATER
+
 _LARGEST_PROCESS = 2 * 2**30
 
 
 def process_limit(budget: int) -> int:
     """The private memory past which one process counts as bloated."""
     return min(_LARGEST_PROCESS, budget // 2)
-
-
-def next_ceiling(ceiling: int, *, wanted: int, live: int, used: int, budget: int) -> int:
-    """Shed a quarter of the sessions under memory pressure; afterwards, regain them one by one."""
-    if used > budget * _HIGH_WATER:
-        return max(1, min(ceiling, live * 3 // 4))
-    return min(wanted, ceiling + 1) if used < budget * _LOW_WATER else ceiling
 
 
 def private_memory(process: psutil.Process) -> int:
@@ -37,7 +30,7 @@ def memory_used(processes: Iterable[psutil.Process], budget: int) -> int:
     for process in processes:
         with suppress(psutil.Error):
             sizes[process] = process.memory_info().rss
-    if sum(sizes.values()) >= budget * _LOW_WATER:
+    if sum(sizes.values()) >= budget * LOW_WATER:
         for process in sizes:
             with suppress(psutil.Error):
                 info = process.memory_full_info()

@@ -1,15 +1,11 @@
 """What this machine, or this container, has to give."""
 
-import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
-
-_SESSIONS_PER_CORE = 4
-_MEMORY_PER_SESSION = 250 * 2**20
 
 
 def _cgroup_values(name: str, root: Path) -> Iterator[list[str]]:
@@ -36,15 +32,28 @@ def memory_limit(root: Path = Path("/")) -> int:
     return min([psutil.virtual_memory().total, *limits])
 
 
+def _visible_cores() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
 def cores(root: Path = Path("/")) -> float:
-    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     quotas = [
         int(words[0]) / int(words[1])
         for words in _cgroup_values("cpu.max", root)
         if words and words[0].isdigit()
     ]
-    return min([visible or 1, *quotas])
+    return min([len(_visible_cores()), *quotas])
 
 
-def sessions_that_fit(cores: float, memory: int) -> int:
-    return max(1, min(math.ceil(cores * _SESSIONS_PER_CORE), memory // _MEMORY_PER_SESSION))
+def busy_seconds(root: Path = Path("/")) -> float:
+    """A clock that runs at the rate at which `cores` are in use, by whomever."""
+    visible = _visible_cores()
+    if cores(root) < len(visible):
+        # The first line is usage_usec, and our own group has the least.
+        used = (int(words[1]) for words in _cgroup_values("cpu.stat", root) if words)
+        return min(used, default=0) / 1e6
+    kinds = ("user", "nice", "system", "irq", "softirq", "steal")
+    each = (times for core, times in enumerate(psutil.cpu_times(percpu=True)) if core in visible)
+    return float(sum(getattr(times, kind, 0) for times in each for kind in kinds))
