@@ -25,7 +25,11 @@ class Usage:
 
     cores: float  # that it may use
     cpu_seconds: float
-    memory: int  # bytes
+    memory: int  # bytes, private
+    shared_memory: int = 0  # bytes of programs and mapped files, counted once
+    processes: int = 1
+    starved_seconds: float = 0.0  # that main threads spent waiting for a core
+    ran_seconds: float = 0.0
 
 
 @attrs.frozen(kw_only=True)
