@@ -115,6 +115,7 @@ class AutoRenderer:
             return await self._render(request, gate, site, "asked for")
         family = self._families[site.family_of(request.url)]
         if not family.take_try():
+            logger.info("%s goes to the browser. Plain HTTP did not do for its like.", request.url)
             return await self._render(request, gate, site, "scripted")
         unconditional = attrs.evolve(request, wait=None, wait_for=None)
         try:
@@ -152,6 +153,7 @@ class AutoRenderer:
         if template.vouch_for(look, trio.current_time()):
             family.learn(sufficed=True)
             return None
+        logger.info("%s goes to the browser, to see if plain HTTP gets it right.", request.url)
         answer = await self._render(request, gate, site, "sampled")
         if answer.why == "overflow" or answer.is_block or answer.page.status >= 500 > sent.status:
             return answer

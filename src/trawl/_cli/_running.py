@@ -4,27 +4,51 @@ import shlex
 import signal
 import sys
 from collections.abc import AsyncIterator, Mapping
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 
+import click
 import trio
 
 from trawl._api.runs import Run
 from trawl._cli import INTERRUPTED
+from trawl._cli._json import job_fields, run_fields
+from trawl._cli._json_log import JsonLog, in_log_format
 from trawl._cli._summary import count, crawl_rows
 from trawl._cli._terminal import say, show_short_lines, showing_the_log, wants_short_lines
 from trawl._cli._written import output_lines
 from trawl._content.text import printable
+from trawl._model.option import pick
 from trawl._model.scopes import open_background
+from trawl._model.watching import Address, WatchSettings
 
 TOO_MANY_FAILED = 1
 
 
 async def see_through(run: Run, options: Mapping[str, object]) -> int:
+    watch = pick(WatchSettings, options)
     _raise_file_limit()
+    with in_log_format(options), showing_the_log(verbose=watch.verbose):
+        async with _serving_metrics(watch.metrics, run):
+            return await _perform(run, options)
+
+
+@asynccontextmanager
+async def _serving_metrics(address: Address | None, run: Run) -> AsyncIterator[None]:
+    if address is None:
+        yield
+        return
+    from trawl._report.endpoint import serve_metrics
+
+    async with serve_metrics(address, run.sample) as bound:
+        say(f"Metrics are at http://{bound}/metrics")
+        yield
+
+
+async def _perform(run: Run, options: Mapping[str, object]) -> int:
     interrupted = trio.Event()
     show = show_short_lines if wants_short_lines(options) else None
     try:
-        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals, showing_the_log():
+        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
             async with open_background() as nursery:
                 nursery.start_soon(_obey, signals, run, interrupted, nursery.cancel_scope)
                 if sys.stderr.isatty() and (show or not _records_may_reach_the_screen(run)):
@@ -63,8 +87,12 @@ def _summarise(run: Run) -> None:
     crawl = run.statistics()
     if crawl is None:
         return
-    for line in crawl_rows(crawl, resumed=run.resumed or run.replays):
-        say(line)
+    rows = crawl_rows(crawl, resumed=run.resumed or run.replays)
+    if isinstance(sys.stderr, JsonLog):
+        fields = job_fields(crawl) | {"complete": run.is_complete, "run": run_fields(crawl)}
+        sys.stderr.event("summary", "info", click.unstyle(rows[0]), **fields)
+    else:
+        say("\n".join(rows))
     for selector in run.unmatched_selectors():
         say(f"The selector {printable(selector)} matched on no page.")
     for line in output_lines(run.outputs.written):

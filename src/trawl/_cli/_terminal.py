@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 import click
 
+from trawl._cli._json_log import JsonLog
 from trawl._content.text import printable
 from trawl._model.result import Outcome, Result
 
@@ -23,10 +24,10 @@ COLOURS = {
 def say(line: str) -> None:
     # Standard error may share the pipe or the disk that has just failed.
     with suppress(OSError):
-        print(line if _has_colour(sys.stderr.isatty()) else click.unstyle(line), file=sys.stderr)
+        print(line if has_colour(sys.stderr.isatty()) else click.unstyle(line), file=sys.stderr)
 
 
-def _has_colour(is_terminal: bool) -> bool:
+def has_colour(is_terminal: bool) -> bool:
     return is_terminal and not os.environ.get("NO_COLOR")
 
 
@@ -46,19 +47,28 @@ def show_short_lines(results: Sequence[Result]) -> None:
         url, gap, detail = rest.plain.partition("  ")
         line = f"{click.style(label, fg=COLOURS[result.outcome])}  {url}{gap}"
         line += click.style(detail, dim=True)
-        print(line if _has_colour(True) else click.unstyle(line), flush=True)
+        print(line if has_colour(True) else click.unstyle(line), flush=True)
 
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(click.style(f"trawl: {printable(record.getMessage())}", dim=True))
+        if isinstance(sys.stderr, JsonLog):
+            sys.stderr.record(record)
+        else:
+            say(click.style(f"trawl: {printable(record.getMessage())}", dim=True))
 
 
 @contextmanager
-def showing_the_log() -> Iterator[None]:
-    logger, handler = logging.getLogger("trawl"), _Handler(logging.WARNING)
+def showing_the_log(*, verbose: bool = False) -> Iterator[None]:
+    ours = logging.getLogger("trawl")
+    # In JSON, the warnings of plugins and libraries keep their level too.
+    logger = logging.getLogger() if isinstance(sys.stderr, JsonLog) else ours
+    handler, level = _Handler(logging.INFO if verbose else logging.WARNING), ours.level
     logger.addHandler(handler)
+    if verbose:
+        ours.setLevel(logging.INFO)
     try:
         yield
     finally:
+        ours.setLevel(level)
         logger.removeHandler(handler)

@@ -1,24 +1,21 @@
-from pathlib import Path
-
 import click
 
 
 @click.command()
-@click.argument("job", type=Path)
-def status(job: Path) -> None:
-    """Show how far a job has come."""
+@click.argument("job")
+@click.option("--watch", is_flag=True, help="Keep showing it, until nothing works on the job.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, one line each time.")
+def status(job: str, watch: bool, as_json: bool) -> None:
+    """Show how far a job has come, and who works on it.
+
+    \b
+      trawl status shop.trawl --watch
+      trawl status shop.trawl --json
+    """
     import trio
 
     from trawl._api import views
-    from trawl._cli._summary import count, job_rows
-    from trawl._content.text import printable
+    from trawl._cli._status import open_display
 
-    found = trio.run(views.status, job)
-    counts = found.statistics
-    state = "running" if found.running else "stopped" if counts.pending else "finished"
-    total = count(counts.done + counts.pending, "URL")
-    click.secho(f"{printable(str(job))}: {state}, {counts.done:,} of {total} done", bold=True)
-    for row in job_rows(counts):
-        click.echo(row)
-    if found.retryable and not found.running:
-        click.echo(f"`trawl retry` would try {count(found.retryable, 'URL')} again.")
+    with open_display(as_json=as_json, watch=watch) as show:
+        trio.run(views.show_status, job, show, watch)

@@ -45,6 +45,10 @@ class Endings:
                 verdict, page = judge_error(too_large(MAX_SITEMAP_SIZE)), None
         if task.kind is not Kind.PAGE:
             return Finished(claim, None, tally=_unread_sitemap(task, verdict))
+        if verdict.outcome is not Outcome.OK:
+            logger.info(
+                "%s ends %s (%s). %s", task.url, verdict.outcome, verdict.reason, verdict.error
+            )
         found = self._frontier.from_page(task, page, verdict.visits)
         items = self._extracted(page, found) + [i for visit in verdict.visits for i in visit.items]
         result = Result(

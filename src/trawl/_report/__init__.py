@@ -1,0 +1,1 @@
+"""What an operator sees of a job: live metrics, and the HTML report."""
