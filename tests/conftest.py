@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.postgres import open_cluster
 from trawl.testing._site import open_site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -14,7 +15,7 @@ settings.load_profile("seeded")
 def clean_environment(monkeypatch):
     """A developer's own tokens and settings must not reach a test."""
     for name in list(os.environ):
-        if name.startswith(("TRAWL_", "CRAWLBASE_")):
+        if name.startswith(("TRAWL_", "CRAWLBASE_", "AWS_", "PG")):
             monkeypatch.delenv(name)
 
 
@@ -28,6 +29,13 @@ async def site():
 async def other_site():
     async with open_site(host="127.0.0.2") as site:
         yield site
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A test may restart it, and leaves it running. `postgres.job()` is a new job's URL."""
+    with open_cluster(fsync="off") as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="session")

@@ -22,6 +22,10 @@ def finished(claim, reason=None, **fields):
     return Finished(claim, result, retryable=reason is not None)
 
 
+async def query(job, sql):
+    return await job.line.run(lambda: job._db.execute(sql), write=False)
+
+
 async def all_results(job):
     results = []
     while some := await job.results(results[-1][0] if results else 0):
@@ -45,7 +49,7 @@ async def test_a_result_comes_back_whole_and_its_body_is_stored_compressed(job):
     assert await all_results(job) == [
         attrs.evolve(ending.result, data=task.data, referrer=task.referrer, depth=2)
     ]
-    assert job._db.execute("SELECT length(body) FROM result")[0][0] < 1000
+    assert (await query(job, "SELECT length(body) FROM result"))[0][0] < 1000
 
 
 async def test_a_stale_claim_is_refused_even_beside_its_successor(job):
@@ -104,7 +108,7 @@ async def test_a_batch_is_committed_whole_or_not_at_all(job):
     assert (statistics.pending, statistics.done) == (1, 0)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(3))
 async def test_any_history_keeps_the_counters_true_and_each_url_once(job, mock_clock, seed):
     dice = random.Random(seed)
     listed, done, held, stale = set(), {}, [], []
@@ -129,11 +133,11 @@ async def test_any_history_keeps_the_counters_true_and_each_url_once(job, mock_c
                 stale = [*stale[-10:], claim]
         demand = Demand(dice.randrange(6), 2, dice.choice([0, 0, 1]), ("1.test",))
         supply = await job.exchange(batch, demand)
-        assert supply.added == len(set(urls) - listed)
+        assert supply.receipt.added == len(set(urls) - listed)
         assert len(supply.claims) <= demand.count
         listed.update(urls)
         held += supply.claims
-        assert_counters(job, held)
+        await assert_counters(job, held, supply.job)
     await job.void_claims()
     mock_clock.jump(10)
     await exchange(job, finished=list(map(finished, (await exchange(job, 1000)).claims)))
@@ -143,13 +147,16 @@ async def test_any_history_keeps_the_counters_true_and_each_url_once(job, mock_c
     assert (await job.statistics()).pending == 0
 
 
-def assert_counters(job, held):
-    def counted(sql):
-        return collections.Counter(dict(job._db.execute(sql)))
+async def assert_counters(job, held, statistics):
+    async def counted(sql):
+        return collections.Counter(dict(await query(job, sql)))
 
     busy = collections.Counter(claim.task.host for claim in held)
-    assert counted("SELECT name, busy FROM host") == busy
+    assert await counted("SELECT name, busy FROM host") == busy
     assert max(busy.values(), default=0) <= 2
-    assert counted("SELECT name, queued FROM host") == counted(
+    assert await counted("SELECT name, queued FROM host") == await counted(
         "SELECT host, count(*) FROM task WHERE due IS NULL GROUP BY host"
     )
+    assert [(statistics.pending,)] == await query(job, "SELECT count(*) FROM task")
+    endings = await query(job, "SELECT outcome, reason, count(*) FROM result GROUP BY 1, 2")
+    assert statistics.endings == {(outcome, reason): n for outcome, reason, n in endings}

@@ -2,13 +2,14 @@
 
 import collections
 import itertools
-from collections.abc import AsyncIterable, Collection, Iterable, Iterator
+from collections.abc import AsyncIterable, Collection, Iterable, Iterator, Sequence
+from typing import Protocol
 
 import attrs
 import trio
 
 from trawl._engine.engine import Engine
-from trawl._engine.intake import Listed
+from trawl._engine.intake import Intake, Listed
 from trawl._model.request import Request
 from trawl._model.scopes import open_background
 from trawl._model.task import Task
@@ -19,7 +20,13 @@ _THREAD_SLICE = 2500
 _TRICKLE = 0.05
 
 
-async def feed_iterable(urls: Iterable[Listed] | AsyncIterable[Listed], engine: Engine) -> None:
+class Fed(Protocol):
+    intake: Intake
+
+    async def feed(self, tasks: Sequence[Task], *, lazily: bool) -> None: ...
+
+
+async def feed_iterable(urls: Iterable[Listed] | AsyncIterable[Listed], engine: Fed) -> None:
     """A collection is queued whole. Anything else may be endless, and is read as needed."""
     if isinstance(urls, AsyncIterable):
         async for url in urls:
@@ -30,7 +37,7 @@ async def feed_iterable(urls: Iterable[Listed] | AsyncIterable[Listed], engine: 
             await engine.feed([engine.intake.task_for(url) for url in some], lazily=lazily)
 
 
-async def feed_blocking(urls: Iterator[Listed], engine: Engine, *, lazily: bool = False) -> None:
+async def feed_blocking(urls: Iterator[Listed], engine: Fed, *, lazily: bool = False) -> None:
     """Queue what an iterator gives, which may block between items, as a pipe does."""
     ready: collections.deque[Task] = collections.deque()
     exhausted, size = False, _SLICE if lazily else _THREAD_SLICE

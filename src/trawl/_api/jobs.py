@@ -1,6 +1,7 @@
 """Opening jobs, and holding a run to the settings that its job began with."""
 
 import os
+import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
@@ -12,7 +13,8 @@ import msgspec
 from trawl._browser.scratch import open_scratch
 from trawl._model.errors import SetupError
 from trawl._model.option import changed, flag_of, options_of
-from trawl._model.settings import CrawlSettings, RendererSettings
+from trawl._model.places import Place, job_place
+from trawl._model.settings import OF_EACH_WORKER, CommandSettings, CrawlSettings, RendererSettings
 from trawl._store.job import Job, open_job
 
 _OPTIONS = options_of(RendererSettings, CrawlSettings)
@@ -20,9 +22,9 @@ _WITHHELD = ("header", "storage_state", "proxy")  # secrets that a job must not 
 
 
 @asynccontextmanager
-async def open_for_crawl(path: Path | None) -> AsyncIterator[Job]:
-    if path is not None:
-        async with open_job(path, write=True) as job:
+async def open_for_crawl(place: Place | None) -> AsyncIterator[Job]:
+    if place is not None:
+        async with open_job(place, write=True) as job:
             yield job
         return
     with open_scratch("job") as folder:
@@ -30,13 +32,17 @@ async def open_for_crawl(path: Path | None) -> AsyncIterator[Job]:
             yield job
 
 
-def open_kept(path: str | Path, *, write: bool = False) -> AbstractAsyncContextManager[Job]:
-    if not os.path.exists(path):  # noqa: PTH110  (Path.exists can raise)
+def open_kept(where: str | Place, *, write: bool = False) -> AbstractAsyncContextManager[Job]:
+    try:
+        place = job_place(where)
+    except ValueError:
+        raise SetupError("A job is named by its path, or by a postgresql:// URL.") from None
+    if isinstance(place, Path) and not os.path.exists(place):  # noqa: PTH110  (it can raise)
         raise SetupError(
-            f"There is no job at {path}. A crawl keeps its job if it is given --job, or if "
+            f"There is no job at {place}. A crawl keeps its job if it is given --job, or if "
             "it has something left to resume or retry."
         )
-    return open_job(Path(path), write=write)
+    return open_job(place, write=write, create=False)
 
 
 def storable(*settings: attrs.AttrsInstance) -> dict[str, object]:
@@ -47,6 +53,43 @@ def storable(*settings: attrs.AttrsInstance) -> dict[str, object]:
         for name, value in changed(group).items()
         if not options_of(type(group))[name].secret
     }
+
+
+async def stored_options(job: Job) -> dict[str, object]:
+    """The options with which a job last ran, and which hold for another run."""
+    stored = await job.get("settings") or {}
+    known = options_of(RendererSettings, CrawlSettings, CommandSettings).keys() - {"max_time"}
+    if unknown := stored.keys() - known - {"max_time", "withheld"}:
+        raise SetupError(
+            f"The job {job.name} has the setting {min(unknown)}, which this trawl does not know. "
+            "Upgrade trawl."
+        )
+    options = {name: value for name, value in stored.items() if name in known}
+    return (_shareable(options) if job.is_shared else options) | {"job": job.place}
+
+
+def _shareable(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Applied on reading too: whoever can write to the database must not choose what is run."""
+    kept = {name: value for name, value in options.items() if name not in OF_EACH_WORKER}
+    installed = [name for name in kept.pop("plugin", ()) if re.fullmatch(r"[\w-]+", name)]
+    return kept | ({"plugin": installed} if installed else {})
+
+
+def with_own(stored: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, object]:
+    """A worker's plugin files come on top of the installed plugins that its job names."""
+    plugins = dict.fromkeys([*stored.get("plugin", ()), *own.get("plugin", ())])
+    return {**stored, **own} | ({"plugin": list(plugins)} if plugins else {})
+
+
+async def check_plugin_names(job: Job, names: list[str]) -> None:
+    wanted = await job.get("plugins")
+    if missing := sorted({*wanted} - {*names}):
+        raise SetupError(
+            f"The job {job.name} needs the plugin {missing[0]}. A job names no code to run, so "
+            "give its file with -p."
+        )
+    if extra := sorted({*names} - {*wanted}):
+        raise SetupError(f"The job {job.name} does not use the plugin {extra[0]}; drop its -p.")
 
 
 async def remember_settings(
@@ -61,6 +104,7 @@ async def remember_settings(
     given = changed(crawl) | (changed(renderer) if renderer else {})
     now["withheld"] = withheld = [name for name in _WITHHELD if name in given]
     now.pop("job", None)
+    now = _shareable(now) if job.is_shared else now
     before = await job.get("settings")
     counts = await job.statistics()
     # Until a job has a record, any setting may be corrected. But a secret must not be forgotten.
@@ -70,15 +114,17 @@ async def remember_settings(
         known = _OPTIONS if renderer else options_of(CrawlSettings)
         if differences := _differences(before, now, [n for n in known if known[n].shapes_records]):
             raise SetupError(
-                f"The job {job.path} was started with other settings: {'; '.join(differences)}. "
+                f"The job {job.name} was started with other settings: {'; '.join(differences)}. "
                 "Give the same ones, or remove the job to start again."
             )
         if (ran := await job.get("plugins")) != plugins:
             raise SetupError(
-                f"The job {job.path} was started with other plugins ({', '.join(ran) or 'none'}). "
+                f"The job {job.name} was started with other plugins ({', '.join(ran) or 'none'}). "
                 "Give the same ones, or run these over its pages with --replay."
             )
     await job.set("plugins", plugins)
+    await job.set("per_host", crawl.per_host)  # these two are for the view `demand`
+    await job.set("delay", crawl.delay)
     await job.set("settings", now)
 
 

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from pathlib import Path
 from typing import Any
 
 from trawl._api.jobs import open_kept
@@ -12,6 +11,7 @@ from trawl._engine.verdicts import Verdict, judge_error, judge_page
 from trawl._model.capability import Capability
 from trawl._model.errors import RenderError, SetupError
 from trawl._model.option import changed, flag_of, options_of, pick, refuse_unknown
+from trawl._model.places import Place
 from trawl._model.renderer import Renderer
 from trawl._model.request import Request, normalized
 from trawl._model.settings import RendererSettings
@@ -55,8 +55,8 @@ def open_backend(settings: RendererSettings) -> AbstractAsyncContextManager[Rend
 
 
 @asynccontextmanager
-async def _open_replay(path: Path) -> AsyncIterator[Renderer]:
-    async with open_kept(path) as job:
+async def _open_replay(place: Place) -> AsyncIterator[Renderer]:
+    async with open_kept(place) as job:
         yield ReplayRenderer(job)
 
 

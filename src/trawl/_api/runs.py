@@ -16,6 +16,7 @@ from trawl._inputs import check_sources, read_sources
 from trawl._model import settings
 from trawl._model.errors import Reason, SetupError
 from trawl._model.option import pick
+from trawl._model.places import Place, SharedPlace
 from trawl._model.result import Outcome
 from trawl._model.sample import Sample
 from trawl._model.statistics import CrawlStatistics
@@ -44,7 +45,7 @@ class Run:
         self._input = pick(settings.InputSettings, options)
         self._command = pick(settings.CommandSettings, options)
         check_sources(sources, self._input)
-        self.job_path = self.settings.job or self.outputs.implicit_job
+        self.job_path: Place | None = self.settings.job or self.outputs.implicit_job
         self.outputs.refuse_clashes(sources, self.job_path)
         self._engine: Engine | None = None
         self.resumed = False
@@ -78,11 +79,13 @@ class Run:
 
     async def perform(self, show: Show | None = None) -> None:
         """`show`, if given, takes the results in the place of standard output."""
-        is_new = self.job_path is not None and not os.path.lexists(self.job_path)
+        is_new = isinstance(self.job_path, Path) and not os.path.lexists(self.job_path)
         self.resumed = self.job_path is not None and not is_new
         if is_new:
             await self.outputs.refuse_to_overwrite()
         async with jobs.open_for_crawl(self.job_path) as job:
+            if isinstance(self.job_path, SharedPlace):
+                self.resumed = await job.get("settings") is not None
             try:
                 await self._crawl(job, show)
             finally:
@@ -115,11 +118,8 @@ class Run:
         self.is_complete = engine.is_complete
 
 
-async def options_of_job(path: Path, with_output: bool) -> dict[str, object]:
+async def options_of_job(where: str, with_output: bool) -> dict[str, object]:
     """The options with which a kept job last ran."""
-    async with jobs.open_kept(path) as job:
-        options: dict[str, object] = await job.get("settings") or {}
+    async with jobs.open_kept(where) as job:
         output = (with_output and await options_of_outputs(job)) or {}
-    for one_run_only in ("withheld", "max_time"):
-        options.pop(one_run_only, None)
-    return options | output | {"job": path}
+        return await jobs.stored_options(job) | output

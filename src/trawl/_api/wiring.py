@@ -12,13 +12,16 @@ from trawl._api.feeds import feed_iterable, feed_stored
 from trawl._api.renderers import BUILT_IN, open_backend, open_files
 from trawl._api.samples import Sampler
 from trawl._engine import changes
-from trawl._engine.engine import Engine
+from trawl._engine.engine import STOP_GRACE, Engine
+from trawl._engine.holding import announcing
 from trawl._engine.parts import Parts
 from trawl._engine.plugins import check_plugins, open_lifespans
 from trawl._model.capability import Capability
 from trawl._model.errors import SetupError
 from trawl._model.option import options_of, pick
+from trawl._model.places import is_same_place
 from trawl._model.renderer import Renderer
+from trawl._model.request import Request
 from trawl._model.result import Outcome
 from trawl._model.scopes import open_background
 from trawl._model.settings import CrawlSettings, PageSettings, RendererSettings
@@ -26,9 +29,18 @@ from trawl._model.statistics import JobStatistics
 from trawl._plugin.extraction import Extraction
 from trawl._plugin.loading import load_plugins
 from trawl._plugin.plugin import Plugin
+from trawl._store import bodies, holds
 from trawl._store.job import Job
 
 Feed = Callable[[Engine], Awaitable[None]]
+
+
+async def _hurry_when_cancelled(job: Job) -> None:
+    """A commit is shielded, and must not keep a crawl that is ending waiting for its database."""
+    try:
+        await trio.sleep_forever()
+    finally:
+        job.line.patience = STOP_GRACE
 
 
 class Wiring:
@@ -64,8 +76,16 @@ class Wiring:
             raise SetupError("--depth limits the links that are followed; add --follow host.")
 
     @property
+    def plugin_names(self) -> list[str]:
+        return sorted(plugin.name for plugin in self._plugins)
+
+    @property
+    def start_urls(self) -> list[str | Request]:
+        return [url for plugin in self._plugins for url in plugin.start]
+
+    @property
     def brings_urls(self) -> bool:
-        return self._replay is not None or any(plugin.start for plugin in self._plugins)
+        return self._replay is not None or bool(self.start_urls)
 
     @property
     def reads_bodies_again(self) -> bool:
@@ -75,21 +95,32 @@ class Wiring:
         tried = self._selectors if job.outcomes[Outcome.OK] else []
         return [selector for selector in tried if f"matched:{selector}" not in job.tally]
 
-    @asynccontextmanager
-    async def open_parts(self, job: Job, *also_stored: attrs.AttrsInstance) -> AsyncIterator[Parts]:
-        settings = self.settings
-        for other in filter(None, (self._replay, settings.changed_since)):
-            if os.path.realpath(other) == os.path.realpath(job.path):
+    async def remember(self, job: Job, *also_stored: attrs.AttrsInstance) -> None:
+        for other in filter(None, (self._replay, self.settings.changed_since)):
+            if is_same_place(other, job.place):
                 raise SetupError(f"{other} is this crawl's own job; give this crawl another one.")
+        if self.settings.bodies is not None:
+            await trio.to_thread.run_sync(bodies.prepare, self.settings.bodies)
+        names = self.plugin_names
+        await jobs.remember_settings(job, names, self.settings, self._backend, *also_stored)
+
+    @asynccontextmanager
+    async def open_parts(
+        self, job: Job, *also_stored: attrs.AttrsInstance, joining: bool = False
+    ) -> AsyncIterator[Parts]:
+        """One who is `joining` has taken the settings from the job, and leaves them as they are."""
+        settings = self.settings
+        job.lapse_after(settings.claim_timeout)
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
+            await enter(announcing(job, holds.RUN))
             since = settings.changed_since
             earlier = None if since is None else await enter(jobs.open_kept(since))
             renderer = self._renderer or await enter(open_backend(self._backend_for_the_crawl()))
             check_plugins(self._plugins, renderer, settings)
-            # Only now, so that a crawl that cannot start leaves the job as it was.
-            names = sorted(plugin.name for plugin in self._plugins)
-            await jobs.remember_settings(job, names, settings, self._backend, *also_stored)
+            if not joining:
+                # Only now, so that a crawl that cannot start leaves the job as it was.
+                await self.remember(job, *also_stored)
             if Capability.STORED in renderer.capabilities:
                 settings = attrs.evolve(settings, ignore_robots=True, delay=0, retries=0)
             yield Parts(
@@ -103,11 +134,12 @@ class Wiring:
             )
 
     @asynccontextmanager
-    async def open_engine(self, parts: Parts, feed: Feed) -> AsyncIterator[Engine]:
+    async def open_engine(self, parts: Parts, feed: Feed | None) -> AsyncIterator[Engine]:
         engine = Engine(parts, await parts.job.statistics())
         self.sampler = sampler = Sampler(engine, parts.job)
         try:
             async with open_background() as nursery:
+                nursery.start_soon(_hurry_when_cancelled, parts.job)
                 nursery.start_soon(self._feed_to_the_end, parts, feed, engine)
                 nursery.start_soon(sampler.keep_sampling)
                 nursery.start_soon(engine.run)
@@ -121,10 +153,15 @@ class Wiring:
         await engine.flush()
         await sampler.sign_off()
 
-    async def _feed_to_the_end(self, parts: Parts, feed: Feed, engine: Engine) -> None:
-        await feed_iterable([url for plugin in self._plugins for url in plugin.start], engine)
+    async def _feed_to_the_end(self, parts: Parts, feed: Feed | None, engine: Engine) -> None:
+        # Every worker has the plugins, and so the headers and logins of their URLs.
+        await feed_iterable(self.start_urls, engine)
+        engine.intake.refuses_secrets = parts.job.is_shared
         listed_before = engine.listed
-        await feed(engine)
+        if feed is not None:
+            async with announcing(parts.job, holds.FEED):
+                await feed(engine)
+                await engine.until_queued()
         if self._replay is not None and engine.listed == listed_before:
             async with jobs.open_kept(self._replay) as replayed:
                 await feed_stored(replayed, engine, listed=True)

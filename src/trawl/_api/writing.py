@@ -14,6 +14,7 @@ from trawl._api import jobs
 from trawl._engine.delivery import STREAM
 from trawl._model.errors import SetupError
 from trawl._model.option import pick
+from trawl._model.places import Place
 from trawl._model.result import Result
 from trawl._model.settings import OutputSettings
 from trawl._model.task import Cursor
@@ -124,7 +125,8 @@ class Outputs:
         places = {target.file: target.is_occupied for target in self._targets if target.file}
         return ({self._files.folder: self._files.is_occupied} if self._files else {}) | places
 
-    def refuse_clashes(self, sources: Sequence[str], job: Path | None) -> None:
+    def refuse_clashes(self, sources: Sequence[str], place: Place | None) -> None:
+        job = place if isinstance(place, Path) else None
         paths = [target.file for target in self._targets] + [job]
         if self._files and not (self._records and self._records.is_folder):
             paths.append(self._files.folder)
@@ -147,12 +149,12 @@ class Outputs:
 
     async def claim(self, job: Job) -> tuple[str, Cursor]:
         """Make the outputs the job's own. Returns the live reader's name and place."""
-        stored = jobs.storable(self._settings)
-        stored.pop("force", None)
-        for name in _PATHS:
-            if name in stored:
-                stored[name] = _moved(stored[name], lambda p: os.path.relpath(p, job.path.parent))
-        await job.set("output", stored)
+        if job.path is not None:  # a shared job is run from many machines, and names no files
+            stored, folder = jobs.storable(self._settings), job.path.parent
+            stored.pop("force", None)
+            for name in stored.keys() & _PATHS:
+                stored[name] = _moved(stored[name], lambda p: os.path.relpath(p, folder))
+            await job.set("output", stored)
         for path in self._places:
             if await job.cursor(_reader(path, job)) is None:
                 await job.set(f"cursor:{_reader(path, job)}", Cursor())
@@ -268,10 +270,13 @@ class Live:
 
 async def options_of_outputs(job: Job) -> dict[str, object]:
     """The output options with which a job last ran."""
+    if job.path is None:
+        return {}
+    folder = job.path.parent
     stored: dict[str, object] = await job.get("output") or {}
     for name in _PATHS:
         if stored.get(name):
-            stored[name] = _moved(stored[name], lambda p: os.path.normpath(job.path.parent / p))
+            stored[name] = _moved(stored[name], lambda p: os.path.normpath(folder / p))
     return stored
 
 
@@ -284,7 +289,7 @@ def _moved(given: object, move: Callable[[str], str]) -> str:
 
 
 def _reader(path: Path, job: Job) -> str:
-    return f"file:{os.path.relpath(path, job.path.parent)}"
+    return f"file:{os.path.relpath(path, job.path.parent) if job.path else path.absolute()}"
 
 
 @contextmanager

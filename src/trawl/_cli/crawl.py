@@ -6,7 +6,8 @@ from trawl._model.settings import EVERY_GROUP
 
 @command(*EVERY_GROUP)
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
-def crawl(sources: tuple[str, ...], options: dict[str, object]) -> int:
+@click.option("--submit", is_flag=True, help="Only queue the work in a shared --job, for workers.")
+def crawl(sources: tuple[str, ...], submit: bool, options: dict[str, object]) -> int:
     """Fetch every URL, and write one record for each.
 
     \b
@@ -18,6 +19,12 @@ def crawl(sources: tuple[str, ...], options: dict[str, object]) -> int:
     resumes. Each flag is also a variable: --per-host is TRAWL_PER_HOST.
     """
     import trio
+
+    if submit:
+        from trawl._cli._submitting import submit_and_tell
+
+        submit_and_tell(sources, options)
+        return 0
 
     from trawl._api.runs import Run
     from trawl._cli._running import see_through

@@ -1,14 +1,14 @@
-from pathlib import Path
-
 import click
 
 from trawl._cli._options import command
+from trawl._model.option import convert
+from trawl._model.places import job_place
 from trawl._model.settings import OutputSettings
 
 
 @command(OutputSettings)
-@click.argument("job", type=Path)
-def export(job: Path, options: dict[str, object]) -> None:
+@click.argument("job")
+def export(job: str, options: dict[str, object]) -> None:
     """Write a job's records, also while it runs.
 
     \b
@@ -23,10 +23,11 @@ def export(job: Path, options: dict[str, object]) -> None:
     from trawl._cli._terminal import say, show_short_lines, showing_the_log, wants_short_lines
     from trawl._cli._written import output_lines
 
+    place = convert(job_place, job, "JOB")
     only_items = "items" in options and "output" not in options
     show = show_short_lines if wants_short_lines(options) and not only_items else None
     with showing_the_log():
-        written = trio.run(views.export, job, options, show)
+        written = trio.run(views.export, place, options, show)  # type: ignore[arg-type]
     if not only_items:
         say(f"Wrote {count(written.records, 'record')}.")
     for line in output_lines(written):

@@ -1,11 +1,10 @@
-from pathlib import Path
-
 import click
 
 from trawl._cli._options import command
 from trawl._model import parsing, settings
 from trawl._model.errors import Reason
 from trawl._model.option import convert
+from trawl._model.places import SharedPlace
 from trawl._model.watching import WatchSettings
 
 
@@ -17,9 +16,10 @@ from trawl._model.watching import WatchSettings
     WatchSettings,
     without={"job"},
 )
-@click.argument("job", type=Path)
+@click.argument("job")
 @click.option("--reason", multiple=True, metavar="NAME", help="Only this reason. Repeatable.")
-def retry(job: Path, reason: tuple[str, ...], options: dict[str, object]) -> int:
+@click.option("--submit", is_flag=True, help="Only queue them in a shared job, for workers.")
+def retry(job: str, reason: tuple[str, ...], submit: bool, options: dict[str, object]) -> int:
     """Fetch a job's failed and blocked URLs again.
 
     \b
@@ -30,11 +30,18 @@ def retry(job: Path, reason: tuple[str, ...], options: dict[str, object]) -> int
     """
     import trio
 
+    from trawl._api.jobs import with_own
     from trawl._api.runs import Run, options_of_job
     from trawl._cli._running import see_through
+    from trawl._cli._submitting import submit_and_tell
 
     names = [name for given in reason for name in convert(parsing.names, given, "--reason")]
     reasons = [convert(parsing.one_of(Reason), name, "--reason") for name in names]
     stored = trio.run(options_of_job, job, "output" not in options)
-    options = {name: value for name, value in stored.items() if value is not None} | options
+    stored = {name: value for name, value in stored.items() if value is not None}
+    is_shared = isinstance(stored["job"], SharedPlace)
+    options = with_own(stored, options) if is_shared else stored | options
+    if submit:
+        submit_and_tell((), options, retry=reasons)
+        return 0
     return trio.run(see_through, Run((), options, retry=reasons), options)

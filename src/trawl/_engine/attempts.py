@@ -46,7 +46,7 @@ class Attempts:
         extraction = Extraction(settings.extract, settings.each)
         self._extract = (lambda page: extraction.apply(page)[0]) if settings.extract else None
         self._one_suspect = trio.Lock()
-        self.awaiting_robots: dict[int, float] = {}  # since when, by claim
+        self.awaiting_robots: dict[tuple[int, int], float] = {}  # since when, by claim
         self.ledger = Ledger()
 
     async def make(self, claim: Claim) -> Finished | Postponed:
@@ -67,7 +67,7 @@ class Attempts:
     async def _ask(self, claim: Claim, request: Request, host: Host) -> Finished | Postponed:
         if verdict := host.pacer.given_up(trio.current_time()):
             return await self._endings.of(claim, verdict)
-        self.awaiting_robots[claim.seq] = trio.current_time()
+        self.awaiting_robots[claim.key] = trio.current_time()
         try:
             if claim.task.kind is Kind.ROBOTS:
                 rules = await self._robots.rules(request, request.url)
@@ -79,7 +79,7 @@ class Attempts:
             retryable = isinstance(error, NoRobots)
             return await self._endings.of(claim, judge_error(error), retryable=retryable)
         finally:
-            del self.awaiting_robots[claim.seq]
+            del self.awaiting_robots[claim.key]
         if not host.is_ready():
             return Postponed(claim)
         if claim.crashes < SUSPECT_AFTER:

@@ -18,6 +18,7 @@ class Delivery:
         self._reader = reader
         self._keep = keep
         self._taken = self._dropped = start
+        engine.has_reader = True
 
     async def take(self) -> list[tuple[int, Result]]:
         """The next results and their places. None are left once the crawl has ended."""
@@ -27,18 +28,18 @@ class Delivery:
             await self._job.drop_bodies(self._dropped, self._taken)
             self._dropped = self._taken
         while True:
-            ended, committed = engine.ended_at is not None, engine.committed
+            ended, done = engine.ended_at is not None, engine.done
             if results := await self._job.results(self._taken):
                 self._taken = results[-1][0]
             if results or ended:
                 return results
-            await self._more_than(committed)
+            await self._other_than(done)
 
     def confirm(self, seq: int, count: int, mark: Any = None) -> None:
         self._engine.confirm(self._reader, Cursor(seq, mark), count)
 
-    async def _more_than(self, committed: int) -> None:
+    async def _other_than(self, done: int) -> None:
         engine = self._engine
         await engine.changed.until(
-            lambda: engine.committed > committed or engine.ended_at is not None
+            lambda: engine.done != done or engine.ended_at is not None
         )

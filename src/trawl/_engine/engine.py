@@ -1,6 +1,7 @@
 """The crawl loop: commit what has ended, claim what fits, and start it."""
 
 import collections
+import functools
 import math
 from collections.abc import Sequence
 
@@ -8,21 +9,27 @@ import trio
 
 from trawl._engine.attempts import Attempts
 from trawl._engine.budget import JobBudget
+from trawl._engine.flights import Flights
+from trawl._engine.holding import POLL, finish_once
 from trawl._engine.hosts import Hosts
 from trawl._engine.intake import Intake
 from trawl._engine.parts import Parts
 from trawl._engine.signal import Signal
+from trawl._engine.turns import Turns
 from trawl._model.scopes import open_background
 from trawl._model.statistics import BILLED, CrawlStatistics, JobStatistics
 from trawl._model.task import Batch, Caps, Claim, Cursor, Demand, Finished, Postponed, Supply, Task
 
 STOP_GRACE = 5.0
+DRAIN = 20.0  # the same in a shared job, well within the 30 s that Kubernetes allows
 MAX_BATCH = 5000
 READ_AHEAD = 1000
 # A free session's last host gets the next claim, until it has had this many in a row.
 STREAK = 25
 # After this long, a claim that waits for robots.txt leaves its place to another.
 ROBOTS_PATIENCE = 0.25
+# A shared job is slow page by page. A batch waits for this many, or a tenth of the sessions.
+FULL_BATCH = 50
 
 
 class Engine:
@@ -30,29 +37,27 @@ class Engine:
         self._job = parts.job
         self._renderer = parts.renderer
         self._settings = settings = parts.settings
-        self._hosts = Hosts(settings.per_host, settings.delay)
+        take_turn = Turns(parts.job).take if parts.job.is_shared else None
+        self._hosts = Hosts(settings.per_host, settings.delay, take_turn)
         self.intake = Intake(settings, archive=parts.archive)
         cap = parts.renderer.statistics().max_billed_calls
         self._budget = JobBudget(parts.job, cap, before.tally.get(BILLED, 0))
         self._attempts = Attempts(parts, self._hosts, self._budget, self.intake)
         self.ledger = self._attempts.ledger
         self._batch = Batch()
-        self._in_flight: dict[int, Claim] = {}
+        self._in_flight = Flights(parts.job.claim_timeout)
         self._just_left: list[str] = []
         self._streaks: collections.Counter[str] = collections.Counter()
         self._workers = trio.CancelScope()
         self._news = False
         self._feeding = True
         self._began = trio.current_time()
-        self._before = before
-        self._endings = collections.Counter(before.endings)
-        self._tally = collections.Counter(before.tally)
-        self._pending = before.pending
-        self._duplicates = self._delivered = 0
+        self._before = self._latest = before
+        self._queued = self._duplicates = self._delivered = 0
         self._is_idle = False
         self.listed = self.committed = 0
         self.changed = Signal()
-        self.stopping = False
+        self.stopping = self.has_reader = self.is_complete = False
         self.ended_at: float | None = None
 
     async def feed(self, tasks: Sequence[Task], *, lazily: bool) -> None:
@@ -64,9 +69,12 @@ class Engine:
 
         def has_room() -> bool:
             waiting = len(self._batch.added)
-            return waiting < MAX_BATCH and waiting + self._pending - self._before.pending < ahead
+            return waiting < MAX_BATCH and waiting + self._latest.pending - self._before.pending < ahead
 
         await self.changed.until(has_room)
+
+    async def until_queued(self) -> None:
+        await self.changed.until(lambda: self._queued >= self.listed)
 
     async def until_idle(self) -> None:
         """Wait until all that has been fed, and all that it led to, is done."""
@@ -89,7 +97,9 @@ class Engine:
         """Claim no more, and give the pages in flight a few seconds."""
         if not self.stopping:
             self.stopping = True
-            self._workers.deadline = trio.current_time() + STOP_GRACE
+            grace = DRAIN if self._job.is_shared else STOP_GRACE
+            self._workers.deadline = trio.current_time() + grace
+            self._job.line.patience = STOP_GRACE
             self._wake()
 
     @property
@@ -97,16 +107,18 @@ class Engine:
         return self._renderer.concurrency
 
     @property
-    def is_complete(self) -> bool:
-        return not self._feeding and not self._batch.added and not self._pending
+    def done(self) -> int:
+        return self._latest.done
 
     def statistics(self) -> CrawlStatistics:
+        job = self._latest
+        billed = job.tally.get(BILLED, 0) if self._job.is_shared else self._budget.used
         return CrawlStatistics(
-            pending=self._pending,
-            tally=dict(self._tally) | ({BILLED: self._budget.used} if self._budget.used else {}),
-            endings=dict(self._endings),
+            pending=job.pending,
+            tally=dict(job.tally) | ({BILLED: billed} if billed else {}),
+            endings=dict(job.endings),
             elapsed=(self.ended_at or trio.current_time()) - self._began,
-            done_before=self._before.done,
+            done_before=job.done - self.committed,
             in_flight=len(self._in_flight),
             retries=self.ledger.retries,
             duplicates=self._duplicates,
@@ -119,17 +131,18 @@ class Engine:
                 if self._settings.max_time is not None:
                     nursery.start_soon(self._stop_after, self._settings.max_time)
                 await self._loop(nursery)
-        await self.flush()
-        if self.is_complete:
-            await self._attempts.visits.finish(self._job)
+        supply = await self.flush()
+        is_drained = not (self._feeding or self._batch.added or supply.job.pending)
+        if is_drained and supply.next_due is None:
+            finish = functools.partial(self._attempts.visits.finish, self._job)
+            self.is_complete = await finish_once(self._job, finish, lambda: self.stopping)
         self.ended_at = trio.current_time()
         self.changed.send()
 
-    async def flush(self) -> None:
+    async def flush(self) -> Supply:
         """Commit what has ended, and hand back what has not."""
-        self._batch.postponed += map(Postponed, self._in_flight.values())
-        self._in_flight.clear()
-        await self._exchange(0)
+        self._batch.postponed += map(Postponed, self._in_flight.take_all())
+        return await self._exchange(0)
 
     async def _loop(self, nursery: trio.Nursery) -> None:
         while True:
@@ -145,35 +158,54 @@ class Engine:
             pause = math.inf
             if len(supply.claims) < wanted and supply.next_due is not None:
                 pause = max(supply.next_due, 0.001)
+            if self._job.is_shared:
+                await self._gather(pause)
+                continue
             about_to_step_aside = len(self._attempts.awaiting_robots) > aside
             if supply.claims or about_to_step_aside or self._batch.cursors:
                 pause = min(pause, ROBOTS_PATIENCE)
             with trio.move_on_after(pause):
                 await self.changed.until(lambda: self._news)
 
+    async def _gather(self, pause: float) -> None:
+        """Wait for a batch that is worth a transaction, and no longer than a poll."""
+
+        def is_worth_it() -> bool:
+            ended = len(self._batch.finished) + len(self._batch.postponed)
+            enough = min(FULL_BATCH, (ended + len(self._in_flight)) / 10)
+            return self._news and (ended >= enough or len(self._batch.added) >= FULL_BATCH)
+
+        with trio.move_on_after(min(max(pause, POLL / 10), POLL)):
+            await self.changed.until(is_worth_it)
+
     async def _exchange(self, wanted: int) -> Supply:
         await trio.lowlevel.checkpoint_if_cancelled()
         batch, self._batch = self._batch, Batch()
         batch.paces = self._hosts.take_paces()
         batch.caps = Caps(self._settings.max_pages, self._settings.max_pages_per_host)
+        batch.bodies = self._settings.bodies
+        batch.renewed = self._in_flight.to_renew(asked_at := trio.current_time())
         demand = Demand(wanted, self._settings.per_host, self._settings.delay, self._preferred())
         # The batch has left our hands, so it must reach the store.
         with trio.CancelScope(shield=True):
             supply = await self._job.exchange(batch, demand)
-        self._in_flight |= {claim.seq: claim for claim in supply.claims}
-        self._duplicates += len(batch.added) - supply.added
-        self._pending += supply.added + supply.found - len(batch.finished)
-        self._tally += supply.tally
-        results = [finished.result for finished in batch.finished if finished.result]
+        self._in_flight.note_renewals(batch.renewed, supply.receipt.renewed, asked_at)
+        for claim in supply.claims:
+            self._in_flight.add(claim, asked_at)
+        self._queued += len(batch.added)
+        self._duplicates += len(batch.added) - supply.receipt.added
+        self._latest = supply.job
+        results = [finished.result for finished in supply.receipt.finished if finished.result]
         self.committed += len(results)
         self.ledger.note_results(results)
-        self._endings.update((result.outcome, result.reason) for result in results)
         self.changed.send()
         return supply
 
     async def _work(self, claim: Claim) -> None:
-        ending = await self._attempts.make(claim)
-        del self._in_flight[claim.seq]
+        ending: Finished | Postponed = Postponed(claim)  # if its claim lapses
+        with self._in_flight.scope_of(claim):
+            ending = await self._attempts.make(claim)
+        self._in_flight.remove(claim)
         if isinstance(ending, Finished):
             self._batch.finished.append(ending)
             self._just_left.append(claim.task.host)
@@ -197,7 +229,8 @@ class Engine:
         return max(0, concurrency + min(aside, 3 * concurrency + 32) - len(self._in_flight))
 
     def _is_held_by_reader(self) -> bool:
-        return self.committed - self._delivered >= 2 * self._renderer.concurrency + 8
+        unread = self.committed - self._delivered
+        return self.has_reader and unread >= 2 * self._renderer.concurrency + 8
 
     def _preferred(self) -> tuple[str, ...]:
         hosts, self._just_left = self._just_left, []

@@ -1,16 +1,18 @@
 """Each host's turns, as this process sees them."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
 import attrs
 import trio
 
 from trawl._engine.pacer import LAG, Pacer
-from trawl._model.task import Pace
+from trawl._model.task import LONGEST_HOST, Pace
 
 _REMEMBERED = 10_000
+
+TakeTurn = Callable[[str, float], Awaitable[None]]
 
 
 @attrs.define(eq=False)
@@ -18,6 +20,7 @@ class Host:
     name: str
     pacer: Pacer
     slots: trio.Semaphore
+    take_shared_turn: TakeTurn | None = None
     line: trio.StrictFIFOLock = attrs.Factory(trio.StrictFIFOLock)
     expected: int = 0  # claims on their way to a turn
     _ended: trio.Event = attrs.Factory(trio.Event)
@@ -41,16 +44,28 @@ class Host:
         async with self.line:
             await self.slots.acquire()
             try:
-                # A Retry-After can put the turn off while we wait, and a page's end can hasten it.
-                while trio.current_time() < self.pacer.free_at:
-                    self._ended = trio.Event()
-                    with trio.move_on_at(self.pacer.free_at):
-                        await self._ended.wait()
+                await self._wait_until_free()
             except BaseException:
                 self.slots.release()
                 raise
             self.pacer.start(began := trio.current_time())
             return began
+
+    async def _wait_until_free(self) -> None:
+        while True:
+            # A Retry-After can put the turn off while we wait, and a page's end can hasten it.
+            while trio.current_time() < self.pacer.free_at:
+                self._ended = trio.Event()
+                with trio.move_on_at(self.pacer.free_at):
+                    await self._ended.wait()
+            if self.take_shared_turn is None:
+                return
+            if self.pacer.delay:
+                await self.take_shared_turn(self.name, self.pacer.delay)
+            # A worker that was frozen learns here, and not after the fetch, that its claim lapsed.
+            await trio.lowlevel.checkpoint()
+            if trio.current_time() >= self.pacer.free_at:
+                return
 
     def end(self, began: float) -> None:
         self.pacer.end(began, trio.current_time())
@@ -59,16 +74,19 @@ class Host:
 
 
 class Hosts:
-    def __init__(self, per_host: int, delay: float) -> None:
+    def __init__(self, per_host: int, delay: float, take_turn: TakeTurn | None = None) -> None:
+        self._take_turn = take_turn
         self._per_host = per_host
         self._delay = delay
         self._hosts: collections.OrderedDict[str, Host] = collections.OrderedDict()
         self._changed: set[Host] = set()
 
     def __getitem__(self, name: str) -> Host:
+        name = name[:LONGEST_HOST]
         if name not in self._hosts:
             self._forget_one()
-            self._hosts[name] = Host(name, Pacer(self._delay), trio.Semaphore(self._per_host))
+            slots = trio.Semaphore(self._per_host)
+            self._hosts[name] = Host(name, Pacer(self._delay), slots, self._take_turn)
         self._hosts.move_to_end(name)
         return self._hosts[name]
 
@@ -83,7 +101,8 @@ class Hosts:
             # A little early, to get a session in time; but well within what `is_ready` accepts.
             pause = max(host.pacer.free_at - now - LAG / 2, host.pacer.gap * host.expected, 0)
             given_up = host.pacer.given_up(now)
-            paces[host.name] = Pace(0, 0) if given_up else Pace(host.pacer.gap, pause)
+            asked = max(host.pacer.asked_until - now, 0)
+            paces[host.name] = Pace(0, 0) if given_up else Pace(host.pacer.gap, pause, asked)
         return paces
 
     def _forget_one(self) -> None:

@@ -49,6 +49,7 @@ class Intake:
     def __init__(self, settings: CrawlSettings, *, archive: bool = False) -> None:
         self._settings = settings
         self._archive = archive
+        self.refuses_secrets = False
         self._secrets: dict[str, tuple[Mapping[str, str], StorageState | None]] = {}
 
     def task_for(self, listed: Listed) -> Task:
@@ -67,6 +68,12 @@ class Intake:
             return _refused(request.url, request.data, error.reason, error.message)
         task = task_of(request)
         if request.login or len(request.headers) > bool(task.content_type):
+            if self.refuses_secrets:
+                raise SetupError(
+                    f"{shorten(task.url, 200)} comes with a password, headers or a login, which "
+                    "a shared job does not store. Give them to each worker, with --header or "
+                    "--storage-state."
+                )
             self._secrets.setdefault(task.id, (request.headers, request.login))
             return task.replace(secrets=task.id)
         return task

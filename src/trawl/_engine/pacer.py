@@ -22,6 +22,7 @@ GIVEN_UP_FOR = 60.0
 class Pacer:
     delay: float
     penalty: float = 0.0
+    asked_until: float = -math.inf  # by a Retry-After
     _started: float = -math.inf
     _arrived_by: float = -math.inf
     _paused_until: float = -math.inf
@@ -71,6 +72,7 @@ class Pacer:
             self._give_up(verdict, f"The host asked for a pause of {pause:,.0f} s.", now + pause)
         else:
             self._paused_until = max(self._paused_until, now + max(pause, self.penalty))
+            self.asked_until = max(self.asked_until, now + pause)
 
     def _give_up(self, verdict: Verdict, error: str, until: float) -> None:
         self._given_up = (attrs.evolve(verdict, error=error, page=None), until)

@@ -5,6 +5,7 @@ import itertools
 import logging
 import math
 import random
+from collections.abc import Collection
 
 import attrs
 import trio
@@ -12,6 +13,8 @@ import trio
 from trawl._content.robots import ALLOW_ALL, Rules
 from trawl._content.urls import host_of, origin_of
 from trawl._engine.gate import CrawlGate
+from trawl._engine.gathering import Gathered
+from trawl._engine.holding import POLL
 from trawl._engine.hosts import Hosts
 from trawl._engine.verdicts import Verdict, backoff, judge_error, judge_page
 from trawl._model.budget import Budget
@@ -19,6 +22,8 @@ from trawl._model.errors import Reason, RenderError
 from trawl._model.renderer import Renderer
 from trawl._model.request import Request, headers_for
 from trawl._model.settings import CrawlSettings
+from trawl._model.task import LONGEST_HOST
+from trawl._store import holds
 from trawl._store.job import Job
 
 KEPT_FOR = 86_400.0
@@ -46,6 +51,10 @@ class Robots:
         self, job: Job, files: Renderer, hosts: Hosts, budget: Budget, settings: CrawlSettings
     ) -> None:
         self._job = job
+        self._read: Gathered[None, dict[str, tuple[bytes, float]]] = Gathered(job.robots)
+        self._keep: Gathered[bytes, None] = Gathered(job.keep_robots)
+        self._hold: Gathered[None, Collection[str]] = Gathered(job.hold)
+        self._drop: Gathered[None, None] = Gathered(job.drop)
         self._files = files
         self._hosts = hosts
         self._budget = budget
@@ -77,7 +86,25 @@ class Robots:
         return entry.rules
 
     async def _refresh(self, entry: _Entry, origin: str, request: Request) -> None:
-        body, age = await self._job.robots(origin) or (b"", math.inf)
+        """Of the workers that want it at once, one fetches it, and the others wait for that."""
+        name = holds.ROBOTS + origin[:LONGEST_HOST]
+        while (stored := await self._stored(origin))[1] >= KEPT_FOR and self._job.is_shared:
+            if name in await self._hold(name, None):
+                try:
+                    await self._renew(entry, origin, request, *await self._stored(origin))
+                finally:
+                    await self._drop(name, None)  # if it is cancelled, the hold lapses
+                return
+            await trio.sleep(POLL)
+        await self._renew(entry, origin, request, *stored)
+
+    async def _stored(self, origin: str) -> tuple[bytes, float]:
+        key = origin[:LONGEST_HOST]
+        return (await self._read(key, None)).get(key, (b"", math.inf))
+
+    async def _renew(
+        self, entry: _Entry, origin: str, request: Request, body: bytes, age: float
+    ) -> None:
         if age >= KEPT_FOR:
             verdict = await self._fetch(f"{origin}/robots.txt", request)
             if verdict.reason is Reason.ADDRESS_REFUSED:
@@ -93,7 +120,7 @@ class Robots:
                 return
             found = verdict.page is not None and 200 <= verdict.page.status < 300
             body, age = verdict.page.body if verdict.page and found else b"", 0.0
-            await self._job.keep_robots(origin, body)
+            await self._keep(origin[:LONGEST_HOST], body)
         entry.rules = Rules.parse(body, truncated=self._is_cut(body)) if body else ALLOW_ALL
         entry.failure, entry.expires = None, trio.current_time() + KEPT_FOR - age
         if (entry.rules.delay or 0) >= _NOTABLE_DELAY:

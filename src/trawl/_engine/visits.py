@@ -86,10 +86,17 @@ class Visits:
         raise RenderError(Reason.LOGGED_OUT, "Even after new logins, this page counts as expired.")
 
     async def finish(self, job: Job) -> None:
-        await job.clear_final_items()
+        count = 0
+
+        async def keep(items: list[dict[str, Any]]) -> None:
+            nonlocal count
+            after, count = count, count + len(items)
+            await job.put_final_items(after, items)
+
+        await keep([])
         for plugin, state in self._plugins.items():
             for function in plugin._finish:
-                results = Finish(job.results, job.add_final_items, state)
+                results = Finish(job.results, keep, state)
                 try:
                     await function(results)
                 except SetupError:

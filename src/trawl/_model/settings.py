@@ -12,6 +12,7 @@ from trawl._model.devices import Device
 from trawl._model.headers import Headers
 from trawl._model.login import StorageState
 from trawl._model.option import option
+from trawl._model.places import CLAIM_TIMEOUT, Place, bodies_place, job_place
 from trawl._model.proxy import Proxy, proxies
 from trawl._model.request import WaitUntil
 from trawl._model.watching import WatchSettings
@@ -71,8 +72,8 @@ class RendererSettings(PageSettings):
         "local", parsing.text, "Backend", metavar="NAME",
         help="local (your own Chromium, the default), managed (the Crawlbase API), http (no "
         "scripts) or auto (the cheapest that gets each page right).")
-    replay: Path | None = option(
-        None, parsing.path, "Backend", metavar="JOB", shapes_records=True,
+    replay: Place | None = option(
+        None, job_place, "Backend", metavar="JOB", shapes_records=True,
         help="Take the pages from this kept job, with no browser and no network.")
     concurrency: int | None = option(
         None, parsing.whole(1), "Backend", metavar="N", short="-c",
@@ -154,9 +155,13 @@ class RendererSettings(PageSettings):
 
 @attrs.frozen(kw_only=True)
 class CrawlSettings(PageSettings):
-    job: Path | None = option(
-        None, parsing.path, "Output", metavar="PATH",
-        help="Keep the crawl's state here. The same command then resumes it.")
+    job: Place | None = option(
+        None, job_place, "Output", metavar="PATH|URL",
+        help="Keep the crawl's state in this file, or share it among workers in "
+        "postgresql://host/database#name. The same command then resumes it.")
+    bodies: str | None = option(
+        None, bodies_place, "Output", metavar="DIR|URL", shapes_records=True,
+        help="Keep the pages' bodies in this folder, or in s3://bucket/prefix, and not in the job.")
     follow: Follow | None = option(
         None, parsing.one_of(Follow), "Links", metavar="SCOPE", shapes_records=True,
         help="Follow links within each listed URL's prefix, host or site.")
@@ -189,8 +194,8 @@ class CrawlSettings(PageSettings):
     each: str | None = option(
         None, parsing.selector, "Extraction", metavar="CSS", shapes_records=True,
         help="Make one item for each match, and --extract within it.")
-    changed_since: Path | None = option(
-        None, parsing.path, "Extraction", metavar="JOB", shapes_records=True,
+    changed_since: Place | None = option(
+        None, job_place, "Extraction", metavar="JOB", shapes_records=True,
         help="Mark pages new, changed, same or gone, against this earlier job.")
     per_host: int = option(
         4, parsing.whole(1), "Politeness", metavar="N",
@@ -210,6 +215,9 @@ class CrawlSettings(PageSettings):
     max_time: float | None = option(
         None, parsing.positive, "Limits", metavar="S",
         help="Stop after this long, and leave the rest to resume.")
+    claim_timeout: int = option(
+        CLAIM_TIMEOUT, parsing.whole(2), "Limits", metavar="S",
+        help="In a shared job, give a silent worker's pages to others after this long. Default: 40.")
     max_url_length: int = option(
         65536, parsing.whole(1), "Limits", metavar="N",
         help="The longest URL, in characters. Default: 65536.")
@@ -261,6 +269,12 @@ class CommandSettings:
         None, parsing.allowance, "Limits", metavar="N|P%",
         help="Exit with 1 if more URLs than this end failed or blocked. Default: 0.")
 
+
+# What depends on the machine, and what is secret. A shared job neither stores nor gives these.
+OF_EACH_WORKER = (
+    "concurrency", "browser", "cdp", "max_session_age", "max_session_uses", "max_memory",
+    "managed_rate", "max_time", "header", "storage_state", "proxy",
+)
 
 EVERY_GROUP = (
     RendererSettings, CrawlSettings, InputSettings, OutputSettings, CommandSettings, WatchSettings

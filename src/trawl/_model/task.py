@@ -1,9 +1,8 @@
 """What passes between the engine and the store."""
 
-import collections
 import enum
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -13,6 +12,10 @@ from trawl._content.urls import host_of
 from trawl._model.errors import Reason
 from trawl._model.request import WaitUntil
 from trawl._model.result import Result
+from trawl._model.statistics import JobStatistics
+
+# No real host's name is longer, and a link's can be too long for a database's index.
+LONGEST_HOST = 300
 
 
 class Kind(enum.StrEnum):
@@ -60,7 +63,7 @@ class Task(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def host(self) -> str:
-        return "" if self.refusal else host_of(self.url)
+        return "" if self.refusal else host_of(self.url)[:LONGEST_HOST]
 
     @property
     def counts_as_a_page(self) -> bool:
@@ -79,6 +82,10 @@ class Claim:
     task: Task
     attempts: int
     crashes: int
+
+    @property
+    def key(self) -> tuple[int, int]:
+        return self.seq, self.token
 
 
 @attrs.frozen
@@ -104,6 +111,7 @@ class Pace:
 
     gap: float
     pause: float
+    asked: float = 0.0  # the pause that the host itself asked for, which no worker may shorten
 
 
 @attrs.frozen
@@ -129,9 +137,11 @@ class Batch:
     added: list[Task] = attrs.Factory(list)
     finished: list[Finished] = attrs.Factory(list)
     postponed: list[Postponed] = attrs.Factory(list)
+    renewed: list[Claim] = attrs.Factory(list)
     paces: dict[str, Pace] = attrs.Factory(dict)
     cursors: dict[str, Cursor] = attrs.Factory(dict)
     caps: Caps = attrs.Factory(Caps)
+    bodies: str | None = None  # where they go, if not into the job
 
 
 @attrs.frozen
@@ -145,9 +155,17 @@ class Demand:
 
 
 @attrs.frozen
+class Receipt:
+    """What became of a batch."""
+
+    added: int  # of the listed tasks, those that were new
+    finished: Sequence[Finished]  # those whose claims still held
+    renewed: Collection[tuple[int, int]]  # likewise, by their keys
+
+
+@attrs.frozen
 class Supply:
     claims: list[Claim]
-    added: int  # of the listed tasks, those that were new
-    found: int  # likewise, of those that the finished tasks found
-    tally: collections.Counter[str]
+    receipt: Receipt
     next_due: float | None  # seconds until waiting alone brings more; None if it never does
+    job: JobStatistics

@@ -1,8 +1,8 @@
-"""A job, as the rest of trawl sees it. Each method is one transaction, off the event loop."""
+"""A job, as the rest of trawl sees it: the same in a file and in PostgreSQL."""
 
-import collections
 import functools
-import time
+import math
+import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
@@ -12,18 +12,35 @@ import msgspec
 import trio
 
 from trawl._model.errors import Reason
-from trawl._model.result import Outcome, Result
+from trawl._model.places import CLAIM_TIMEOUT, Place
+from trawl._model.result import Result
 from trawl._model.sample import Sample
 from trawl._model.statistics import JobStatistics
-from trawl._model.task import Batch, Cursor, Demand, Finished, Supply, Task
-from trawl._store import calls, codec, samples, sqlite
+from trawl._model.task import Batch, Cursor, Demand, Receipt, Supply, Task
+from trawl._store import (
+    bodies,
+    calls,
+    claims,
+    codec,
+    holds,
+    meta,
+    results,
+    samples,
+    sqlite,
+    tallies,
+)
+from trawl._store.database import Database
+from trawl._store.line import Line
+from trawl._store.opening import open_database
 from trawl._store.queue import NEVER, Queue
+from trawl._store.results import Row
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-_READ_ROWS = 100
-_READ_BYTES = 2 * 2**20  # compressed
+# After an outage, workers get this long to commit what they hold, before its claims lapse.
+_RETURN_GRACE = 5.0
+_WRITERS_PATIENCE = 600.0
 
 
 def _transaction(
@@ -36,70 +53,106 @@ def _transaction(
     ) -> Callable[Concatenate["Job", _P], Awaitable[_R]]:
         @functools.wraps(method)
         async def off_loop(job: "Job", /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
-            def run() -> _R:
-                with job._db.transaction(write=write):
-                    return method(job, *args, **kwargs)
-
-            async with job._lock:
-                job._now = job._epoch + trio.current_time()
-                return await trio.to_thread.run_sync(run, limiter=job._thread)
+            return await job.line.run(functools.partial(method, job, *args, **kwargs), write=write)
 
         return off_loop
 
     return decorate
 
 
-class Job:
-    def __init__(self, database: sqlite.Database, path: Path) -> None:
-        self.path = path
-        self.remove_on_close = False
-        self._db = database
-        self._lock = trio.StrictFIFOLock()
-        self._thread = trio.CapacityLimiter(1)
-        # Wall time, so that pauses outlast a restart; yet steady while trawl runs.
-        self._now = time.time()
-        self._epoch = self._now - trio.current_time()
+def _encode(batch: Batch) -> dict[tuple[int, int], Row]:
+    rows = results.encode(batch.finished)
+    return bodies.put(batch.bodies, rows) if batch.bodies else rows
 
-    @property
-    def name(self) -> str:
-        """As it may be shown."""
-        return str(self.path)
+
+def _decode(rows: Mapping[int, Row]) -> list[tuple[int, Result]]:
+    return [(seq, row.decode()) for seq, row in bodies.get(rows).items()]
+
+
+class Job:
+    def __init__(self, database: Database, place: Place) -> None:
+        self.place = place
+        self.name = str(place)  # as it may be shown
+        self.path = place if isinstance(place, Path) else None
+        self.is_shared = database.is_shared
+        self.remove_on_close = False
+        self.claim_timeout = math.inf  # a file's claims end with its one writer
+        self.line = Line(database, self.name)
+        self._db = database
+        self._token = secrets.randbits(62)  # of its holds
+        self.lapse_after(CLAIM_TIMEOUT)
+        self._settled = 0  # no result up to this seq is still to be committed
+
+    def lapse_after(self, seconds: float) -> None:
+        """Set how long this worker's claims and holds outlive its last word, if it is shared."""
+        if self.is_shared:
+            self.claim_timeout, self._db.longest_silence = seconds, max(1.0, seconds / 4)
 
     async def is_running(self) -> bool:
-        return await trio.to_thread.run_sync(sqlite.has_writer, self.path)
+        if self.path is not None:
+            return await trio.to_thread.run_sync(sqlite.has_writer, self.path)
+        return await self.line.run(lambda: holds.any_is_held(self._db, self.line.now), write=False)
 
-    @_transaction(write=True)
-    def exchange(self, batch: Batch, demand: Demand) -> Supply:
+    async def exchange(self, batch: Batch, demand: Demand) -> Supply:
         """Commit a batch, and claim the next work."""
-        queue = Queue(self._db, self._now)
+        if not self.is_shared:
+            return await self.line.run(
+                lambda: self._claim(self._commit(batch, _encode(batch)), demand), write=True
+            )
+        rows = await trio.to_thread.run_sync(_encode, batch) if batch.finished else {}
+        # Apart, since a claim locks hosts in no order, and must not do so while it holds others.
+        receipt = await self.line.run(lambda: self._commit(batch, rows), write=True)
+        return await self.line.run(lambda: self._claim(receipt, demand), write=True)
+
+    def _commit(self, batch: Batch, rows: Mapping[tuple[int, int], Row]) -> Receipt:
+        queue = Queue(self._db, self.line.now)
         held = queue.release([finished.claim for finished in batch.finished])
-        found: list[Task] = []
-        tally: collections.Counter[str] = collections.Counter()
-        for finished in batch.finished:
-            if (finished.claim.seq, finished.claim.token) in held:
-                self._insert(finished)
-                found += finished.found
-                tally.update(finished.tally)
+        renewed = queue.renew(batch.renewed, self.claim_timeout)
         queue.postpone(batch.postponed)
-        added, new = queue.add(batch.added, batch.caps), queue.add(found, batch.caps)
-        tally["over_cap"] = queue.over_cap
-        self._tally(+tally)
-        for host, pace in batch.paces.items():
-            queue.set_pace(host, pace)
-        for name, cursor in batch.cursors.items():
-            self._set(f"cursor:{name}", cursor)
-        queue.requeue(self._now)
-        return Supply(queue.claim(demand), added, new, +tally, queue.next_due(demand.per_host))
+        accepted = [finished for finished in batch.finished if finished.claim.key in held]
+        results.insert(self._db, queue, [row for key, row in rows.items() if key in held])
+        for finished in accepted:
+            queue.tally.update(finished.tally)
+        added = queue.add(batch.added, [task for f in accepted for task in f.found], batch.caps)
+        queue.requeue(self.line.now, claims_too=self.line.began > self.line.back_at + _RETURN_GRACE)
+        queue.settle(batch.paces)
+        for name, cursor in sorted(batch.cursors.items()):
+            meta.put(self._db, f"cursor:{name}", cursor)
+        return Receipt(added, accepted, renewed)
+
+    def _claim(self, receipt: Receipt, demand: Demand) -> Supply:
+        db, now = self._db, self.line.now
+        taken = claims.claim(db, demand, now, min(NEVER, now + self.claim_timeout))
+        return Supply(
+            taken, receipt, claims.next_due(db, demand.per_host, now), tallies.statistics(db)
+        )
 
     @_transaction(write=True)
     def void_claims(self) -> None:
-        Queue(self._db, self._now).requeue(NEVER)
+        queue = Queue(self._db, self.line.now)
+        queue.requeue(NEVER)
+        queue.settle({})
         calls.abandon(self._db)
+
+    @_transaction(write=True)
+    def take_turns(self, gaps: Mapping[str, float]) -> tuple[dict[str, float], float]:
+        """The waits for the hosts whose turn is not free, and when it asked, by trio's clock."""
+        return claims.take_turns(self._db, gaps, self.line.now), self.line.began
+
+    @_transaction(write=True)
+    def hold(self, names: Collection[str], *, anew: bool = True) -> Collection[str]:
+        """Take or renew holds. Returns those that are ours."""
+        now, seconds = self.line.now, self.claim_timeout
+        return holds.take(self._db, names, self._token, now, seconds, anew=anew)
+
+    @_transaction(write=True)
+    def drop(self, names: Collection[str]) -> None:
+        holds.drop(self._db, names, self._token)
 
     @_transaction(write=True)
     def reserve_call(self, name: str, cap: int | None) -> tuple[bool, bool]:
         """Count a call. Returns whether there was room and, if not, whether any is in flight."""
-        return calls.reserve(self._db, name, cap, self._now)
+        return calls.reserve(self._db, name, cap, self.line.now)
 
     @_transaction(write=True)
     def settle_call(self, name: str, *, free: bool) -> None:
@@ -108,19 +161,9 @@ class Job:
     @_transaction(write=True)
     def retry(self, reasons: Collection[Reason]) -> int:
         """Queue again what ended for these reasons or, with none, whatever might go better."""
-        chosen = "retryable = 1"
-        if reasons:
-            chosen = f"reason IN (SELECT reason FROM {self._db.rows(reason='text')})"
-        count = 0
-        while rows := self._db.execute(
-            f"DELETE FROM result WHERE seq IN (SELECT seq FROM result WHERE {chosen} LIMIT 5000) "
-            "RETURNING id, spec",
-            rows=codec.to_json([[reason] for reason in reasons]),
-        ):
-            Queue(self._db, self._now).enqueue(
-                (id, _afresh(codec.decode_task(spec))) for id, spec in rows
-            )
-            count += len(rows)
+        queue = Queue(self._db, self.line.now)
+        count = results.queue_again(self._db, queue, reasons)
+        queue.settle({})
         if count:
             # Files hold the records that are now void, and so are written again from the start.
             start = codec.to_json(Cursor())
@@ -130,51 +173,60 @@ class Job:
             self._db.execute("DELETE FROM robots")
         return count
 
-    @_transaction(write=False)
-    def results(self, after: int) -> list[tuple[int, Result]]:
-        """The next few results, in the order in which they were committed."""
-        sizes = self._db.execute(
-            "SELECT seq, coalesce(length(body), 0) + coalesce(length(extras), 0) FROM result "
-            f"WHERE seq > :after ORDER BY seq LIMIT {_READ_ROWS}",
-            after=after,
-        )
-        last, total = after, 0
-        for seq, size in sizes:
-            if total < _READ_BYTES:
-                last, total = seq, total + size
-        rows = self._db.execute(
-            "SELECT seq, spec, record, body, extras FROM result "
-            "WHERE seq > :after AND seq <= :last ORDER BY seq",
-            after=after,
-            last=last,
-        )
-        return [(seq, codec.decode_result(*stored)) for seq, *stored in rows]
+    async def results(self, after: int) -> list[tuple[int, Result]]:
+        """The next few results. None will ever be committed before the last of these."""
+        if not self.is_shared:
+            return await self.line.run(
+                lambda: _decode(results.between(self._db, after, 2**62)), write=False
+            )
+        rows = await self._settled_after(after, results.between)
+        return await trio.to_thread.run_sync(_decode, rows) if rows else []
 
-    @_transaction(write=False)
-    def tasks(self, after: int) -> list[tuple[int, Task]]:
+    async def tasks(self, after: int) -> list[tuple[int, Task]]:
         """Like `results`, but what was asked for."""
-        sql = "SELECT seq, spec FROM result WHERE seq > :after ORDER BY seq LIMIT 1000"
-        return [(seq, codec.decode_task(spec)) for seq, spec in self._db.execute(sql, after=after)]
+        return await self._settled_after(after, results.tasks_between)
 
-    @_transaction(write=False)
-    def result_of(self, task: Task) -> Result | None:
-        sql = "SELECT spec, record, body, extras FROM result WHERE id = :id"
-        return next((codec.decode_result(*row) for row in self._db.execute(sql, id=task.id)), None)
+    async def _settled_after(self, after: int, read: Callable[[Database, int, int], _R]) -> _R:
+        """Writers commit in any order, so a reader waits out those that may have a lower seq."""
+        db, run = self._db, functools.partial(self.line.run, write=False)
+        if not self.is_shared:
+            return await run(lambda: read(db, after, 2**62))
+        if after < self._settled and (some := await run(lambda: read(db, after, self._settled))):
+            return some
+        last, writers = await run(lambda: (results.last_seq(db), db.writers_of("result")))
+        while writers and last > after:
+            await trio.sleep(0.01)
+            writers &= await run(lambda: db.writers_of("result"))
+        if not writers:
+            self._settled = last
+        return await run(lambda: read(db, after, last))
+
+    async def result_of(self, task: Task) -> Result | None:
+        rows = await self.line.run(lambda: results.of_task(self._db, task), write=False)
+        return (await trio.to_thread.run_sync(_decode, rows))[0][1] if rows else None
 
     @_transaction(write=False)
     def has_seen(self, task: Task) -> bool:
         return bool(self._db.execute("SELECT 1 FROM seen WHERE id = :id", id=task.id))
 
-    @_transaction(write=True)
-    def clear_final_items(self) -> None:
-        self._db.execute("DELETE FROM final_item")
+    @_transaction(write=False)
+    def unfinished(self) -> int | None:
+        """The last result's seq, unless the finish hooks have seen it."""
+        last = results.last_seq(self._db)
+        return None if meta.get(self._db, "finished") == last else last
 
     @_transaction(write=True)
-    def add_final_items(self, items: list[dict[str, Any]]) -> None:
-        self._db.execute(
-            f"INSERT INTO final_item (item) SELECT * FROM {self._db.rows(item='text')}",
-            rows=codec.to_json([[codec.to_json(item)] for item in items]),
-        )
+    def put_final_items(self, after: int, items: list[dict[str, Any]]) -> None:
+        """In the place of all but the first `after`. It takes the finish hold."""
+        if holds.is_ours(self._db, holds.FINISH, self._token):
+            self._db.execute("DELETE FROM final_item WHERE seq > :after", after=after)
+            rows = [(seq, codec.to_json(item)) for seq, item in enumerate(items, after + 1)]
+            self._db.insert("final_item", rows, seq="bigint", item="text")
+
+    @_transaction(write=True)
+    def mark_finished(self, last: int) -> None:
+        if holds.is_ours(self._db, holds.FINISH, self._token):
+            meta.put(self._db, "finished", last)
 
     @_transaction(write=False)
     def final_items(self, after: int) -> list[tuple[int, dict[str, Any]]]:
@@ -194,11 +246,12 @@ class Job:
 
     @_transaction(write=False)
     def statistics(self) -> JobStatistics:
-        [(pending,)] = self._db.execute("SELECT count(*) FROM task")
-        rows = self._db.execute("SELECT outcome, reason, count(*) FROM result GROUP BY 1, 2")
-        endings = {(Outcome(outcome), reason and Reason(reason)): n for outcome, reason, n in rows}
-        tally = dict(self._db.execute("SELECT name, count FROM tally"))
-        return JobStatistics(pending=pending, endings=endings, tally=tally)
+        return tallies.statistics(self._db)
+
+    @_transaction(write=False)
+    def usable_sessions(self) -> int:
+        """How many sessions the queue could keep busy within its limits. 0 once the job is done."""
+        return int(self._db.execute("SELECT sessions FROM demand")[0][0])
 
     @_transaction(write=True)
     def add_sample(self, sample: Sample) -> None:
@@ -215,94 +268,43 @@ class Job:
 
     @_transaction(write=False)
     def count_retryable(self) -> int:
-        return int(self._db.execute("SELECT count(*) FROM result WHERE retryable = 1")[0][0])
+        return results.count_retryable(self._db)
 
     @_transaction(write=False)
     def get(self, key: str) -> Any:
-        rows = self._db.execute("SELECT value FROM meta WHERE key = :key", key=key)
-        return msgspec.json.decode(rows[0][0]) if rows else None
+        return meta.get(self._db, key)
 
     @_transaction(write=True)
     def set(self, key: str, value: object) -> None:
-        self._set(key, value)
+        meta.put(self._db, key, value)
 
     async def cursor(self, name: str) -> Cursor | None:
         stored = await self.get(f"cursor:{name}")
         return None if stored is None else Cursor(**stored)
 
     @_transaction(write=False)
-    def robots(self, origin: str) -> tuple[bytes, float] | None:
-        """An origin's robots.txt and its age, if the job has it."""
-        rows = self._db.execute("SELECT body, fetched_at FROM robots WHERE origin = :o", o=origin)
-        return next(((body, self._now - fetched_at) for body, fetched_at in rows), None)
+    def robots(self, origins: Collection[str]) -> dict[str, tuple[bytes, float]]:
+        """Each origin's robots.txt and its age, if the job has it."""
+        return meta.robots(self._db, origins, self.line.now)
 
     @_transaction(write=True)
-    def keep_robots(self, origin: str, body: bytes) -> None:
-        self._db.execute(
-            "INSERT INTO robots VALUES (:origin, :now, :body) "
-            "ON CONFLICT (origin) DO UPDATE SET fetched_at = :now, body = :body",
-            origin=origin,
-            now=self._now,
-            body=body,
-        )
-
-    def _set(self, key: str, value: object) -> None:
-        self._db.execute(
-            "INSERT INTO meta VALUES (:key, :value) ON CONFLICT (key) DO UPDATE SET value = :value",
-            key=key,
-            value=codec.to_json(value),
-        )
-
-    def _tally(self, counts: Mapping[str, int]) -> None:
-        for name, count in sorted(counts.items()):
-            self._db.execute(
-                "INSERT INTO tally VALUES (:name, :n) "
-                "ON CONFLICT (name) DO UPDATE SET count = tally.count + :n",
-                name=name,
-                n=count,
-            )
-
-    def _insert(self, finished: Finished) -> None:
-        if finished.result is None:
-            return
-        record, body, extras = codec.encode_result(finished.result)
-        self._db.execute(
-            "INSERT INTO result (id, outcome, reason, retryable, spec, record, body, extras) "
-            "VALUES (:id, :outcome, :reason, :retryable, :spec, :record, :body, :extras)",
-            id=finished.claim.task.id,
-            outcome=finished.result.outcome,
-            reason=finished.result.reason,
-            retryable=int(finished.retryable),
-            spec=codec.to_json(finished.claim.task),
-            record=record,
-            body=body,
-            extras=extras,
-        )
-
-
-def _afresh(task: Task) -> Task:
-    """To retry a URL that a cap left out is to lift the cap for it."""
-    return task.replace(refusal=None) if task.refusal and task.refusal[0] is Reason.BUDGET else task
+    def keep_robots(self, files: Mapping[str, bytes]) -> None:
+        meta.keep_robots(self._db, files, self.line.now)
 
 
 @asynccontextmanager
-async def open_job(path: Path, *, write: bool) -> AsyncIterator[Job]:
-    """A writer creates the job if need be, is its only writer, and voids its old claims."""
-    stack, job = ExitStack(), None
-
-    def remove_if_asked() -> None:
-        if job is not None and job.remove_on_close:
-            sqlite.remove(path)
-
-    def open_file() -> sqlite.Database:
-        if write:
-            stack.enter_context(sqlite.write_lock(path))
-            stack.callback(remove_if_asked)
-        return stack.enter_context(sqlite.open_database(path, write=write))
-
+async def open_job(place: Place, *, write: bool, create: bool = True) -> AsyncIterator[Job]:
+    """A writer may create the job. Of a file, it is the only writer, and voids the old claims."""
+    stack = ExitStack()
+    job: Job | None = None
+    opening = open_database(
+        place, write=write, create=create, is_spent=lambda: bool(job and job.remove_on_close)
+    )
     try:
-        job = Job(await trio.to_thread.run_sync(open_file), path)
+        job = Job(await trio.to_thread.run_sync(stack.enter_context, opening), place)
         if write:
+            job.line.patience = _WRITERS_PATIENCE
+        if write and not job.is_shared:
             await job.void_claims()
         yield job
     finally:

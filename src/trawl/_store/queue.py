@@ -1,61 +1,167 @@
-"""The queue's side of a transaction: adding, claiming and handing back."""
+"""What a commit does to the queue: adding tasks, and ending or renewing claims.
+
+Writers take their locks in one order, and so never deadlock: their own tasks, the caps, seen ids,
+hosts, tallies. The last three are each written by one statement, in sorted order.
+"""
 
 import collections
 import math
-import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from trawl._model.errors import Reason
-from trawl._model.task import Caps, Claim, Demand, Pace, Postponed, Task
-from trawl._store.codec import decode_task, to_json
-from trawl._store.shares import share
-from trawl._store.sqlite import Database
+from trawl._model.task import Caps, Claim, Pace, Postponed, Task
+from trawl._store import tallies
+from trawl._store.codec import to_json
+from trawl._store.database import Database
 
 NEVER = 1e18
 
 
 class Queue:
+    """For one transaction, which ends with `settle`."""
+
     def __init__(self, database: Database, now: float) -> None:
+        self.tally: collections.Counter[str] = collections.Counter()
         self._db = database
         self._now = now
-        self.over_cap = 0
+        self._queued: collections.Counter[str] = collections.Counter()
+        self._busy: collections.Counter[str] = collections.Counter()
+        self._pages: collections.Counter[str] = collections.Counter()
 
-    def add(self, tasks: Sequence[Task], caps: Caps) -> int:
-        """Queue those that the job has never seen. Returns how many those are."""
-        if not tasks:
-            return 0
-        new: dict[str, Task] = {}
-        for task in tasks:
-            new.setdefault(task.id, task)
-        listed = self._db.rows(id="text")
-        [(known,)] = self._db.execute(
-            f"SELECT group_concat(id) FROM seen WHERE id IN (SELECT id FROM {listed})",
-            rows=to_json([[id] for id in new]),
+    def release(self, claims: Sequence[Claim]) -> set[tuple[int, int]]:
+        """Take finished claims off the queue. Returns the keys of those that still held."""
+        held = self._on_claims("DELETE FROM task", claims)
+        self._busy.subtract(held.values())
+        self.tally[tallies.PENDING] -= len(held)
+        return set(held)
+
+    def renew(self, claims: Sequence[Claim], seconds: float) -> set[tuple[int, int]]:
+        return set(self._on_claims("UPDATE task SET due = :due", claims, due=self._now + seconds))
+
+    def postpone(self, postponed: Sequence[Postponed]) -> None:
+        if not postponed:
+            return
+        given = self._db.rows(
+            seq="bigint", token="bigint", due="float", attempts="integer", crashes="integer"
         )
-        again = [new.pop(id) for id in known.split(",")] if known else []
-        if any(task.secrets and task.seed is None for task in again):
-            self._db.execute(f"UPDATE task SET due = 0 WHERE due = {NEVER} AND token IS NULL")
+        rows = [
+            (*p.claim.key, min(NEVER, self._now + p.seconds), p.claim.attempts, p.claim.crashes)
+            for p in postponed
+        ]
+        held = self._db.execute(
+            "UPDATE task SET token = NULL, due = given.due, attempts = given.attempts, "
+            f"crashes = given.crashes FROM {given} "
+            "WHERE task.seq = given.seq AND task.token = given.token RETURNING host",
+            rows=to_json(rows),
+        )
+        self._busy.subtract(host for (host,) in held)
+
+    def add(self, listed: Sequence[Task], found: Sequence[Task], caps: Caps) -> int:
+        """Queue those that the job has never seen. Returns how many of the listed those are."""
+        new: dict[str, Task] = {}
+        for task in listed:
+            new.setdefault(task.id, task)
+        listed_ids, with_secrets = set(new), {id for id, task in new.items() if task.secrets}
+        for task in found:
+            new.setdefault(task.id, task)
         if new and caps != Caps():
             new = self._within(caps, new)
         if new:
-            ids = to_json([[id] for id in new])
-            self._db.execute(f"INSERT INTO seen SELECT id FROM {listed}", rows=ids)
+            unseen = self._db.execute(
+                f"INSERT INTO seen SELECT id FROM {self._db.rows(id='id')} WHERE true "
+                "ON CONFLICT DO NOTHING RETURNING id",
+                rows=to_json([[id] for id in sorted(new)]),
+            )
+            fresh = {id for (id,) in unseen}
+            new = {id: task for id, task in new.items() if id in fresh}
             self.enqueue(new.items())
-            self._count((task.host for task in new.values() if task.counts_as_a_page), pages=+1)
-        return len(new)
+            self._pages.update(task.host for task in new.values() if task.counts_as_a_page)
+        if with_secrets - new.keys():
+            self._db.execute(f"UPDATE task SET due = 0 WHERE due = {NEVER} AND token IS NULL")
+        return len(listed_ids & new.keys())
 
     def enqueue(self, tasks: Iterable[tuple[str, Task]]) -> None:
-        rows = [(id, task.host, to_json(task)) for id, task in tasks]
-        self._db.execute(
-            "INSERT INTO task (id, host, spec) "
-            f"SELECT * FROM {self._db.rows(id='text', host='text', spec='text')}",
-            rows=to_json(rows),
+        if rows := [(id, task.host, to_json(task)) for id, task in tasks]:
+            self._db.execute(
+                "INSERT INTO task (id, host, spec) "
+                f"SELECT * FROM {self._db.rows(id='id', host='text', spec='text')}",
+                rows=to_json(rows),
+            )
+            self._queued.update(host for _, host, _ in rows)
+            self.tally[tallies.PENDING] += len(rows)
+
+    def requeue(self, due_by: float, *, claims_too: bool = True) -> None:
+        """Put back the tasks whose wait is over, and those whose claim has lapsed."""
+        due = self._db.execute(
+            "SELECT seq, host, token FROM task WHERE due <= :by "
+            f"{'' if claims_too else 'AND token IS NULL'} {self._db.skip_locked}",
+            by=due_by,
         )
-        self._count((host for _, host, _ in rows), queued=+1)
+        if due:
+            self._db.execute(
+                "UPDATE task SET due = NULL, token = NULL "
+                f"WHERE seq IN (SELECT seq FROM {self._db.rows(seq='bigint')})",
+                rows=to_json([[seq] for seq, _, _ in due]),
+            )
+            self._queued.update(host for _, host, _ in due)
+            self._busy.subtract(host for _, host, token in due if token is not None)
+
+    def settle(self, paces: Mapping[str, Pace]) -> None:
+        """Write the hosts' counts and paces, and the tallies."""
+        now, rows = self._now, []
+        for host in sorted({*self._queued, *self._busy, *paces}):
+            pace = paces.get(host)
+            times = (None, now, 0.0)
+            rows.append(
+                (host, self._queued[host], self._busy[host], self._pages[host])
+                + ((pace.gap, now + pace.pause, pace.asked and now + pace.asked) if pace else times)
+            )
+        if rows:
+            counts = dict.fromkeys(("queued", "busy", "pages"), "bigint")
+            given = self._db.rows(
+                name="text", **counts, gap="float", next_at="float", free_at="float"
+            )
+            self._db.execute(
+                f"INSERT INTO host SELECT * FROM {given} WHERE true ON CONFLICT (name) DO UPDATE "
+                "SET queued = host.queued + excluded.queued, busy = host.busy + excluded.busy, "
+                "pages = host.pages + excluded.pages, gap = coalesce(excluded.gap, host.gap), "
+                "free_at = greatest(host.free_at, excluded.free_at), "
+                "next_at = CASE WHEN excluded.gap IS NULL THEN host.next_at "
+                "ELSE greatest(excluded.next_at, excluded.free_at, host.free_at) END",
+                rows=to_json(rows),
+            )
+        self.tally[tallies.PAGES] = self._pages.total()
+        tallies.add(self._db, self.tally)
+
+    def _on_claims(
+        self, change: str, claims: Sequence[Claim], **values: object
+    ) -> dict[tuple[int, int], str]:
+        """The fence: only claims that still hold are changed. Returns their hosts, by key."""
+        if not claims:
+            return {}
+        held = self._db.execute(
+            f"{change} WHERE (seq, token) IN "
+            f"(SELECT * FROM {self._db.rows(seq='bigint', token='bigint')}) "
+            "RETURNING seq, token, host",
+            rows=to_json([claim.key for claim in claims]),
+            **values,
+        )
+        return {(seq, token): host for seq, token, host in held}
+
+    def _unseen(self, tasks: dict[str, Task]) -> dict[str, Task]:
+        rows = self._db.execute(
+            f"SELECT id FROM seen WHERE id IN (SELECT id FROM {self._db.rows(id='id')})",
+            rows=to_json([[id] for id in tasks]),
+        )
+        known = {id for (id,) in rows}
+        return {id: task for id, task in tasks.items() if id not in known}
 
     def _within(self, caps: Caps, tasks: dict[str, Task]) -> dict[str, Task]:
         """Past a cap, a link is dropped. A listed URL must still get its record."""
-        [(total,)] = self._db.execute("SELECT coalesce(sum(pages), 0) FROM host")
+        self._db.lock("caps")
+        if not (tasks := self._unseen(tasks)):
+            return tasks
+        total = tallies.total(self._db, tallies.PAGES)
         named = self._db.rows(name="text")
         rows = self._db.execute(
             f"SELECT name, pages FROM host WHERE name IN (SELECT * FROM {named})",
@@ -74,109 +180,5 @@ class Queue:
                 flag = "--max-pages" if full else "--max-pages-per-host"
                 kept[id] = task.replace(refusal=(Reason.BUDGET, f"{flag} has been reached."))
             else:
-                self.over_cap += 1
+                self.tally["over_cap"] += 1
         return kept
-
-    def release(self, claims: Sequence[Claim]) -> set[tuple[int, int]]:
-        """Take finished claims off the queue. Returns `seq` and token of those that still held."""
-        if not claims:
-            return set()
-        held = self._db.execute(
-            "DELETE FROM task WHERE (seq, token) IN "
-            f"(SELECT * FROM {self._db.rows(seq='bigint', token='bigint')}) "
-            "RETURNING seq, token, host",
-            rows=to_json([(claim.seq, claim.token) for claim in claims]),
-        )
-        self._count((host for _, _, host in held), busy=-1)
-        return {(seq, token) for seq, token, _ in held}
-
-    def postpone(self, postponed: Sequence[Postponed]) -> None:
-        for entry in postponed:
-            held = self._db.execute(
-                "UPDATE task SET token = NULL, due = :due, attempts = :attempts, "
-                "crashes = :crashes WHERE seq = :seq AND token = :token RETURNING host",
-                due=min(NEVER, self._now + entry.seconds),
-                attempts=entry.claim.attempts,
-                crashes=entry.claim.crashes,
-                seq=entry.claim.seq,
-                token=entry.claim.token,
-            )
-            self._count((host for (host,) in held), busy=-1)
-
-    def requeue(self, due_by: float) -> None:
-        """Put back the tasks whose wait is over, and those whose claim has lapsed."""
-        due = self._db.execute("SELECT host, token FROM task WHERE due <= :by", by=due_by)
-        if due:
-            self._db.execute("UPDATE task SET due = NULL, token = NULL WHERE due <= :by", by=due_by)
-            self._count((host for host, _ in due), queued=+1)
-            self._count((host for host, token in due if token is not None), busy=-1)
-
-    def set_pace(self, host: str, pace: Pace) -> None:
-        self._db.execute(
-            "UPDATE host SET gap = :gap, next_at = :at WHERE name = :host",
-            gap=pace.gap,
-            at=self._now + pace.pause,
-            host=host,
-        )
-
-    def claim(self, demand: Demand) -> list[Claim]:
-        if not demand.count:
-            return []
-        ready = (
-            "SELECT name, min(queued, :cap - busy), max(gap, :delay) FROM host "
-            "WHERE queued > 0 AND busy < :cap AND next_at <= :now"
-        )
-        limits = {"cap": demand.per_host, "delay": demand.delay, "now": self._now}
-        hosts = self._db.execute(f"{ready} ORDER BY next_at LIMIT :n", n=demand.count, **limits)
-        if others := set(demand.preferred) - {name for name, _, _ in hosts}:
-            named = f"{ready} AND name IN (SELECT name FROM {self._db.rows(name='text')})"
-            hosts += self._db.execute(named, rows=to_json([[name] for name in others]), **limits)
-        # The nameless host stands for lines that are no URL, and nobody minds their pace.
-        gaps = {name: gap if name else 0.0 for name, _, gap in hosts}
-        room = {name: 1 if gaps[name] else free for name, free, _ in hosts}
-        shares = share(demand.count, room, demand.preferred)
-        return [claim for host, n in shares.items() for claim in self._take(host, n, gaps[host])]
-
-    def next_due(self, per_host: int) -> float | None:
-        [(retry, turn)] = self._db.execute(
-            f"SELECT (SELECT min(due) FROM task WHERE due < {NEVER}), (SELECT next_at FROM host "
-            "WHERE queued > 0 AND busy < :cap ORDER BY next_at LIMIT 1)",
-            cap=per_host,
-        )
-        return min((at - self._now for at in (retry, turn) if at is not None), default=None)
-
-    def _take(self, host: str, count: int, gap: float) -> list[Claim]:
-        token = random.getrandbits(62)
-        rows = self._db.execute(
-            f"UPDATE task SET token = :token, due = {NEVER} WHERE seq IN (SELECT seq FROM task "
-            "WHERE host = :host AND due IS NULL ORDER BY seq LIMIT :count) "
-            "RETURNING seq, spec, attempts, crashes",
-            token=token,
-            host=host,
-            count=count,
-        )
-        self._db.execute(
-            "UPDATE host SET queued = queued - :n, busy = busy + :n, next_at = :at "
-            "WHERE name = :host",
-            n=len(rows),
-            at=self._now + gap,
-            host=host,
-        )
-        return [Claim(seq, token, decode_task(spec), *tries) for seq, spec, *tries in sorted(rows)]
-
-    def _count(
-        self, hosts: Iterable[str], *, queued: int = 0, busy: int = 0, pages: int = 0
-    ) -> None:
-        counts = collections.Counter(hosts)
-        if counts:
-            rows = self._db.rows(name="text", queued="bigint", busy="bigint", pages="bigint")
-            self._db.execute(
-                f"INSERT INTO host (name, queued, busy, pages, next_at) SELECT *, :now FROM {rows} "
-                "WHERE true ON CONFLICT (name) DO UPDATE SET "
-                "queued = host.queued + excluded.queued, "
-                "busy = host.busy + excluded.busy, pages = host.pages + excluded.pages",
-                rows=to_json(
-                    [(host, n * queued, n * busy, n * pages) for host, n in counts.items()]
-                ),
-                now=self._now,
-            )

@@ -6,7 +6,7 @@ import msgspec
 
 from trawl._model.sample import Sample
 from trawl._store.codec import to_json
-from trawl._store.sqlite import Database
+from trawl._store.database import Database
 
 _FINE = 100  # seconds for which each has a step of its own; after that, a step is 1% longer
 

@@ -1,7 +1,9 @@
 """A job file. Everything here blocks."""
 
+import functools
+import math
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,22 @@ from trawl._model.errors import SetupError
 from trawl._store import schema
 
 _APPLICATION_ID = int.from_bytes(b"trwl")
+_WORDS = {
+    "serial": "INTEGER PRIMARY KEY AUTOINCREMENT",
+    "id": "TEXT",
+    "name": "TEXT",
+    "blob": "BLOB",
+    "without_rowid": "WITHOUT ROWID",
+    "now": "(julianday('now') - julianday('1970-01-01')) * 86400",
+}
 
 
 class Database:
+    is_shared = False
+    skip_locked = ""
+    longest_silence = math.inf
+    shard = 0
+
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self._path = path
         self._connection = connection
@@ -25,12 +40,26 @@ class Database:
                 yield
 
     def execute(self, sql: str, **values: object) -> list[Any]:
-        return self._connection.execute(sql, values).fetchall()
+        return self._connection.execute(_for_sqlite(sql), values).fetchall()
 
     def rows(self, **columns: str) -> str:
-        """SQL for a table of the JSON array `:rows`: one statement, however many rows."""
         fields = (f"json_extract(value, '$[{n}]') AS {name}" for n, name in enumerate(columns))
-        return f"(SELECT {', '.join(fields)} FROM json_each(:rows))"
+        return f"(SELECT {', '.join(fields)} FROM json_each(:rows)) AS given"
+
+    def insert(self, table: str, rows: Sequence[Sequence[object]], tail: str = "", **columns: str) -> None:
+        names, marks = ", ".join(columns), ", ".join("?" * len(columns))
+        self._connection.executemany(f"INSERT INTO {table} ({names}) VALUES ({marks}) {tail}", rows)
+
+    def lock(self, name: str) -> None:
+        pass
+
+    def writers_of(self, table: str) -> set[str]:
+        return set()
+
+
+@functools.lru_cache(maxsize=256)
+def _for_sqlite(sql: str) -> str:
+    return sql.replace("greatest(", "max(").replace("least(", "min(")
 
 
 @contextmanager
@@ -108,7 +137,8 @@ def _check_format(path: Path, connection: sqlite3.Connection, *, create: bool) -
     if create and not tables and not owner:
         connection.execute("PRAGMA journal_mode = WAL")
         connection.executescript(
-            f"BEGIN; {schema.TABLES} PRAGMA application_id = {_APPLICATION_ID};"
+            f"BEGIN; {_for_sqlite(schema.TABLES.format(**_WORDS))}"
+            f"PRAGMA application_id = {_APPLICATION_ID};"
             f"PRAGMA user_version = {schema.FORMAT}; COMMIT"
         )
     elif owner != _APPLICATION_ID:

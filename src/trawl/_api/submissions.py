@@ -1,0 +1,94 @@
+"""Queueing work in a shared job, for workers to do."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import attrs
+import trio
+
+from trawl._api import jobs
+from trawl._api.feeds import feed_blocking, feed_iterable
+from trawl._api.wiring import Wiring
+from trawl._engine.holding import announcing
+from trawl._engine.intake import Intake
+from trawl._inputs import check_sources, read_sources
+from trawl._model import settings
+from trawl._model.errors import Reason, SetupError
+from trawl._model.option import flag_of, options_of, pick
+from trawl._model.places import SharedPlace
+from trawl._model.task import Batch, Caps, Demand, Task
+from trawl._store import holds
+from trawl._store.job import Job
+
+
+@attrs.frozen
+class Submitted:
+    job: str  # as it may be shown
+    queued: int
+    duplicates: int
+    pending: int
+    left_to_workers: list[str]  # flags that were given, and are each worker's own
+
+
+class _Queuer:
+    def __init__(self, job: Job, crawl: settings.CrawlSettings) -> None:
+        self.intake = Intake(crawl)
+        self.listed = self.queued = 0
+        self._job = job
+        self._caps = Caps(crawl.max_pages, crawl.max_pages_per_host)
+        self._lock = trio.StrictFIFOLock()
+
+    async def feed(self, tasks: Sequence[Task], *, lazily: bool) -> None:
+        async with self._lock:
+            if tasks:
+                batch = Batch(added=list(tasks), caps=self._caps)
+                supply = await self._job.exchange(batch, Demand(0, 0, 0))
+                self.listed += len(tasks)
+                self.queued += supply.receipt.added
+
+
+async def submit(
+    sources: Sequence[str],
+    options: Mapping[str, object],
+    *,
+    retry: Collection[Reason] | None = None,
+) -> Submitted:
+    """Store the settings, and queue the URLs or, with `retry`, those that may go better."""
+    _refuse_what_cannot_be_submitted(options)
+    wiring = Wiring(options)
+    place = wiring.settings.job
+    if not isinstance(place, SharedPlace):
+        raise SetupError("--submit needs a shared job; add --job postgresql://host/database#name.")
+    if not sources and retry is None and not wiring.brings_urls:
+        raise SetupError("There is nothing to submit; name a file of URLs, a URL, or - for stdin.")
+    reading = pick(settings.InputSettings, options)
+    check_sources(sources, reading)
+    async with jobs.open_for_crawl(place) as job, announcing(job, holds.FEED):
+        await wiring.remember(job, pick(settings.CommandSettings, options))
+        queuer = _Queuer(job, wiring.settings)
+        again = 0 if retry is None else await job.retry(retry)
+        await feed_iterable(wiring.start_urls, queuer)
+        queuer.intake.refuses_secrets = True
+        await feed_blocking(read_sources(sources, reading), queuer)
+        return Submitted(
+            job.name,
+            queuer.queued + again,
+            queuer.listed - queuer.queued if retry is None else 0,
+            (await job.statistics()).pending,
+            [flag_of(name) for name in settings.OF_EACH_WORKER if name in options],
+        )
+
+
+def _refuse_what_cannot_be_submitted(options: Mapping[str, object]) -> None:
+    for name, option in options_of(*settings.EVERY_GROUP).items():
+        if not options.get(name):
+            continue
+        flag = flag_of(name)
+        if option.secret:
+            raise SetupError(
+                f"{flag} may hold a secret, which a job does not store. Drop it, and give it to "
+                f"each worker, as a flag or as TRAWL_{name.upper()}."
+            )
+        if name in options_of(settings.OutputSettings):
+            raise SetupError(f"--submit writes no output. Drop {flag}, and give it to `trawl export`.")
+        if name == "replay":
+            raise SetupError("--replay fetches nothing, and needs no workers; drop --submit.")

@@ -1,0 +1,48 @@
+"""Holds: named things that one worker has, until it drops them or they lapse."""
+
+from collections.abc import Collection
+
+from trawl._store.codec import to_json
+from trawl._store.database import Database
+
+RUN = "run:"  # and a name: a worker is at work
+FEED = "feed:"  # and a name: more URLs are coming, so the job is not done
+FINISH = "finish"  # the plugins' finish hooks are running
+ROBOTS = "robots:"  # and an origin: its robots.txt is being fetched
+
+
+def take(
+    db: Database, names: Collection[str], token: int, now: float, seconds: float, *, anew: bool
+) -> set[str]:
+    """Renew those that are ours and, if `anew`, take those that are nobody's."""
+    given = db.rows(name="text")
+    sql = (
+        f"INSERT INTO hold SELECT name, :token, :due FROM {given} WHERE true "
+        "ON CONFLICT (name) DO UPDATE SET token = :token, due = :due "
+        "WHERE hold.token = :token OR hold.due <= :now RETURNING name"
+        if anew
+        else "UPDATE hold SET due = :due "
+        f"WHERE token = :token AND name IN (SELECT name FROM {given}) RETURNING name"
+    )
+    rows = to_json([[name] for name in sorted(names)])
+    return {name for (name,) in db.execute(sql, rows=rows, token=token, now=now, due=now + seconds)}
+
+
+def drop(db: Database, names: Collection[str], token: int) -> None:
+    db.execute(
+        "DELETE FROM hold WHERE token = :token "
+        f"AND name IN (SELECT name FROM {db.rows(name='text')})",
+        rows=to_json([[name] for name in names]),
+        token=token,
+    )
+
+
+def is_ours(db: Database, name: str, token: int) -> bool:
+    """If so, it stays ours until the commit."""
+    sql = "UPDATE hold SET token = token WHERE name = :name AND token = :token RETURNING name"
+    return not db.is_shared or bool(db.execute(sql, name=name, token=token))
+
+
+def any_is_held(db: Database, now: float) -> bool:
+    sql = f"SELECT 1 FROM hold WHERE due > :now AND name NOT LIKE '{ROBOTS}%' LIMIT 1"
+    return bool(db.execute(sql, now=now))

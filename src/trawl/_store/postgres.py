@@ -1,0 +1,226 @@
+"""A shared job: one schema of a PostgreSQL database. Everything here blocks."""
+
+import functools
+import os
+import re
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+import psycopg
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
+from psycopg.conninfo import conninfo_to_dict
+
+from trawl._model.errors import SetupError
+from trawl._model.places import SharedPlace
+from trawl._store import schema
+from trawl._store.codec import to_json
+from trawl._store.database import Unavailable
+
+_SHARDS = 32
+_STATEMENT_BYTES = 32 * 2**20
+_NOW = "date_part('epoch', clock_timestamp())"
+_WORDS = {
+    "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+    "id": "UUID",
+    "name": 'TEXT COLLATE "C"',
+    "blob": "BYTEA",
+    "without_rowid": "",
+    "now": _NOW,
+}
+# The queue's indexes are read from the end at which rows die. Bodies come compressed.
+_TUNING = """
+ALTER TABLE task SET (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 50000);
+ALTER TABLE result ALTER body SET STORAGE EXTERNAL, ALTER extras SET STORAGE EXTERNAL;
+"""
+# A queue's statistics are always out of date, so the planner is left only the indexes.
+_PLANS_OFF = ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin")
+# So that a server that has vanished is noticed. The URL may say otherwise.
+_CONNECTION = {
+    "application_name": "trawl",
+    "connect_timeout": "10",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "tcp_user_timeout": "30000",
+}
+# Lost connections, deadlocks, shortages, shutdowns, and a primary that has become a standby.
+_MAY_PASS = ("08", "40", "53", "55P03", "57", "25006")
+
+
+class _IdLoader(Loader):
+    def load(self, data: Buffer) -> str:
+        return bytes(data).replace(b"-", b"").decode()
+
+
+class Database:
+    """Keeps nothing in the session, so that a pooler such as PgBouncer may stand in between."""
+
+    is_shared = True
+    skip_locked = "FOR UPDATE SKIP LOCKED"
+
+    def __init__(self, place: SharedPlace) -> None:
+        self.schema = f'"trawl_{place.name}"'
+        self.shard = secrets.randbelow(_SHARDS)
+        self.longest_silence = 10.0
+        self._place = place
+        self._connection = self._connect()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[float]:
+        if self._connection.closed:
+            self._connection = self._connect()
+        try:
+            yield self._begin(write=write)
+            self._connection.execute("COMMIT")
+        except BaseException as error:
+            is_lost = self._connection.closed
+            self.close()  # which rolls back, whatever state the connection is in
+            if not isinstance(error, psycopg.Error):
+                raise
+            if is_lost or (error.sqlstate or "").startswith(_MAY_PASS):
+                raise Unavailable(_words_of(error)) from None
+            remedy = {
+                "42P01": "It has been removed; submit it again.",
+                "42501": "Grant this role the right, or use another role.",
+            }.get(error.sqlstate or "")
+            if remedy is None:
+                raise
+            raise SetupError(
+                f"The job {self._place} cannot be used: {_words_of(error)}. {remedy}"
+            ) from None
+
+    def execute(self, sql: str, **values: object) -> list[Any]:
+        cursor = self._connection.execute(_for_psycopg(sql), values)
+        return cursor.fetchall() if cursor.rownumber is not None else []
+
+    def rows(self, **columns: str) -> str:
+        fields = (
+            f"decode(value ->> {n}, 'base64') AS {name}"
+            if kind == "blob"
+            else f"CAST(value ->> {n} AS {'UUID' if kind == 'id' else kind}) AS {name}"
+            for n, (name, kind) in enumerate(columns.items())
+        )
+        return f"(SELECT {', '.join(fields)} FROM jsonb_array_elements(:rows)) AS given"
+
+    def insert(self, table: str, rows: Sequence[Sequence[object]], tail: str = "", **columns: str) -> None:
+        sql = f"INSERT INTO {table} ({', '.join(columns)}) SELECT * FROM {self.rows(**columns)}"
+        some, size = [], 0
+        for count, row in enumerate(rows, 1):
+            some.append(to_json(row))
+            size += len(some[-1])
+            if size > _STATEMENT_BYTES or count == len(rows):
+                self.execute(f"{sql} {tail}", rows=f"[{','.join(some)}]")
+                some, size = [], 0
+
+    def lock(self, name: str) -> None:
+        self.execute(
+            "SELECT pg_advisory_xact_lock(hashtext(:job), hashtext(:name))",
+            job=self.schema,
+            name=name,
+        )
+
+    def writers_of(self, table: str) -> set[str]:
+        rows = self.execute(
+            "SELECT virtualtransaction FROM pg_locks WHERE relation = CAST(:table AS regclass) "
+            "AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) "
+            "AND mode = 'RowExclusiveLock'",
+            table=table,
+        )
+        return {writer for (writer,) in rows}
+
+    def _begin(self, *, write: bool) -> float:
+        settings = {"search_path": self.schema, "jit": "off"}
+        # A frozen worker must not keep its locks, be it silent or no longer reading.
+        for name in ("idle_in_transaction_session_timeout", "tcp_user_timeout"):
+            settings[name] = str(round(1000 * (self.longest_silence if write else 60)))
+        settings |= dict.fromkeys(_PLANS_OFF if write else (), "off")
+        mode = "READ COMMITTED" if write else "REPEATABLE READ READ ONLY"
+        local = ", ".join(f"set_config('{n}', '{value}', true)" for n, value in settings.items())
+        cursor = self._connection.execute(f"BEGIN ISOLATION LEVEL {mode}; SELECT {_NOW}, {local}")
+        cursor.nextset()
+        return float(cursor.fetchall()[0][0])
+
+    def _connect(self) -> psycopg.Connection[Any]:
+        try:
+            given = conninfo_to_dict(self._place.server)
+        except (psycopg.Error, UnicodeError):
+            # Its own words would quote the URL, password and all.
+            raise SetupError(
+                f"{self._place} is no URL that PostgreSQL accepts. Check its parameters, and "
+                "write a % in the password as %25."
+            ) from None
+        defaults = {n: v for n, v in _CONNECTION.items() if f"PG{n.upper()}" not in os.environ}
+        options: dict[str, Any] = defaults | given | {"client_encoding": "utf8"}
+        try:
+            # Each statement is one message, so the server's timer runs until it has all of it.
+            connection = psycopg.connect(
+                autocommit=True,
+                cursor_factory=psycopg.ClientCursor,
+                prepare_threshold=None,
+                **options,
+            )
+        except psycopg.Error as error:
+            raise Unavailable(_words_of(error)) from None
+        connection.adapters.register_loader("uuid", _IdLoader)
+        return connection
+
+
+@functools.lru_cache(maxsize=256)
+def _for_psycopg(sql: str) -> str:
+    """`:name` becomes `%(name)s`, except within quotes."""
+    return re.sub(
+        r"'[^']*'|(?<!:):([a-z_]+)",
+        lambda match: f"%({match[1]})s" if match[1] else match[0],
+        sql.replace("%", "%%"),
+    )
+
+
+def _words_of(error: psycopg.Error) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return " ".join(first_line.removeprefix("connection failed: ").split()).rstrip(".")
+
+
+def _check_format(place: SharedPlace, db: Database, *, create: bool) -> None:
+    if create:
+        db.lock("create")
+    # The comment says whose schema it is, before any table of it is trusted.
+    found = db.execute(
+        "SELECT obj_description(oid, 'pg_namespace') FROM pg_namespace WHERE nspname = :name",
+        name=db.schema.strip('"'),
+    )
+    if not found and not create:
+        raise SetupError(f"There is no job {place}. `trawl crawl --job … --submit` makes one.")
+    if not found:
+        if db.execute("SHOW server_encoding") not in ([("UTF8",)], [("SQL_ASCII",)]):
+            raise SetupError(f"The database of {place} cannot hold all text; use one in UTF8.")
+        db.execute(
+            f"CREATE SCHEMA {db.schema}; "
+            f"COMMENT ON SCHEMA {db.schema} IS 'trawl job, format {schema.FORMAT}'; "
+            f"{re.sub('--.*', '', schema.TABLES).format(**_WORDS)} {_TUNING}"
+        )
+    elif not (match := re.fullmatch(r"trawl job, format (\d+)", found[0][0] or "")):
+        raise SetupError(f"The schema {db.schema} is not a trawl job. Choose another name.")
+    elif int(match[1]) != schema.FORMAT:
+        raise SetupError(
+            f"{place} is a job of format {match[1]}, and this trawl works on format "
+            f"{schema.FORMAT}. Install the version of trawl that submitted it."
+        )
+
+
+@contextmanager
+def open_database(place: SharedPlace, *, create: bool) -> Iterator[Database]:
+    try:
+        with closing(Database(place)) as db:
+            with db.transaction(write=create):
+                _check_format(place, db, create=create)
+            yield db
+    except Unavailable as error:
+        raise SetupError(
+            f"The job {place} cannot be opened: {error}. Check the URL, the password "
+            "(PGPASSWORD), and that PostgreSQL is running."
+        ) from None

@@ -1,0 +1,111 @@
+"""The rows of results."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from trawl._model.errors import Reason
+from trawl._model.result import Result
+from trawl._model.task import Finished, Task
+from trawl._store import codec, tallies
+from trawl._store.database import Database
+from trawl._store.queue import Queue
+
+_READ_ROWS = 100
+_READ_BYTES = 2 * 2**20  # compressed
+_RETRYABLE = "reason IS NOT NULL AND retryable = 1"
+
+
+class Row(NamedTuple):
+    id: str
+    outcome: str
+    reason: str | None
+    retryable: int
+    spec: str
+    record: str
+    size: int
+    location: str | None
+    body: bytes | None
+    extras: bytes | None
+
+    def decode(self) -> Result:
+        return codec.decode_result(self.spec, self.record, self.body, self.extras)
+
+
+_COLUMNS = dict.fromkeys(Row._fields, "text") | {
+    "id": "id",
+    "retryable": "integer",
+    "size": "bigint",
+    "body": "blob",
+    "extras": "blob",
+}
+_ALL = ", ".join(_COLUMNS)
+
+
+def encode(finished: Iterable[Finished]) -> dict[tuple[int, int], Row]:
+    """By the keys of their claims."""
+    rows = {}
+    for each in finished:
+        if (result := each.result) is not None:
+            record, body, extras = codec.encode_result(result)
+            task, size = each.claim.task, len(body or b"") + len(extras or b"")
+            ending = (result.outcome, result.reason, int(each.retryable))
+            rows[each.claim.key] = Row(
+                task.id, *ending, codec.to_json(task), record, size, None, body, extras
+            )
+    return rows
+
+
+def insert(db: Database, queue: Queue, rows: Sequence[Row]) -> None:
+    db.insert("result", rows, **_COLUMNS)
+    queue.tally.update(tallies.ending(row.outcome, row.reason) for row in rows)
+
+
+def last_seq(db: Database) -> int:
+    return int(db.execute("SELECT max(seq) FROM result")[0][0] or 0)
+
+
+def between(db: Database, after: int, last: int) -> dict[int, Row]:
+    """The first few."""
+    where = "FROM result WHERE seq > :after AND seq <= :last ORDER BY seq"
+    sizes = db.execute(f"SELECT seq, size {where} LIMIT {_READ_ROWS}", after=after, last=last)
+    last, total = after, 0
+    for seq, size in sizes:
+        if total < _READ_BYTES:
+            last, total = seq, total + size
+    rows = db.execute(f"SELECT seq, {_ALL} {where}", after=after, last=last)
+    return {seq: Row(*row) for seq, *row in rows}
+
+
+def tasks_between(db: Database, after: int, last: int) -> list[tuple[int, Task]]:
+    sql = "SELECT seq, spec FROM result WHERE seq > :after AND seq <= :last ORDER BY seq LIMIT 1000"
+    return [(seq, codec.decode_task(spec)) for seq, spec in db.execute(sql, after=after, last=last)]
+
+
+def of_task(db: Database, task: Task) -> dict[int, Row]:
+    rows = db.execute(f"SELECT seq, {_ALL} FROM result WHERE id = :id", id=task.id)
+    return {seq: Row(*row) for seq, *row in rows}
+
+
+def count_retryable(db: Database) -> int:
+    return int(db.execute(f"SELECT count(*) FROM result WHERE {_RETRYABLE}")[0][0])
+
+
+def queue_again(db: Database, queue: Queue, reasons: Collection[Reason]) -> int:
+    chosen = _RETRYABLE
+    if reasons:
+        chosen = f"reason IS NOT NULL AND reason IN (SELECT reason FROM {db.rows(reason='text')})"
+    count = 0
+    while rows := db.execute(
+        f"DELETE FROM result WHERE seq IN (SELECT seq FROM result WHERE {chosen} LIMIT 5000) "
+        "RETURNING seq, id, spec, outcome, reason",
+        rows=codec.to_json([[reason] for reason in reasons]),
+    ):
+        queue.enqueue((id, _afresh(codec.decode_task(spec))) for _, id, spec, _, _ in sorted(rows))
+        queue.tally.subtract(tallies.ending(outcome, reason) for *_, outcome, reason in rows)
+        count += len(rows)
+    return count
+
+
+def _afresh(task: Task) -> Task:
+    """To retry a URL that a cap left out is to lift the cap for it."""
+    return task.replace(refusal=None) if task.refusal and task.refusal[0] is Reason.BUDGET else task
