@@ -6,8 +6,7 @@ from trawl._model.settings import EVERY_GROUP
 
 @command(*EVERY_GROUP)
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
-@click.option("--submit", is_flag=True, help="Only queue the work in a shared --job, for workers.")
-def crawl(sources: tuple[str, ...], submit: bool, options: dict[str, object]) -> int:
+def crawl(sources: tuple[str, ...], options: dict[str, object]) -> int:
     """Fetch every URL, and write one record for each.
 
     \b
@@ -20,7 +19,7 @@ def crawl(sources: tuple[str, ...], submit: bool, options: dict[str, object]) ->
     """
     import trio
 
-    if submit:
+    if options.get("submit"):
         from trawl._cli._submitting import submit_and_tell
 
         submit_and_tell(sources, options)

@@ -13,13 +13,13 @@ from trawl._model.watching import WatchSettings
     settings.CrawlSettings,
     settings.OutputSettings,
     settings.CommandSettings,
+    settings.SubmitSettings,
     WatchSettings,
     without={"job"},
 )
 @click.argument("job")
 @click.option("--reason", multiple=True, metavar="NAME", help="Only this reason. Repeatable.")
-@click.option("--submit", is_flag=True, help="Only queue them in a shared job, for workers.")
-def retry(job: str, reason: tuple[str, ...], submit: bool, options: dict[str, object]) -> int:
+def retry(job: str, reason: tuple[str, ...], options: dict[str, object]) -> int:
     """Fetch a job's failed and blocked URLs again.
 
     \b
@@ -41,7 +41,7 @@ def retry(job: str, reason: tuple[str, ...], submit: bool, options: dict[str, ob
     stored = {name: value for name, value in stored.items() if value is not None}
     is_shared = isinstance(stored["job"], SharedPlace)
     options = with_own(stored, options) if is_shared else stored | options
-    if submit:
+    if options.get("submit"):
         submit_and_tell((), options, retry=reasons)
         return 0
     return trio.run(see_through, Run((), options, retry=reasons), options)

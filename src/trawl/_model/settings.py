@@ -270,6 +270,13 @@ class CommandSettings:
         help="Exit with 1 if more URLs than this end failed or blocked. Default: 0.")
 
 
+@attrs.frozen(kw_only=True)
+class SubmitSettings:
+    submit: bool = option(
+        False, parsing.switch, "Output",
+        help="Only queue the work in a shared job, for `trawl worker` to do.")
+
+
 # What depends on the machine, and what is secret. A shared job neither stores nor gives these.
 OF_EACH_WORKER = (
     "concurrency", "browser", "cdp", "max_session_age", "max_session_uses", "max_memory",
@@ -277,5 +284,6 @@ OF_EACH_WORKER = (
 )
 
 EVERY_GROUP = (
-    RendererSettings, CrawlSettings, InputSettings, OutputSettings, CommandSettings, WatchSettings
+    RendererSettings, CrawlSettings, InputSettings, OutputSettings, CommandSettings, SubmitSettings,
+    WatchSettings,
 )
