@@ -4,7 +4,9 @@ The measuring is done by a process of its own, which adopts the command's orphan
 is exactly that process's descendants, and the kernel adds up the CPU of those that have ended.
 """
 
+import compileall
 import ctypes
+import importlib.util
 import json
 import os
 import resource
@@ -13,6 +15,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import attrs
 import psutil
@@ -33,6 +36,8 @@ class Cost:
 
 def measure(command, *, cwd, log):
     """Run `command`, with all that it prints going to the file `log`."""
+    # Installing compiles a package, as it has the peers. An editable install may never be.
+    compileall.compile_dir(Path(importlib.util.find_spec("trawl").origin).parent, quiet=1)
     meter = [sys.executable, __file__, *map(str, command)]
     ran = subprocess.run(meter, cwd=cwd, stdout=subprocess.PIPE, stderr=log, check=True)
     return Cost(**json.loads(ran.stdout))

@@ -1,8 +1,10 @@
 """Browsers die, freeze, bloat and fail to start, and none is ever left behind."""
 
+import functools
 import logging
 import os
 import signal
+import subprocess
 import sys
 import tempfile
 
@@ -14,7 +16,7 @@ import trio
 import trawl
 from tests.browsers import browser_elsewhere, descendants, eventually
 from trawl import Request, SetupError
-from trawl._browser import browser, browsers, ceiling, health, machine, scratch
+from trawl._browser import browser, browsers, ceiling, family, health, machine, scratch
 from trawl._browser.errors import SandboxError
 from trawl._browser.find import find_browser
 from trawl.testing._server import Reply
@@ -208,3 +210,15 @@ async def test_a_bad_devtools_address_is_explained_without_its_token(site):
             async with trawl.open_renderer(cdp=f"{address}/?token=hush"):
                 pass
         assert "hush" not in str(caught.value)
+
+
+async def test_descendants_are_followed_as_they_come_and_go():
+    async with trio.open_nursery() as nursery:
+        run = functools.partial(trio.run_process, stdin=subprocess.PIPE, check=False)
+        shell = await nursery.start(run, ["sh", "-c", "read go; sh -c 'cat; :'; read stop"])
+        assert family.descendants(shell.pid) == []
+        await shell.stdin.send_all(b"\n")
+        await eventually(lambda: [p.name() for p in family.descendants(shell.pid)] == ["sh", "cat"])
+        family.descendants(shell.pid)[-1].kill()
+        await eventually(lambda: not family.descendants(shell.pid))
+        await shell.stdin.aclose()

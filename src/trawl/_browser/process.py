@@ -12,6 +12,7 @@ import psutil
 import trio
 
 from trawl._browser.errors import SandboxError
+from trawl._browser.family import descendants
 from trawl._browser.flags import flags
 from trawl._browser.scratch import open_scratch
 from trawl._cdp.errors import Gone
@@ -55,10 +56,7 @@ class Process:
 
     def family(self) -> list[psutil.Process]:
         """Every process of this browser, parents first."""
-        with suppress(psutil.Error):
-            if self._keeper.returncode is None:
-                return psutil.Process(self._keeper.pid).children(recursive=True)
-        return []
+        return descendants(self._keeper.pid) if self._keeper.returncode is None else []
 
     def failure_to_start(self, why: str) -> SetupError:
         output = self._output.decode(errors="replace")
