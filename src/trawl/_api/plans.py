@@ -1,25 +1,46 @@
 """Plans from what a job measured, what the user gave, and what is left to assume."""
 
-from collections.abc import Mapping
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from contextlib import closing
 from importlib import resources
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import attrs
+import trio
 
 from trawl import capacity
+from trawl._api import jobs
+from trawl._api.crawls import open_crawl
+from trawl._browser.scratch import open_scratch
+from trawl._browser.tab import MAX_PAGES
+from trawl._inputs import read_sources
 from trawl._model.errors import SetupError
-from trawl._model.option import convert, options_of
+from trawl._model.option import convert, options_of, pick
+from trawl._model.settings import InputSettings
 from trawl._model.textfiles import read_text
 from trawl._store.job import Job
 from trawl.capacity._measuring import Estimate, Measurement, measure
 
-__all__ = ["Estimate", "Measurement", "Proposal", "measure_job", "propose", "read_prices"]
+__all__ = ["Estimate", "Measurement"]  # for the report and the command, with all that is below
 
 EXAMPLE_PRICES = Path(str(resources.files("trawl.capacity") / "example-prices.toml"))
 MOST_RUNS = 32  # of a large fleet, the longest ones tell enough
+SAMPLE_PAGES = 200
+LARGEST_SAMPLE = 100_000  # its URLs are held in memory
+SAMPLE_SETTINGS = {"concurrency": 4, "max_time": 180}  # few sessions, so that few are starved
 
 Source = Literal["measured", "given", "assumed"]
+
+
+@attrs.frozen
+class Forecast:
+    """One worker that runs all the sessions, at full speed and at its fullest."""
+
+    pages_per_second: float
+    peak_ram_mb: float
 
 
 @attrs.frozen
@@ -28,6 +49,22 @@ class Proposal:
     sources: Mapping[str, Source]  # of each input that has a value
     measurement: Measurement | None
     plan: capacity.Plan
+
+    @property
+    def forecast(self) -> Forecast | None:
+        """None unless CPU and memory were measured, and one node can hold the sessions."""
+        inputs, sessions = self.inputs, self.plan.sessions
+        fixed = self.measurement and self.measurement.fixed_ram_mb
+        if not (fixed and inputs.node_cores and inputs.cpu_seconds_per_page):
+            return None
+        if sessions > min(inputs.sessions_per_node, self.plan.ram_bound_sessions_per_node):
+            return None
+        attempts = min(
+            sessions / inputs.seconds_per_page, inputs.node_cores / inputs.cpu_seconds_per_page
+        )
+        polite = (self.plan.polite_pages_per_day or math.inf) / 86_400
+        pages = min(attempts * (1 - inputs.failure_rate), polite)
+        return Forecast(pages, fixed + sessions * inputs.session_ram_mb)
 
     def costs_at(self, pages_per_day: int, prices: capacity.Prices) -> capacity.Comparison:
         """For the same pages and nodes, at another volume."""
@@ -40,7 +77,41 @@ async def measure_job(job: Job) -> Measurement | None:
     if "replay" in (await job.get("settings") or {}):
         return None
     longest = sorted(await job.runs(), key=lambda run: -run.attempts)[:MOST_RUNS]
-    return measure([await job.samples(run.worker) for run in longest])
+    return measure([await job.samples(run.worker) for run in longest], tab_life=MAX_PAGES)
+
+
+async def measure_kept(name: str) -> Measurement:
+    async with jobs.open_kept(name) as job:
+        if (found := await measure_job(job)) is None:
+            raise SetupError(
+                f"The job {job.name} has fetched no good page, so there is nothing to measure. "
+                "`trawl status` shows how its URLs ended."
+            )
+    return found
+
+
+async def measure_list(
+    source: str, options: Mapping[str, Any], say: Callable[[str], None]
+) -> Measurement:
+    """Crawl the first URLs of a list, with these settings of a crawl, and keep nothing."""
+    pages = min(options.get("max_pages", SAMPLE_PAGES), LARGEST_SAMPLE)
+    with closing(read_sources([source], pick(InputSettings, options))) as entries:
+        urls: list[Any] = await trio.to_thread.run_sync(
+            list, itertools.islice(entries, pages), abandon_on_cancel=True
+        )
+    settings = {name: options[name] for name in options.keys() - options_of(InputSettings).keys()}
+    trouble = "It had no URL to fetch."
+    with open_scratch("job") as folder:
+        settings = SAMPLE_SETTINGS | settings | {"max_pages": pages, "job": folder / "job.trawl"}
+        async with open_crawl(urls, **settings) as crawl:
+            say(f"Crawling up to {pages:,} pages, for {settings['max_time']:g} s at most.")
+            async for result in crawl:
+                trouble = f"The last URL ended {result.outcome}: {result.error}"
+        async with jobs.open_kept(settings["job"]) as job:
+            found = await measure_job(job)
+    if found is None:
+        raise SetupError(f"--measure got no good page, so there is nothing to plan from. {trouble}")
+    return found
 
 
 def propose(measurement: Measurement | None, given: Mapping[str, object]) -> Proposal:

@@ -28,8 +28,9 @@ class Usage:
     memory: int  # bytes, private
     shared_memory: int = 0  # bytes of programs and mapped files, counted once
     processes: int = 1
-    starved_seconds: float = 0.0  # that main threads spent waiting for a core
+    # What their main threads spent on a core, and in line for one. Only Linux tells.
     ran_seconds: float = 0.0
+    starved_seconds: float = 0.0
 
 
 @attrs.frozen(kw_only=True)

@@ -1,0 +1,173 @@
+"""A plan in words, and as JSON."""
+
+import json
+import textwrap
+from collections.abc import Iterator, Sequence
+
+import attrs
+import click
+
+from trawl import capacity
+from trawl._api.plans import Proposal
+from trawl._cli._summary import count
+from trawl._content.text import printable
+from trawl._model.option import flag_of
+
+_POLITENESS = ("delay", "per_host", "hosts")
+_BOUNDS = {"cap": "the cap", "ram": "RAM", "cpu": "CPU"}
+
+
+def as_json(proposal: Proposal, prices: capacity.Prices | None) -> str:
+    inputs, measurement = proposal.inputs, proposal.measurement
+    estimates = measurement.estimates if measurement else {}
+    figures = attrs.asdict(proposal.plan) | {
+        "inputs": {
+            name: {"value": getattr(inputs, name), "source": source}
+            | (attrs.asdict(estimates[name]) if source == "measured" and name in estimates else {})
+            for name, source in proposal.sources.items()
+        },
+        "forecast": proposal.forecast and attrs.asdict(proposal.forecast),
+        "notes": measurement.notes if measurement else [],
+        "costs": prices
+        and {
+            **attrs.asdict(capacity.compare(inputs, prices)),
+            "break_even_pages_per_day": capacity.break_even(inputs, prices),
+            "currency": prices.currency,
+            "as_of": prices.as_of,
+            "example": prices.example,
+        },
+    }
+    return json.dumps(figures, indent=2)
+
+
+def as_text(proposal: Proposal, prices: capacity.Prices | None) -> str:
+    measurement = proposal.measurement
+    basis = f", measured on {count(measurement.attempts, 'attempt')}" if measurement else ""
+    parts = [
+        _table(f"Inputs{basis}", list(_input_rows(proposal)), "<><<"),
+        _table("Plan", list(_plan_rows(proposal)), "<><"),
+        _prose([*_remarks(proposal), *(measurement.notes if measurement else ())]),
+    ]
+    if prices is not None:
+        costs = capacity.compare(proposal.inputs, prices)
+        parts += [
+            _table(_cost_title(prices), _cost_rows(costs), "<>>>"),
+            _prose(list(_verdict(costs, capacity.break_even(proposal.inputs, prices)))),
+        ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _table(title: str, rows: Sequence[Sequence[str]], alignments: str) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    specs = [f"{side}{width}" for side, width in zip(alignments, widths, strict=True)]
+    lines = ("  " + "  ".join(map(format, row, specs)).rstrip() for row in rows)
+    return "\n".join([click.style(title, bold=True), *lines])
+
+
+def _prose(sentences: Sequence[str]) -> str:
+    return "\n".join(textwrap.fill(each, 80, break_on_hyphens=False) for each in sentences)
+
+
+def _number(value: float) -> str:
+    return f"{value:,.6f}".rstrip("0").removesuffix(".")
+
+
+def _roughly(value: float) -> str:
+    return _number(round(value) if value >= 100 else float(f"{value:.3g}"))
+
+
+def _percent(share: float) -> str:
+    return f"{_roughly(100 * share)}%"
+
+
+def _input_rows(proposal: Proposal) -> Iterator[tuple[str, str, str, str]]:
+    estimates = proposal.measurement.estimates if proposal.measurement else {}
+    is_polite = proposal.plan.polite_pages_per_day is not None
+    for name, source in proposal.sources.items():
+        if name in _POLITENESS and not is_polite:
+            continue
+        show, spread = _percent if name == "failure_rate" else _number, ""
+        if found := estimates.get(name):
+            if source == "given":
+                spread = f"measured: {show(found.value)}"
+            elif found.low < found.high:
+                spread = f"{show(found.low)} to {show(found.high)}"
+        yield flag_of(name), show(getattr(proposal.inputs, name)), source, spread
+
+
+def _plan_rows(proposal: Proposal) -> Iterator[tuple[str, str, str]]:
+    plan = proposal.plan
+    allowed = {
+        "cap": proposal.inputs.sessions_per_node,
+        "RAM": plan.ram_bound_sessions_per_node,
+        "CPU": plan.cpu_bound_sessions_per_node,
+    }
+    limits = ", ".join(f"{name} {most:,}" for name, most in allowed.items() if most)
+    binding = f"bound by {_BOUNDS[plan.bound_by]} ({limits})"
+    yield "pages a day", f"{plan.pages_per_day:,}", ""
+    yield "concurrency", f"{plan.concurrency:,}", "sessions busy at the peak"
+    yield "sessions a node", f"{plan.sessions_per_node:,}", binding
+    yield "nodes", f"{plan.nodes:,}", f"for {count(plan.sessions, 'session')}"
+    yield "fleet RAM, GB", _number(plan.fleet_ram_gb), ""
+    yield "utilisation", _percent(plan.utilization), "of those sessions, over a day"
+
+
+def _remarks(proposal: Proposal) -> Iterator[str]:
+    inputs, plan = proposal.inputs, proposal.plan
+    if plan.pages_per_day == plan.polite_pages_per_day:
+        yield (
+            f"Politeness binds: {count(inputs.hosts, 'host')} can give "
+            f"{count(plan.pages_per_day, 'page')} a day, on any fleet."
+        )
+    sessions = count(plan.sessions, "session")
+    if plan.sessions > plan.concurrency:
+        yield f"At {sessions}, the fleet is about {_roughly(plan.headroom)} times the load."
+    elif plan.sessions < plan.concurrency:
+        yield f"At {sessions}, the fleet falls short: the peak needs {plan.concurrency:,}."
+    if plan.cpu_bound_sessions_per_node is None:
+        missing = [n for n in ("node_cores", "cpu_seconds_per_page") if n not in proposal.sources]
+        yield f"CPU often binds first. To check, give {' and '.join(map(flag_of, missing))}."
+    if forecast := proposal.forecast:
+        yield (
+            f"A single node with {sessions} would make {_roughly(forecast.pages_per_second)} "
+            f"pages a second, in {forecast.peak_ram_mb:,.0f} MB."
+        )
+
+
+def _cost_title(prices: capacity.Prices) -> str:
+    kind = "EXAMPLE prices" if prices.example else "your prices"
+    dated = f" of {prices.as_of}" if prices.as_of else ""
+    return printable(f"Cost in {prices.currency}, at {kind}{dated}")
+
+
+def _cost_rows(costs: capacity.Comparison) -> list[tuple[str, ...]]:
+    columns = [
+        {
+            "": name,
+            "nodes": f"{cost.nodes:,}",
+            "pages on the API": _percent(cost.managed_share),
+            "API concurrency": f"{cost.managed_concurrency:,}",
+            "for nodes": f"{cost.node_cost:,.0f}",
+            "for operations": f"{cost.ops_cost:,.0f}",
+            "for proxies": f"{cost.proxy_cost:,.0f}",
+            "for the API": f"{cost.api_cost:,.0f}",
+            "a month": f"{cost.per_month:,.0f}",
+            "1,000 good pages": f"{cost.per_1000_pages:,.4f}",
+        }
+        for name, cost in (("build", costs.build), ("buy", costs.buy), ("hybrid", costs.hybrid))
+    ]
+    return [(label, *(column[label] for column in columns)) for label in columns[0]]
+
+
+def _verdict(costs: capacity.Comparison, break_even: int | None) -> Iterator[str]:
+    best = costs.hybrid
+    fleet, calls = count(best.nodes, "node"), f"a concurrency of {best.managed_concurrency:,}"
+    yield {
+        "build": f"Cheapest: build, with {fleet}.",
+        "buy": f"Cheapest: buy, with {calls} on the managed plan.",
+        "hybrid": f"Cheapest: hybrid, with {fleet} and {calls} on the managed plan.",
+    }[costs.cheapest]
+    if break_even is None:
+        yield "Building it all breaks even with buying at no volume."
+    else:
+        yield f"Building it all first breaks even at {count(break_even, 'page')} a day."
