@@ -1,6 +1,5 @@
 """What this process and its descendants use. It blocks."""
 
-import collections
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import psutil
 
 from trawl._browser import machine
+from trawl._browser.family import descendants
 from trawl._model.sample import Usage
 
 
@@ -34,24 +34,23 @@ _waits, _lock = _Waits(), threading.Lock()
 def measure_usage() -> Usage:
     with _lock:
         own = psutil.Process()
-        processes = [own, *own.children(recursive=True)]
-        cpu, memory = 0.0, 0
-        shared: collections.Counter[bool] = collections.Counter()
-        for process in processes:
+        others = descendants(own.pid)
+        cpu, private, shared = 0.0, 0, {}
+        for process in (own, *others):
             with suppress(psutil.Error):
                 # With that of the children that it has reaped.
                 cpu += sum(process.cpu_times()[:4])
-                info = process.memory_info()
-                mapped = getattr(info, "shared", 0)
-                memory += info.rss - mapped
-                shared[process is own] = max(shared[process is own], mapped)
-        _waits.update(processes)
+                memory = process.memory_info()
+                shared[process] = getattr(memory, "shared", 0)
+                private += memory.rss - shared[process]
+        _waits.update([own, *others])
         return Usage(
             cores=machine.cores(),
             cpu_seconds=cpu,
-            memory=memory,
-            shared_memory=shared.total(),
-            processes=len(processes),
-            starved_seconds=_waits.waited,
+            memory=private,
+            # A browser's processes all map the same files. This is near their PSS, and far cheaper.
+            shared_memory=shared.pop(own, 0) + max(shared.values(), default=0),
+            processes=1 + len(others),
             ran_seconds=_waits.ran,
+            starved_seconds=_waits.waited,
         )
