@@ -119,3 +119,15 @@ async def test_a_sorted_list_is_as_fast_as_a_shuffled_one(web, autojump_clock, o
     await web.crawl(random.sample(urls, len(urls)), **options)
     assert by_host <= web.ended.elapsed * 1.1
     assert by_host < 1.4 * len(urls) / web.concurrency
+
+
+async def test_sessions_that_a_renderer_gains_are_used_before_any_page_ends(
+    web, autojump_clock, exchanges
+):
+    web.sites["a.test"] = answer(seconds=20)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(lambda: web.crawl(urls_on("a.test", 6), per_host=6))
+        await trio.sleep(10)
+        web.sessions.total_tokens = 6
+    assert 10 <= web.pages()[-1].at <= 10.25
+    assert not [at for at in exchanges if 1 < at < 10]

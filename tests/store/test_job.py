@@ -8,6 +8,7 @@ import pytest
 
 from trawl import Outcome, Page, Reason, Redirect, Result
 from trawl._model.task import Batch, Cursor, Demand, Finished, Pace, Postponed, Task
+from trawl._store import holds
 
 URL = "http://a.test/"
 
@@ -160,3 +161,46 @@ async def assert_counters(job, held, statistics):
     assert [(statistics.pending,)] == await query(job, "SELECT count(*) FROM task")
     endings = await query(job, "SELECT outcome, reason, count(*) FROM result GROUP BY 1, 2")
     assert statistics.endings == {(outcome, reason): n for outcome, reason, n in endings}
+
+
+async def test_a_pause_that_a_host_asked_for_is_not_shortened(job, mock_clock):
+    await exchange(job, added=[Task(URL)], paces={"a.test": Pace(0, 60, asked=60)})
+    supply = await exchange(job, 1, paces={"a.test": Pace(0, 0)})
+    assert (supply.claims, supply.next_due) == ([], pytest.approx(60))
+
+
+async def test_any_text_is_only_text(job):
+    host = random.Random(0).randbytes(4000).hex()  # longer than an index can hold
+    tasks = [Task(f"http://{host}/"), Task("http://a'b/%s:now\\", data={"%(x)s": "\0\\u0000🐟"})]
+    claims = (await exchange(job, 2, added=tasks)).claims
+    assert sorted((claim.task for claim in claims), key=tasks.index) == tasks
+    tally = {"matched:a[b='%s:c'] \\": 1}
+    supply = await exchange(job, finished=[Finished(claims[0], None, tally=tally)])
+    assert supply.job.tally == tally
+    await job.keep_robots({"http://a'b": bytes(range(256))})
+    assert (await job.robots(["http://a'b", "other"]))["http://a'b"][0] == bytes(range(256))
+
+
+async def test_usable_sessions_are_what_the_limits_allow_and_not_the_queues_length(job):
+    await job.set("per_host", 20)
+    assert await job.usable_sessions() == 0
+    await exchange(job, added=[Task(f"http://a.test/{n}") for n in range(500)])
+    assert await job.usable_sessions() == 20
+    await exchange(job, 4, added=[Task(f"http://b.test/{n}") for n in range(3)])
+    assert await job.usable_sessions() == 23
+    await exchange(job, paces={"a.test": Pace(gap=1, pause=0)})
+    assert await job.usable_sessions() == 6 + 3
+    await exchange(job, paces={"a.test": Pace(gap=1, pause=600, asked=600)})
+    assert await job.usable_sessions() == 2 + 3  # those that are claimed
+
+
+async def test_one_session_is_usable_until_the_retries_and_the_finish_hooks_are_done(job):
+    [claim] = (await exchange(job, 1, added=[Task(URL)])).claims
+    await exchange(job, postponed=[Postponed(claim, 500)])
+    assert await job.usable_sessions() == 1
+    await job.void_claims()
+    await exchange(job, finished=list(map(finished, (await exchange(job, 1)).claims)))
+    assert await job.usable_sessions() == 1
+    await job.hold([holds.FINISH])
+    await job.mark_finished(await job.unfinished())
+    assert (await job.usable_sessions(), await job.unfinished()) == (0, None)

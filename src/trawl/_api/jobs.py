@@ -18,6 +18,7 @@ from trawl._model.settings import OF_EACH_WORKER, CommandSettings, CrawlSettings
 from trawl._store.job import Job, open_job
 
 _OPTIONS = options_of(RendererSettings, CrawlSettings)
+_NO_FILE = re.compile(r"[\w.-]+(?<!\.py)")
 _WITHHELD = ("header", "storage_state", "proxy")  # secrets that a job must not go on without
 
 
@@ -71,7 +72,7 @@ async def stored_options(job: Job) -> dict[str, object]:
 def _shareable(options: Mapping[str, Any]) -> dict[str, Any]:
     """Applied on reading too: whoever can write to the database must not choose what is run."""
     kept = {name: value for name, value in options.items() if name not in OF_EACH_WORKER}
-    installed = [name for name in kept.pop("plugin", ()) if re.fullmatch(r"[\w-]+", name)]
+    installed = [name for name in kept.pop("plugin", ()) if _NO_FILE.fullmatch(name)]
     return kept | ({"plugin": installed} if installed else {})
 
 
@@ -98,6 +99,7 @@ async def remember_settings(
     crawl: CrawlSettings,
     renderer: RendererSettings | None,
     *others: attrs.AttrsInstance,
+    submitting: bool = False,
 ) -> None:
     """Store a run's settings, unless they would change what the job's records mean."""
     now = storable(crawl, *filter(None, [renderer]), *others)
@@ -106,6 +108,8 @@ async def remember_settings(
     now.pop("job", None)
     now = _shareable(now) if job.is_shared else now
     before = await job.get("settings")
+    if submitting and before is not None:  # it fetches nothing, and so needs no secret
+        now["withheld"] = withheld = before["withheld"]
     counts = await job.statistics()
     # Until a job has a record, any setting may be corrected. But a secret must not be forgotten.
     forgets = before is not None and counts.pending and {*before["withheld"]} - {*withheld}

@@ -60,12 +60,15 @@ async def _open_replay(place: Place) -> AsyncIterator[Renderer]:
         yield ReplayRenderer(job)
 
 
+def check_backend_name(name: object) -> None:
+    if name not in (names := [*BUILT_IN, *entry_point_names("trawl.backends")]):
+        raise SetupError(f"--backend must be one of {', '.join(names)}, not {name!r}.")
+
+
 def _open_installed(settings: RendererSettings) -> AbstractAsyncContextManager[Renderer]:
     """Its factory gets the options that were set, and so refuses those that it does not take."""
+    check_backend_name(settings.backend)
     factory = load_entry_point("trawl.backends", settings.backend)
-    if factory is None:
-        names = ", ".join([*BUILT_IN, *entry_point_names("trawl.backends")])
-        raise SetupError(f"--backend must be one of {names}, not {settings.backend!r}.")
     options = changed(settings)
     del options["backend"]
     for name in options:

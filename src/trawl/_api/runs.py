@@ -10,7 +10,7 @@ from trawl._api import jobs
 from trawl._api.feeds import feed_blocking
 from trawl._api.wiring import Wiring
 from trawl._api.writing import Outputs, Show, options_of_outputs
-from trawl._engine.delivery import Delivery
+from trawl._engine.delivery import STREAM, Delivery
 from trawl._engine.engine import Engine
 from trawl._inputs import check_sources, read_sources
 from trawl._model import settings
@@ -20,6 +20,7 @@ from trawl._model.places import Place, SharedPlace
 from trawl._model.result import Outcome
 from trawl._model.sample import Sample
 from trawl._model.statistics import CrawlStatistics
+from trawl._model.task import Cursor
 from trawl._store.job import Job
 
 
@@ -99,11 +100,14 @@ class Run:
         await self.outputs.refuse_to_overwrite(owner=job)
         async with AsyncExitStack() as stack:
             parts = await stack.enter_async_context(self._wiring.open_parts(job, self._command))
+            last_before = await job.last_seq()
             if self._retry is not None:
                 await job.retry(self._retry)
             elif self.settings.job is not None:
                 await job.set("named", True)
             reader, cursor = await self.outputs.claim(job)
+            if job.is_shared and self._retry is not None and reader == STREAM:
+                cursor = Cursor(last_before)  # workers printed nothing, and need not be made up for
             live = stack.enter_context(self.outputs.open_live(cursor, show))
             feed = functools.partial(feed_blocking, read_sources(self._sources, self._input))
             engine = await stack.enter_async_context(self._wiring.open_engine(parts, feed))

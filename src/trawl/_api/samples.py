@@ -48,7 +48,8 @@ class Sampler:
         while self._engine.ended_at is None:
             await self._job.add_sample(sample := await self.take())
             await trio.sleep(min(max(SHORTEST_INTERVAL, sample.elapsed / 100), LONGEST_INTERVAL))
-            await self._engine.changed.wait()  # an idle crawl writes nothing
+            if not self._job.is_shared:  # where samples are a worker's signs of life
+                await self._engine.changed.wait()  # an idle crawl writes nothing
 
     async def sign_off(self) -> None:
         await self._job.add_sample(await self.take(is_last=True))

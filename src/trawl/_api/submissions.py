@@ -7,6 +7,7 @@ import trio
 
 from trawl._api import jobs
 from trawl._api.feeds import feed_blocking, feed_iterable
+from trawl._api.renderers import check_backend_name
 from trawl._api.wiring import Wiring
 from trawl._engine.holding import announcing
 from trawl._engine.intake import Intake
@@ -63,7 +64,7 @@ async def submit(
     reading = pick(settings.InputSettings, options)
     check_sources(sources, reading)
     async with jobs.open_for_crawl(place) as job, announcing(job, holds.FEED):
-        await wiring.remember(job, pick(settings.CommandSettings, options))
+        await wiring.remember(job, pick(settings.CommandSettings, options), submitting=True)
         queuer = _Queuer(job, wiring.settings)
         again = 0 if retry is None else await job.retry(retry)
         await feed_iterable(wiring.start_urls, queuer)
@@ -89,6 +90,10 @@ def _refuse_what_cannot_be_submitted(options: Mapping[str, object]) -> None:
                 f"each worker, as a flag or as TRAWL_{name.upper()}."
             )
         if name in options_of(settings.OutputSettings):
-            raise SetupError(f"--submit writes no output. Drop {flag}, and give it to `trawl export`.")
+            raise SetupError(
+                f"--submit writes no output. Drop {flag}, and give it to `trawl export`."
+            )
+        if name == "backend":
+            check_backend_name(options[name])
         if name == "replay":
             raise SetupError("--replay fetches nothing, and needs no workers; drop --submit.")

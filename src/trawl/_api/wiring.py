@@ -13,7 +13,7 @@ from trawl._api.renderers import BUILT_IN, open_backend, open_files
 from trawl._api.samples import Sampler
 from trawl._engine import changes
 from trawl._engine.engine import STOP_GRACE, Engine
-from trawl._engine.holding import announcing
+from trawl._engine.holding import announcing, foretelling
 from trawl._engine.parts import Parts
 from trawl._engine.plugins import check_plugins, open_lifespans
 from trawl._model.capability import Capability
@@ -95,14 +95,18 @@ class Wiring:
         tried = self._selectors if job.outcomes[Outcome.OK] else []
         return [selector for selector in tried if f"matched:{selector}" not in job.tally]
 
-    async def remember(self, job: Job, *also_stored: attrs.AttrsInstance) -> None:
+    async def remember(
+        self, job: Job, *also_stored: attrs.AttrsInstance, submitting: bool = False
+    ) -> None:
         for other in filter(None, (self._replay, self.settings.changed_since)):
             if is_same_place(other, job.place):
                 raise SetupError(f"{other} is this crawl's own job; give this crawl another one.")
         if self.settings.bodies is not None:
             await trio.to_thread.run_sync(bodies.prepare, self.settings.bodies)
         names = self.plugin_names
-        await jobs.remember_settings(job, names, self.settings, self._backend, *also_stored)
+        await jobs.remember_settings(
+            job, names, self.settings, self._backend, *also_stored, submitting=submitting
+        )
 
     @asynccontextmanager
     async def open_parts(
@@ -119,6 +123,8 @@ class Wiring:
             renderer = self._renderer or await enter(open_backend(self._backend_for_the_crawl()))
             check_plugins(self._plugins, renderer, settings)
             if not joining:
+                # Workers can join once there are settings, and must not find the job done.
+                await enter(foretelling(job, holds.FEED))
                 # Only now, so that a crawl that cannot start leaves the job as it was.
                 await self.remember(job, *also_stored)
             if Capability.STORED in renderer.capabilities:

@@ -61,7 +61,9 @@ class Worker(Run):
     async def _options_for(self, job: Job) -> dict[str, object]:
         stored = await job.get("settings")
         if stored is None:
-            raise SetupError(f"Nothing has been submitted to the job {job.name} yet; do that first.")
+            raise SetupError(
+                f"Nothing has been submitted to the job {job.name} yet; do that first."
+            )
         if "replay" in stored:
             raise SetupError(f"The job {job.name} is a replay; resume it with `trawl crawl`.")
         for name in stored["withheld"]:

@@ -40,6 +40,4 @@ class Delivery:
 
     async def _other_than(self, done: int) -> None:
         engine = self._engine
-        await engine.changed.until(
-            lambda: engine.done != done or engine.ended_at is not None
-        )
+        await engine.changed.until(lambda: engine.done != done or engine.ended_at is not None)

@@ -28,6 +28,7 @@ READ_AHEAD = 1000
 STREAK = 25
 # After this long, a claim that waits for robots.txt leaves its place to another.
 ROBOTS_PATIENCE = 0.25
+LOOK_AGAIN = 0.25
 # A shared job is slow page by page. A batch waits for this many, or a tenth of the sessions.
 FULL_BATCH = 50
 
@@ -69,7 +70,10 @@ class Engine:
 
         def has_room() -> bool:
             waiting = len(self._batch.added)
-            return waiting < MAX_BATCH and waiting + self._latest.pending - self._before.pending < ahead
+            return (
+                waiting < MAX_BATCH
+                and waiting + self._latest.pending - self._before.pending < ahead
+            )
 
         await self.changed.until(has_room)
 
@@ -148,7 +152,7 @@ class Engine:
         while True:
             self._news = False
             aside = self._aside()
-            wanted = self._room(aside)
+            wanted, places = self._room(aside), self._renderer.concurrency
             supply = await self._exchange(wanted)
             for claim in supply.claims:
                 nursery.start_soon(self._work, claim)
@@ -158,25 +162,28 @@ class Engine:
             pause = math.inf
             if len(supply.claims) < wanted and supply.next_due is not None:
                 pause = max(supply.next_due, 0.001)
-            if self._job.is_shared:
-                await self._gather(pause)
-                continue
             about_to_step_aside = len(self._attempts.awaiting_robots) > aside
-            if supply.claims or about_to_step_aside or self._batch.cursors:
+            if self._job.is_shared:
+                pause = min(max(pause, POLL / 10), POLL)
+            elif supply.claims or about_to_step_aside or self._batch.cursors:
                 pause = min(pause, ROBOTS_PATIENCE)
             with trio.move_on_after(pause):
-                await self.changed.until(lambda: self._news)
+                await self._until_worth_an_exchange(places)
 
-    async def _gather(self, pause: float) -> None:
-        """Wait for a batch that is worth a transaction, and no longer than a poll."""
+    async def _until_worth_an_exchange(self, places: int) -> None:
+        # A renderer's concurrency can grow, and it tells nobody.
+        is_full = len(self._in_flight) >= places
+        while self._renderer.concurrency <= places:
+            with trio.move_on_after(LOOK_AGAIN if is_full else math.inf):
+                await self.changed.until(self._has_a_batch)
+                return
 
-        def is_worth_it() -> bool:
-            ended = len(self._batch.finished) + len(self._batch.postponed)
-            enough = min(FULL_BATCH, (ended + len(self._in_flight)) / 10)
-            return self._news and (ended >= enough or len(self._batch.added) >= FULL_BATCH)
-
-        with trio.move_on_after(min(max(pause, POLL / 10), POLL)):
-            await self.changed.until(is_worth_it)
+    def _has_a_batch(self) -> bool:
+        if not (self._news and self._job.is_shared):
+            return self._news
+        ended = len(self._batch.finished) + len(self._batch.postponed)
+        enough = min(FULL_BATCH, (ended + len(self._in_flight)) / 10)
+        return ended >= enough or len(self._batch.added) >= FULL_BATCH or self._hosts.is_urgent
 
     async def _exchange(self, wanted: int) -> Supply:
         await trio.lowlevel.checkpoint_if_cancelled()

@@ -1,6 +1,5 @@
 """Keeping a hold in a shared job. A file has one writer, who needs none."""
 
-import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
@@ -22,6 +21,11 @@ async def _renew(job: Job, name: str, if_lost: trio.CancelScope | None) -> None:
             if_lost.cancel()
 
 
+async def _drop(job: Job, name: str) -> None:
+    with trio.move_on_after(1, shield=True), suppress(SetupError):  # else it lapses
+        await job.drop([name])
+
+
 @asynccontextmanager
 async def _keeping(
     job: Job, name: str, if_lost: trio.CancelScope | None = None
@@ -31,8 +35,7 @@ async def _keeping(
             nursery.start_soon(_renew, job, name, if_lost)
             yield
     finally:
-        with trio.move_on_after(1, shield=True), suppress(SetupError):  # else it lapses
-            await job.drop([name])
+        await _drop(job, name)  # noqa: ASYNC102
 
 
 @asynccontextmanager
@@ -41,9 +44,22 @@ async def announcing(job: Job, kind: str) -> AsyncIterator[None]:
     if not job.is_shared:
         yield
         return
-    await job.hold([name := kind + secrets.token_hex(8)])
+    await job.hold([name := job.hold_of_ours(kind)])
     async with _keeping(job, name):
         yield
+
+
+@asynccontextmanager
+async def foretelling(job: Job, kind: str) -> AsyncIterator[None]:
+    """Announce ahead what a task within the block will soon take over, and may end early."""
+    if not job.is_shared:
+        yield
+        return
+    await job.hold([name := job.hold_of_ours(kind)])
+    try:
+        yield
+    finally:
+        await _drop(job, name)  # noqa: ASYNC102
 
 
 async def finish_once(

@@ -80,6 +80,7 @@ class Hosts:
         self._delay = delay
         self._hosts: collections.OrderedDict[str, Host] = collections.OrderedDict()
         self._changed: set[Host] = set()
+        self.is_urgent = False  # a host has asked for a pause, and other workers do not know yet
 
     def __getitem__(self, name: str) -> Host:
         name = name[:LONGEST_HOST]
@@ -93,10 +94,11 @@ class Hosts:
     def report(self, host: Host) -> None:
         """Have the store told of this host's pace."""
         self._changed.add(host)
+        self.is_urgent |= host.pacer.asked_until > trio.current_time()
 
     def take_paces(self) -> dict[str, Pace]:
         now, changed, self._changed = trio.current_time(), self._changed, set()
-        paces = {}
+        paces, self.is_urgent = {}, False
         for host in changed:
             # A little early, to get a session in time; but well within what `is_ready` accepts.
             pause = max(host.pacer.free_at - now - LAG / 2, host.pacer.gap * host.expected, 0)

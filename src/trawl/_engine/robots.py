@@ -93,7 +93,8 @@ class Robots:
                 try:
                     await self._renew(entry, origin, request, *await self._stored(origin))
                 finally:
-                    await self._drop(name, None)  # if it is cancelled, the hold lapses
+                    with trio.move_on_after(1, shield=True):  # else it lapses
+                        await self._drop(name, None)
                 return
             await trio.sleep(POLL)
         await self._renew(entry, origin, request, *stored)

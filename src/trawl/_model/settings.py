@@ -217,7 +217,7 @@ class CrawlSettings(PageSettings):
         help="Stop after this long, and leave the rest to resume.")
     claim_timeout: int = option(
         CLAIM_TIMEOUT, parsing.whole(2), "Limits", metavar="S",
-        help="In a shared job, give a silent worker's pages to others after this long. Default: 40.")
+        help="Give a silent worker's pages to other workers after this long. Default: 40.")
     max_url_length: int = option(
         65536, parsing.whole(1), "Limits", metavar="N",
         help="The longest URL, in characters. Default: 65536.")

@@ -59,7 +59,9 @@ def _take(db: Database, shares: Mapping[str, int], **values: object) -> list[Any
         "RETURNING seq, host, spec, attempts, crashes"
     ).format
     if not db.is_shared:
-        head = sql("IN (SELECT seq FROM task WHERE host = :h AND due IS NULL ORDER BY seq LIMIT :n)")
+        head = sql(
+            "IN (SELECT seq FROM task WHERE host = :h AND due IS NULL ORDER BY seq LIMIT :n)"
+        )
         return [row for h, n in shares.items() for row in db.execute(head, h=h, n=n, **values)]
     # With = for BETWEEN, PostgreSQL may walk the whole queue by seq in search of the host.
     heads = sql(

@@ -23,9 +23,11 @@ class Database(Protocol):
     def execute(self, sql: str, **values: object) -> list[Any]: ...
 
     def rows(self, **columns: str) -> str:
-        """SQL for a table of the JSON array `:rows`, named `given`: one statement, however many rows."""
+        """SQL for the table `given`, of the JSON array `:rows`: one statement for any number."""
 
-    def insert(self, table: str, rows: Sequence[Sequence[object]], tail: str = "", **columns: str) -> None:
+    def insert(
+        self, table: str, rows: Sequence[Sequence[object]], tail: str = "", **columns: str
+    ) -> None:
         """For rows that may hold bytes. `tail` ends the statement."""
 
     def lock(self, name: str) -> None:

@@ -88,6 +88,9 @@ class Job:
         if self.is_shared:
             self.claim_timeout, self._db.longest_silence = seconds, max(1.0, seconds / 4)
 
+    def hold_of_ours(self, kind: str) -> str:
+        return f"{kind}{self._token:x}"
+
     async def is_running(self) -> bool:
         if self.path is not None:
             return await trio.to_thread.run_sync(sqlite.has_writer, self.path)
@@ -114,7 +117,8 @@ class Job:
         for finished in accepted:
             queue.tally.update(finished.tally)
         added = queue.add(batch.added, [task for f in accepted for task in f.found], batch.caps)
-        queue.requeue(self.line.now, claims_too=self.line.began > self.line.back_at + _RETURN_GRACE)
+        is_just_back = self.line.began < self.line.missed_at + _RETURN_GRACE
+        queue.requeue(self.line.now, claims_too=not is_just_back)
         queue.settle(batch.paces)
         for name, cursor in sorted(batch.cursors.items()):
             meta.put(self._db, f"cursor:{name}", cursor)
@@ -211,9 +215,13 @@ class Job:
 
     @_transaction(write=False)
     def unfinished(self) -> int | None:
-        """The last result's seq, unless the finish hooks have seen it."""
-        last = results.last_seq(self._db)
-        return None if meta.get(self._db, "finished") == last else last
+        """The last result's seq, if none is pending and the finish hooks have not seen it."""
+        last, pending = results.last_seq(self._db), tallies.total(self._db, tallies.PENDING)
+        return None if pending or meta.get(self._db, "finished") == last else last
+
+    @_transaction(write=False)
+    def last_seq(self) -> int:
+        return results.last_seq(self._db)
 
     @_transaction(write=True)
     def put_final_items(self, after: int, items: list[dict[str, Any]]) -> None:

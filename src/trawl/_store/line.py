@@ -23,7 +23,7 @@ class Line:
         self.patience = 30.0  # with a database that is away
         self.began = -math.inf  # the latest transaction, by trio's clock
         self.now = time.time()  # and by the job's
-        self.back_at = -math.inf  # when the database last came back, by trio's clock
+        self.missed_at = -math.inf  # when the database was last found away
         self._db = database
         self._name = name
         self._lock = trio.StrictFIFOLock()
@@ -49,15 +49,16 @@ class Line:
                     await self._wait_out(error)
                     continue
                 if self._away_since is not None:
-                    self._away_since, self.back_at = None, trio.current_time()
+                    self._away_since = None
                     logger.warning("The job's database is back.")
                 return value
 
     async def _wait_out(self, error: Unavailable) -> None:
+        self.missed_at = trio.current_time()
         if self._away_since is None:
-            self._away_since = trio.current_time()
+            self._away_since = self.missed_at
             logger.warning("Waiting for the job's database: %s.", error)
-        elif trio.current_time() - self._away_since >= self.patience:
+        elif self.missed_at - self._away_since >= self.patience:
             raise SetupError(
                 f"The database of the job {self._name} is away: {error}. Nothing that it holds "
                 "is lost; run the same command when it is back."

@@ -74,15 +74,13 @@ class Database:
     def transaction(self, *, write: bool) -> Iterator[float]:
         if self._connection.closed:
             self._connection = self._connect()
+        is_committed = False
         try:
             yield self._begin(write=write)
             self._connection.execute("COMMIT")
-        except BaseException as error:
-            is_lost = self._connection.closed
-            self.close()  # which rolls back, whatever state the connection is in
-            if not isinstance(error, psycopg.Error):
-                raise
-            if is_lost or (error.sqlstate or "").startswith(_MAY_PASS):
+            is_committed = True
+        except psycopg.Error as error:
+            if self._connection.closed or (error.sqlstate or "").startswith(_MAY_PASS):
                 raise Unavailable(_words_of(error)) from None
             remedy = {
                 "42P01": "It has been removed; submit it again.",
@@ -93,6 +91,9 @@ class Database:
             raise SetupError(
                 f"The job {self._place} cannot be used: {_words_of(error)}. {remedy}"
             ) from None
+        finally:
+            if not is_committed:
+                self.close()  # which rolls back, whatever state the connection is in
 
     def execute(self, sql: str, **values: object) -> list[Any]:
         cursor = self._connection.execute(_for_psycopg(sql), values)
@@ -107,7 +108,9 @@ class Database:
         )
         return f"(SELECT {', '.join(fields)} FROM jsonb_array_elements(:rows)) AS given"
 
-    def insert(self, table: str, rows: Sequence[Sequence[object]], tail: str = "", **columns: str) -> None:
+    def insert(
+        self, table: str, rows: Sequence[Sequence[object]], tail: str = "", **columns: str
+    ) -> None:
         sql = f"INSERT INTO {table} ({', '.join(columns)}) SELECT * FROM {self.rows(**columns)}"
         some, size = [], 0
         for count, row in enumerate(rows, 1):
@@ -190,7 +193,8 @@ def _check_format(place: SharedPlace, db: Database, *, create: bool) -> None:
         db.lock("create")
     # The comment says whose schema it is, before any table of it is trusted.
     found = db.execute(
-        "SELECT obj_description(oid, 'pg_namespace') FROM pg_namespace WHERE nspname = :name",
+        "SELECT obj_description(oid, 'pg_namespace'), has_schema_privilege(oid, 'USAGE') "
+        "FROM pg_namespace WHERE nspname = :name",
         name=db.schema.strip('"'),
     )
     if not found and not create:
@@ -205,6 +209,11 @@ def _check_format(place: SharedPlace, db: Database, *, create: bool) -> None:
         )
     elif not (match := re.fullmatch(r"trawl job, format (\d+)", found[0][0] or "")):
         raise SetupError(f"The schema {db.schema} is not a trawl job. Choose another name.")
+    elif not found[0][1]:
+        raise SetupError(
+            f"The job {place} cannot be used: permission denied for schema {db.schema}. Grant "
+            "this role the right, or use the role that submitted it."
+        )
     elif int(match[1]) != schema.FORMAT:
         raise SetupError(
             f"{place} is a job of format {match[1]}, and this trawl works on format "

@@ -23,7 +23,7 @@ CREATE INDEX task_queued ON task (host, seq) WHERE due IS NULL;
 CREATE INDEX task_due ON task (due) WHERE due IS NOT NULL;
 
 -- Counts of its queued and claimed tasks, so that a claim never scans the queue. next_at is when
--- its next claim is due, as the last writer saw it. No fetch starts before free_at, which only grows.
+-- its next claim is due, as the last writer saw it, but never before free_at, which only grows.
 CREATE TABLE host (
     name {name} PRIMARY KEY,
     queued BIGINT NOT NULL DEFAULT 0,
@@ -80,11 +80,12 @@ CREATE TABLE robots (
 
 -- For autoscalers. A host with a gap can keep only so many pages of about 5 s going, and one that
 -- is paused for long can use none. The last session is for retries that wait, and finish hooks.
+-- 0.4 s is what taking a turn adds to a delay.
 CREATE VIEW demand AS SELECT CAST(greatest(
     (SELECT coalesce(sum(greatest(busy, CASE WHEN free_at > {now} + 60 THEN 0 ELSE least(
         queued + busy,
         per_host,
-        1 + CAST(5 / greatest(coalesce(gap, 0), delay, 1e-6) AS BIGINT)
+        1 + CAST(round(5 / greatest(coalesce(gap, 0), delay + 0.4 * sign(delay), 1e-6)) AS BIGINT)
     ) END)), 0) FROM host, (SELECT
         coalesce((SELECT CAST(value AS BIGINT) FROM meta WHERE key = 'per_host'), 1) AS per_host,
         coalesce((SELECT CAST(value AS FLOAT) FROM meta WHERE key = 'delay'), 0) AS delay

@@ -46,7 +46,9 @@ class Database:
         fields = (f"json_extract(value, '$[{n}]') AS {name}" for n, name in enumerate(columns))
         return f"(SELECT {', '.join(fields)} FROM json_each(:rows)) AS given"
 
-    def insert(self, table: str, rows: Sequence[Sequence[object]], tail: str = "", **columns: str) -> None:
+    def insert(
+        self, table: str, rows: Sequence[Sequence[object]], tail: str = "", **columns: str
+    ) -> None:
         names, marks = ", ".join(columns), ", ".join("?" * len(columns))
         self._connection.executemany(f"INSERT INTO {table} ({names}) VALUES ({marks}) {tail}", rows)
 
