@@ -78,7 +78,7 @@ class AutoRenderer:
         if request.plain:
             return await self._fetch_file(request, gate, site)
         answer = await self._choose(request, gate, site)
-        if not answer.is_block:
+        if not answer.is_block and answer.page.status < 500:  # the others are asked for again
             self._served[answer.page.backend or "", answer.why] += 1
         return answer.page
 

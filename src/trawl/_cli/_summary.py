@@ -7,6 +7,8 @@ import click
 from trawl._cli._terminal import COLOURS
 from trawl._model.result import Change
 from trawl._model.statistics import BILLED, CrawlStatistics, JobStatistics, PoolStatistics
+from trawl._report.words import count as count
+from trawl._report.words import duration as duration
 
 _TALLIES = {
     "changes": {f"change:{change}": change.value for change in Change},
@@ -20,19 +22,6 @@ _TALLIES = {
         "invalid": "invalid",
     },
 }
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.1f} s"
-    minutes, seconds = divmod(round(seconds), 60)
-    return (
-        f"{minutes} min {seconds} s" if minutes < 100 else f"{minutes // 60} h {minutes % 60} min"
-    )
 
 
 def row(label: str, text: str, colour: str | None = None) -> str:
