@@ -3,9 +3,13 @@
 import time
 from datetime import UTC, datetime
 
+import pytest
+
 from trawl import Outcome, Result
 from trawl._model.sample import LATENCY_BOUNDS, Ending, Sample, Usage
 from trawl._model.task import Batch, Demand, Finished, Task
+
+on_both_databases = pytest.mark.parametrize("place", ["sqlite", "postgresql"], indirect=True)
 
 
 def sample(worker="box:1:aa", *, elapsed=10.0, done=0, **fields):

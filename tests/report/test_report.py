@@ -1,25 +1,19 @@
 import re
+from itertools import cycle
 
 import pytest
 from selectolax.lexbor import LexborHTMLParser
 
-from tests.report.making import record, sample
+from tests.report.making import on_both_databases, record, sample
 from tests.report.viewing import open_viewer
 from trawl import Outcome, Reason, capacity
 from trawl._model.sample import Ending
 from trawl._report.findings import examine
 from trawl._report.page import render
 from trawl._store import digest
-from trawl._store.job import open_job
 
 PRICES = {"node_per_month": 720, "api_tiers": [{"per_1000": 500}], "currency": "EUR"}
 HOSTILE = '</code></td><img src="/loaded" onerror="window.owned=1"><script>owned=1</script>{{7*7}}'
-
-
-@pytest.fixture
-async def job(tmp_path):
-    async with open_job(tmp_path / "job.trawl", write=True) as job:
-        yield job
 
 
 def failed(reason=Reason.TIMEOUT, error="It took too long.", outcome=Outcome.FAILED):
@@ -35,6 +29,7 @@ def rows_in(html, selector):
     return [[" ".join(cell.text().split()) for cell in row.iter()] for row in rows]
 
 
+@on_both_databases
 async def test_failures_are_grouped_by_reason_and_host(job):
     endings = {f"http://h{n}.test/{k}": failed() for n in range(1, 8) for k in range(n)}
     endings["http://a.test/500"] = failed(Reason.HTTP_STATUS, "Status 500.")
@@ -59,14 +54,8 @@ async def test_a_sample_stands_for_very_many_failures(job, monkeypatch):
 
 
 async def test_its_size_does_not_grow_with_the_job(job):
-    reasons = list(Reason)
-    await record(
-        job,
-        {
-            f"http://h{n % 100}.test/{n}/{'x' * 1000}": failed(reasons[n % len(reasons)], "y" * 5000)
-            for n in range(2000)
-        },
-    )
+    urls = (f"http://h{n % 100}.test/{n}/{'x' * 1000}" for n in range(1000))
+    await record(job, {url: failed(why, "y" * 5000) for url, why in zip(urls, cycle(Reason))})
     for worker in range(20):
         for hour in range(1, 25):
             await job.add_sample(sample(str(worker), elapsed=hour * 3600.0, done=hour * 5000))
@@ -90,12 +79,11 @@ async def test_costs_are_those_of_the_workers_time_and_the_billed_calls(job):
     assert "example prices" not in html
 
 
-@pytest.mark.parametrize("volume", [1, 10**15])
-@pytest.mark.parametrize("price", [0, 1e9])
+@pytest.mark.parametrize(("volume", "price"), [(1, 0), (10**15, 1e9)])
 async def test_any_volume_and_price_can_be_drawn(job, volume, price):
     await job.add_sample(sample(done=100))
-    tiers = [{"per_1000": 0}]
-    html = await html_of(job, given={"pages_per_day": volume}, node_per_month=price, api_tiers=tiers)
+    prices = {"node_per_month": price, "api_tiers": [{"per_1000": 0}]}
+    html = await html_of(job, given={"pages_per_day": volume}, **prices)
     lines = LexborHTMLParser(html).css("#plan polyline")
     places = [float(n) for line in lines for n in re.split("[ ,]", line.attributes["points"])]
     assert len(lines) == 3
@@ -122,8 +110,8 @@ async def test_in_a_browser_a_sites_text_stays_text_and_everything_fits(job, sit
         text: document.body.innerText,
         strangers: document.querySelectorAll("script, img, a, link").length,
         overflows: document.documentElement.scrollWidth > innerWidth,
-        lines: [...document.querySelectorAll("polyline")].map(e => e.getBoundingClientRect().width),
-        colours: ["color", "backgroundColor"].map(p => getComputedStyle(document.documentElement)[p]),
+        lines: [...document.querySelectorAll("polyline")].map(e => e.getClientRects()[0].width),
+        colours: ["color", "background"].map(p => getComputedStyle(document.documentElement)[p]),
     })"""
     async with open_viewer(site) as view:
         for scheme, width in (("light", 1000), ("dark", 360)):

@@ -1,21 +1,11 @@
 import json
 import time
 
-import pytest
-
-from tests.report.making import sample
+from tests.report.making import on_both_databases, sample
 from trawl._api.views import status_of
 from trawl._cli._status import open_display
 from trawl._model.task import Batch, Demand, Task
-from trawl._store.job import open_job
-
-
-@pytest.fixture
-async def job(tmp_path):
-    async with open_job(tmp_path / "job.trawl", write=True) as job:
-        tasks = [Task(f"http://a.test/{n}") for n in range(600)]
-        await job.exchange(Batch(added=tasks), Demand(0, 1, 0, ()))
-        yield job
+from trawl._store import holds
 
 
 async def shown(job, capsys, *, as_json=False):
@@ -24,7 +14,11 @@ async def shown(job, capsys, *, as_json=False):
     return capsys.readouterr().out
 
 
+@on_both_databases
 async def test_the_rate_is_the_recent_one_of_those_who_work(job, capsys):
+    tasks = [Task(f"http://a.test/{n}") for n in range(600)]
+    await job.exchange(Batch(added=tasks), Demand(0, 1, 0, ()))
+    await job.hold([f"{holds.RUN}slowed"])
     for second in range(1, 91):
         done = 50 * min(second, 60) + 2 * second
         await job.add_sample(sample("slowed", elapsed=second, done=done))
@@ -46,6 +40,6 @@ async def test_past_workers_do_not_crowd_out_the_present_ones(job, capsys):
         await job.add_sample(sample(f"past-{n}", is_last=True, at=time.time() - 100 - n))
         await job.add_sample(sample(f"here-{n}\x1b[2J\n"))
     text = await shown(job, capsys)
-    assert (text.count("here-"), text.count("past-"), text.count("\n")) == (20, 5, 30)
+    assert (text.count("here-"), text.count("past-"), text.count("\n")) == (20, 5, 29)
     assert "past-0 " in text
     assert "and 15 earlier workers" in text

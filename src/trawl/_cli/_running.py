@@ -18,6 +18,7 @@ from trawl._cli._terminal import say, show_short_lines, showing_the_log, wants_s
 from trawl._cli._written import output_lines
 from trawl._content.text import printable
 from trawl._model.option import pick
+from trawl._model.places import SharedPlace
 from trawl._model.scopes import open_background
 from trawl._model.watching import Address, WatchSettings
 
@@ -105,7 +106,9 @@ def _summarise(run: Run) -> None:
             say("Nothing is kept to resume from. With -o FILE or --job PATH, there would be.")
         return
     job = printable(shlex.quote(str(run.job_path)))
-    if not run.is_complete:
+    if not run.is_complete and isinstance(run.job_path, SharedPlace):
+        say(f"The rest is left to the job's other workers. To start one: trawl worker {job}")
+    elif not run.is_complete:
         say(f"The job is kept in {job}. To resume, run the same `trawl crawl` command again.")
     elif run.retryable:
         say(f"To try {count(run.retryable, 'URL')} again: trawl retry {job}")

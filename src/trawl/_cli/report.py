@@ -7,13 +7,13 @@ from trawl._model.option import convert, flag_of, options_of
 @click.command()
 @click.argument("job")
 @click.option("-o", "--output", metavar="FILE", help="Or -. Default: NAME.report.html.")
-@click.option("--prices", metavar="FILE", help="As for `trawl plan`. Default: example prices.")
+@click.option("--prices", metavar="FILE", default="example", help="Default: example prices.")
 @click.option("--pages-per-day", metavar="N", help="The volume to plan for. Default: 1M.")
 @click.option("--peak-ratio", metavar="X", help="Its peak, as a multiple of the mean. Default: 1.")
 @click.option("--node-cores", metavar="N", help="The cores of the node that the prices are for.")
 @click.option("--node-ram-gb", metavar="GB", help="That node's memory. Default: 32.")
 @click.option("--node-reserve-gb", metavar="GB", help="What sessions do not get of it. Default: 4.")
-def report(job: str, output: str | None, prices: str | None, **flags: str | None) -> None:
+def report(job: str, output: str | None, prices: str, **flags: str | None) -> None:
     """Write one HTML file on how a job went, and what it costs.
 
     \b
@@ -38,6 +38,6 @@ def report(job: str, output: str | None, prices: str | None, **flags: str | None
     }
     if output is not None:
         output = str(convert(parsing.path, output, "--output"))
-    file = EXAMPLE_PRICES if prices is None else convert(parsing.path, prices, "--prices")
+    file = EXAMPLE_PRICES if prices == "example" else convert(parsing.path, prices, "--prices")
     if written := trio.run(write_report, job, output, read_prices(file), given):
         say(f"Wrote {printable(str(written))}.")

@@ -1,6 +1,5 @@
 """A job as one HTML file, with no script and nothing to fetch."""
 
-import re
 import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -25,7 +24,8 @@ async def write_report(
 ) -> Path | None:
     """`given` holds inputs of the plan. Returns the file, or None for standard output."""
     async with jobs.open_kept(where) as job:
-        name = _short_name(job.name)
+        # A report is forwarded, so it tells of neither the folder nor the database.
+        name = job.place.name.removesuffix(".trawl")
         path = None if output == "-" else Path(output or f"{name}.report.html")
         if path is not None:
             _check(path)
@@ -71,12 +71,6 @@ def render(
         version=VERSION,
         now=datetime.now(UTC).timestamp(),
     )
-
-
-def _short_name(name: str) -> str:
-    """A report is forwarded, so it tells of neither the folder nor the database."""
-    is_url = re.match(r"\w+://", name)
-    return name.rpartition("#")[2] if is_url else Path(name).name.removesuffix(".trawl")
 
 
 def _foreign(text: str, length: int = 200) -> str:

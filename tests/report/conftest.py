@@ -1,0 +1,17 @@
+import pytest
+
+from trawl._model.places import job_place
+from trawl._store.job import open_job
+
+
+@pytest.fixture
+def place(request, tmp_path):
+    if getattr(request, "param", "sqlite") == "sqlite":
+        return tmp_path / "job.trawl"
+    return job_place(request.getfixturevalue("postgres").job())
+
+
+@pytest.fixture
+async def job(place):
+    async with open_job(place, write=True) as job:
+        yield job
