@@ -32,7 +32,7 @@ def run(pages=200, *, sessions=4, seconds=2.0, starved=0.0, growth=0, backend="l
             cores=2,
             cpu_seconds=3 + live + done * 0.1,
             memory=(120 + live * 30 + growth * (done % (50 * sessions + 1))) * MB,
-            shared_memory=80 * MB,
+            shared_memory=(80 if done else 50) * MB,
             processes=8,
             ran_seconds=done * 0.05,
             starved_seconds=done * starved,
@@ -157,3 +157,18 @@ def test_waits_for_a_core_are_counted_and_outlast_their_processes():
         rival.communicate()
     assert during.ran_seconds - before.ran_seconds > 0.5
     assert measure_usage().starved_seconds >= during.starved_seconds > before.starved_seconds + 0.1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells")
+def test_memory_that_a_fork_inherits_is_counted_once():
+    forks = (
+        "import os, sys; held = b'x' * 100 * 2**20; os.fork(); os.fork()\n"
+        "print(flush=True); sys.stdin.read()"
+    )
+    before = measure_usage()
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", forks], **pipes) as family:
+        family.stdout.read(4)
+        during = measure_usage()
+        family.communicate()
+    assert 50 * MB < during.memory - before.memory < 200 * MB

@@ -101,7 +101,7 @@ def measure(runs: Sequence[Run], *, tab_life: int) -> Measurement | None:
         found,
         cpu_seconds_per_page=_estimate(*_per_attempt(windows, lambda window: window.cpu)),
         session_ram_mb=_session_ram(longest, tab_life),
-        fixed_ram_mb=round(_size(longest[0])),
+        fixed_ram_mb=round(_fixed_size(longest)),
         notes=(*_remarks_on_backend(longest[-1]), *notes),
     )
 
@@ -167,11 +167,16 @@ def _size(sample: Sample) -> float:
     return (sample.usage.memory + sample.usage.shared_memory) / _MB
 
 
+def _fixed_size(run: Run) -> float:
+    # The first pages bring in more of the browser's code, but only once for all the sessions.
+    return (run[0].usage.memory + max(run, key=_size).usage.shared_memory) / _MB
+
+
 def _session_ram(run: Run, tab_life: int) -> Estimate:
     """At its fullest. A tab grows with each page, and a short crawl ends before it is grown."""
     sessions = max(1, *(each.pool.live if each.pool else each.in_flight for each in run))
     peak = max(run, key=_size)
-    seen = grown = max(1.0, (_size(peak) - _size(run[0])) / sessions)
+    seen = grown = max(1.0, (_size(peak) - _fixed_size(run)) / sessions)
 
     def age(sample: Sample) -> float:
         return _count(sample, backend="local") / sessions
