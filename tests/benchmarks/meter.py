@@ -21,7 +21,8 @@ import attrs
 import psutil
 
 PR_SET_CHILD_SUBREAPER = 36
-SAMPLE_EVERY = 0.5  # reading PSS walks page tables, on the cores that the race needs
+SAMPLE_EVERY = 0.5
+SAMPLING_SHARE = 0.05  # of a core: reading PSS walks page tables, on the cores that the race needs
 GRACE = 5.0  # for processes that outlive the command
 
 
@@ -49,13 +50,15 @@ class _Samples:
     cpu: dict = attrs.Factory(dict)
 
     def take_until(self, finished):
-        while not finished.wait(SAMPLE_EVERY):
-            pss = 0
+        spent = 0
+        while not finished.wait(max(SAMPLE_EVERY, spent / SAMPLING_SHARE)):
+            pss, began = 0, time.thread_time()
             for process in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
                     self.cpu[process] = sum(process.cpu_times()[:2])
                     pss += process.memory_full_info().pss
             self.pss.append((time.time(), pss))
+            spent = time.thread_time() - began
 
 
 def _reap_orphans():

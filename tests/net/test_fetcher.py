@@ -19,7 +19,7 @@ from trawl._model.request import Request
 from trawl._model.settings import RendererSettings
 from trawl._net.connection import tls_context
 from trawl._net.fetcher import open_fetcher
-from trawl.testing._server import Reply
+from trawl.testing._server import Reply, serve
 from trawl.testing._site import open_site, redirect
 
 pytestmark = pytest.mark.filterwarnings("error:Async generator")
@@ -187,8 +187,13 @@ async def test_an_unknown_host(host):
     assert (error.reason, str(error)) == (Reason.DNS, f"No address was found for {host}.")
 
 
-async def test_a_url_too_long_to_send(site):
-    assert (await failure(site.base + "/" + "a" * 70_000)).reason == Reason.INVALID_URL
+@pytest.mark.parametrize("target", ["/a;b=1", "/a?", "//a?b=[1]|%zz", "/" + "a" * 70_000], ids=len)
+async def test_the_target_is_sent_as_a_browser_would(target):
+    async def echo(incoming):
+        return Reply(incoming.target, content_type="text/plain")
+
+    async with serve(echo) as base:
+        assert (await fetch(f"{base}{target}#/route")).text == target
 
 
 async def test_certificates_are_checked_unless_insecure(monkeypatch, tmp_path):

@@ -11,7 +11,7 @@ _AT_ONCE = re.compile(
         (?:"([^"]*)|'([^']*)|(.*))""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
-_HINT = re.compile(r"""http-equiv\s*=\s*["']?refresh""", re.IGNORECASE)
+_HINT = re.compile(r"""http-equiv\s*=\s*["']?refresh""")  # IGNORECASE is many times slower
 # The one in <noscript> leads to a page that asks for JavaScript.
 REFRESH = 'meta[http-equiv="refresh" i][content]:not(noscript *)'
 
@@ -21,7 +21,7 @@ def refresh_target(page: Page) -> str | None:
     if page.html is None:
         return None
     order, base = page.headers.get("refresh"), page.final_url
-    if order is None and _HINT.search(page.html) and (tag := page.first(REFRESH)):
+    if order is None and _HINT.search(page.html.lower()) and (tag := page.first(REFRESH)):
         order, base = tag.attrs["content"], base_of(page)
     found = _AT_ONCE.match(order or "")
     target = "".join(found.groups("")).strip() if found else ""

@@ -25,14 +25,16 @@ def is_renderer(process: psutil.Process) -> bool:
 
 
 def memory_used(processes: Iterable[psutil.Process], budget: int) -> int:
-    """Their proportional set size, or a cheaper overestimate while that shows no pressure."""
-    sizes = {}
+    """Their proportional set size, or a cheaper estimate while that is far from the budget."""
+    sizes, shared = {}, 0
     for process in processes:
         with suppress(psutil.Error):
-            sizes[process] = process.memory_info().rss
-    if sum(sizes.values()) >= budget * LOW_WATER:
-        for process in sizes:
-            with suppress(psutil.Error):
-                info = process.memory_full_info()
-                sizes[process] = getattr(info, "pss", info.uss)
+            sizes[process] = private_memory(process)
+            shared = max(shared, process.memory_info().rss - sizes[process])
+    if (estimate := sum(sizes.values()) + shared) < budget * LOW_WATER * 0.75:
+        return estimate
+    for process in sizes:
+        with suppress(psutil.Error):
+            info = process.memory_full_info()
+            sizes[process] = getattr(info, "pss", info.uss)
     return sum(sizes.values())

@@ -12,6 +12,13 @@ from trawl._content.links import Link, find_links
 from trawl._content.meta import meta_of
 from trawl._content.readable import one_line
 
+# A top that needs no parser: nothing in it can hide a title, or change its text.
+_PLAIN_TOP = re.compile(
+    r"""(?: \s++ | <(?:!doctype|html|head|meta|link)
+                   (?:\s++[\w:-]++(?:="[^"<>]*+"|=[\w-]++)?)*+ \s*+/?> )*+
+        <title>([^<&\0\ud800-\udfff]*+)</title>""",
+    re.IGNORECASE | re.VERBOSE | re.ASCII,
+)
 _TITLE_END = re.compile("</title>", re.IGNORECASE)
 
 
@@ -58,6 +65,8 @@ def _base_of(root: LexborNode, url: str) -> str:
 
 def title_of(html: str) -> str | None:
     # Every record has a title, and it is nearly always near the top: try the top alone first.
+    if plain := _PLAIN_TOP.match(html):
+        return one_line(plain[1])
     end = _TITLE_END.search(html)
     for part in (html[: end.end()], html) if end else ():
         node = tree.parse(part).css_first("title:not(svg title)")

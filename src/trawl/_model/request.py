@@ -149,17 +149,19 @@ def with_defaults(request: Request, defaults: "PageSettings") -> Request:
         # It may be the robots.txt of a stranger's site, for which the headers are not meant.
         return attrs.evolve(request, login=login)
     waits = request if request.wait or request.wait_for else defaults
-    return attrs.evolve(
-        request,
-        headers={**defaults.header, **request.headers},
-        login=login,
-        wait=waits.wait,
-        wait_for=waits.wait_for,
-        actions=request.actions or defaults.actions,
-        capture=request.capture or defaults.capture,
-        screenshot=request.screenshot or defaults.screenshot,
-        pdf=request.pdf or defaults.pdf,
-    )
+    wanted: dict[str, Any] = {
+        "headers": {**defaults.header, **request.headers} if defaults.header else request.headers,
+        "login": login,
+        "wait": waits.wait,
+        "wait_for": waits.wait_for,
+        "actions": request.actions or tuple(defaults.actions),
+        "capture": request.capture or defaults.capture,
+        "screenshot": request.screenshot or defaults.screenshot,
+        "pdf": request.pdf or defaults.pdf,
+    }
+    # A new request is checked all over again, and most need no change.
+    is_same = all(value is getattr(request, name) for name, value in wanted.items())
+    return request if is_same else attrs.evolve(request, **wanted)
 
 
 def is_meant_for(own_url: str, url: str) -> bool:

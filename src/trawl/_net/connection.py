@@ -1,8 +1,8 @@
 """One kept-alive connection, for one request at a time.
 
-It is httpx's transport without httpx's client, which would log URLs, keep cookies, obey proxy
-variables and choke on odd Location fields. And since nothing ever queues in a pool of one, CPU
-stays flat however many there are. httpx is slow to import, so import this module late.
+It is httpx's core without httpx's client, which would log URLs, keep cookies, obey proxy variables
+and choke on odd Location fields, and without its pool, whose CPU grows with its size. httpcore is
+slow to import, so import this module late.
 """
 
 import contextvars
@@ -10,11 +10,11 @@ import functools
 import logging
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpcore
-import httpx
 import trio
 
 from trawl._content import urls
@@ -36,6 +36,8 @@ for _name in ("httpcore.http11", "httpcore.http2", "hpack.hpack", "hpack.table")
 
 @functools.cache
 def tls_context(verify: bool) -> ssl.SSLContext:
+    import httpx
+
     try:
         return httpx.create_ssl_context(verify=verify)
     except OSError:
@@ -108,15 +110,18 @@ class _Backend(httpcore.AsyncNetworkBackend):
 class Response:
     """A response whose body has not been read."""
 
-    def __init__(self, response: httpx.Response, host: str) -> None:
+    def __init__(self, response: httpcore.Response, host: str) -> None:
         self._host = host
         self._response = response
-        self.status = response.status_code
-        self.headers = Headers(response.headers.multi_items())
+        self.status = response.status
+        self._fields = [
+            (_decoded(name).lower(), _decoded(value)) for name, value in response.headers
+        ]
+        self.headers = Headers(self._fields)
 
     def values_of(self, name: str) -> list[str]:
         """Each field of that name, not joined."""
-        return self._response.headers.get_list(name)
+        return [value for own, value in self._fields if own == name]
 
     async def read(self, limit: int, truncate: int | None = None) -> bytes:
         """The inflated body. It is cut at `truncate` if given, or else fails past `limit`."""
@@ -127,9 +132,9 @@ class Response:
             raise too_large(limit)
         body = Body(coding, limit if truncate is None else truncate)
         stop: Exception | None = None
-        # Leaving by cancellation unwinds httpx's nested generators; `break` would abandon them.
+        # Leaving by cancellation unwinds the nested generators; `break` would abandon them.
         with translated(self._host), trio.CancelScope() as reading:
-            async for chunk in self._response.aiter_raw():
+            async for chunk in self._response.aiter_stream():
                 try:
                     if stop is None:
                         body.feed(chunk)
@@ -153,21 +158,8 @@ class Connection:
         self.origin = origin
         self._dial = dial
         self._insecure = insecure
-        self._speak(http2=False)
-
-    def _speak(self, *, http2: bool) -> None:
-        self._http2 = http2
-        # Loading the certificates is slow, and plain http has no use for them.
-        context = tls_context(self.origin.startswith("https:") and not self._insecure)
-        self._transport = httpx.AsyncHTTPTransport(verify=context)
-        # httpx has no option for how to connect.
-        self._transport._pool = httpcore.AsyncConnectionPool(
-            ssl_context=context,
-            max_connections=1,
-            keepalive_expiry=30,
-            network_backend=_Backend(self._dial) if self._dial else None,
-            http2=http2,
-        )
+        self._http2 = False
+        self._link: httpcore.AsyncHTTPConnection | None = None
 
     @asynccontextmanager
     async def send(
@@ -187,32 +179,63 @@ class Connection:
         response = None
         try:
             with translated(host):
-                # Given a stream, httpx adds no Host field, for which it refuses names like i❤.ws.
-                stream = httpx.ByteStream(body or b"")
-                request = httpx.Request(method, url, headers=encoded, stream=stream)
+                request = httpcore.Request(method, _split(url), headers=encoded, content=body)
                 response = await self._ask(request)
             yield Response(response, host)
         finally:
             with trio.CancelScope(shield=True):
-                # A request that is cancelled at the wrong moment keeps its place in the pool.
+                # A request that is cancelled at the wrong moment leaves its connection busy.
                 await (self.aclose() if response is None else response.aclose())
             _ours.reset(marked)
 
-    async def _ask(self, request: httpx.Request) -> httpx.Response:
+    async def _ask(self, request: httpcore.Request) -> httpcore.Response:
         """HTTP/2 costs more CPU in Python, so it is for servers that take nothing else."""
-        if self._http2 or request.url.scheme != "https":
-            return await self._transport.handle_async_request(request)
+        if self._http2 or request.url.scheme != b"https":
+            return await self._exchange(request)
         try:
-            response = await self._transport.handle_async_request(request)
-            if response.status_code not in _WRONG_VERSION:
+            response = await self._exchange(request)
+            if response.status not in _WRONG_VERSION:
                 return response
             await response.aclose()
-        except httpx.ConnectError as error:
+        except httpcore.ConnectError as error:
             if not refuses_our_protocol(error):
                 raise
         await self.aclose()
-        self._speak(http2=True)
-        return await self._transport.handle_async_request(request)
+        self._http2 = True
+        return await self._exchange(request)
+
+    async def _exchange(self, request: httpcore.Request) -> httpcore.Response:
+        if self._link is not None and self._link.is_available() and not self._link.has_expired():
+            with suppress(httpcore.ConnectionNotAvailable):  # HTTP/2's "go away, and ask again"
+                return await self._link.handle_async_request(request)
+        await self.aclose()
+        self._link = httpcore.AsyncHTTPConnection(
+            request.url.origin,
+            # Loading the certificates is slow, and plain http has no use for them.
+            ssl_context=tls_context(not self._insecure) if request.url.scheme == b"https" else None,
+            keepalive_expiry=30,
+            network_backend=_Backend(self._dial) if self._dial else None,
+            http2=self._http2,
+        )
+        return await self._link.handle_async_request(request)
 
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        link, self._link = self._link, None
+        if link is not None:
+            with trio.CancelScope(shield=True):
+                await link.aclose()
+
+
+def _split(url: str) -> httpcore.URL:
+    """httpcore's own parser would drop a `;parameter` and a bare `?`."""
+    scheme, _, authority, rest = url.partition("#")[0].split("/", 3)
+    where = urlsplit(f"//{authority}")
+    host, target = (where.hostname or "").encode("ascii"), f"/{rest}".encode("ascii")
+    return httpcore.URL(scheme=scheme.rstrip(":"), host=host, port=where.port, target=target)
+
+
+def _decoded(value: bytes) -> str:
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return value.decode("latin-1")

@@ -1,4 +1,4 @@
-"""httpx's errors, in trawl's terms. Theirs can be empty, or quote a URL with a secret in it."""
+"""httpcore's errors, in trawl's terms. Theirs can be empty, or quote a URL with a secret in it."""
 
 import os
 import socket
@@ -11,16 +11,16 @@ from trawl._model.errors import Reason, RenderError
 
 @contextmanager
 def translated(host: str) -> Iterator[None]:
-    import httpx
+    import httpcore
 
     try:
         yield
-    except (httpx.InvalidURL, UnicodeError):
-        message = "This cannot be fetched: the URL is too long, or its host is malformed."
+    except UnicodeError:
+        message = "This cannot be fetched: its host is malformed."
         raise RenderError(Reason.INVALID_URL, message) from None
-    except httpx.ConnectError as error:
+    except httpcore.ConnectError as error:
         raise unreachable(host, error) from None
-    except httpx.TransportError:
+    except (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ConnectionNotAvailable):
         message = f"{host} closed the connection early, or did not answer in HTTP."
         raise RenderError(Reason.CONNECT, message) from None
 

@@ -140,6 +140,6 @@ def _next_url(url: str, location: str) -> str:
 async def open_fetcher(
     settings: RendererSettings, network: Network | None = None
 ) -> AsyncIterator[Fetcher]:
-    """Opening costs nothing: httpx and the certificates are loaded when a fetch needs them."""
+    """Opening costs nothing: httpcore and the certificates are loaded when a fetch needs them."""
     async with aclosing(Fetcher(settings, network or Network(settings))) as fetcher:
         yield fetcher
