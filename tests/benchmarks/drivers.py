@@ -75,7 +75,7 @@ DRIVERS = {
     "trawl-settled": Trawl(by_selector=False, concurrency=8),
     "trawl-http": Trawl(("--backend", "http"), by_selector=False),
     "trawl-fitted": Trawl(fitted=True),
-    **{f"trawl-c{n}": Trawl(concurrency=n) for n in (2, 4, 8, 100, 200)},
+    **{f"trawl-c{n}": Trawl(concurrency=n) for n in (2, 4, 8, 50, 100)},
     "playwright-pool": Peer("playwright_pool", _PLAYWRIGHT),
     "playwright-tuned": Peer("playwright_pool", _PLAYWRIGHT, ("tuned",)),
     "crawlee": Peer("with_crawlee", ("crawlee[playwright]==1.11.*",)),

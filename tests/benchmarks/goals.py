@@ -13,8 +13,8 @@ GOALS = (
     ("50 sites, 4 pages each", "sites", "trawl", FRAMEWORKS, 3),
     ("One shop, the `settled` wait", "shop", "trawl-settled", ("trawl",), 0.8),
     ("Static pages, `--backend http`", "static", "trawl-http", ("scrapy",), 1.5),
-    ("No `-c`, fast pages", "fit-fast", "trawl-fitted", FEW, 0.85),
-    ("No `-c`, pages of 5 s", "fit-slow", "trawl-fitted", MANY, 0.85),
+    ("No `-c`, fast pages", "fast", "trawl-fitted", FEW, 0.85),
+    ("No `-c`, pages of 5 s", "slow", "trawl-fitted", MANY, 0.85),
 )
 
 

@@ -16,12 +16,12 @@ class Scenario:
     open_site: Callable
     drivers: tuple[str, ...]
     pages: int = 200
-    concurrency: int = 6
+    concurrency: int = 6  # 0 where each driver brings its own
 
 
 FRAMEWORKS = ("playwright-pool", "crawlee", "scrapy-playwright", "crawl4ai")
 TRAWLS = ("trawl", "trawl-images", "trawl-settled")
-FEW, MANY = ("trawl-c2", "trawl-c4", "trawl-c8"), ("trawl-c100", "trawl-c200")
+FEW, MANY = ("trawl-c2", "trawl-c4", "trawl-c8"), ("trawl-c50", "trawl-c100")
 
 SCENARIOS = {
     "shop": Scenario(
@@ -40,17 +40,12 @@ SCENARIOS = {
     "static": Scenario(
         "Static pages", partial(open_react_shop, "static"), ("trawl-http", "scrapy"), 5000, 16
     ),
+    "fast": Scenario("The shop, with no -c", open_react_shop, ("trawl-fitted", *FEW), 200, 0),
     "slow": Scenario(
-        "Pages whose data takes 5 s", partial(open_react_shop, "slow"), ("trawl",), 500, 100
-    ),
-    "fit-fast": Scenario(
-        "The shop, with no -c", open_react_shop, ("trawl-fitted", *FEW), 400, concurrency=0
-    ),
-    "fit-slow": Scenario(
-        "Pages whose data takes 5 s, with no -c",
+        "Pages whose data takes 5 s",
         partial(open_react_shop, "slow"),
         ("trawl-fitted", *MANY),
-        1000,
-        concurrency=0,
+        500,
+        0,
     ),
 }
