@@ -88,7 +88,8 @@ def _summarise(run: Run) -> None:
     crawl = run.statistics()
     if crawl is None:
         return
-    rows = crawl_rows(crawl, resumed=run.resumed or run.replays)
+    shared = isinstance(run.job_path, SharedPlace)
+    rows = crawl_rows(crawl, resumed=run.resumed or run.replays, shared=shared)
     if isinstance(sys.stderr, JsonLog):
         fields = job_fields(crawl) | {"complete": run.is_complete, "run": run_fields(crawl)}
         sys.stderr.event("summary", "info", click.unstyle(rows[0]), **fields)
@@ -106,7 +107,7 @@ def _summarise(run: Run) -> None:
             say("Nothing is kept to resume from. With -o FILE or --job PATH, there would be.")
         return
     job = printable(shlex.quote(str(run.job_path)))
-    if not run.is_complete and isinstance(run.job_path, SharedPlace):
+    if not run.is_complete and shared:
         say(f"The rest is left to the job's other workers. To start one: trawl worker {job}")
     elif not run.is_complete:
         say(f"The job is kept in {job}. To resume, run the same `trawl crawl` command again.")

@@ -64,12 +64,12 @@ def _served_rows(served: Mapping[tuple[str, str], int]) -> Iterator[str]:
             yield row(backend, f"{count(sum(n for n, _ in reasons), 'page')}  ({detail})")
 
 
-def crawl_rows(crawl: CrawlStatistics, *, resumed: bool) -> list[str]:
+def crawl_rows(crawl: CrawlStatistics, *, resumed: bool, shared: bool = False) -> list[str]:
     done, renderer = crawl.done - crawl.done_before, crawl.renderer
     rate = done / crawl.elapsed if crawl.elapsed else 0.0
     headline = f"{count(done, 'URL')} in {duration(crawl.elapsed)} ({rate:,.1f} a second)"
     if crawl.done_before:
-        headline += f"; with earlier runs, {crawl.done:,}"
+        headline += f"; with {'other workers' if shared else 'earlier runs'}, {crawl.done:,}"
     rows = [click.style(headline, bold=True), *job_rows(crawl)]
     if crawl.duplicates and not resumed:
         rows.append(row("duplicates", f"{crawl.duplicates:,}"))
