@@ -6,8 +6,13 @@ from trawl._model.option import convert, flag_of, options_of
 
 @click.command()
 @click.argument("job")
-@click.option("-o", "--output", metavar="FILE", help="Or -. Default: NAME.report.html.")
-@click.option("--prices", metavar="FILE", default="example", help="Default: example prices.")
+@click.option("-o", "--output", metavar="FILE", help="Write it here. Default: NAME.report.html.")
+@click.option(
+    "--prices",
+    metavar="FILE",
+    default="example",
+    help="Your prices, as for `trawl plan`. Default: example ones.",
+)
 @click.option("--pages-per-day", metavar="N", help="The volume to plan for. Default: 1M.")
 @click.option("--peak-ratio", metavar="X", help="Its peak, as a multiple of the mean. Default: 1.")
 @click.option("--node-cores", metavar="N", help="The cores of the node that the prices are for.")
