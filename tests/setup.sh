@@ -1,6 +1,18 @@
 #!/bin/sh
-# Installs the system packages that the tests need and that are missing.
+# Installs the programs that the tests need and that are missing.
 set -eu
+cd "$(dirname "$0")/.."
+
+# An S3 server, for --bodies. Debian has none.
+if ! command -v weed >/dev/null && [ ! -x .cache/seaweedfs/bin/weed ]; then
+    if command -v micromamba >/dev/null; then
+        echo "Installing for the tests: seaweedfs" >&2
+        micromamba create --yes --quiet --prefix "$PWD/.cache/seaweedfs" \
+            --override-channels --channel conda-forge seaweedfs
+    else
+        echo "The tests of S3 will be skipped. They need SeaweedFS, or micromamba to get it." >&2
+    fi
+fi
 
 missing=""
 [ -f /usr/share/doc/python3/html/index.html ] || missing="$missing python3-doc"

@@ -88,7 +88,7 @@ async def test_delays_hold_among_workers_also_for_redirects(fleet):
     on_a = [hit for hit in web.log if "//a.test" in hit.url]
     assert (len(on_a), len(web.pages("b.test"))) == (6, 4)
     assert min(gaps(on_a)) >= 0.2
-    assert min(gaps(web.pages("b.test"))) >= 0.6
+    assert min(gaps([hit for hit in web.log if "//b.test" in hit.url])) >= 0.6
 
 
 async def test_a_retry_after_pauses_every_worker(fleet):

@@ -123,6 +123,9 @@ class Robots:
             body, age = verdict.page.body if verdict.page and found else b"", 0.0
             await self._keep(origin[:LONGEST_HOST], body)
         entry.rules = Rules.parse(body, truncated=self._is_cut(body)) if body else ALLOW_ALL
+        if self._job.is_shared:
+            # Whoever fetched it did not know its Crawl-delay yet, and took a turn too short.
+            await trio.sleep(max(0.0, (entry.rules.delay or 0.0) - age))
         entry.failure, entry.expires = None, trio.current_time() + KEPT_FOR - age
         if (entry.rules.delay or 0) >= _NOTABLE_DELAY:
             logger.warning("%s asks for %g s between pages.", origin, entry.rules.delay)

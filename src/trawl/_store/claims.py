@@ -39,18 +39,23 @@ def claim(db: Database, demand: Demand, now: float, lapses_at: float) -> list[Cl
     return [Claim(seq, token, decode_task(spec), *tries) for seq, _, spec, *tries in rows]
 
 
-def _ready_hosts(db: Database, demand: Demand, now: float) -> list[tuple[str, int, float]]:
+def _ready_hosts(db: Database, demand: Demand, now: float) -> list[Any]:
+    """Each with its room and its gap. They stay locked."""
     limits = {"cap": demand.per_host, "delay": demand.delay, "now": now}
-    sql = f"{_READY} ORDER BY next_at LIMIT :n {db.skip_locked}"
-    hosts = db.execute(sql, n=demand.count, **limits)
-    if not hosts and db.is_shared:
-        # On one large host, the only ready row is nearly always locked, and worth the wait.
-        first = f"SELECT name FROM host WHERE {_IS_READY} ORDER BY next_at LIMIT 1"
-        return db.execute(f"{_READY} AND name = ({first}) FOR UPDATE", **limits)
-    if others := set(demand.preferred) - {name for name, _, _ in hosts}:
+    wishes = collections.Counter(demand.preferred)
+    preferred = []
+    if wishes:
         sql = f"{_READY} AND name IN (SELECT name FROM {db.rows(name='text')}) {db.skip_locked}"
-        hosts += db.execute(sql, rows=to_json([[name] for name in others]), **limits)
-    return hosts
+        preferred = db.execute(sql, rows=to_json([[name] for name in wishes]), **limits)
+    if sum(min(wishes[name], 1 if gap else free) for name, free, gap in preferred) >= demand.count:
+        return preferred
+    sql = f"{_READY} ORDER BY next_at LIMIT :n {db.skip_locked}"
+    hosts = db.execute(sql, n=demand.count, **limits) + preferred
+    if hosts or not db.is_shared:
+        return hosts
+    # On one large host, the only ready row is nearly always locked, and worth the wait.
+    first = f"SELECT name FROM host WHERE {_IS_READY} ORDER BY next_at LIMIT 1"
+    return db.execute(f"{_READY} AND name = ({first}) FOR UPDATE", **limits)
 
 
 def _take(db: Database, shares: Mapping[str, int], **values: object) -> list[Any]:

@@ -127,9 +127,9 @@ class Job:
     def _claim(self, receipt: Receipt, demand: Demand) -> Supply:
         db, now = self._db, self.line.now
         taken = claims.claim(db, demand, now, min(NEVER, now + self.claim_timeout))
-        return Supply(
-            taken, receipt, claims.next_due(db, demand.per_host, now), tallies.statistics(db)
-        )
+        is_met = 0 < demand.count == len(taken)
+        next_due = 0.0 if is_met else claims.next_due(db, demand.per_host, now)
+        return Supply(taken, receipt, next_due, tallies.statistics(db))
 
     @_transaction(write=True)
     def void_claims(self) -> None:
