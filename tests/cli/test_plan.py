@@ -7,6 +7,7 @@ import trio
 from click.testing import CliRunner
 
 from tests.cli.running import files_here, trawl, write_list
+from tests.docs.reader import PAGES, blocks_of
 from trawl import SetupError
 from trawl._api.plans import EXAMPLE_PRICES
 from trawl._cli.plan import plan
@@ -82,6 +83,21 @@ def test_prices_as_an_editor_on_windows_saves_them():
     printed = planned("--sessions 100 --prices mine.toml")
     assert re.search("Cost in €.* at your prices", printed)
     assert "\x1b" not in printed
+
+
+def test_the_manual_shows_what_is_printed():
+    blocks = blocks_of("capacity")
+    Path("prices.toml").write_text(next(block.text for block in blocks if block.marker == "file"))
+    for block in (block for block in blocks if block.language == "console"):
+        command, shown = block.text.replace("\\\n", "").split("\n", 1)
+        line = command.removeprefix("$ trawl plan")
+        assert " ".join(shown.removeprefix("…").split()) in planned(line)
+    rows = re.findall(
+        r"^\| `(--.+)` \| ([\d,]+) \| ([\d,]+) \|", PAGES["capacity"].read_text(), re.M
+    )
+    assert len(rows) == 3
+    for change, build, buy in rows:
+        assert f"a month {build} {buy} " in planned(f"{line} {change}")
 
 
 async def test_measuring_a_sample_in_a_browser(site):

@@ -168,6 +168,6 @@ def _verdict(costs: capacity.Comparison, break_even: int | None) -> Iterator[str
         "hybrid": f"Cheapest: hybrid, with {fleet} and {calls} on the managed plan.",
     }[costs.cheapest]
     if break_even is None:
-        yield "Building it all breaks even with buying at no volume."
+        yield "Building it all costs more than buying, at any volume up to 10 billion a day."
     else:
         yield f"Building it all first breaks even at {count(break_even, 'page')} a day."

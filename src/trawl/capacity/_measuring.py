@@ -126,7 +126,7 @@ def _remarks_on_backend(end: Sample) -> Iterator[str]:
 
 def _doubts(found: Measurement, windows: Sequence[_Window]) -> Iterator[str]:
     if found.attempts < FEW_ATTEMPTS:
-        yield "So few pages say little, and what starting up cost is in their figures."
+        yield "So few pages give rough figures, which may include the cost of starting up."
     observed, *_ = _per_attempt(windows, lambda window: window.fetching)
     if observed > 1.5 * found.seconds_per_page.value:
         yield (
