@@ -243,6 +243,7 @@ async def test_a_bad_url_is_explained_without_its_password(postgres):
         f"{user}x@{server}/postgres#a": "password authentication failed",
         f"{user}@{server}/other#a": '"other" does not exist',
         f"{user}@127.0.0.1:{free_port()}/postgres#a": "Connection refused",
+        f"postgresql:/trawl:{PASSWORD}@{server}/postgres#a": "postgresql://",
         f"mysql://trawl:{PASSWORD}@{server}/postgres#a": "postgresql://",
     }.items():
         assert complaint in await refusal(url)

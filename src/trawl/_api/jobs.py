@@ -12,7 +12,7 @@ import msgspec
 
 from trawl._browser.scratch import open_scratch
 from trawl._model.errors import SetupError
-from trawl._model.option import changed, flag_of, options_of
+from trawl._model.option import changed, convert, flag_of, options_of
 from trawl._model.places import Place, job_place
 from trawl._model.settings import OF_EACH_WORKER, CommandSettings, CrawlSettings, RendererSettings
 from trawl._store.job import Job, open_job
@@ -34,10 +34,7 @@ async def open_for_crawl(place: Place | None) -> AsyncIterator[Job]:
 
 
 def open_kept(where: str | Place, *, write: bool = False) -> AbstractAsyncContextManager[Job]:
-    try:
-        place = job_place(where)
-    except ValueError:
-        raise SetupError("A job is named by its path, or by a postgresql:// URL.") from None
+    place = convert(job_place, where, "JOB")
     if isinstance(place, Path) and not os.path.exists(place):  # noqa: PTH110  (it can raise)
         raise SetupError(
             f"There is no job at {place}. A crawl keeps its job if it is given --job, or if "

@@ -9,7 +9,7 @@ from trawl._api.runs import Run
 from trawl._api.wiring import Wiring
 from trawl._api.writing import Show
 from trawl._model.errors import SetupError
-from trawl._model.option import flag_of, options_of
+from trawl._model.option import convert, flag_of, options_of
 from trawl._model.places import Place, job_place
 from trawl._model.renderer import Renderer
 from trawl._model.settings import CrawlSettings, RendererSettings
@@ -31,7 +31,7 @@ class Worker(Run):
         *,
         renderer: Renderer | None = None,
     ) -> None:
-        self._place = job_place(job)
+        self._place = convert(job_place, job, "JOB")
         self._own = dict(options or {})
         self._renderer = renderer
         # Like a retry, it lists nothing. Its real settings are known once the job is open.

@@ -15,7 +15,7 @@ _URL = re.compile(
     r"(?P<database>[^@?#\s]*)(?:\?(?P<query>[^@#\s]*))?(?:#(?P<name>[^@]*))?"
 )
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,49}")
-_HAS_A_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
+_HAS_A_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|postgres(ql)?:")
 _EXAMPLE = "postgresql://user@host/database#name"
 
 
