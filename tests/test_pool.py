@@ -52,6 +52,7 @@ async def test_twenty_tasks_share_five_sessions(autojump_clock):
             created=5,
             recycled={},
             utilization=pytest.approx(4 / 5),
+            wait_seconds=pytest.approx(5 * (2 + 3 + 4), abs=0.1),
         )
     assert (sessions.most_open, sessions.open) == (5, 0)
 

@@ -63,6 +63,6 @@ def test_a_full_link_is_not_given_ever_more_sessions():
 
 
 def test_the_ceiling_follows_the_work():
-    ceilings = simulate(lambda at: 5 if 10 < at < 30 else 0.01, seconds=200)
+    ceilings = simulate(lambda at: 5 if 10 < at < 30 else 0.01, seconds=400)
     assert (ceilings[20], ceilings[-1]) == (6, 6)
     assert ceilings[60] >= 80

@@ -66,11 +66,16 @@ class AutoRenderer:
         self._served: collections.Counter[tuple[str, str]] = collections.Counter()
         self._spent_until = -math.inf
         self.capabilities = local.capabilities
-        self.concurrency = settings.concurrency or local.concurrency + CHEAP_PAGES
-        if paid is not None and settings.overflow_after is not None:
-            # A page can overflow only if there is room for a line in which it waits that long.
-            line = min(local.concurrency * settings.overflow_after / QUICK_PAGE, LONGEST_LINE)
-            self.concurrency += math.ceil(line) + paid.renderer.concurrency
+
+    @property
+    def concurrency(self) -> int:
+        sessions, after = self._local.concurrency, self._settings.overflow_after
+        own = self._settings.concurrency or sessions + CHEAP_PAGES
+        if self._paid is None or after is None:
+            return own
+        # A page can overflow only if there is room for a line in which it waits that long.
+        line = min(sessions * after / QUICK_PAGE, LONGEST_LINE)
+        return own + math.ceil(line) + self._paid.renderer.concurrency
 
     async def render(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
         request = with_defaults(normalized(request), self._settings)
@@ -187,7 +192,7 @@ class AutoRenderer:
     @asynccontextmanager
     async def _session(self, patience: float) -> AsyncIterator[bool]:
         if pool := self._local.statistics().pool:
-            self._sessions.total_tokens = pool.ceiling  # which falls when memory is short
+            self._sessions.total_tokens = pool.ceiling  # which follows the machine
         holder = object()
         try:
             self._sessions.acquire_on_behalf_of_nowait(holder)

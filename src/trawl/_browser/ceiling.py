@@ -13,7 +13,7 @@ _LEAN_SESSION = 100 * 2**20
 _FIRST_PER_CORE = 3
 _MOST_PER_CORE = 100
 _IDLE, _SATURATED = 0.85, 0.97  # of the CPU
-_SATURATED_FOR = 5.0
+_SATURATED_FOR = 30.0  # longer than it takes to open many sessions, which fills the CPU too
 _RECENT, _REMEMBERED = 2.0, 60.0  # seconds of latencies
 
 
@@ -76,7 +76,7 @@ class Fitted:
             if now.at - self._saturated_since < _SATURATED_FOR:
                 return now.ceiling
             self._saturated_since = now.at
-            return min(now.ceiling, max(self.first, now.ceiling * 9 // 10))
+            return min(now.ceiling, max(self.first, now.ceiling * 3 // 4))
         self._saturated_since = math.inf
         if now.in_use < now.ceiling or now.cpu > _IDLE or is_congested:
             return now.ceiling

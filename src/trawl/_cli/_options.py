@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 import click
 
+from trawl._cli._json_log import in_log_format
 from trawl._model.errors import SetupError
 from trawl._model.option import Option, convert, flag_of, options_of, refuse_unknown
 from trawl._model.settings import EVERY_GROUP
@@ -53,7 +54,9 @@ def command(
     def decorate(function: Callable[..., Any]) -> click.Command:
         def call(config: str | None, **given: Any) -> Any:
             flags = {name: given.pop(name) for name in declared}
-            return function(options=_resolve(declared, flags, config), **given)
+            options = _resolve(declared, flags, config)
+            with in_log_format(options):
+                return function(options=options, **given)
 
         made = click.command(cls=_Command)(function)
         made.callback = call

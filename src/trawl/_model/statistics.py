@@ -20,6 +20,7 @@ class PoolStatistics:
     created: int
     recycled: Mapping[str, int]  # by reason: age, uses, unhealthy, surplus
     utilization: float  # the share of the ceiling that was leased, over the pool's life
+    wait_seconds: float = 0.0  # that leases have spent in line, all added up
 
 
 @attrs.frozen(kw_only=True)

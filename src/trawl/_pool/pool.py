@@ -62,7 +62,7 @@ class Pool(Generic[_T]):
         self._in_use = self._peak = self._created = 0
         self._recycled: collections.Counter[str] = collections.Counter()
         self._counted_until = trio.current_time()
-        self._leased_seconds = self._offered_seconds = 0.0
+        self._leased_seconds = self._offered_seconds = self._wait_seconds = 0.0
 
     def __repr__(self) -> str:
         waiting = self._slots.statistics().tasks_waiting
@@ -71,8 +71,9 @@ class Pool(Generic[_T]):
     @asynccontextmanager
     async def lease(self, *, affinity: Hashable = None) -> AsyncIterator[_T]:
         """Wait for a session. One whose last lease had the same `affinity` is preferred."""
-        slot = object()
+        slot, asked = object(), trio.current_time()
         await self._slots.acquire_on_behalf_of(slot)
+        self._wait_seconds += trio.current_time() - asked
         try:
             member = await self._reuse(affinity) or await self._create()
             member.affinity = affinity
@@ -106,6 +107,7 @@ class Pool(Generic[_T]):
             created=self._created,
             recycled=dict(self._recycled),
             utilization=self._utilization(),
+            wait_seconds=self._wait_seconds,
         )
 
     async def _reuse(self, affinity: Hashable) -> _Member[_T] | None:

@@ -62,7 +62,11 @@ def _of_the_run(run: Sample) -> Iterator[Metric]:
     yield Gauge("trawl_concurrency", "URLs that this worker can fetch at once.", run.concurrency)
     yield Counter("trawl_cpu_seconds", "CPU time, with the browsers'.", run.usage.cpu_seconds)
     yield Gauge("trawl_cpu_cores", "Cores that this worker may use.", run.usage.cores)
-    yield Gauge("trawl_memory_bytes", "Memory in use, with the browsers'.", run.usage.memory)
+    yield Gauge(
+        "trawl_memory_bytes",
+        "Memory in use, with the browsers'.",
+        run.usage.memory + run.usage.shared_memory,
+    )
 
 
 def _of_the_pool(pool: PoolStatistics) -> Iterator[Metric]:
@@ -70,6 +74,7 @@ def _of_the_pool(pool: PoolStatistics) -> Iterator[Metric]:
     yield Gauge("trawl_sessions_open", "Sessions that are open.", pool.live)
     yield Gauge("trawl_sessions_in_use", "Sessions that are leased.", pool.in_use)
     yield Gauge("trawl_session_waiters", "Pages that wait for a session.", pool.waiting)
+    yield Counter("trawl_session_wait_seconds", "Time spent in that line.", pool.wait_seconds)
     yield Counter("trawl_sessions_created", "Sessions that were opened.", pool.created)
     recycled = Counter("trawl_sessions_recycled", "Sessions that were retired.", labels=["reason"])
     for reason, count in {**_RECYCLED, **pool.recycled}.items():
