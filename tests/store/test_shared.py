@@ -259,3 +259,22 @@ async def test_a_bad_url_is_explained_without_its_password(postgres):
 def test_a_place_is_shown_without_its_passwords(url):
     assert str(job_place(url)) == "postgresql://me@db/crawls?sslmode=require#shop"
     assert repr(job_place(url)) == f"<SharedPlace {job_place(url)}>"
+
+
+async def test_an_exchange_reads_few_rows_however_lopsided_the_queue(job, postgres):
+    tasks = [Task(f"http://{host}.test/{n}") for host in "ab" for n in range(5000)]
+    await exchange(job, added=tasks)
+    postgres.query(f"ANALYZE {job._db.schema}.task")
+    batch = Batch(finished=list(map(finished, (await exchange(job, 10)).claims)), added=tasks[:5])
+    read = (
+        "SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables "
+        "WHERE schemaname = current_schema()"
+    )
+
+    def count_rows():
+        [(before,)] = job._db.execute(read)
+        receipt = job._commit(batch, results.encode(batch.finished))
+        assert len(job._claim(receipt, Demand(20, 5, 0)).claims) == 10
+        return job._db.execute(read)[0][0] - before
+
+    assert 0 < await job.line.run(count_rows, write=True) < 200
