@@ -46,9 +46,11 @@ class Sampler:
 
     async def keep_sampling(self) -> None:
         while self._engine.ended_at is None:
+            seen = self._engine.committed
             await self._job.add_sample(sample := await self.take())
             await trio.sleep(min(max(SHORTEST_INTERVAL, sample.elapsed / 100), LONGEST_INTERVAL))
-            if not self._job.is_shared:  # where samples are a worker's signs of life
+            # In a shared job, samples are a worker's signs of life.
+            if not self._job.is_shared and self._engine.committed == seen:
                 await self._engine.changed.wait()  # an idle crawl writes nothing
 
     async def sign_off(self) -> None:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Literal
 
 import attrs
@@ -10,6 +9,7 @@ import trio
 
 from trawl._api import jobs
 from trawl._api.writing import Outputs, Show, Written
+from trawl._model.places import Place
 from trawl._model.sample import Sample
 from trawl._model.statistics import JobStatistics
 from trawl._store import digest
@@ -106,10 +106,10 @@ async def show_status(where: str, show: Callable[[Status], None], watch: bool) -
             await trio.sleep(WATCH_INTERVAL)
 
 
-async def export(path: Path, options: Mapping[str, object], show: Show | None = None) -> Written:
+async def export(path: Place, options: Mapping[str, object], show: Show | None = None) -> Written:
     """Write the records that the job has now."""
     async with jobs.open_kept(path) as job:
-        crawled_with = await job.get("settings") or {}
+        crawled_with = await jobs.stored_options(job)
         if not options.get("files"):
             crawled_with |= {"screenshot": False, "pdf": False}
         outputs = Outputs({**crawled_with, **options})

@@ -15,6 +15,7 @@ _DIGITS = re.compile(r"\d+")
 _LITERAL = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|\d+""")
 _RUNS = re.compile(r"|module|.*(?:java|ecma)script.*|text/babel", re.IGNORECASE)
 _UNASKED = ("onload", "onerror", "onpageshow", "onfocus", "ontoggle", "onanimationstart")
+_SIGNS_OF_SCRIPT = ("<script", "http-equiv", *_UNASKED)
 _HAS_HANDLER = ",".join(f"[{name}]" for name in _UNASKED)
 _LEAVES = "body *:not(:has(*), script, style, br, hr, img, input, svg *, pre *)"
 _PLACEHOLDER = re.compile(r">(?:[^\w<]*+|\s*(?:loading|please wait|\{\{)[^<]{0,40})<[^<]*\Z", re.I)
@@ -55,6 +56,9 @@ def are_alike(sent: Page, rendered: Page, request: Request) -> bool:
 
 def _scripts(page: Page) -> Iterator[str]:
     """Without the literals, in which one template's pages differ."""
+    source = (page.html or "").lower()
+    if "refresh" not in page.headers and not any(sign in source for sign in _SIGNS_OF_SCRIPT):
+        return  # and nothing has been parsed
     for script in page.css("script"):
         attributes = script.attrs
         if not _RUNS.fullmatch(attributes.get("type", "").strip()):

@@ -27,7 +27,7 @@ def export(job: str, options: dict[str, object]) -> None:
     only_items = "items" in options and "output" not in options
     show = show_short_lines if wants_short_lines(options) and not only_items else None
     with showing_the_log():
-        written = trio.run(views.export, place, options, show)  # type: ignore[arg-type]
+        written = trio.run(views.export, place, options, show)
     if not only_items:
         say(f"Wrote {count(written.records, 'record')}.")
     for line in output_lines(written):

@@ -75,7 +75,6 @@ class Attempts:
                 return Finished(claim, None, found=found.tasks, tally=found.tally)
             await self._robots.permit(request, request.url)
         except RenderError as error:
-            logger.info("Not fetching %s. %s", request.url, error)
             retryable = isinstance(error, NoRobots)
             return await self._endings.of(claim, judge_error(error), retryable=retryable)
         finally:
