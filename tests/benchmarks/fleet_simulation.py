@@ -100,7 +100,7 @@ def _submit(job, folder, environ, urls, hosts):
     flags = ["--backend", "stand-in", "--per-host", str(math.ceil(PLACES / hosts)), "--job", job]
     command = [*TRAWL, "crawl", folder / "urls.txt", *flags, "--submit"]
     subprocess.run(command, env=environ, check=True, capture_output=True)
-    click.echo(f"{urls:,} URLs on {hosts:,} hosts were queued in {time.monotonic() - began:.0f} s.")
+    click.echo(f"{urls:,} URLs were queued in {time.monotonic() - began:.0f} s.")
 
 
 def _report(meter, readings, busy):
