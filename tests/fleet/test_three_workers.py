@@ -162,4 +162,4 @@ async def test_one_record_a_url_and_every_limit_kept_under_kills_freezes_and_a_r
     logs = {site: [f for f in web.log if f.url.startswith(f"{site}/")] for site in sites}
     assert max(map(most_at_once, logs.values())) == most_at_once(logs[slow]) == PER_HOST
     assert min(map(shortest_gap, logs.values())) >= DELAY
-    assert shortest_gap(logs[ruled][1:]) >= CRAWL_DELAY
+    assert shortest_gap(logs[ruled]) >= CRAWL_DELAY

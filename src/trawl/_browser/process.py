@@ -100,8 +100,8 @@ class Process:
 
 
 def _environment(profile: Path) -> dict[str, str]:
-    ours = ("CRAWLBASE_", "TRAWL_")
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    secret = ("CRAWLBASE_", "TRAWL_", "PG", "AWS_", "RAY_")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(secret)}
     # Stray files then go with the profile. A socket is among them, and its path must be short.
     return environment | ({"TMPDIR": str(profile)} if len(str(profile)) < 50 else {})
 

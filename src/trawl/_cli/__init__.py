@@ -1,7 +1,6 @@
 """The command line. Each command is a file, loaded when it is asked for."""
 
 import importlib
-import importlib.util
 import os
 import sys
 
@@ -14,13 +13,9 @@ from trawl._model.identity import VERSION
 CANNOT_GO_ON = 2
 INTERRUPTED = 130
 
-_COMMANDS = tuple(
-    name
-    for name in (
-        *("crawl", "render", "status", "export", "retry", "report", "plan", "worker", "fleet"),
-        *("demo", "install-browser", "doctor"),
-    )
-    if importlib.util.find_spec(f"trawl._cli.{name.replace('-', '_')}")
+_COMMANDS = (
+    *("crawl", "render", "status", "export", "retry", "report", "plan", "worker", "fleet"),
+    *("demo", "install-browser", "doctor"),
 )
 
 

@@ -80,7 +80,7 @@ def _flag(name: str, option: Option) -> click.Option:
 def _resolve(
     declared: Mapping[str, Option], flags: Mapping[str, Any], config: str | None
 ) -> dict[str, object]:
-    in_file = _read_config(config) if config else {}
+    in_file = _read_config(config, declared) if config else {}
     options = {}
     for name, option in declared.items():
         variable = f"TRAWL_{name.upper()}"
@@ -96,7 +96,7 @@ def _resolve(
     return options
 
 
-def _read_config(path: str) -> dict[str, object]:
+def _read_config(path: str, declared: Mapping[str, Option]) -> dict[str, object]:
     import tomllib
 
     try:
@@ -106,5 +106,5 @@ def _read_config(path: str) -> dict[str, object]:
     except ValueError as error:
         raise SetupError(f"{path} is not TOML in UTF-8: {error}. Correct it.") from None
     options = {key.replace("-", "_"): value for key, value in values.items()}
-    refuse_unknown(options, _KNOWN, path)
+    refuse_unknown(options, {**_KNOWN, **declared}, path)
     return options
