@@ -16,9 +16,10 @@ import trio
 import trawl
 from tests.browsers import browser_elsewhere, descendants, eventually
 from trawl import Request, SetupError
-from trawl._browser import browser, browsers, ceiling, family, health, machine, process, scratch
+from trawl._browser import browser, browsers, ceiling, family, health, machine, scratch
 from trawl._browser.errors import SandboxError
 from trawl._browser.find import find_browser
+from trawl._browser.process import open_process
 from trawl.testing._server import Reply
 
 MB = 2**20
@@ -227,7 +228,7 @@ async def test_descendants_are_followed_as_they_come_and_go():
 async def test_no_secret_of_the_environment_reaches_the_browser(monkeypatch):
     for name in ("CRAWLBASE_TOKEN", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "RAY_AUTH_TOKEN"):
         monkeypatch.setenv(name, "s3cret")
-    async with process.open_process(find_browser(None), images=False) as launched:
+    async with open_process(find_browser(None), images=False) as launched:
         await eventually(launched.family)
         environment = launched.family()[0].parent().environ()
     assert "PATH" in environment
