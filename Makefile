@@ -15,6 +15,8 @@ demo: .venv/installed
 test: .venv/installed-dev lint
 	$(BIN)/trawl install-browser
 	tests/setup.sh
+	@# Tests start trawl hundreds of times, and Python may have been told to keep no bytecode.
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n 2
 
 bench: .venv/installed-dev

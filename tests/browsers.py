@@ -24,6 +24,8 @@ def descendants(kind=None):
     found = []
     for process in psutil.Process().children(recursive=True):
         try:
+            if process.name() == "postgres":  # one cluster serves all the tests
+                continue
             line = " ".join(process.cmdline())
             is_browser = "chrom" in process.exe() and "--type=" not in line
             if kind is None or f"--type={kind}" in line or (kind == "browser" and is_browser):
