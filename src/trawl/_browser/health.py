@@ -29,12 +29,13 @@ def memory_used(processes: Iterable[psutil.Process], budget: int) -> int:
     sizes, shared = {}, 0
     for process in processes:
         with suppress(psutil.Error):
-            sizes[process] = private_memory(process)
-            shared = max(shared, process.memory_info().rss - sizes[process])
+            info = process.memory_info()
+            mapped = getattr(info, "shared", 0)
+            sizes[process], shared = info.rss - mapped, max(shared, mapped)
     if (estimate := sum(sizes.values()) + shared) < budget * LOW_WATER * 0.75:
         return estimate
     for process in sizes:
         with suppress(psutil.Error):
-            info = process.memory_full_info()
-            sizes[process] = getattr(info, "pss", info.uss)
+            exact = process.memory_full_info()
+            sizes[process] = getattr(exact, "pss", exact.uss)
     return sum(sizes.values())

@@ -61,7 +61,7 @@ class JsonLog(io.TextIOBase):
 @contextmanager
 def in_log_format(options: Mapping[str, object]) -> Iterator[None]:
     """With --log-format json, an error that ends the block is logged too, and ends the command."""
-    if options.get("log_format") != LogFormat.JSON or isinstance(sys.stderr, JsonLog):
+    if options.get("log_format") != LogFormat.JSON:
         yield
         return
     log = JsonLog(sys.stderr)

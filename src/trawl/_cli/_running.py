@@ -12,7 +12,7 @@ import trio
 from trawl._api.runs import Run
 from trawl._cli import INTERRUPTED
 from trawl._cli._json import job_fields, run_fields
-from trawl._cli._json_log import JsonLog, in_log_format
+from trawl._cli._json_log import JsonLog
 from trawl._cli._summary import count, crawl_rows
 from trawl._cli._terminal import say, show_short_lines, showing_the_log, wants_short_lines
 from trawl._cli._written import output_lines
@@ -28,7 +28,7 @@ TOO_MANY_FAILED = 1
 async def see_through(run: Run, options: Mapping[str, object]) -> int:
     watch = pick(WatchSettings, options)
     _raise_file_limit()
-    with in_log_format(options), showing_the_log(verbose=watch.verbose):
+    with showing_the_log(verbose=watch.verbose):
         async with _serving_metrics(watch.metrics, run):
             return await _perform(run, options)
 
