@@ -88,7 +88,7 @@ def test_encodings_line_ends_and_gzip(read, codec, end, pack):
             [["Notes"]], [["Shops"], [], [None, "name", "url"], [None, "Ann", A], [None, "Bob", B]]
         ),
     ],
-    ids=lambda text: repr(text[:30]),
+    ids=lambda text: repr(text[:30]) if isinstance(text, str) else "xlsx",
 )
 def test_tables(read, text):
     assert read(text) == [Request(A, data={"name": "Ann"}), Request(B, data={"name": "Bob"})]
