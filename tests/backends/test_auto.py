@@ -10,18 +10,9 @@ from trawl._engine.budget import JobBudget
 from trawl._model.scopes import open_background
 from trawl._store.job import Job, open_job
 from trawl._store.sqlite import open_database
-from trawl.testing import open_crawlbase_double
 from trawl.testing._server import Reply
 
 BUILT = "<p>Price</p><script>document.querySelector('p').append(': 7')</script>"
-
-
-@pytest.fixture
-async def double(monkeypatch):
-    async with open_crawlbase_double() as double:
-        monkeypatch.setenv("TRAWL_CRAWLBASE_URL", double.url)
-        monkeypatch.setenv("CRAWLBASE_TOKEN", double.token)
-        yield double
 
 
 def pages(site, count, page="<p>Words</p>"):

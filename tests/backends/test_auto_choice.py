@@ -72,6 +72,15 @@ async def test_a_static_site_is_sampled_now_and_then(autojump_clock):
     assert [n for n, route in enumerate(routes) if route != "http"][3:] == [13, 34, 75, 126, 177]
 
 
+async def test_pages_without_scripts_are_sampled_rarely_until_one_has_a_script(autojump_clock):
+    rig = Rig()
+    rig.http.answer = rig.local.answer = ARTICLE.replace(SCRIPT, "")
+    routes = await rig.routes(400)
+    assert [n for n, route in enumerate(routes) if route != "http"][3:] == [13, 34, 75, 156, 317]
+    rig.http.answer, rig.local.answer = ARTICLE, ARTICLE + "7 EUR"
+    assert "http" not in await rig.routes(20)
+
+
 @pytest.mark.parametrize("pattern", ["/{}", "/blog/{}/", "/{}/about", "/{0}/{0}/{0}.html"])
 async def test_words_in_urls_do_not_keep_a_site_dear(autojump_clock, pattern):
     rig = Rig()

@@ -18,21 +18,12 @@ from trawl._model.login import Cookie, StorageState
 from trawl._model.renderer import OPEN_GATE
 from trawl._model.request import Request
 from trawl._model.settings import RendererSettings
-from trawl.testing._crawlbase import open_crawlbase_double
 from trawl.testing._server import Reply
 from trawl.testing._site import redirect
 
 URL = "http://scripted.invalid/"  # for scripted answers, which visit nothing
 LOGIN = StorageState((Cookie(name="id", value="hunter2", domain="127.0.0.1"),))
 CHALLENGE = {"original_header_cf-mitigated": "challenge"}
-
-
-@pytest.fixture
-async def double(monkeypatch):
-    async with open_crawlbase_double() as double:
-        monkeypatch.setenv("TRAWL_CRAWLBASE_URL", double.url)
-        monkeypatch.setenv("CRAWLBASE_TOKEN", double.token)
-        yield double
 
 
 @pytest.fixture

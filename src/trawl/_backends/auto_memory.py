@@ -18,6 +18,8 @@ from trawl._content import traps
 SAMPLES = 3  # that agree in a row, before a template is trusted
 MOST_SAMPLES = 96
 FIRST_GAP, LONGEST_GAP = 10, 50  # pages between two checks
+# Such a page differs only if its server tells browsers apart. A new script is seen at once.
+LONGEST_GAP_WITHOUT_SCRIPTS = 500
 STALE_AFTER = 600.0
 MOST_SLOTS = 200
 NAMED_FOLDERS = 8  # at one depth of a site; any more are taken for names of things
@@ -70,7 +72,8 @@ class Template:
         if self._unchecked >= self._gap or now - self._checked_at >= STALE_AFTER:
             # Once, and not for each page that comes while the check is under way.
             self._unchecked, self._checked_at = 0, now
-            self._gap = min(2 * self._gap, LONGEST_GAP)
+            longest = LONGEST_GAP if look.scripts else LONGEST_GAP_WITHOUT_SCRIPTS
+            self._gap = min(2 * self._gap, longest)
             return False
         self._unchecked += 1
         return True
