@@ -27,8 +27,11 @@ class Redirect:
 
 
 def _public(fields: Mapping[str, str] | Iterable[tuple[str, str]]) -> Headers:
+    headers = fields if isinstance(fields, Headers) else Headers(fields)
+    if "set-cookie" not in headers:
+        return headers
     # Cookies are login state, which stays in the session.
-    return Headers(field for field in Headers(fields).items() if field[0] != "set-cookie")
+    return Headers(field for field in headers.items() if field[0] != "set-cookie")
 
 
 @attrs.frozen(kw_only=True)

@@ -154,7 +154,7 @@ def with_defaults(request: Request, defaults: "PageSettings") -> Request:
         "login": login,
         "wait": waits.wait,
         "wait_for": waits.wait_for,
-        "actions": request.actions or tuple(defaults.actions),
+        "actions": request.actions or defaults.actions,
         "capture": request.capture or defaults.capture,
         "screenshot": request.screenshot or defaults.screenshot,
         "pdf": request.pdf or defaults.pdf,

@@ -1,5 +1,6 @@
 """Every setting, declared once."""
 
+import functools
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
 
@@ -60,10 +61,10 @@ class PageSettings:
         None, parsing.storage_state, "Pages", metavar="FILE", secret=True,
         help="Start logged in, from Playwright's storage state or a cookies.txt.")
 
-    @property
-    def actions(self) -> list[Action]:
+    @functools.cached_property
+    def actions(self) -> tuple[Action, ...]:
         clicks = [Click(selector, optional=True) for selector in self.click]
-        return [*clicks, *[Scroll()] * self.scroll, *[Wait(self.pause)] * (self.pause > 0)]
+        return (*clicks, *[Scroll()] * self.scroll, *[Wait(self.pause)] * (self.pause > 0))
 
 
 @attrs.frozen(kw_only=True)
