@@ -1,12 +1,12 @@
 """What auto saves over local: `python -m tests.benchmarks.auto_cost`."""
 
-import functools
 import json
 import random
 import sys
 import tempfile
 from contextlib import asynccontextmanager
 from pathlib import Path
+from statistics import median
 
 import click
 import trio
@@ -84,34 +84,38 @@ async def _bare(pages):
 SITES = {"shop": _shop, "bare": _bare}
 
 
-async def _crawl_both(site, pages, folder):
-    async with SITES[site](pages) as urls:
-        (folder / "urls.txt").write_text("".join(f"{url}\n" for url in urls))
-        in_thread = functools.partial(trio.to_thread.run_sync, _crawl)
-        return {backend: await in_thread(backend, folder) for backend in ("local", "auto")}
+async def _crawl_both(site, pages, order):
+    with tempfile.TemporaryDirectory() as folder:
+        async with SITES[site](pages) as urls:
+            Path(folder, "urls.txt").write_text("".join(f"{url}\n" for url in urls))
+            return {one: await trio.to_thread.run_sync(_crawl, one, Path(folder)) for one in order}
 
 
 @click.command(context_settings={"show_default": True})
 @click.option("--site", type=click.Choice(SITES), default="shop")
 @click.option("--pages", type=click.IntRange(5), default=1500)
-def main(site, pages):
+@click.option("--rounds", type=click.IntRange(1), default=3)
+def main(site, pages, rounds):
     """Crawl four static pages to each script-built one. Exits with 1 if a goal is missed."""
-    with tempfile.TemporaryDirectory() as folder:
-        runs = trio.run(_crawl_both, site, pages, Path(folder))
+    click.echo("| Backend | Rendered | Time | CPU a page |\n|---|--:|--:|--:|")
+    same, shares = 0, []
+    for number in range(rounds):
+        order = ("auto", "local") if number % 2 else ("local", "auto")
+        runs = trio.run(_crawl_both, site, pages, order)
+        for backend, (cost, records) in runs.items():
+            rendered = sum(record["backend"] == "local" for record in records.values())
+            click.echo(
+                f"| {backend} | {rendered:,} of {len(records):,} | {cost.seconds:.1f} s "
+                f"| {1000 * cost.cpu_seconds / pages:.1f} ms |"
+            )
+        (local_cost, expected), (auto_cost, got) = runs["local"], runs["auto"]
+        same += sum(_text(got[url]) == _text(record) for url, record in expected.items())
+        shares.append(auto_cost.cpu_seconds / local_cost.cpu_seconds)
     click.echo(
-        "| Backend | Pages | Rendered | Time | CPU | CPU a page |\n|---|--:|--:|--:|--:|--:|"
+        f"\nThe same text on {same:,} of {rounds * pages:,} pages, at {median(shares):.1%} "
+        f"of the CPU ({min(shares):.1%} to {max(shares):.1%})."
     )
-    for backend, (cost, records) in runs.items():
-        rendered = sum(record["backend"] == "local" for record in records.values())
-        click.echo(
-            f"| {backend} | {len(records):,} | {rendered:,} | {cost.seconds:.1f} s "
-            f"| {cost.cpu_seconds:.1f} s | {1000 * cost.cpu_seconds / pages:.1f} ms |"
-        )
-    (local_cost, expected), (auto_cost, got) = runs.values()
-    same = sum(_text(got[url]) == _text(record) for url, record in expected.items())
-    share = auto_cost.cpu_seconds / local_cost.cpu_seconds
-    click.echo(f"\nThe same text on {same:,} of {pages:,} pages, at {share:.0%} of the CPU.")
-    if same < pages or share > CPU_GOAL:
+    if same < rounds * pages or median(shares) > CPU_GOAL:
         raise click.ClickException("A goal was missed.")
 
 
