@@ -6,23 +6,24 @@ INSTALLED_FROM := pyproject.toml $(wildcard plugins/*.py)
 # handlers that await nothing, httpx, path lookups, and the opt-in rules.
 ASYNC_RULES_OFF := ASYNC109,ASYNC113,ASYNC114,ASYNC120,ASYNC124,ASYNC127,ASYNC240,ASYNC9
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench programs
 
 demo: .venv/installed
 	$(BIN)/trawl install-browser
 	$(BIN)/trawl demo
 
-test: .venv/installed-dev lint
-	$(BIN)/trawl install-browser
-	tests/setup.sh
+test: .venv/installed-dev
+	$(MAKE) --no-print-directory -j 2 lint programs
 	@# Tests start trawl hundreds of times, and Python may have been told to keep no bytecode.
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n 2
 
-bench: .venv/installed-dev
+bench: programs
+	$(BIN)/python -m tests.benchmarks
+
+programs: .venv/installed-dev
 	$(BIN)/trawl install-browser
 	tests/setup.sh
-	$(BIN)/python -m tests.benchmarks
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
