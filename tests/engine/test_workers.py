@@ -191,6 +191,26 @@ async def test_a_page_is_given_up_when_its_claim_is_lost(fleet):
     assert fleet.web.log[0].ended - fleet.web.log[0].at < 50
 
 
+async def test_a_page_that_kills_workers_is_set_aside_and_its_bystanders_are_not(fleet, postgres):
+    killer, *bystanders = urls = urls_on("a.test", 3)
+    table = f"trawl_{fleet.job.rpartition('#')[2]}.task"
+
+    async def kill(url):
+        """Its claims lapse at once, and the job takes no more of its words."""
+        postgres.query(f"UPDATE {table} SET due = 0, token = 0 WHERE token IS NOT NULL")
+        life.cancel()
+        await trio.sleep_forever()
+
+    fleet.web.sites |= {"a.test": answer(seconds=0.1), killer: kill}
+    await fleet.submit(urls, ignore_robots=True)
+    for _ in range(5):
+        with trio.CancelScope() as life:
+            await fleet.worker().perform()
+    results = await fleet.work(1)
+    assert (results[killer].reason, len(fleet.web.hits(killer))) == ("crashed", 5)
+    assert [results[url].outcome for url in bystanders] == ["ok", "ok"]
+
+
 async def test_a_crawl_on_a_shared_job_keeps_workers_waiting_and_delivers_their_results(fleet):
     fleet.web.sites["a.test"] = answer(seconds=0.3)
     urls = urls_on("a.test", 24)

@@ -22,18 +22,24 @@ from trawl._engine.visits import Visits
 from trawl._model.budget import Budget
 from trawl._model.errors import Reason, RenderError
 from trawl._model.request import Request
-from trawl._model.task import Claim, Finished, Kind, Postponed
+from trawl._model.task import (
+    MAX_CRASHES,
+    SUSPECT_AFTER,
+    Batch,
+    Claim,
+    Demand,
+    Finished,
+    Kind,
+    Postponed,
+)
 from trawl._plugin.extraction import Extraction
-
-# A crash takes bystanders too. Those caught in several go one at a time, which clears them.
-SUSPECT_AFTER = 2
-MAX_CRASHES = 5
 
 logger = logging.getLogger("trawl")
 
 
 class Attempts:
     def __init__(self, parts: Parts, hosts: Hosts, budget: Budget, intake: Intake) -> None:
+        self._job = parts.job
         self._files = parts.files
         self._settings = settings = parts.settings
         self._hosts = hosts
@@ -52,6 +58,9 @@ class Attempts:
     async def make(self, claim: Claim) -> Finished | Postponed:
         if claim.task.refusal is not None:
             return await self._endings.of(claim, judge_error(RenderError(*claim.task.refusal)))
+        if claim.crashes >= MAX_CRASHES:
+            error = f"This page was caught in {MAX_CRASHES} crashes, and the last took its worker."
+            return await self._conclude(claim, judge_error(RenderError(Reason.CRASHED, error)), 0.0)
         request = self._intake.request_for(claim.task)
         if request is None:
             return Postponed(claim, math.inf)
@@ -86,6 +95,10 @@ class Attempts:
         if self._one_suspect.locked():
             return Postponed(claim, backoff(1, random.random()))
         async with self._one_suspect:
+            if self._job.is_shared:
+                # Counted ahead, in case it kills the worker. Any other ending undoes that.
+                charged = attrs.evolve(claim, crashes=claim.crashes + 1)
+                await self._job.exchange(Batch(renewed=[charged]), Demand(0, 0, 0))
             return await self._render(claim, request, host)
 
     async def _render(self, claim: Claim, request: Request, host: Host) -> Finished | Postponed:

@@ -16,6 +16,9 @@ from trawl._model.statistics import JobStatistics
 
 # No real host's name is longer, and a link's can be too long for a database's index.
 LONGEST_HOST = 300
+# A crash takes bystanders too. Those caught in several go one at a time, which clears them.
+SUSPECT_AFTER = 2
+MAX_CRASHES = 5
 
 
 class Kind(enum.StrEnum):

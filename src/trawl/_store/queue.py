@@ -9,12 +9,13 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from trawl._model.errors import Reason
-from trawl._model.task import Caps, Claim, Pace, Postponed, Task
+from trawl._model.task import SUSPECT_AFTER, Caps, Claim, Pace, Postponed, Task
 from trawl._store import tallies
 from trawl._store.codec import to_json
 from trawl._store.database import Database
 
 NEVER = 1e18
+_STILL_HOLDS = "task.seq = given.seq AND task.token = given.token"  # the fence
 
 
 class Queue:
@@ -30,13 +31,30 @@ class Queue:
 
     def release(self, claims: Sequence[Claim]) -> set[tuple[int, int]]:
         """Take finished claims off the queue. Returns the keys of those that still held."""
-        held = self._on_claims("DELETE FROM task", claims)
-        self._busy.subtract(held.values())
+        if not claims:
+            return set()
+        held = self._db.execute(
+            "DELETE FROM task WHERE (seq, token) IN "
+            f"(SELECT * FROM {self._db.rows(seq='bigint', token='bigint')}) "
+            "RETURNING seq, token, host",
+            rows=to_json([claim.key for claim in claims]),
+        )
+        self._busy.subtract(host for _, _, host in held)
         self.tally[tallies.PENDING] -= len(held)
-        return set(held)
+        return {(seq, token) for seq, token, _ in held}
 
     def renew(self, claims: Sequence[Claim], seconds: float) -> set[tuple[int, int]]:
-        return set(self._on_claims("UPDATE task SET due = :due", claims, due=self._now + seconds))
+        """Also stores their counts of crashes, where those have risen."""
+        if not claims:
+            return set()
+        given = self._db.rows(seq="bigint", token="bigint", crashes="integer")
+        held = self._db.execute(
+            "UPDATE task SET due = :due, crashes = greatest(task.crashes, given.crashes) "
+            f"FROM {given} WHERE {_STILL_HOLDS} RETURNING task.seq, task.token",
+            rows=to_json([(*claim.key, claim.crashes) for claim in claims]),
+            due=self._now + seconds,
+        )
+        return set(held)
 
     def postpone(self, postponed: Sequence[Postponed]) -> None:
         if not postponed:
@@ -50,8 +68,7 @@ class Queue:
         ]
         held = self._db.execute(
             "UPDATE task SET token = NULL, due = given.due, attempts = given.attempts, "
-            f"crashes = given.crashes FROM {given} "
-            "WHERE task.seq = given.seq AND task.token = given.token RETURNING host",
+            f"crashes = given.crashes FROM {given} WHERE {_STILL_HOLDS} RETURNING host",
             rows=to_json(rows),
         )
         self._busy.subtract(host for (host,) in held)
@@ -98,10 +115,13 @@ class Queue:
             by=due_by,
         )
         if due:
+            # A lapse makes suspects, and no more: nobody knows which page killed its worker.
             self._db.execute(
-                "UPDATE task SET due = NULL, token = NULL "
+                "UPDATE task SET due = NULL, token = NULL, crashes = crashes + "
+                "CASE WHEN token IS NOT NULL AND crashes < :most THEN 1 ELSE 0 END "
                 f"WHERE seq IN (SELECT seq FROM {self._db.rows(seq='bigint')})",
                 rows=to_json([[seq] for seq, _, _ in due]),
+                most=SUSPECT_AFTER if self._db.is_shared else 0,
             )
             self._queued.update(host for _, host, _ in due)
             self._busy.subtract(host for _, host, token in due if token is not None)
@@ -132,21 +152,6 @@ class Queue:
             )
         self.tally[tallies.PAGES] = self._pages.total()
         tallies.add(self._db, self.tally)
-
-    def _on_claims(
-        self, change: str, claims: Sequence[Claim], **values: object
-    ) -> dict[tuple[int, int], str]:
-        """The fence: only claims that still hold are changed. Returns their hosts, by key."""
-        if not claims:
-            return {}
-        held = self._db.execute(
-            f"{change} WHERE (seq, token) IN "
-            f"(SELECT * FROM {self._db.rows(seq='bigint', token='bigint')}) "
-            "RETURNING seq, token, host",
-            rows=to_json([claim.key for claim in claims]),
-            **values,
-        )
-        return {(seq, token): host for seq, token, host in held}
 
     def _unseen(self, tasks: dict[str, Task]) -> dict[str, Task]:
         rows = self._db.execute(
