@@ -21,32 +21,14 @@ async def _renew(job: Job, name: str, if_lost: trio.CancelScope | None) -> None:
             if_lost.cancel()
 
 
-async def _drop(job: Job, name: str) -> None:
-    with trio.move_on_after(1, shield=True), suppress(SetupError):  # else it lapses
-        await job.drop([name])
-
-
 @asynccontextmanager
-async def _keeping(
-    job: Job, name: str, if_lost: trio.CancelScope | None = None
-) -> AsyncIterator[None]:
+async def dropping(drop: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+    """Drop a hold however the block ends. If that fails, it lapses."""
     try:
-        async with open_background() as nursery:
-            nursery.start_soon(_renew, job, name, if_lost)
-            yield
+        yield
     finally:
-        await _drop(job, name)  # noqa: ASYNC102
-
-
-@asynccontextmanager
-async def announcing(job: Job, kind: str) -> AsyncIterator[None]:
-    """Let the others know of a run or a feed, for the length of the block."""
-    if not job.is_shared:
-        yield
-        return
-    await job.hold([name := job.hold_of_ours(kind)])
-    async with _keeping(job, name):
-        yield
+        with trio.move_on_after(1, shield=True), suppress(SetupError):
+            await drop()
 
 
 @asynccontextmanager
@@ -55,11 +37,18 @@ async def foretelling(job: Job, kind: str) -> AsyncIterator[None]:
     if not job.is_shared:
         yield
         return
-    await job.hold([name := job.hold_of_ours(kind)])
-    try:
+    await job.hold(names := [job.hold_of_ours(kind)])
+    async with dropping(lambda: job.drop(names)):
         yield
-    finally:
-        await _drop(job, name)  # noqa: ASYNC102
+
+
+@asynccontextmanager
+async def announcing(job: Job, kind: str) -> AsyncIterator[None]:
+    """Let the others know of a run or a feed, for the length of the block."""
+    async with foretelling(job, kind), open_background() as nursery:
+        if job.is_shared:
+            nursery.start_soon(_renew, job, job.hold_of_ours(kind), None)
+        yield
 
 
 async def finish_once(
@@ -79,9 +68,9 @@ async def finish_once(
         return True
     while await job.unfinished() is not None:
         if await job.hold([holds.FINISH]):
-            with trio.CancelScope() as scope:
-                async with _keeping(job, holds.FINISH, scope):
-                    await finish_if_needed()
+            async with dropping(lambda: job.drop([holds.FINISH])), open_background() as nursery:
+                nursery.start_soon(_renew, job, holds.FINISH, nursery.cancel_scope)
+                await finish_if_needed()
         elif is_stopping():
             return False
         else:

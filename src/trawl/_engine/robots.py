@@ -14,7 +14,7 @@ from trawl._content.robots import ALLOW_ALL, Rules
 from trawl._content.urls import host_of, origin_of
 from trawl._engine.gate import CrawlGate
 from trawl._engine.gathering import Gathered
-from trawl._engine.holding import POLL
+from trawl._engine.holding import POLL, dropping
 from trawl._engine.hosts import Hosts
 from trawl._engine.verdicts import Verdict, backoff, judge_error, judge_page
 from trawl._model.budget import Budget
@@ -90,11 +90,8 @@ class Robots:
         name = holds.ROBOTS + origin[:LONGEST_HOST]
         while (stored := await self._stored(origin))[1] >= KEPT_FOR and self._job.is_shared:
             if name in await self._hold(name, None):
-                try:
+                async with dropping(lambda: self._drop(name, None)):
                     await self._renew(entry, origin, request, *await self._stored(origin))
-                finally:
-                    with trio.move_on_after(1, shield=True):  # else it lapses
-                        await self._drop(name, None)
                 return
             await trio.sleep(POLL)
         await self._renew(entry, origin, request, *stored)

@@ -138,7 +138,7 @@ class Database:
 
     def _begin(self, *, write: bool) -> float:
         settings = {"search_path": self.schema, "jit": "off"}
-        # A frozen worker must not keep its locks, be it silent or no longer reading.
+        # A frozen worker must not keep its locks, whether it has stopped sending or reading.
         for name in ("idle_in_transaction_session_timeout", "tcp_user_timeout"):
             settings[name] = str(round(1000 * (self.longest_silence if write else 60)))
         settings |= dict.fromkeys(_PLANS_OFF if write else (), "off")
