@@ -197,7 +197,8 @@ async def test_a_page_that_kills_workers_is_set_aside_and_its_bystanders_are_not
 
     async def kill(url):
         """Its claims lapse at once, and the job takes no more of its words."""
-        postgres.query(f"UPDATE {table} SET due = 0, token = 0 WHERE token IS NOT NULL")
+        claimed = f"SELECT seq FROM {table} WHERE token IS NOT NULL FOR UPDATE SKIP LOCKED"
+        postgres.query(f"UPDATE {table} SET due = 0, token = 0 WHERE seq IN ({claimed})")
         life.cancel()
         await trio.sleep_forever()
 
@@ -243,10 +244,27 @@ async def test_a_job_stores_no_secret_and_no_worker_goes_without_it(fleet):
         assert "hunter2" not in str(await query(job, "SELECT meta, result FROM meta, result"))
 
 
+async def test_a_plugins_password_outlasts_a_result_that_the_job_refuses(fleet, tmp_path):
+    source = "import trawl; it = trawl.Plugin('it', start=['http://me:hunter2@a.test/'])"
+    (plugin := tmp_path / "it.py").write_text(source)
+    await fleet.submit([], plugin=[plugin], ignore_robots=True)
+    async with open_kept(fleet.job, write=True) as job:
+
+        async def too_late(url):
+            await job.void_claims()
+            return trawl.Page(url=url)
+
+        fleet.web.sites["a.test"] = in_turn(too_late, answer(seconds=0))
+        assert len(await fleet.work(1, plugin=[str(plugin)])) == 1
+    assert ["authorization" in hit.headers for hit in fleet.web.log] == [True, True]
+
+
 async def test_changes_are_found_against_another_shared_job(fleet, postgres, monkeypatch):
     monkeypatch.setenv("PGPASSWORD", PASSWORD)
     fleet.web.sites["a.test"] = answer(seconds=0)
     await fleet.web.crawl(urls_on("a.test", 3), job=(monday := postgres.job()))
+    with pytest.raises(trawl.SetupError, match="There is no job"):
+        await fleet.submit(urls_on("a.test", 1), changed_since=postgres.job())
     await fleet.submit(urls_on("a.test", 4)[1:], changed_since=monday)
     results = await fleet.work(2)
     assert [results[url].change for url in sorted(results)] == ["gone", "same", "same", "new"]

@@ -79,6 +79,18 @@ async def test_a_worker_refuses_a_folder_that_is_not_the_submitters(postgres, tm
         await Worker(job).perform()
 
 
+async def test_a_worker_that_cannot_write_bodies_fetches_nothing(
+    postgres, site, tmp_path, monkeypatch
+):
+    options = {"job": (job := postgres.job()), "backend": "http", "bodies": tmp_path}
+    await submit([site.add("/", "<p>")], options)
+    # Modes do not stop root, but a file in the place of a folder does.
+    monkeypatch.setattr(bodies, "_new_key", lambda suffix: "trawl-bodies/new")
+    with pytest.raises(SetupError, match="may write there"):
+        await Worker(job).perform()
+    assert site.log == []
+
+
 async def test_workers_write_to_s3_and_export_reads_it(postgres, bucket, site, tmp_path):
     urls = write_list([site.add(f"/{n}", f"<title>{n}</title>") for n in range(9)], tmp_path / "u")
     job = postgres.job()

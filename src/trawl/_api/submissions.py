@@ -63,6 +63,9 @@ async def submit(
         raise SetupError("There is nothing to submit; name a file of URLs, a URL, or - for stdin.")
     reading = pick(settings.InputSettings, options)
     check_sources(sources, reading)
+    if wiring.settings.changed_since is not None:
+        async with jobs.open_kept(wiring.settings.changed_since):
+            pass  # or it is every worker that finds it missing
     async with jobs.open_for_crawl(place) as job, announcing(job, holds.FEED):
         await wiring.remember(job, pick(settings.CommandSettings, options), submitting=True)
         queuer = _Queuer(job, wiring.settings)

@@ -107,6 +107,8 @@ class Intake:
         )
 
     def forget(self, finished: Finished) -> None:
+        if self.refuses_secrets:
+            return  # a shared job can hand a task out again, and has only its plugins' few secrets
         task = finished.claim.task
         if task.secrets is not None and task.seed is None and not finished.found:
             self._secrets.pop(task.secrets, None)

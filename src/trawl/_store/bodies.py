@@ -43,11 +43,13 @@ def check(place: str) -> None:
     """A folder that is not shared would scatter the bodies over the workers' own disks."""
     with _opened(place) as store:
         store.head(_MARKER)
+        # Else the first commit fails, and its lapsed claims count against their pages.
+        store.put(_new_key("probe"), b"")
 
 
 def put(place: str, rows: Mapping[_K, Row]) -> dict[_K, Row]:
     """Before the commit, under a new key. If there is no commit, nothing refers to it."""
-    key = f"{time.strftime('%Y-%m-%d/%H', time.gmtime())}/{secrets.token_hex(12)}.zst"
+    key = _new_key("zst")
     packed, moved = bytearray(), dict(rows)
     for name, row in rows.items():
         if row.size:
@@ -75,6 +77,10 @@ def get(rows: Mapping[_K, Row]) -> dict[_K, Row]:
             cut = location.body_size
             whole[name] = rows[name]._replace(body=piece[:cut], extras=piece[cut:])
     return whole
+
+
+def _new_key(suffix: str) -> str:
+    return f"{time.strftime('%Y-%m-%d/%H', time.gmtime())}/{secrets.token_hex(12)}.{suffix}"
 
 
 @functools.lru_cache(maxsize=8)
