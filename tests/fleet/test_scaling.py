@@ -1,8 +1,14 @@
+import math
+from types import SimpleNamespace
+
 import attrs
 import pytest
+import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
+from trawl._fleet.actor import Exit
+from trawl._fleet.fleet import Fleet
 from trawl._fleet.scaling import PATIENCE, Bounds, Scaler, bounds
 from trawl._fleet.sizing import FIXED_RAM_MB, Size, size_of
 from trawl.capacity import Inputs, plan
@@ -33,6 +39,35 @@ def test_it_stays_in_bounds_and_never_short_of_the_queue(history, each):
         workers = scaler.decide(usable, now := now + pause)
         assert 3 <= workers <= 40
         assert workers == 40 or workers * each >= usable
+
+
+async def test_workers_that_gave_up_on_the_database_are_replaced_when_it_is_back(autojump_clock):
+    exits, answers, line = [], [0, 5, 5], SimpleNamespace(missed_at=-math.inf)
+
+    class Crew(list):
+        waiting = 0
+
+        def resize(self, count):
+            self[:] = range(count)
+
+        def call_roll(self):
+            ended, exits[:] = exits[:], []
+            return ended
+
+    async def usable_sessions():
+        if len(answers) == 2:
+            await trio.sleep(700)
+            line.missed_at = trio.current_time()
+            exits.append(Exit(2, "The database is away."))
+            crew.clear()
+        elif len(answers) == 1:
+            assert len(crew) == 1
+        return answers.pop()
+
+    job, crew = SimpleNamespace(line=line, usable_sessions=usable_sessions), Crew()
+    fleet = Fleet(job, crew, Scaler(Bounds(1, 1), 8), Size(1, 1))
+    await fleet.run(lambda roll: None)
+    assert fleet.is_complete
 
 
 def test_bounds_are_a_range_or_one_number():
