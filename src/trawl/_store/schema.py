@@ -1,4 +1,8 @@
-"""The job format. A change to it needs a new FORMAT and a migration."""
+"""The job format. A change to it needs a new FORMAT and a migration.
+
+So does a new Reason, Outcome or field of a Task: workers of one format share a job, and an older
+one would fail on the first two and ignore the last.
+"""
 
 FORMAT = 1
 
