@@ -1,6 +1,7 @@
 """The commands other than `crawl`."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -92,3 +93,21 @@ async def test_help_lists_the_commands_without_heavy_imports():
     imported = {line.split()[-1] for line in ended.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"trio", "httpx", "rich"}
+
+
+@pytest.mark.parametrize("line", ["--version", "plan --sessions 1"])
+async def test_standard_output_that_fails_is_told_of_once(line):
+    ended = await trawl(*line.split(), shell="PYTHONUNBUFFERED= {} >/dev/full")
+    assert ended.status == 2
+    assert re.fullmatch("trawl: Standard output cannot be written: .*\n", ended.stderr)
+
+
+async def test_standard_error_that_fails_changes_no_status():
+    assert (await trawl("nonsense", shell="PYTHONUNBUFFERED= {} 2>/dev/full")).status == 2
+
+
+@pytest.mark.parametrize("error", ["KeyboardInterrupt", "ImportError from KeyboardInterrupt"])
+async def test_ctrl_c_during_the_first_imports(error):
+    Path("click.py").write_text(f"raise {error}")  # `python -m` looks here first
+    ended = await trawl("--version")
+    assert (ended.status, ended.stderr) == (130, "")

@@ -14,7 +14,6 @@ from trawl._cli._summary import count, duration, job_rows, row
 from trawl._cli._terminal import has_colour
 from trawl._content.text import printable
 from trawl._model.statistics import BILLED
-from trawl._outputs.disk import explained
 
 _PAST_WORKERS = 5
 
@@ -32,8 +31,7 @@ def open_display(*, as_json: bool, watch: bool) -> Iterator[Callable[[Status], N
 
 
 def _print(text: str) -> None:
-    with explained(None):
-        click.echo(text, color=has_colour(sys.stdout.isatty()))
+    click.echo(text, color=has_colour(sys.stdout.isatty()))
 
 
 def _in_words(status: Status) -> str:
