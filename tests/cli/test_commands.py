@@ -4,8 +4,12 @@ import re
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from tests.cli.running import files_here, records_in, trawl, urls_of, write_list
+from trawl._cli.fleet import fleet
+from trawl._cli.plan import plan
+from trawl._cli.retry import retry
 from trawl.testing._server import Reply
 
 
@@ -85,6 +89,16 @@ async def test_help_opens_with_examples_and_groups_the_flags():
     assert re.search(r"^Politeness:\n  --per-host N ", text, re.MULTILINE)
     assert re.search(r"^General:\n  --config FILE ", text, re.MULTILINE)
     assert max(map(len, text.splitlines())) <= 80
+
+
+@pytest.mark.parametrize(
+    ("command", "first", "general"),
+    [(plan, "Load", "--json"), (fleet, "Fleet", "--config"), (retry, "Backend", "--config")],
+)
+def test_help_leaves_no_flag_out_of_its_section(command, first, general):
+    text = CliRunner().invoke(command, ["--help"]).stdout
+    assert re.findall(r"^(\w+):$", text, re.MULTILINE)[0] == first
+    assert re.findall(r"--\w+", text.partition("General:")[2]) == [general, "--help"]
 
 
 async def test_help_lists_the_commands_without_heavy_imports():

@@ -15,10 +15,13 @@ from trawl._model.option import Option, convert, flag_of, options_of, refuse_unk
 from trawl._model.settings import EVERY_GROUP
 
 _SECTIONS = (
+    "Fleet",
+    "Load",
     "Backend",
     "Input",
     "Output",
     "Pages",
+    "Nodes",
     "Links",
     "Extraction",
     "Politeness",
@@ -26,20 +29,29 @@ _SECTIONS = (
     "Browser",
     "Limits",
     "Watching",
+    "Prices",
     "General",
 )
 _KNOWN = options_of(*EVERY_GROUP)
 
 
-class _Command(click.Command):
+class Flag(click.Option):
+    """A flag that --help lists under its section."""
+
+    def __init__(self, *arguments: Any, section: str, **details: Any) -> None:
+        super().__init__(*arguments, **details)
+        self.section = section
+
+
+class Sectioned(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections = collections.defaultdict(list)
         for parameter in self.get_params(ctx):
             if isinstance(parameter, click.Option) and (line := parameter.get_help_record(ctx)):
-                declared = _KNOWN.get(parameter.name or "")
+                section = parameter.section if isinstance(parameter, Flag) else "General"
                 flag, text = line
                 # Padded, so that the sections line up with each other.
-                sections[declared.group if declared else "General"].append((f"{flag:22}", text))
+                sections[section].append((f"{flag:22}", text))
         for title in sorted(sections, key=_SECTIONS.index):
             with formatter.section(title):
                 formatter.write_dl(sections[title], col_max=22)
@@ -58,9 +70,9 @@ def command(
             with in_log_format(options):
                 return function(options=options, **given)
 
-        made = click.command(cls=_Command)(function)
+        made = click.command(cls=Sectioned)(function)
         made.callback = call
-        made.params += [_flag(name, option) for name, option in declared.items()]
+        made.params += [flag_for(name, option) for name, option in declared.items()]
         config_help = "A TOML file of these settings. Flags and TRAWL_* variables beat it."
         made.params.append(
             click.Option(["--config"], metavar="FILE", envvar="TRAWL_CONFIG", help=config_help)
@@ -70,11 +82,17 @@ def command(
     return decorate
 
 
-def _flag(name: str, option: Option) -> click.Option:
+def flag_for(name: str, option: Option) -> Flag:
     names = [*filter(None, [option.short]), flag_of(name)]
     if option.metavar is None:
-        return click.Option(names, is_flag=True, help=option.help)
-    return click.Option(names, metavar=option.metavar, multiple=option.repeatable, help=option.help)
+        return Flag(names, is_flag=True, help=option.help, section=option.group)
+    return Flag(
+        names,
+        metavar=option.metavar,
+        multiple=option.repeatable,
+        help=option.help,
+        section=option.group,
+    )
 
 
 def _resolve(

@@ -1,6 +1,6 @@
 import click
 
-from trawl._cli._options import command
+from trawl._cli._options import Flag, command
 from trawl._fleet.settings import PAGE_FIGURES, FleetSettings
 from trawl._model.option import options_of
 from trawl.capacity import Inputs
@@ -8,7 +8,14 @@ from trawl.capacity import Inputs
 
 @command(FleetSettings, Inputs, without=options_of(Inputs).keys() - PAGE_FIGURES)
 @click.argument("job")
-@click.option("--from", "trial", metavar="JOB", help="Size the workers by this crawl's pages.")
+@click.option(
+    "--from",
+    "trial",
+    cls=Flag,
+    section="Pages",
+    metavar="JOB",
+    help="Size the workers by this crawl's pages.",
+)
 def fleet(job: str, trial: str | None, options: dict[str, object]) -> int:
     """Run a shared job's workers on Ray, as many as it can use.
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from trawl._cli._options import command
+from trawl._cli._options import Flag, Sectioned, command, flag_for
 from trawl._model.errors import SetupError
 from trawl._model.option import convert, flag_of, options_of
 from trawl._model.settings import CrawlSettings, InputSettings, RendererSettings
@@ -17,21 +17,29 @@ if TYPE_CHECKING:
 _INPUTS = options_of(Inputs)
 
 
-@click.command(
-    params=[
-        click.Option([flag_of(name)], metavar=option.metavar, help=option.help)
-        for name, option in _INPUTS.items()
-    ]
+@click.command(cls=Sectioned, params=[flag_for(name, option) for name, option in _INPUTS.items()])
+@click.option(
+    "--from",
+    "job",
+    cls=Flag,
+    section="Pages",
+    metavar="JOB",
+    help="Take what a page costs from this kept job.",
 )
-@click.option("--from", "job", metavar="JOB", help="Take what a page costs from this kept job.")
 @click.option(
     "--measure",
+    cls=Flag,
+    section="Pages",
     metavar="SOURCE",
     help="Take it from a crawl of this list's first 200 URLs. Flags of `trawl crawl`, such as -c, "
     "--wait-for or --config, shape that crawl.",
 )
 @click.option(
-    "--prices", metavar="FILE", help="Compare build and buy at these prices. Try --prices example."
+    "--prices",
+    cls=Flag,
+    section="Prices",
+    metavar="FILE",
+    help="Compare build and buy at these prices. Try --prices example.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def plan(

@@ -1,6 +1,6 @@
 import click
 
-from trawl._cli._options import command
+from trawl._cli._options import Flag, command
 from trawl._model import parsing, settings
 from trawl._model.errors import Reason
 from trawl._model.option import convert
@@ -18,7 +18,14 @@ from trawl._model.watching import WatchSettings
     without={"job"},
 )
 @click.argument("job")
-@click.option("--reason", multiple=True, metavar="NAME", help="Only this reason. Repeatable.")
+@click.option(
+    "--reason",
+    cls=Flag,
+    section="Input",
+    multiple=True,
+    metavar="NAME",
+    help="Only this reason. Repeatable.",
+)
 def retry(job: str, reason: tuple[str, ...], options: dict[str, object]) -> int:
     """Fetch a job's failed and blocked URLs again.
 
