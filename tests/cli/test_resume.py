@@ -134,10 +134,12 @@ async def test_a_changed_or_deleted_output_is_written_again_from_the_job(site, a
 async def test_settings_that_change_a_records_meaning_are_named(site, api):
     write_list([site.add("/", "Hello")])
     await trawl(*KEPT, "--country", "de", "-H", "X-Key: 1")
-    refused = await trawl(*KEPT, "--country", "fr", "--timeout", 5)
+    refused = await trawl(*KEPT, "--country", "fr", "--timeout", 5, "--max-pages", 9)
     assert refused.status == 2
-    assert "--country was 'DE' and is now 'FR'; --header was set" in refused.stderr
+    assert "--country was 'DE' and is now 'FR'; " in refused.stderr
+    assert "; --header was set" in refused.stderr
     assert "--timeout" not in refused.stderr
+    assert "To crawl in parts, use --max-time" in refused.stderr
     assert (await trawl(*KEPT, "--country", "de", "-H", "X-Key: 2", "--timeout", 5)).status == 0
 
 

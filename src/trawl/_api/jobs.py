@@ -20,6 +20,11 @@ from trawl._store.job import Job, open_job
 _OPTIONS = options_of(RendererSettings, CrawlSettings)
 _NO_FILE = re.compile(r"[\w.-]+(?<!\.py)")
 _WITHHELD = ("header", "storage_state", "proxy")  # secrets that a job must not go on without
+_CAPS = ("max_pages", "max_pages_per_host")
+_FIXED_CAPS = (
+    " A cap is fixed, since links beyond it are not kept. `trawl retry JOB`, with no cap, fetches "
+    "the listed URLs that it skipped. To crawl in parts, use --max-time."
+)
 
 
 @asynccontextmanager
@@ -114,9 +119,10 @@ async def remember_settings(
         # Of a renderer that the caller opened, we know nothing.
         known = _OPTIONS if renderer else options_of(CrawlSettings)
         if differences := _differences(before, now, [n for n in known if known[n].shapes_records]):
+            why = _FIXED_CAPS if any(before.get(n) != now.get(n) for n in _CAPS) else ""
             raise SetupError(
                 f"The job {job.name} was started with other settings: {'; '.join(differences)}. "
-                "Give the same ones, or remove the job to start again."
+                f"Give the same ones, or remove the job to start again.{why}"
             )
         if (ran := await job.get("plugins")) != plugins:
             raise SetupError(
