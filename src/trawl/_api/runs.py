@@ -108,7 +108,7 @@ class Run:
             reader, cursor = await self.outputs.claim(job)
             if job.is_shared and self._retry is not None and reader == STREAM:
                 cursor = Cursor(last_before)  # workers printed nothing, and need not be made up for
-            live = stack.enter_context(self.outputs.open_live(cursor, show))
+            live = await stack.enter_async_context(self.outputs.open_live(cursor, show))
             feed = functools.partial(feed_blocking, read_sources(self._sources, self._input))
             engine = await stack.enter_async_context(self._wiring.open_engine(parts, feed))
             self._engine = engine

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack, ExitStack, contextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -162,8 +162,8 @@ class Outputs:
         reader = "progress" if live is None else _reader(live.file, job) if live.file else STREAM
         return reader, await job.cursor(reader) or Cursor()
 
-    @contextmanager
-    def open_live(self, cursor: Cursor, show: Show | None) -> Iterator["Live"]:
+    @asynccontextmanager
+    async def open_live(self, cursor: Cursor, show: Show | None) -> AsyncIterator["Live"]:
         """`show`, if given, takes the results in the place of standard output."""
         target = self._live
         if target is None:
@@ -173,8 +173,8 @@ class Outputs:
         with ExitStack() as stack:
             with disk.explained(target.path):
                 if target.file is None:
-                    descriptor = stack.enter_context(target.open_stream())
-                    sink = jsonl.JsonLinesStream(descriptor, self._layout)
+                    stream = stack.enter_context(await disk.open_stream(target.path))
+                    sink = jsonl.JsonLinesStream(stream.fileno(), self._layout)
                 else:
                     opened = jsonl.open_jsonl(target.file, self._layout, cursor.mark)
                     sink = stack.enter_context(opened)
@@ -191,7 +191,7 @@ class Outputs:
             self.written.unmatched_select = select
 
     async def export(self, job: Job, show: Show | None) -> None:
-        with self.open_live(Cursor(), show) as live:
+        async with self.open_live(Cursor(), show) as live:
             await self._write_whole(job, live)
         if self._layout.select_matched is False:
             self.written.unmatched_select = self._settings.select

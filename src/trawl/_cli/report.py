@@ -31,7 +31,7 @@ def report(job: str, output: str | None, prices: str, **flags: str | None) -> No
 
     from trawl import capacity
     from trawl._api.plans import EXAMPLE_PRICES, read_prices
-    from trawl._cli._terminal import say
+    from trawl._cli._terminal import say, showing_the_log
     from trawl._content.text import printable
     from trawl._report.page import write_report
 
@@ -44,5 +44,7 @@ def report(job: str, output: str | None, prices: str, **flags: str | None) -> No
     if output is not None:
         output = str(convert(parsing.path, output, "--output"))
     file = EXAMPLE_PRICES if prices == "example" else convert(parsing.path, prices, "--prices")
-    if written := trio.run(write_report, job, output, read_prices(file), given):
+    with showing_the_log():
+        written = trio.run(write_report, job, output, read_prices(file), given)
+    if written:
         say(f"Wrote {printable(str(written))}.")

@@ -1,13 +1,23 @@
 """Writing so that a reader finds the old file or the new one, and never a part."""
 
+import errno
+import logging
 import os
 import shutil
+import sys
 import tempfile
+import time
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
+
+import trio
 
 from trawl._model.errors import SetupError
+
+logger = logging.getLogger("trawl")
 
 _PARTIAL = ".trawl-partial-"
 
@@ -16,7 +26,11 @@ _PARTIAL = ".trawl-partial-"
 def replacing(path: Path) -> Iterator[Path]:
     """A path of the same name, whose file takes the place of `path` if the block ends well."""
     real = Path(os.path.realpath(path))
-    with tempfile.TemporaryDirectory(prefix=_PARTIAL, dir=real.parent) as folder:
+    _sweep(real.parent)
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=_PARTIAL, dir=real.parent))
+        with suppress(OSError):  # where there are no locks, nothing is swept either
+            stack.enter_context(_locked(Path(folder)))
         draft = Path(folder, path.name)
         yield draft
         if draft.is_file():
@@ -29,15 +43,66 @@ def replacing(path: Path) -> Iterator[Path]:
             draft.replace(real)
 
 
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """A lock dies with its holder, so it tells a draft in use from one that a kill left."""
+    if sys.platform == "win32":
+        raise OSError("A folder cannot be locked.")
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _sweep(parent: Path) -> None:
+    for folder in parent.glob(f"{_PARTIAL}*"):
+        with suppress(OSError):
+            # A new and empty one may be just about to be locked.
+            if any(folder.iterdir()) or time.time() - folder.stat().st_mtime > 60:
+                with _locked(folder):
+                    shutil.rmtree(folder)
+
+
 def put(path: Path, content: bytes) -> None:
     """Write one of a folder's many files."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{_PARTIAL}{os.getpid()}")
+    # The same on every run, so that the next one uses up what a kill left.
+    draft = path.with_name(f"{_PARTIAL}{zlib.crc32(os.fsencode(path.name)):08x}")
     try:
         draft.write_bytes(content)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+async def open_stream(path: Path | None) -> BinaryIO:
+    """Standard output, a device or a pipe. A named pipe's reader is waited for."""
+    is_told = False
+    while (stream := _open_nowait(path)) is None:
+        if not is_told:
+            logger.warning("Waiting for a reader of the pipe %s.", path)
+            is_told = True
+        await trio.sleep(0.05)
+    return stream
+
+
+def _open_nowait(path: Path | None) -> BinaryIO | None:
+    if path is None:
+        return os.fdopen(sys.stdout.fileno(), "wb", buffering=0, closefd=False)
+    if not path.is_fifo():
+        return path.open("ab", buffering=0)
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+    except OSError as error:
+        if error.errno == errno.ENXIO:
+            return None
+        raise
+    os.set_blocking(descriptor, True)
+    return os.fdopen(descriptor, "wb", buffering=0)
 
 
 def check_writable(path: Path, *, folder: bool) -> None:

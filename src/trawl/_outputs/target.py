@@ -2,14 +2,15 @@
 
 import os
 import sys
-import tempfile
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import attrs
 import trio
 
+from trawl._browser.scratch import open_scratch
 from trawl._model.errors import SetupError
 from trawl._outputs import disk, formats, markdown
 from trawl._outputs.columns import Columns
@@ -78,25 +79,18 @@ class Target:
             return False
         return markdown.is_occupied(file) if self.is_folder else file.stat().st_size > 0
 
-    @contextmanager
-    def open_stream(self) -> Iterator[int]:
-        if self.path is None:
-            yield sys.stdout.fileno()
-        else:
-            with self.path.open("ab") as stream:
-                yield stream.fileno()
-
     @asynccontextmanager
     async def open_whole(self, columns: Columns) -> AsyncIterator[AsyncWrite]:
         """Nothing of a file shows until the block has ended well."""
         with disk.explained(self.path):
             if self.file is None:
-                with tempfile.TemporaryDirectory(prefix="trawl-output-") as folder:
-                    draft = Path(folder, f"output.{self.format.name}")
+                with open_scratch("output") as folder:
+                    draft = folder / f"output.{self.format.name}"
                     async with self.format.open(draft, columns) as write:
                         yield write
+                    stream = await disk.open_stream(self.path)
                     # A pipe can block for ever.
-                    await trio.to_thread.run_sync(self._pour, draft, abandon_on_cancel=True)
+                    await trio.to_thread.run_sync(_pour, draft, stream, abandon_on_cancel=True)
             elif self.is_folder:
                 async with self.format.open(self.file, columns) as write:
                     yield write
@@ -105,11 +99,13 @@ class Target:
                     async with self.format.open(draft, columns) as write:
                         yield write
 
-    def _pour(self, draft: Path) -> None:
+
+def _pour(draft: Path, stream: BinaryIO) -> None:
+    with stream:
         if draft.is_file():
-            with draft.open("rb") as source, self.open_stream() as descriptor:
+            with draft.open("rb") as source:
                 while chunk := source.read(2**16):
-                    write_all(descriptor, chunk)
+                    write_all(stream.fileno(), chunk)
 
 
 def _file(path: Path | None) -> Path | None:

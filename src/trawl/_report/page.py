@@ -1,6 +1,5 @@
 """A job as one HTML file, with no script and nothing to fetch."""
 
-import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,6 +12,7 @@ from trawl._content.text import printable, shorten
 from trawl._model.errors import SetupError
 from trawl._model.identity import VERSION
 from trawl._outputs import disk
+from trawl._outputs.jsonl import write_all
 from trawl._report import charts, costs, words
 from trawl._report.findings import Findings, examine
 
@@ -31,11 +31,9 @@ async def write_report(
             _check(path)
         html = render(name, await examine(job), prices, given).encode()
     with disk.explained(path):
-        if path is None:
-            sys.stdout.buffer.write(html)
-            sys.stdout.buffer.flush()
-        elif path.exists() and not path.is_file():  # a device or a pipe
-            path.write_bytes(html)
+        if path is None or (path.exists() and not path.is_file()):  # a device or a pipe
+            with await disk.open_stream(path) as stream:
+                write_all(stream.fileno(), html)
         else:
             with disk.replacing(path) as draft:
                 draft.write_bytes(html)
