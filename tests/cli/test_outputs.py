@@ -185,3 +185,24 @@ async def test_no_item_is_lost_for_want_of_an_items_file(site):
     assert '"Heading"' in page.read_text().split("---")[1]
     assert (await trawl("export", "md.trawl", "--items", "seo.csv")).status == 0
     assert "no title" in Path("seo.csv").read_text()
+
+
+async def test_posts_to_one_url_have_a_file_each(site):
+    async def echo(incoming):
+        kind = "text/html" if incoming.body.startswith(b"<") else "text/csv"
+        return Reply(incoming.body, headers={"content-type": kind})
+
+    url = site.add("/search", echo)
+    Path("forms.py").write_text(
+        "import trawl\n"
+        "bodies = ['a', 'b', '<p>c', '<p>d']\n"
+        f"start = [trawl.Request({url!r}, method='POST', body=body) for body in bodies]\n"
+        "plugin = trawl.Plugin('forms', start=start)\n"
+    )
+    await trawl(
+        *shlex.split("crawl -p forms.py --backend http --job j -o pages.jsonl --files kept")
+    )
+    files = [record["file"] for record in records_in() if record["file"]]
+    assert sorted(Path(file).read_text() for file in files) == ["a", "b"]
+    await trawl("export", "j", "-o", "docs/")
+    assert sorted(path.read_text().split()[-1] for path in Path("docs").rglob("*.md")) == ["c", "d"]

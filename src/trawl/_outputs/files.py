@@ -12,6 +12,17 @@ _SUBFOLDERS = {"file": "downloads", "screenshot": "screenshots", "pdf": "pdfs"}
 FILE_KEYS = frozenset(_SUBFOLDERS)
 
 
+@attrs.frozen(kw_only=True)
+class Posted(Result):
+    """The result of a request other than GET. Others may have its URL, but not its files."""
+
+    variant: str
+
+
+def variant_of(result: Result) -> str:
+    return result.variant if isinstance(result, Posted) else ""
+
+
 @attrs.frozen
 class Files:
     folder: Path
@@ -19,16 +30,16 @@ class Files:
 
     def of(self, result: Result) -> dict[str, tuple[Path, bytes]]:
         """A result's files, by the record's key for each."""
-        page, found = result.page, {}
+        page, variant, found = result.page, variant_of(result), {}
         if page is None:
             return {}
         if self.with_downloads and is_good(result) and page.body and page.html is None:
-            found["file"] = download_name_for(result.url, page.content_type), page.body
+            found["file"] = download_name_for(result.url, page.content_type, variant), page.body
         if page.screenshot:
             extension = ".jpg" if page.screenshot.startswith(b"\xff\xd8") else ".png"
-            found["screenshot"] = name_for(result.url, extension), page.screenshot
+            found["screenshot"] = name_for(result.url, extension, variant), page.screenshot
         if page.pdf:
-            found["pdf"] = name_for(result.url, ".pdf"), page.pdf
+            found["pdf"] = name_for(result.url, ".pdf", variant), page.pdf
         return {
             key: (self.folder / _SUBFOLDERS[key] / name, content)
             for key, (name, content) in found.items()

@@ -9,7 +9,7 @@ from trawl._model.errors import SetupError
 from trawl._model.result import Result
 from trawl._outputs import disk
 from trawl._outputs.columns import Columns, Record, Write, without_controls
-from trawl._outputs.files import is_good
+from trawl._outputs.files import is_good, variant_of
 from trawl._outputs.jsonl import encode_line
 from trawl._outputs.names import name_for
 from trawl._outputs.record import Layout
@@ -23,7 +23,7 @@ _NOT_YAML = re.compile("[\x7f\ufeff\ufffe\uffff]")
 def shape(layout: Layout, result: Result) -> Record | None:
     if not is_good(result) or result.page is None or result.page.html is None:
         return None
-    return layout.record(result)
+    return {**layout.record(result), "variant": variant_of(result)}
 
 
 def is_occupied(folder: Path) -> bool:
@@ -45,7 +45,7 @@ def open_markdown(folder: Path, columns: Columns, *, force: bool = False) -> Ite
     front = [name for name in columns if name not in ("url", "markdown")]
 
     def write(record: Record) -> None:
-        path = folder / name_for(record["url"], ".md")
+        path = folder / name_for(record["url"], ".md", record["variant"])
         opening = f"---\n{_entry('url', record['url'])}"
         if not force and path.exists() and not _opens_with(path, opening):
             raise SetupError(f"{path} was not written by trawl. Move it away, or add --force.")

@@ -1,7 +1,8 @@
 """File names for URLs: readable, the same on every run, and safe on any disk.
 
 A plain URL is spelled out in full, so no other URL has its name. Where spelling it loses
-anything, even case, the name ends in `~` and a hash of the URL, which no plain name does.
+anything, even case, the name ends in `~` and a hash of the URL, which no plain name does. A
+`variant` tells requests to one URL apart, and goes into that hash.
 """
 
 import functools
@@ -21,13 +22,13 @@ _EXTENSION = re.compile(r"\.(?=\d*[a-z])[a-z0-9]{2,8}$", re.IGNORECASE)
 _VAGUE_TYPES = {"application/octet-stream": ".bin", "text/plain": ".txt"}
 
 
-def name_for(url: str, extension: str) -> PurePosixPath:
+def name_for(url: str, extension: str, variant: str = "") -> PurePosixPath:
     """`https://example.com/a/b.html` and ".md" give `example.com/a/b.html.md`."""
     folder, last, query, is_exact = _split(url)
-    return folder / (_stem(url, last, query, is_exact) + extension)
+    return folder / (_stem(url, variant, last, query, is_exact) + extension)
 
 
-def download_name_for(url: str, media_type: str | None) -> PurePosixPath:
+def download_name_for(url: str, media_type: str | None, variant: str = "") -> PurePosixPath:
     """The URL's own name, if its extension suits the type."""
     folder, last, query, is_exact = _split(url)
     media_type = media_type or ""
@@ -36,9 +37,9 @@ def download_name_for(url: str, media_type: str | None) -> PurePosixPath:
     own = _EXTENSION.search(last)
     if own and own.start() and (not suitable or own[0].lower() in suitable):
         is_exact = is_exact and own[0].islower()
-        return folder / (_stem(url, last[: own.start()], query, is_exact) + own[0].lower())
+        return folder / (_stem(url, variant, last[: own.start()], query, is_exact) + own[0].lower())
     extension = suitable[0] if suitable else _VAGUE_TYPES.get(media_type, ".bin")
-    return folder / (_stem(url, last, query, False) + extension)
+    return folder / (_stem(url, variant, last, query, False) + extension)
 
 
 @functools.cache
@@ -63,10 +64,11 @@ def _split(url: str) -> tuple[PurePosixPath, str, str, bool]:
     return folder, last, query, is_exact
 
 
-def _stem(url: str, last: str, query: str, is_exact: bool) -> str:
-    if is_exact and not query and last != _INDEX and _is_plain(last or _INDEX):
+def _stem(url: str, variant: str, last: str, query: str, is_exact: bool) -> str:
+    if is_exact and not (query or variant) and last != _INDEX and _is_plain(last or _INDEX):
         return last or _INDEX
-    return f"{_slug((last or _INDEX) + query)}~{hashlib.sha256(url.encode()).hexdigest()[:16]}"
+    digest = hashlib.sha256((url + variant).encode()).hexdigest()
+    return f"{_slug((last or _INDEX) + query)}~{digest[:16]}"
 
 
 def _is_plain(text: str) -> bool:
