@@ -44,6 +44,11 @@ def test_a_hybrid_owns_the_base_and_buys_the_peak():
     assert costs.hybrid.managed_concurrency == 200
 
 
+def test_a_fleet_larger_than_its_load_is_not_called_the_cheapest():
+    costs = compare(Inputs(pages_per_day=ONE_NODE, sessions=10_000), PLAIN)
+    assert (costs.cheapest, costs.build.nodes, costs.hybrid.nodes) == ("hybrid", 100, 1)
+
+
 def test_a_fleet_of_any_size_finds_its_split():
     costs = compare(Inputs(pages_per_day=500_000 * ONE_NODE, peak_ratio=2), PLAIN)
     assert costs.hybrid.nodes == pytest.approx(10**6 * (1 - 1000 / 5184), abs=1)

@@ -47,6 +47,7 @@ def test_json():
         ("--pages-per-day 1M", "--pages-per-day 1,000,000 given --peak-ratio 1 assumed"),
         ("--pages-per-day 1M --sessions 10000", "about 173 times the load"),
         ("--pages-per-day 1M --sessions 10", "falls short: the peak needs 58"),
+        ("--pages-per-day 1M --sessions 10000 --prices example", "smaller fleet, of 1 node"),
         ("--sessions 10000 --delay 1", "1 host can give 86,400 pages a day, on any fleet"),
         ("--sessions 9 --node-cores 2 --cpu-seconds-per-page 2", "5 bound by CPU"),
         ("--pages-per-day 1k --prices example", "at EXAMPLE prices of 2026-10"),

@@ -162,10 +162,13 @@ def _cost_rows(costs: capacity.Comparison) -> list[tuple[str, ...]]:
 def _verdict(costs: capacity.Comparison, break_even: int | None) -> Iterator[str]:
     best = costs.hybrid
     fleet, calls = count(best.nodes, "node"), f"a concurrency of {best.managed_concurrency:,}"
+    split = f"with {fleet} and {calls} on the managed plan"
+    if not best.managed_concurrency:
+        split = f"which here is just a smaller fleet, of {fleet}"
     yield {
         "build": f"Cheapest: build, with {fleet}.",
         "buy": f"Cheapest: buy, with {calls} on the managed plan.",
-        "hybrid": f"Cheapest: hybrid, with {fleet} and {calls} on the managed plan.",
+        "hybrid": f"Cheapest: hybrid, {split}.",
     }[costs.cheapest]
     if break_even is None:
         yield "Building it all costs more than buying, at any volume up to 10 billion a day."

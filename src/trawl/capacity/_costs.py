@@ -38,7 +38,7 @@ class Cost:
 class Comparison:
     build: Cost
     buy: Cost
-    hybrid: Cost  # the cheapest split, which may be all or nothing
+    hybrid: Cost  # the cheapest split, which may be all or nothing, or a smaller fleet
     cheapest: Literal["build", "buy", "hybrid"]
 
 
@@ -54,7 +54,7 @@ def compare(inputs: Inputs, prices: Prices) -> Comparison:
         build=build,
         buy=buy,
         hybrid=hybrid,
-        cheapest="buy" if hybrid is buy else "hybrid" if hybrid.managed_share else "build",
+        cheapest="buy" if hybrid is buy else "build" if hybrid is build else "hybrid",
     )
 
 
