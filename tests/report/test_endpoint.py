@@ -65,3 +65,9 @@ def test_latency_is_a_cumulative_histogram():
     found = {each.labels.get("le", each.name): each.value for each in family.samples}
     assert (found["0.5"], found["1.0"], found["2.5"], found["+Inf"]) == (0, 5, 5, 5)
     assert (found["trawl_fetch_seconds_count"], found["trawl_fetch_seconds_sum"]) == (5, 4)
+
+
+async def test_a_host_that_is_no_name_is_refused():
+    with pytest.raises(SetupError, match="name was not found"):
+        async with endpoint.serve_metrics(Address("a..b", 0), None):
+            pass

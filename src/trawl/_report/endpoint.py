@@ -36,12 +36,13 @@ async def serve_metrics(address: Address, take_sample: TakeSample) -> AsyncItera
 async def _listen(address: Address) -> list[trio.SocketListener]:
     try:
         return await trio.open_tcp_listeners(address.port, host=address.host)
+    except (socket.gaierror, UnicodeError):
+        why = "The host's name was not found"
     except OSError as error:
-        is_lookup = isinstance(error, socket.gaierror)
-        why = error.strerror if is_lookup else os.strerror(error.errno or 0)
-        raise SetupError(
-            f"Metrics cannot be served at {address}: {why}. Give --metrics another address."
-        ) from None
+        why = os.strerror(error.errno or 0)
+    raise SetupError(
+        f"Metrics cannot be served at {address}: {why}. Give --metrics another address."
+    )
 
 
 class _Endpoint:
