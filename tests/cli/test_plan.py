@@ -2,6 +2,7 @@ import json
 import re
 from pathlib import Path
 
+import attrs
 import pytest
 import trio
 from click.testing import CliRunner
@@ -9,7 +10,7 @@ from click.testing import CliRunner
 from tests.cli.running import files_here, trawl, write_list
 from tests.docs.reader import PAGES, blocks_of
 from trawl import SetupError
-from trawl._api.plans import EXAMPLE_PRICES
+from trawl._api.plans import EXAMPLE_PRICES, Estimate, Measurement, propose, read_prices
 from trawl._cli.plan import plan
 from trawl.testing._server import Reply
 
@@ -76,6 +77,23 @@ def test_what_it_says(line, words):
 def test_refusals(line, complaint):
     with pytest.raises(SetupError, match=complaint):
         planned(line)
+
+
+@pytest.mark.parametrize(
+    ("example", "given", "cores", "source", "note"),
+    [
+        (True, {}, 8, "assumed", "8 cores and 32 GB, which the example price is for"),
+        (True, {"node_cores": 64}, 64, "given", "8 cores and 32 GB, not this one"),
+        (False, {}, 2, "measured", "the crawl could use: 2. If your price is for another size"),
+    ],
+)
+def test_a_price_is_not_put_on_another_node_in_silence(example, given, cores, source, note):
+    figures = ("seconds_per_page", "cpu_seconds_per_page", "failure_rate")
+    found = Measurement(attempts=200, cores=2, **dict.fromkeys(figures, Estimate(0.5, 0.5, 0.5)))
+    prices = attrs.evolve(read_prices(), example=example)
+    proposal = propose(found, {"sessions": 100} | given, prices)
+    assert (proposal.inputs.node_cores, proposal.sources["node_cores"]) == (cores, source)
+    assert note in proposal.notes[-1]
 
 
 def test_prices_as_an_editor_on_windows_saves_them():

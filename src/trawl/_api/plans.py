@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from importlib import resources
 from pathlib import Path
@@ -27,6 +27,7 @@ from trawl.capacity._measuring import Estimate, Measurement, measure
 __all__ = ["Estimate", "Measurement"]  # for the report and the command, with all that is below
 
 EXAMPLE_PRICES = Path(str(resources.files("trawl.capacity") / "example-prices.toml"))
+EXAMPLE_NODE = {"node_cores": 8, "node_ram_gb": 32}  # what the example price is for
 MOST_RUNS = 32  # of a large fleet, the longest ones tell enough
 SAMPLE_PAGES = 200
 LARGEST_SAMPLE = 100_000  # its URLs are held in memory
@@ -49,6 +50,7 @@ class Proposal:
     sources: Mapping[str, Source]  # of each input that has a value
     measurement: Measurement | None
     plan: capacity.Plan
+    notes: tuple[str, ...]
 
     @property
     def forecast(self) -> Forecast | None:
@@ -114,20 +116,47 @@ async def measure_list(
     return found
 
 
-def propose(measurement: Measurement | None, given: Mapping[str, object]) -> Proposal:
+def propose(
+    measurement: Measurement | None,
+    given: Mapping[str, object],
+    prices: capacity.Prices | None = None,
+) -> Proposal:
     """`given` holds fields of `capacity.Inputs`, and beats what was measured."""
     measured: dict[str, object] = {}
     if measurement is not None:
         measured |= {name: each.value for name, each in measurement.estimates.items()}
         if measurement.cpu_seconds_per_page is not None:
             measured["node_cores"] = measurement.cores
-    inputs = capacity.Inputs(**{**measured, **given})  # type: ignore[arg-type]
+    assumed = {}
+    if prices and prices.example and "cpu_seconds_per_page" in {*measured, *given}:
+        # Or a laptop's two cores would be charged at the price of eight.
+        assumed = EXAMPLE_NODE
+        measured.pop("node_cores", None)
+    inputs = capacity.Inputs(**{**assumed, **measured, **given})  # type: ignore[arg-type]
     sources: dict[str, Source] = {
         name: "given" if name in given else "measured" if name in measured else "assumed"
         for name in options_of(capacity.Inputs)
         if getattr(inputs, name) is not None
     }
-    return Proposal(inputs, sources, measurement, capacity.plan(inputs))
+    notes = (*(measurement.notes if measurement else ()), *_on_the_node(inputs, sources, prices))
+    return Proposal(inputs, sources, measurement, capacity.plan(inputs), notes)
+
+
+def _on_the_node(
+    inputs: capacity.Inputs, sources: Mapping[str, Source], prices: capacity.Prices | None
+) -> Iterator[str]:
+    """A price is for a node of some size, which a prices file does not tell."""
+    if prices and prices.example:
+        node = "{node_cores} cores and {node_ram_gb} GB".format_map(EXAMPLE_NODE)
+        if any(getattr(inputs, name) not in (None, size) for name, size in EXAMPLE_NODE.items()):
+            yield f"The example price is for a node of {node}, not this one; give your --prices."
+        elif sources.get("node_cores") == "assumed":
+            yield f"A node is taken to have {node}, which the example price is for."
+    elif prices and sources.get("node_cores") == "measured":
+        yield (
+            f"A node is taken to have the cores that the crawl could use: {inputs.node_cores:g}. "
+            "If your price is for another size, give --node-cores."
+        )
 
 
 def read_prices(path: Path = EXAMPLE_PRICES) -> capacity.Prices:

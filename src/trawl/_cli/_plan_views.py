@@ -27,7 +27,7 @@ def as_json(proposal: Proposal, prices: capacity.Prices | None) -> str:
             for name, source in proposal.sources.items()
         },
         "forecast": proposal.forecast and attrs.asdict(proposal.forecast),
-        "notes": measurement.notes if measurement else [],
+        "notes": proposal.notes,
         "costs": prices
         and {
             **attrs.asdict(capacity.compare(inputs, prices)),
@@ -46,7 +46,7 @@ def as_text(proposal: Proposal, prices: capacity.Prices | None) -> str:
     parts = [
         _table(f"Inputs{basis}", list(_input_rows(proposal)), "<><<"),
         _table("Plan", list(_plan_rows(proposal)), "<><"),
-        _prose([*_remarks(proposal), *(measurement.notes if measurement else ())]),
+        _prose([*_remarks(proposal), *proposal.notes]),
     ]
     if prices is not None:
         costs = capacity.compare(proposal.inputs, prices)

@@ -70,13 +70,13 @@ def plan(
     elif "hosts" not in given:  # --delay and --per-host are then meant for the sample alone
         given = {name: value for name, value in given.items() if name not in _OF_A_CRAWL}
     # Whatever is wrong is found before a sample is crawled.
-    proposal = plans.propose(None, given)
     file = plans.EXAMPLE_PRICES if prices == "example" else prices
     price_list = None if file is None else plans.read_prices(Path(file))
+    proposal = plans.propose(None, given, price_list)
     if job is not None:
-        proposal = plans.propose(trio.run(plans.measure_kept, job), given)
+        proposal = plans.propose(trio.run(plans.measure_kept, job), given, price_list)
     elif measure is not None:
-        proposal = plans.propose(_crawl_sample(measure, flags), given)
+        proposal = plans.propose(_crawl_sample(measure, flags), given, price_list)
     click.echo((_plan_views.as_json if as_json else _plan_views.as_text)(proposal, price_list))
 
 

@@ -56,7 +56,7 @@ def spending(findings: Findings, prices: capacity.Prices) -> Spending:
 def outlook(
     measurement: plans.Measurement, given: Mapping[str, object], prices: capacity.Prices
 ) -> Outlook:
-    proposal = plans.propose(measurement, {"pages_per_day": USUAL_VOLUME, **given})
+    proposal = plans.propose(measurement, {"pages_per_day": USUAL_VOLUME, **given}, prices)
     volume, even = proposal.plan.pages_per_day, capacity.break_even(proposal.inputs, prices)
     least, most = sorted((volume, even or volume))
     x = charts.log_axis([max(1, least / 10), min(LARGEST, most * 10)])
