@@ -11,7 +11,7 @@ def main() -> None:
         from trawl._cli._commands import run
 
         status = run()
-    except BaseException as error:
+    except (KeyboardInterrupt, Exception) as error:
         if not _is_interrupt(error):
             raise
         status = INTERRUPTED
