@@ -116,7 +116,7 @@ class Run:
             keep = self.job_path is not None or is_read_again
             delivery = Delivery(job, engine, reader, live.start, keep=keep)
             while taken := await delivery.take():
-                await live.write(await self.outputs.told_apart(job, taken))
+                await live.write([result for _, result in taken])
                 delivery.confirm(taken[-1][0], len(taken), live.mark)
         await self.outputs.finish(job)
         self.is_complete = engine.is_complete

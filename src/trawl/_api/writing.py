@@ -20,7 +20,7 @@ from trawl._model.settings import OutputSettings
 from trawl._model.task import Cursor
 from trawl._outputs import disk, formats, items, jsonl
 from trawl._outputs.columns import Record
-from trawl._outputs.files import FILE_KEYS, Files, Posted
+from trawl._outputs.files import FILE_KEYS, Files
 from trawl._outputs.record import Layout
 from trawl._outputs.target import Target
 from trawl._store.job import Job
@@ -181,17 +181,6 @@ class Outputs:
             start = cursor.seq if target.file is None or sink.mark else 0
             yield Live(start, target, show or sink.write, sink, self._files)
 
-    async def told_apart(self, job: Job, taken: Sequence[tuple[int, Result]]) -> list[Result]:
-        """The results. Where files are named after them, those that are no GETs are marked."""
-        names_files = self._files or (self._records and self._records.is_folder)
-        tasks = dict(await job.tasks(taken[0][0] - 1)) if names_files else {}
-        return [
-            Posted(**attrs.asdict(result, recurse=False), variant=tasks[seq].id)
-            if seq in tasks and tasks[seq].method != "GET"
-            else result
-            for seq, result in taken
-        ]
-
     async def finish(self, job: Job) -> None:
         """Write, from the store, whatever was not written as pages finished."""
         await self._write_whole(job, live=None)
@@ -217,8 +206,7 @@ class Outputs:
             if records is not None:
                 write = await stack.enter_async_context(records.open_whole(self._layout.columns))
             if live or records or files or spool:
-                async for taken in _results(job):
-                    results = await self.told_apart(job, taken)
+                async for results in _results(job):
                     if live is not None:
                         await live.write(results)
                     for result in results:
@@ -312,9 +300,9 @@ def _open_spool(target: Target) -> Iterator[items.Spool]:
         yield items.Spool(file)
 
 
-async def _results(job: Job) -> AsyncIterator[list[tuple[int, Result]]]:
+async def _results(job: Job) -> AsyncIterator[list[Result]]:
     """Those that the job has now, however many a running crawl adds."""
     after, left = 0, (await job.statistics()).done
     while left and (taken := (await job.results(after))[:left]):
         after, left = taken[-1][0], left - len(taken)
-        yield taken
+        yield [result for _, result in taken]

@@ -43,3 +43,9 @@ class Result:
     data: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
     items: tuple[Mapping[str, Any], ...] = attrs.field(default=(), hash=False)
     change: Change | None = None  # with --changed-since
+    _variant: str = attrs.field(default="", alias="_variant", repr=False, eq=False)
+
+
+def variant_of(result: Result) -> str:
+    """What tells a stored POST from other requests to its URL. It is empty for a GET."""
+    return result._variant

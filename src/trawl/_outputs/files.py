@@ -4,23 +4,12 @@ from pathlib import Path
 
 import attrs
 
-from trawl._model.result import Outcome, Result
+from trawl._model.result import Outcome, Result, variant_of
 from trawl._outputs import disk
 from trawl._outputs.names import download_name_for, name_for
 
 _SUBFOLDERS = {"file": "downloads", "screenshot": "screenshots", "pdf": "pdfs"}
 FILE_KEYS = frozenset(_SUBFOLDERS)
-
-
-@attrs.frozen(kw_only=True)
-class Posted(Result):
-    """The result of a request other than GET. Others may have its URL, but not its files."""
-
-    variant: str
-
-
-def variant_of(result: Result) -> str:
-    return result.variant if isinstance(result, Posted) else ""
 
 
 @attrs.frozen

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from trawl._model.errors import SetupError
-from trawl._model.result import Result
+from trawl._model.result import Result, variant_of
 from trawl._outputs import disk
 from trawl._outputs.columns import Columns, Record, Write, without_controls
-from trawl._outputs.files import is_good, variant_of
+from trawl._outputs.files import is_good
 from trawl._outputs.jsonl import encode_line
 from trawl._outputs.names import name_for
 from trawl._outputs.record import Layout

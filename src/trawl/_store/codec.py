@@ -81,6 +81,7 @@ def decode_result(spec: str, encoded: str, body: bytes | None, extras: bytes | N
             **_decode_extras(extras) if extras else {},
         )
     fields: dict[str, Any] = msgspec.structs.asdict(record) | {"page": page}
+    fields["_variant"] = "" if task.method == "GET" else task.id
     return Result(url=task.url, referrer=task.referrer, depth=task.depth, data=task.data, **fields)
 
 
