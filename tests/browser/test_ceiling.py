@@ -36,13 +36,13 @@ def test_a_fixed_ceiling_falls_fast_and_rises_slowly():
     assert [after(*case) for case in cases] == [12, 1, 12, 13, 20]
 
 
-@pytest.mark.parametrize(("memory", "first"), [(100 * MB, 1), (600 * MB, 2), (64 * GB, 24)])
+@pytest.mark.parametrize(("memory", "first"), [(100 * MB, 1), (600 * MB, 2), (64 * GB, 16)])
 def test_the_first_ceiling_fits_cores_and_memory(memory, first):
     assert Fitted(8, memory, timeout=30).first == first
 
 
 def test_fast_pages_need_no_more_sessions():
-    assert set(simulate(lambda at: 0.01)) == {6}
+    assert set(simulate(lambda at: 0.01)) == {4}
 
 
 def test_slow_pages_get_sessions_until_the_cpu_is_busy():
@@ -50,11 +50,11 @@ def test_slow_pages_get_sessions_until_the_cpu_is_busy():
 
 
 def test_sessions_that_nobody_asks_for_are_not_added():
-    assert max(simulate(lambda at: 5, demand=4)) == 6
+    assert max(simulate(lambda at: 5, demand=3)) == 4
 
 
 def test_memory_bounds_the_sessions():
-    assert 6 < max(simulate(lambda at: 5, session=250 * MB, budget=8 * GB)) <= 21
+    assert 4 < max(simulate(lambda at: 5, session=250 * MB, budget=8 * GB)) <= 21
 
 
 def test_a_full_link_is_not_given_ever_more_sessions():
@@ -64,5 +64,7 @@ def test_a_full_link_is_not_given_ever_more_sessions():
 
 def test_the_ceiling_follows_the_work():
     ceilings = simulate(lambda at: 5 if 10 < at < 30 else 0.01, seconds=400)
-    assert (ceilings[20], ceilings[-1]) == (6, 6)
-    assert ceilings[60] >= 80
+    assert (ceilings[20], ceilings[-1]) == (4, 4)
+    # While the fast pages are remembered, the rise pauses past two thirds of the 102.
+    assert ceilings[60] >= 68
+    assert 87 <= simulate(lambda at: 5 if at > 10 else 0.01, seconds=100)[-1] <= 102
