@@ -1,5 +1,7 @@
 import json
 import re
+import shlex
+import sys
 
 import pytest
 from rich.cells import cell_len
@@ -20,6 +22,30 @@ async def test_each_page_gets_one_line_that_fits(site, api):
     assert re.fullmatch(rf"ok      200  {long}  \[bold\]船具店.*…", line)
     assert cell_len(line) == 80
     assert any(line.startswith(f"failed  http_status  {broken}") for line in lines)
+
+
+FIRST_FRAME_IS_DUE_WITHIN_A_PRINT = """
+import threading, time
+from rich.live import Live
+from trawl._cli import main
+prepare, update, printing = Live.process_renderables, Live.update, threading.Event()
+def prepare_slowly(live, renderables):
+    prepared = prepare(live, renderables)
+    if threading.current_thread() is not threading.main_thread():
+        printing.set()
+        time.sleep(0.6)
+    return prepared
+Live.process_renderables = prepare_slowly
+Live.update = lambda *given, **named: printing.is_set() and update(*given, **named)
+main()
+"""
+
+
+async def test_no_line_lands_inside_the_live_display(site, api):
+    url = site.add("/", "Hello")
+    command = shlex.join([sys.executable, "-c", FIRST_FRAME_IS_DUE_WITHIN_A_PRINT, "crawl", url])
+    [line] = [line for line in plain_lines(await on_a_terminal(shell=command)) if url in line]
+    assert line.startswith(f"ok      200  {url}")
 
 
 async def test_the_live_display_gives_the_cursor_back(site, api):

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from trawl._cli._summary import duration
-from trawl._cli._terminal import COLOURS
+from trawl._cli._terminal import COLOURS, SCREEN
 from trawl._model.statistics import CrawlStatistics
 
 _INTERVAL = 0.25
@@ -49,5 +49,6 @@ async def display(statistics: Callable[[], CrawlStatistics | None]) -> None:
             if crawl := statistics():
                 history.append((crawl.elapsed, crawl.done))
                 seconds, pages = crawl.elapsed - history[0][0], crawl.done - history[0][1]
-                live.update(_frame(crawl, pages / seconds if seconds else 0.0), refresh=True)
+                with SCREEN:
+                    live.update(_frame(crawl, pages / seconds if seconds else 0.0), refresh=True)
             await trio.sleep(_INTERVAL)

@@ -4,8 +4,9 @@ import logging
 import os
 import shutil
 import sys
+import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 import click
 
@@ -19,12 +20,15 @@ COLOURS = {
     Outcome.BLOCKED: "yellow",
     Outcome.SKIPPED: "cyan",
 }
+# Threads print too. A line that lands while the live display is drawn would be erased with it.
+SCREEN = threading.RLock()
 
 
 def say(line: str) -> None:
+    is_terminal = sys.stderr.isatty()
     # Standard error may share the pipe or the disk that has just failed.
-    with suppress(OSError):
-        print(line if has_colour(sys.stderr.isatty()) else click.unstyle(line), file=sys.stderr)
+    with suppress(OSError), SCREEN if is_terminal else nullcontext():
+        print(line if has_colour(is_terminal) else click.unstyle(line), file=sys.stderr)
 
 
 def has_colour(is_terminal: bool) -> bool:
@@ -47,7 +51,8 @@ def show_short_lines(results: Sequence[Result]) -> None:
         url, gap, detail = rest.plain.partition("  ")
         line = f"{click.style(label, fg=COLOURS[result.outcome])}  {url}{gap}"
         line += click.style(detail, dim=True)
-        print(line if has_colour(True) else click.unstyle(line), flush=True)
+        with SCREEN:
+            print(line if has_colour(True) else click.unstyle(line), flush=True)
 
 
 class _Handler(logging.Handler):
