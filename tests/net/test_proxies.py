@@ -114,6 +114,7 @@ async def test_a_dead_proxy_is_passed_over_and_never_blamed_on_the_site(backend,
         with pytest.raises(RenderError, match=f"The proxy {dead} failed") as caught:
             await renderer.render(request)
     assert (caught.value.reason, caught.value.unreachable) == (Reason.CONNECT, False)
+    assert caught.value.unsent
 
 
 async def test_behind_a_proxy_a_literal_private_address_is_still_refused(backend, site):

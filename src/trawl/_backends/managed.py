@@ -203,7 +203,7 @@ class ManagedRenderer:
         except RenderError as error:
             if error.reason not in (Reason.CONNECT, Reason.DNS, Reason.TLS):
                 raise
-            never_sent = error.unreachable or error.reason is Reason.TLS
+            never_sent = error.unsent
             bill.free |= never_sent
             if never_sent and not self._ever_answered:
                 remedy = "Check the network, and TRAWL_CRAWLBASE_URL if it is set."

@@ -42,7 +42,8 @@ class RenderError(TrawlError):
 
     `status` is what the site answered, if a backend learned that and no more. `retry_after`
     is the pause, in seconds, that the other side asked for. `unreachable` says that no
-    connection could be made, so that the host is at fault and not the page.
+    connection could be made, so that the host is at fault and not the page. `unsent` says that
+    the site cannot have seen the request: it was unreachable, or TLS or the way to a proxy failed.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class RenderError(TrawlError):
         status: int | None = None,
         retry_after: float | None = None,
         unreachable: bool = False,
+        unsent: bool = False,
     ) -> None:
         super().__init__(reason, message)
         self.reason = Reason(reason)
@@ -61,6 +63,7 @@ class RenderError(TrawlError):
         self.backend: str | None = None
         self.retry_after = retry_after
         self.unreachable = unreachable or self.reason is Reason.DNS
+        self.unsent = unsent or self.unreachable or self.reason is Reason.TLS
 
     def __str__(self) -> str:
         return self.message

@@ -118,7 +118,7 @@ class Dialler:
             self.failure = SetupError(message)
         else:
             logger.info("%s", message)
-            self.failure = _ProxyFailure(Reason.CONNECT, message)
+            self.failure = _ProxyFailure(Reason.CONNECT, message, unsent=True)
         return self.failure
 
 

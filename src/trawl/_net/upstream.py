@@ -51,7 +51,7 @@ async def _ask_for_a_tunnel(stream: trio.abc.Stream, proxy: Proxy, host: str, po
 
 def _no_way(proxy: Proxy, host: str, answer: str, *, tried: bool) -> RenderError:
     message = f"The proxy {proxy} made no connection to {host} ({answer})."
-    return RenderError(Reason.CONNECT, message, unreachable=tried)
+    return RenderError(Reason.CONNECT, message, unreachable=tried, unsent=True)
 
 
 def _login(proxy: Proxy) -> list[tuple[bytes, bytes]]:
