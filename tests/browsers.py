@@ -4,11 +4,12 @@ import os
 import shutil
 import signal
 import subprocess
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import psutil
 import trio
 
+from trawl._browser import keeper
 from trawl._browser.find import find_browser
 from trawl._browser.flags import flags
 
@@ -19,13 +20,19 @@ def full_chromium():
     return path
 
 
+def _keepers_and_their_descendants():
+    """trawl starts nothing but through a keeper. Any other child is one of the tests' servers."""
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if keeper.__file__ in child.cmdline():
+                yield from (child, *child.children(recursive=True))
+
+
 def descendants(kind=None):
-    """This process's live browser processes: all, or those of a --type, or "browser"."""
+    """The live processes that trawl has started: all, or those of a --type, or "browser"."""
     found = []
-    for process in psutil.Process().children(recursive=True):
+    for process in _keepers_and_their_descendants():
         try:
-            if process.name() == "postgres":  # one cluster serves all the tests
-                continue
             line = " ".join(process.cmdline())
             is_browser = "chrom" in process.exe() and "--type=" not in line
             if kind is None or f"--type={kind}" in line or (kind == "browser" and is_browser):
