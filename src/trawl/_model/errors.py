@@ -61,6 +61,7 @@ class RenderError(TrawlError):
         self.message = message or f"The page could not be fetched ({reason})."
         self.status = status
         self.backend: str | None = None
+        self.silent = False  # a timeout before the site had sent any response
         self.retry_after = retry_after
         self.unreachable = unreachable or self.reason is Reason.DNS
         self.unsent = unsent or self.unreachable or self.reason is Reason.TLS

@@ -37,7 +37,7 @@ ALTER TABLE result ALTER body SET STORAGE EXTERNAL, ALTER extras SET STORAGE EXT
 """
 # A queue's statistics are always out of date, so the planner is left only the indexes.
 _PLANS_OFF = ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin")
-# So that a server that has vanished is noticed. The URL may say otherwise.
+# So that a server that has vanished is noticed. The URL and libpq's variables win.
 _CONNECTION = {
     "application_name": "trawl",
     "connect_timeout": "10",
@@ -45,6 +45,7 @@ _CONNECTION = {
     "keepalives_interval": "5",
     "tcp_user_timeout": "30000",
 }
+_VARIABLES = {"application_name": "PGAPPNAME", "connect_timeout": "PGCONNECT_TIMEOUT"}
 # Lost connections, deadlocks, shortages, shutdowns, and a primary that has become a standby.
 _MAY_PASS = ("08", "40", "53", "55P03", "57", "25006")
 
@@ -157,7 +158,7 @@ class Database:
                 f"{self._place} is no URL that PostgreSQL accepts. Check its parameters, and "
                 "write a % in the password as %25."
             ) from None
-        defaults = {n: v for n, v in _CONNECTION.items() if f"PG{n.upper()}" not in os.environ}
+        defaults = {n: v for n, v in _CONNECTION.items() if _VARIABLES.get(n, "") not in os.environ}
         options: dict[str, Any] = defaults | given | {"client_encoding": "utf8"}
         try:
             # Each statement is one message, so the server's timer runs until it has all of it.

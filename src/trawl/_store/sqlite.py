@@ -12,6 +12,7 @@ from trawl._model.errors import SetupError
 from trawl._store import schema
 
 _APPLICATION_ID = int.from_bytes(b"trwl")
+_OLDEST_SQLITE = (3, 35)  # for RETURNING
 _WORDS = {
     "serial": "INTEGER PRIMARY KEY AUTOINCREMENT",
     "id": "TEXT",
@@ -91,7 +92,9 @@ def _no_job(path: Path) -> SetupError:
 
 def _connect(path: Path, mode: str, timeout: float) -> sqlite3.Connection:
     uri = f"{path.absolute().as_uri()}?mode={mode}"
-    return sqlite3.connect(uri, timeout, isolation_level=None, check_same_thread=False, uri=True)
+    return sqlite3.connect(
+        uri, timeout=timeout, isolation_level=None, check_same_thread=False, uri=True
+    )
 
 
 def _beside(path: Path, suffix: str) -> Path:
@@ -154,6 +157,11 @@ def _check_format(path: Path, connection: sqlite3.Connection, *, create: bool) -
 
 @contextmanager
 def open_database(path: Path, *, write: bool) -> Iterator[Database]:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise SetupError(
+            f"trawl needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}. "
+            "Upgrade the system's SQLite, or use a newer Python build."
+        )
     if path.is_dir():
         raise SetupError(f"{path} is a folder. A job is a file, usually named *.trawl.")
     with _explained(path):
