@@ -5,8 +5,11 @@ INSTALLED_FROM := pyproject.toml $(wildcard plugins/*.py)
 # Timeout parameters, background tasks in context managers, cancellation outranking an error,
 # handlers that await nothing, httpx, path lookups, and the opt-in rules.
 ASYNC_RULES_OFF := ASYNC109,ASYNC113,ASYNC114,ASYNC120,ASYNC124,ASYNC127,ASYNC240,ASYNC9
+PYTEST_ARGS ?= -q -n 2
+LOWEST := .cache/lowest
+NEWEST := .cache/newest
 
-.PHONY: demo test lint bench programs
+.PHONY: demo test test-lowest test-newest lint bench programs
 
 demo: .venv/installed
 	$(BIN)/trawl install-browser
@@ -16,7 +19,25 @@ test: .venv/installed-dev
 	$(MAKE) --no-print-directory -j 2 lint programs
 	@# Tests start trawl hundreds of times, and Python may have been told to keep no bytecode.
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+test-lowest: programs
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet --disable-pip-version-check uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --editable '.[dev]'
+	@# In a step of its own, so that the test tools stay new and hold no dependency above its floor.
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --editable '.[all]' \
+		--upgrade --resolution lowest-direct --compile-bytecode
+	$(LOWEST)/bin/python -m compileall -q src
+	$(LOWEST)/bin/pytest $(PYTEST_ARGS)
+
+test-newest: programs
+	rm -rf $(NEWEST)
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(NEWEST) \
+		--override-channels --channel conda-forge python pip
+	$(NEWEST)/bin/pip install --quiet --disable-pip-version-check --editable '.[all,dev]'
+	$(NEWEST)/bin/python -m compileall -q src
+	$(NEWEST)/bin/pytest -W error::DeprecationWarning $(PYTEST_ARGS)
 
 bench: programs
 	$(BIN)/python -m tests.benchmarks
