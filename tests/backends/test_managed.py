@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 import pytest
 import trio
 
+import trawl
 from trawl._backends import managed
 from trawl._backends.managed import Pacer, open_managed
 from trawl._model.actions import Click, Scroll, Wait
@@ -15,6 +16,7 @@ from trawl._model.capability import Capability
 from trawl._model.errors import Reason, RenderError, SetupError, TrawlError
 from trawl._model.identity import USER_AGENT
 from trawl._model.login import Cookie, StorageState
+from trawl._model.page import Redirect
 from trawl._model.renderer import OPEN_GATE
 from trawl._model.request import Request
 from trawl._model.settings import RendererSettings
@@ -100,6 +102,18 @@ async def test_the_sites_status_makes_the_page_in_every_dialect(double, site, sw
         ((520, 520, 200), Reason.CONNECT, None),
         ((520, 601, 0), Reason.CONNECT, None),
         ((520, 422, 0), Reason.INVALID_URL, None),
+        ((520, 705, 302), Reason.CHALLENGE, None),
+        ((200, 503, 301), Reason.CHALLENGE, None),
+        ((520, 525, 404), Reason.CHALLENGE, 404),
+        ((520, 576, 401), Reason.CHALLENGE, 401),
+        ((520, 503, 204), Reason.CHALLENGE, 204),
+        ((520, 525, 503), Reason.CHALLENGE, 503),
+        ((520, 999, 301), Reason.CONNECT, None),
+        ((520, 999, 304), Reason.CONNECT, None),
+        ((520, 599, 502), Reason.CONNECT, None),
+        ((200,), Reason.CONNECT, None),
+        ((404,), Reason.CONNECT, None),
+        ((502,), Reason.CONNECT, None),
         ((400,), Reason.INVALID_URL, None),
         ((503,), Reason.CONNECT, None),
         ((499,), Reason.TIMEOUT, None),
@@ -119,8 +133,98 @@ async def test_cb_status_beats_pc_status_which_beats_the_http_status(double):
     assert (await render(URL)).html == "page"
     double.script(200, body="page", headers={"pc_status": "525"})
     assert (await failure(URL)).reason == Reason.CHALLENGE
-    double.script(200, body="page")
+    double.script(200, body="page", headers={"original_status": "200"})
     assert (await render(URL)).html == "page"
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_down"),
+    [
+        *(((520, verdict, 0), True) for verdict in (515, 521, 522, 523)),
+        *(((520, verdict, 302), False) for verdict in (515, 521)),
+        *(((520, verdict, 0), False) for verdict in (0, 520, 599)),
+        *(((outer,), False) for outer in (502, 503, 504, None)),
+    ],
+)
+async def test_only_a_site_that_gave_no_connection_is_unreachable(double, answer, is_down):
+    double.script(*answer)
+    error = await failure(URL)
+    assert (error.unreachable, error.unsent, error.status) == (is_down, is_down, None)
+
+
+async def test_a_site_that_hangs_up_is_not_down(double, site, closed_port):
+    async def hang_up(incoming):
+        return None
+
+    assert not (await failure(site.add("/", hang_up))).unsent
+    assert (await failure(closed_port)).unreachable
+
+
+@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
+async def test_a_followed_redirect_gives_the_final_page(double, site, status):
+    end = site.add("/docs/end", "<a href=next>On</a>")
+    url = site.add("/", redirect(end, status)) + "#/route"
+    page = await render(url)
+    assert (page.status, page.final_url) == (200, end + "#/route")
+    assert page.redirects == (Redirect(url, status),)
+    assert [link.url for link in page.links] == [site.base + "/docs/next"]
+
+
+@pytest.mark.parametrize(("sent", "seen"), [(404, 404), (429, 429), (502, 500)])
+async def test_behind_a_redirect_the_verdict_gives_the_status(double, site, sent, seen):
+    double.not_found_as_verdict = True
+    end = site.add("/end", Reply("words", sent))
+    page = await render(site.add("/", redirect(end)))
+    assert (page.status, page.final_url, len(page.redirects)) == (seen, end, 1)
+
+
+async def test_a_redirects_own_headers_are_not_the_pages(double):
+    hop = {"original_header_location": "/a.json", "original_header_content-type": "text/html"}
+    final = {"url": URL + "a.json", "content-type": "application/json"}
+    double.script(200, 200, 301, body="[1]", headers=hop | final)
+    assert dict((await render(URL)).headers) == {"content-type": "application/json"}
+
+
+async def test_a_redirect_that_ends_where_it_began(double, site):
+    async def form(incoming):
+        return redirect("/", 303) if incoming.method == "POST" else Reply("saved")
+
+    page = await render(Request(site.add("/", form), method="POST", body=b"a=1"))
+    assert (page.status, page.html) == (200, "saved")
+    double.script(200, 200, 302)
+    double.script(200, 200, 302, body="Moved", headers={"original_header_location": "/away"})
+    assert [(await failure(URL)).reason for _ in range(2)] == [Reason.REDIRECT_LOOP] * 2
+
+
+@pytest.mark.parametrize("backend", ["managed", "auto"])
+async def test_a_crawl_goes_on_through_redirects(double, site, backend):
+    def for_the_api(path, reply):
+        async def answer(incoming):
+            asked = double.queries and double.queries[-1]["url"] == site.base + path
+            return reply if asked else Reply(status=403)
+
+        return site.add(path, answer)
+
+    for_the_api("/robots.txt", redirect("/rules", 301))
+    site.add("/rules", Reply("User-agent: *\nDisallow: /private", content_type="text/plain"))
+    site.add("/home", "<h1>Home</h1><a href=/private>a</a><a href=/walled>b</a>")
+    site.add("/wall", Reply(status=403))
+    for_the_api("/walled", redirect("/wall"))
+    url = for_the_api("/", redirect("/home", 301))
+    options = {"backend": backend, "max_managed": 9, "retries": 0, "per_host": 1}
+    async with trawl.open_crawl([url], follow="host", extract={"h": "h1"}, **options) as results:
+        found = {result.url.removeprefix(site.base): result async for result in results}
+    outcomes = {path: result.outcome for path, result in found.items()}
+    assert outcomes == {"/": "ok", "/private": "skipped", "/walled": "blocked"}
+    assert [item["h"] for item in found["/"].items] == ["Home"]
+
+
+async def test_the_need_for_javascript_is_told_once(double, caplog):
+    double.script(200, 207, body="<p>shell", times=2)
+    async with opened() as renderer:
+        for _ in range(2):
+            await renderer.render(Request(URL))
+    assert caplog.text.count("CRAWLBASE_JS_TOKEN") == 1
 
 
 async def test_older_spellings_of_url_and_headers(double):

@@ -41,7 +41,7 @@ def triple(response):
 async def test_the_normal_token_gets_the_bytes_as_sent(call, site, double):
     end = site.add("/end", Reply(b"\xff\x00", content_type="image/png", headers={"etag": "1"}))
     response = await call(site.add("/", redirect("/end")) + "?a=%26&b=+")
-    assert (triple(response), response.content) == ((200, 200, 200), b"\xff\x00")
+    assert (triple(response), response.content) == ((200, 200, 302), b"\xff\x00")
     assert (response.headers["url"], response.headers["pc_status"]) == (end, "200")
     assert response.headers["content-type"] == "image/png"
     assert "original_header_etag" not in response.headers
@@ -71,6 +71,14 @@ async def test_a_targets_status(call, site, double, status, outer, verdict, bill
     assert triple(response) == (outer, verdict, status)
     assert response.text == ("words" if billed else "")
     assert [entry.billed for entry in double.ledger] == [billed]
+
+
+@pytest.mark.parametrize(("status", "outer", "verdict"), [(404, 200, 200), (403, 520, 705)])
+async def test_behind_redirects_only_the_verdict_is_the_final_pages(
+    call, site, status, outer, verdict
+):
+    site.add("/b", redirect(site.add("/c", Reply("words", status))))
+    assert triple(await call(site.add("/a", redirect("/b", 301)))) == (outer, verdict, 301)
 
 
 @pytest.mark.parametrize(

@@ -19,9 +19,9 @@ from trawl._model.actions import Click
 from trawl._model.capability import Capability
 from trawl._model.devices import Device
 from trawl._model.errors import Reason, RenderError, SetupError
-from trawl._model.headers import Headers
+from trawl._model.headers import Headers, retry_after
 from trawl._model.identity import USER_AGENT
-from trawl._model.page import Page
+from trawl._model.page import Page, Redirect
 from trawl._model.request import Request, WaitUntil
 from trawl._model.settings import RendererSettings
 from trawl._net import posts
@@ -40,10 +40,13 @@ _WITH_A_BROWSER = frozenset(
     }
 )
 _NOTHING_TO_CLICK = 595
-_DELIVERED = (200, 207)
+_NEEDS_SCRIPTS = 207
+_DELIVERED = (200, _NEEDS_SCRIPTS)
+_REDIRECTS = (301, 302, 303, 307, 308)
 _PASSED_ON = (404, 410, 451)  # the site's status, given as the verdict
 _BILLED = (200, 201, 301, 302, 303, 307, 308, 404, 410)
 _BLOCKED = (503, 525, 576, 705)
+_UNREACHABLE = (521, 522, 523)
 _IMPLIED_STATUS = {702: 429, 704: 500}
 _NO_ANSWER = {
     0: (Reason.TIMEOUT, "got no answer from the site"),
@@ -186,9 +189,8 @@ class Answer:
     @property
     def own(self) -> bool:
         """Whether the API speaks for itself, and reports on no site."""
-        return not any(
-            name in self.headers for name in ("cb_status", "pc_status", "original_status")
-        )
+        names = ("cb_status", "pc_status", "original_status")
+        return all(self._number(name) is None for name in names)
 
     @property
     def verdict(self) -> int:
@@ -197,9 +199,18 @@ class Answer:
 
     @property
     def original(self) -> int | None:
-        """What the site answered. Failures carry made-up values, such as 0."""
+        """What the URL that was asked for answered. Failures carry made-up values, such as 0."""
         status = self._number("original_status")
         return status if status is not None and 200 <= status <= 999 else None
+
+    @property
+    def redirected(self) -> bool:
+        """If so, the verdict is all that is known of the final page's status."""
+        return self.original in _REDIRECTS
+
+    @property
+    def needs_scripts(self) -> bool:
+        return not self.own and self.verdict == _NEEDS_SCRIPTS
 
     @property
     def throttled(self) -> bool:
@@ -208,7 +219,7 @@ class Answer:
 
     @property
     def billed(self) -> bool:
-        return self.verdict in _DELIVERED and (self.original or 200) in _BILLED
+        return not self.own and self.verdict in _DELIVERED and (self.original or 200) in _BILLED
 
     def _number(self, name: str) -> int | None:
         value = self.headers.get(name, "")
@@ -221,31 +232,50 @@ def page_of(answer: Answer, body: bytes, request: Request, token: Token) -> Page
     body = body.replace(token.secret.encode(), b"[token]")
     if answer.outer in _REFUSALS and answer.original is None:
         raise SetupError(_REFUSALS[answer.outer].format(token.variable))
+    if answer.own:
+        raise _own_failure(answer.outer, body)
     if answer.verdict == _NOTHING_TO_CLICK:
         clicks = [action for action in request.actions if isinstance(action, Click)]
         named = " or ".join(repr(click.selector) for click in clicks if not click.optional)
         raise RenderError(Reason.TIMEOUT, f"Crawlbase found no {named or 'element'} to click.")
-    delivered = answer.verdict in _DELIVERED + _PASSED_ON
     headers = {name: token.struck_from(value) for name, value in _site_headers(answer.headers)}
-    if delivered:
-        status = answer.original or (answer.verdict if answer.verdict in _PASSED_ON else 200)
-    elif answer.own:
-        raise _own_failure(answer.outer, body)
+    final_url = _final_url(token.struck_from(answer.headers.get("url", "")), request.url, answer)
+    if answer.verdict in _PASSED_ON:
+        status = answer.verdict
+    elif answer.verdict not in _DELIVERED:
+        status, body = _status_behind_failure(answer, headers), b""
+    elif not answer.redirected:
+        status = answer.original or 200
+    elif final_url != request.url or _came_back(request.url, headers, body):
+        status = 200
     else:
-        status, body = _status_behind_failure(answer), b""
+        message = f"Crawlbase did not follow the page's {answer.original} redirect to its end."
+        raise RenderError(Reason.REDIRECT_LOOP, message)
+    if answer.redirected and "location" in headers:
+        headers = {}  # they are the redirect's, and say nothing about the page
     if body and "content-type" in answer.headers:
         headers.setdefault("content-type", answer.headers["content-type"])
     # A browser's DOM comes as UTF-8, whatever its meta tag and the site's header still claim.
     rendered = token.renders and media.is_html(media.declared_type(headers.get("content-type", "")))
     return Page(
         url=request.url,
-        final_url=_final_url(token.struck_from(answer.headers.get("url", "")), request.url),
+        final_url=final_url,
         status=status,
         headers=headers,
         body=body,
         encoding="utf-8" if rendered and _is_utf8(body) else None,
+        redirects=(Redirect(request.url, answer.original or 0),) if answer.redirected else (),
         backend="managed",
     )
+
+
+def _came_back(url: str, headers: Mapping[str, str], body: bytes) -> bool:
+    """Whether a redirect led to a page at its own URL, as after a POST or to set a cookie."""
+    try:
+        target = urls.normalize(headers.get("location", url), url)
+    except urls.InvalidURL:
+        return False
+    return bool(body) and target.partition("#")[0] == url.partition("#")[0]
 
 
 def _own_failure(outer: int, body: bytes) -> RenderError:
@@ -253,27 +283,36 @@ def _own_failure(outer: int, body: bytes) -> RenderError:
     if outer in (400, 414, 422):
         message = f"Crawlbase rejected the request (HTTP {outer}): {said or 'no reason given.'}"
         return RenderError(Reason.INVALID_URL, message)
+    if outer < 499:
+        message = f"The API answered HTTP {outer} with no verdict. Check TRAWL_CRAWLBASE_URL."
+        return RenderError(Reason.CONNECT, message)
     reason = Reason.TIMEOUT if outer in (499, 504) else Reason.CONNECT
     return RenderError(reason, f"Crawlbase itself failed (HTTP {outer}).")
 
 
-def _status_behind_failure(answer: Answer) -> int:
+def _status_behind_failure(answer: Answer, headers: Mapping[str, str]) -> int:
     """The site's own status, if that explains why there is no body. Otherwise, raises."""
-    verdict, status = answer.verdict, answer.original
+    verdict, status = answer.verdict, None if answer.redirected else answer.original
     if verdict in _NO_ANSWER:
         reason, what = _NO_ANSWER[verdict]
-    elif status is not None and (300 <= status <= 599 or status in (204, 205)):
+    elif verdict in _BLOCKED and status not in (403, 429):
+        # With any other status, a block would pass for a good page or for an outage.
+        message = f"The site blocked Crawlbase, or sent it a challenge (cb_status {verdict})."
+        pause = retry_after(headers)
+        raise RenderError(Reason.CHALLENGE, message, status=status, retry_after=pause)
+    elif status is not None and (status in (403, 429) or 500 <= status <= 599):
         return status
     elif verdict in _IMPLIED_STATUS:
         return _IMPLIED_STATUS[verdict]
-    elif verdict in _BLOCKED:
-        message = f"The site blocked Crawlbase, or sent it a challenge (cb_status {verdict})."
-        raise RenderError(Reason.CHALLENGE, message, status=status)
+    elif status is not None and (400 <= status <= 499 or status in (204, 205)):
+        return status
     else:
         reason, what = Reason.CONNECT, "could not fetch the page"
-    raise RenderError(
-        reason, f"Crawlbase {what} (cb_status {verdict}).", unreachable=verdict in (521, 523)
-    )
+    unreachable = verdict in _UNREACHABLE
+    error = RenderError(reason, f"Crawlbase {what} (cb_status {verdict}).", unreachable=unreachable)
+    if answer.redirected:  # so the host that was asked is up, and has seen the request
+        error.unreachable = error.unsent = False
+    raise error
 
 
 def _site_headers(headers: Headers) -> Iterator[tuple[str, str]]:
@@ -294,11 +333,14 @@ def _fields_in_json(text: str) -> list[tuple[str, str]]:
     return []
 
 
-def _final_url(reported: str, asked: str) -> str:
+def _final_url(reported: str, asked: str, answer: Answer) -> str:
+    address, mark, route = asked.partition("#")
     for text in (reported, unquote(reported)):
         with suppress(urls.InvalidURL):
             url, _ = urls.split_credentials(urls.normalize(text))
-            return asked if url == asked.partition("#")[0] else url
+            # As in a browser, a route outlives a redirect that names no fragment of its own.
+            keeps_route = url == address or (answer.redirected and "#" not in url)
+            return url + mark + route if keeps_route else url
     return asked
 
 

@@ -1,5 +1,6 @@
 """The managed backend: pages from Crawlbase's Crawling API, within the limits of a plan."""
 
+import logging
 import math
 import os
 from collections.abc import AsyncIterator
@@ -32,6 +33,9 @@ LONGEST_PAUSE = 60.0
 PATIENCE = 300.0  # how long one page waits out the API's 429s
 
 _PICTURES = (b"\xff\xd8", b"\x89PNG")
+_NO_BETTER = (Reason.CONNECT, Reason.DNS, Reason.TIMEOUT, Reason.CHALLENGE, Reason.INVALID_URL)
+
+logger = logging.getLogger("trawl")
 
 
 @attrs.define
@@ -74,7 +78,7 @@ class ManagedRenderer:
         self._before_gate, self._behind_gate = Pacer(gap), Pacer(gap)
         self._budget = Budget(settings.max_managed)
         self._billed = self._free = 0
-        self._ever_answered = False
+        self._ever_answered = self._warned_of_scripts = False
 
     async def render(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
         request = with_defaults(normalized(request), self._settings)
@@ -124,7 +128,7 @@ class ManagedRenderer:
         try:
             return await self._ask_api(request, gate)
         except RenderError as error:
-            if error.reason not in (Reason.CONNECT, Reason.DNS, Reason.TIMEOUT, Reason.CHALLENGE):
+            if error.reason not in _NO_BETTER:
                 raise
         # The API fared no better, and knows less about why.
         if isinstance(direct, RenderError):
@@ -137,6 +141,13 @@ class ManagedRenderer:
         async with self._pool.lease() as connection:
             answer, body = await self._call_until_admitted(connection, request, gate, token)
         page = crawlbase.page_of(answer, body, request, token)
+        if answer.needs_scripts and not token.renders and not self._warned_of_scripts:
+            self._warned_of_scripts = True
+            logger.warning(
+                "Crawlbase says that %s needs JavaScript, so it and other pages may lack content. "
+                "CRAWLBASE_JS_TOKEN renders all pages but those of a POST.",
+                page.url,
+            )
         if page.final_url != page.url:
             # Not within the lease: the gate may need one to fetch the other site's robots.txt.
             await gate.check(page.final_url)
@@ -170,6 +181,7 @@ class ManagedRenderer:
             Reason.TIMEOUT,
             f"Crawlbase turned this call away for {waited:.0f} s, as over the plan's limits; "
             "lower --concurrency or --managed-rate.",
+            unsent=True,
         )
 
     @asynccontextmanager
@@ -209,7 +221,8 @@ class ManagedRenderer:
                 remedy = "Check the network, and TRAWL_CRAWLBASE_URL if it is set."
                 raise SetupError(f"Crawlbase cannot be reached. {error} {remedy}") from None
             # Whatever the cause, it is not the site's name or certificate.
-            raise RenderError(Reason.CONNECT, f"The call to Crawlbase failed. {error}") from None
+            message = f"The call to Crawlbase failed. {error}"
+            raise RenderError(Reason.CONNECT, message, unsent=never_sent) from None
         finally:
             self._billed += billed
             self._free += not billed

@@ -95,8 +95,9 @@ class RendererConformance(CapabilityConformance):
             last = site.add("/c", "<title>End</title>")
             page = await renderer.render(Request(first))
         assert (page.url, page.final_url, page.status, page.title) == (first, last, 200, "End")
-        # A service that follows them for us may not list them.
-        assert page.redirects in ((Redirect(first, 301), Redirect(second, 302)), ())
+        # A service that follows them for us may list only the first, or none.
+        hops = (Redirect(first, 301), Redirect(second, 302))
+        assert page.redirects in (hops, hops[:1], ())
 
     async def test_a_redirect_loop_ends(self, renderer: Renderer) -> None:
         async with open_site() as site:

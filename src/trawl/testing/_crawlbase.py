@@ -46,7 +46,7 @@ _BILLED = (200, 201, 301, 302, 303, 307, 308, 404, 410)
 _VERDICT_WITHOUT_ANSWER = {
     Reason.DNS: 515,
     Reason.TIMEOUT: 0,
-    Reason.CONNECT: 521,
+    Reason.CONNECT: 520,
     Reason.ACTION_FAILED: 595,
 }
 
@@ -197,9 +197,13 @@ class CrawlbaseDouble:
             page = await self._visitor.visit(url, options, body, scripts=javascript)
         except RenderError as error:
             verdict = _VERDICT_WITHOUT_ANSWER.get(error.reason, 999)
+            if error.unreachable:
+                verdict = {520: 521, 0: 522}.get(verdict, verdict)
             entry = Entry(url, javascript, verdict, 515 if verdict == 515 else 0)
             return Reply(b"", self.failure_status, None, self._record(entry, url))
-        entry = Entry(url, javascript, self._verdict_on(page.status), page.status)
+        # The verdict is on the final page, but the status is that of the URL that was asked for.
+        original = page.redirects[0].status if page.redirects else page.status
+        entry = Entry(url, javascript, self._verdict_on(page.status), original)
         headers = self._record(entry, page.final_url)
         if options.get("get_headers") == "true":
             headers |= {self.header_prefix + name: value for name, value in page.headers.items()}
