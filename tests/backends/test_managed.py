@@ -212,7 +212,7 @@ async def test_a_crawl_goes_on_through_redirects(double, site, backend):
     for_the_api("/walled", redirect("/wall"))
     url = for_the_api("/", redirect("/home", 301))
     options = {"backend": backend, "max_managed": 9, "retries": 0, "per_host": 1}
-    async with trawl.open_crawl([url], follow="host", extract={"h": "h1"}, **options) as results:
+    async with trawl.open_crawl([url], follow="host", extract="h=h1", **options) as results:
         found = {result.url.removeprefix(site.base): result async for result in results}
     outcomes = {path: result.outcome for path, result in found.items()}
     assert outcomes == {"/": "ok", "/private": "skipped", "/walled": "blocked"}
