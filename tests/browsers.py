@@ -12,6 +12,7 @@ import trio
 from trawl._browser import keeper
 from trawl._browser.find import find_browser
 from trawl._browser.flags import flags
+from trawl._browser.privileges import is_root
 
 
 def full_chromium():
@@ -52,7 +53,7 @@ async def eventually(condition, seconds=20):
 @asynccontextmanager
 async def browser_elsewhere(folder):
     """A browser with a debugging port, as someone else would run it. Yields its http address."""
-    arguments = flags(folder, images=True, pipe=False)
+    arguments = flags(folder, images=True, pipe=False, sandbox=not is_root())
     command = [find_browser(None), *arguments]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = await trio.lowlevel.open_process(command, start_new_session=True, **quiet)

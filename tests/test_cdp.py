@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tests.browsers import descendants
 from trawl._browser import process
 from trawl._browser.find import find_browser
+from trawl._browser.privileges import best_isolation
 from trawl._cdp import connection as cdp
 from trawl._cdp.errors import Gone, ProtocolError
 from trawl._cdp.transports import PipeTransport
@@ -18,7 +19,9 @@ from trawl._cdp.transports import PipeTransport
 async def link(request, monkeypatch):
     monkeypatch.setattr(process, "HAS_PIPES", request.param == "pipe")
     async with (
-        process.open_process(find_browser(None), images=True) as browser,
+        process.open_process(
+            find_browser(None), images=True, isolation=best_isolation()
+        ) as browser,
         browser.open_transport(30) as transport,
         cdp.open_connection(transport) as link,
     ):

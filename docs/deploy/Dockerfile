@@ -12,7 +12,7 @@ COPY src /source/src
 COPY plugins /source/plugins
 RUN pip install --no-cache-dir '/source[postgres]' && rm -rf /source
 
-# As root, Chromium would run without its sandbox.
+# Nothing here needs root, and for any other user a missing sandbox is an error.
 RUN useradd --create-home --uid 10001 trawl
 USER 10001
 WORKDIR /home/trawl

@@ -1,12 +1,11 @@
 """Browsers die, freeze, bloat and fail to start, and none is ever left behind."""
 
 import functools
-import logging
-import os
 import signal
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import httpx
 import psutil
@@ -19,17 +18,19 @@ from trawl import Request, SetupError
 from trawl._browser import browser, browsers, ceiling, family, health, machine, scratch
 from trawl._browser.errors import SandboxError
 from trawl._browser.find import find_browser
-from trawl._browser.process import open_process
 from trawl.testing._server import Reply
 
 MB = 2**20
 
 
 @pytest.fixture
-def temp(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    return tmp_path
+def temp(monkeypatch):
+    """Unlike tmp_path, any user can enter it, so root's browsers keep their profiles there too."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        Path(folder).chmod(0o755)
+        monkeypatch.setattr(tempfile, "tempdir", folder)
+        monkeypatch.setenv("TMPDIR", folder)
+        yield Path(folder)
 
 
 def script(folder, body):
@@ -121,19 +122,17 @@ async def test_sessions_are_spread_over_browsers_and_made_on_demand(site, monkey
         assert (len(descendants("browser")), renderer.statistics().pool.created) == (3, 5)
 
 
-async def test_nothing_is_left_and_no_port_is_open(site, temp, caplog):
+async def test_nothing_is_left_and_no_port_is_open(site, temp):
     for _ in range(3):
         async with trawl.open_renderer() as renderer:
             await renderer.render(Request(site.add("/", "<p>a</p>")))
             family = descendants()
             [main] = descendants("browser")
             assert not [c for c in main.net_connections() if c.status == psutil.CONN_LISTEN]
-            assert ("--no-sandbox" in main.cmdline()) == (os.geteuid() == 0)
+            assert list(temp.iterdir())
         # A zombie still counts as running here.
         assert not [process for process in family if process.is_running()]
     assert not list(temp.iterdir())
-    warned = [r for r in caplog.records if r.levelno == logging.WARNING and "sandbox" in r.message]
-    assert bool(warned) == (os.geteuid() == 0)
 
 
 async def test_even_a_frozen_browser_ends_with_a_killed_trawl(temp):
@@ -223,13 +222,3 @@ async def test_descendants_are_followed_as_they_come_and_go():
         family.descendants(shell.pid)[-1].kill()
         await eventually(lambda: not family.descendants(shell.pid))
         await shell.stdin.aclose()
-
-
-async def test_no_secret_of_the_environment_reaches_the_browser(monkeypatch):
-    for name in ("CRAWLBASE_TOKEN", "PGPASSWORD", "AWS_SECRET_ACCESS_KEY", "RAY_AUTH_TOKEN"):
-        monkeypatch.setenv(name, "s3cret")
-    async with open_process(find_browser(None), images=False) as launched:
-        await eventually(launched.family)
-        environment = launched.family()[0].parent().environ()
-    assert "PATH" in environment
-    assert "s3cret" not in environment.values()

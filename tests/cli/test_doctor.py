@@ -1,4 +1,3 @@
-import os
 import re
 import resource
 import shutil
@@ -33,7 +32,7 @@ def test_a_working_machine_needs_no_token():
     assert status == 0
     assert list(found) == ["browser", "sandbox", "shared memory", "open files", "tokens"]
     assert re.fullmatch(r"ok: .*\d+\.\d+ at /.* starts and renders a page\.", found["browser"])
-    assert found["sandbox"].startswith("warning: Off" if os.geteuid() == 0 else "ok: On")
+    assert found["sandbox"] == "ok: On."
     assert re.match("skipped: .*Set CRAWLBASE_JS_TOKEN", found["tokens"])
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.browsers import descendants
 from tests.cli.running import (
     files_here,
     lines_in,
@@ -84,14 +85,14 @@ async def test_ctrl_c_while_standard_input_is_idle(site, api):
 
 
 async def test_ctrl_c_while_the_browser_starts_leaves_nothing(site):
-    Path("browser").write_text("#!/bin/sh\ntouch started\nexec sleep 60\n")
+    Path("browser").write_text("#!/bin/sh\nexec sleep 60\n")
     Path("browser").chmod(0o755)
     async with start("crawl", site.base, "-o", "pages.jsonl", "--browser", "browser") as crawl:
-        await until(Path("started").exists)
+        await until(lambda: any(each.name() == "sleep" for each in descendants()))
         crawl.signal(signal.SIGINT)
         await crawl.wait()
     assert crawl.status == 130
-    assert sorted(files_here()) == ["browser", "started"]
+    assert sorted(files_here()) == ["browser"]
 
 
 async def test_a_second_writer_is_refused_and_readers_are_not(api, stalling):

@@ -17,7 +17,7 @@ from trawl._backends.crawlbase import account_in
 from trawl._backends.local import open_local
 from trawl._browser.errors import SandboxError
 from trawl._browser.find import find_browser
-from trawl._browser.flags import ENOUGH_SHARED_MEMORY, is_root
+from trawl._browser.flags import ENOUGH_SHARED_MEMORY
 from trawl._model import parsing
 from trawl._model.errors import RenderError, SetupError, TrawlError
 from trawl._model.option import convert
@@ -55,7 +55,7 @@ async def check_up(browser: str | None) -> list[Finding]:
 async def _browser(explicit: Path | None) -> list[Finding]:
     try:
         path = find_browser(explicit)
-        await _render_probe(path)
+        warning = await _render_probe(path)
     except SandboxError as error:
         return [
             Finding("browser", Verdict.SKIPPED, f"{await _describe(path)} waits on its sandbox."),
@@ -67,7 +67,10 @@ async def _browser(explicit: Path | None) -> list[Finding]:
             Finding("sandbox", Verdict.SKIPPED, "It takes a working browser to tell."),
         ]
     working = f"{await _describe(path)} starts and renders a page."
-    return [Finding("browser", Verdict.OK, working), _sandbox_of_working_browser()]
+    sandbox = Finding("sandbox", Verdict.OK, "On.")
+    if warning is not None:
+        sandbox = Finding("sandbox", Verdict.WARNING, f"Off. {warning}")
+    return [Finding("browser", Verdict.OK, working), sandbox]
 
 
 async def _describe(browser: Path) -> str:
@@ -82,7 +85,8 @@ async def _describe(browser: Path) -> str:
     return str(browser)
 
 
-async def _render_probe(browser: Path) -> None:
+async def _render_probe(browser: Path) -> str | None:
+    """Returns the warning about its sandbox, if there is one."""
     settings = RendererSettings(browser=browser, concurrency=1)
     async with _serve_probe() as url, open_local(settings) as renderer:
         try:
@@ -91,7 +95,7 @@ async def _render_probe(browser: Path) -> None:
             cause = str(error)
         else:
             if page.title == "42":
-                return
+                return renderer.launcher.warning if renderer.launcher else None
             cause = "The page's script did not run."
     raise SetupError(
         f"{browser} starts, but fails on a loopback page. {cause} "
@@ -110,17 +114,6 @@ async def _serve_probe() -> AsyncIterator[str]:
     async with listener, open_background() as nursery:
         nursery.start_soon(trio.serve_listeners, answer, [listener])
         yield f"http://127.0.0.1:{listener.socket.getsockname()[1]}/"
-
-
-def _sandbox_of_working_browser() -> Finding:
-    if is_root():
-        return Finding(
-            "sandbox",
-            Verdict.WARNING,
-            "Off, because Chromium has none for root. "
-            "Run trawl as another user to crawl sites that you do not trust.",
-        )
-    return Finding("sandbox", Verdict.OK, "On.")
 
 
 def _shared_memory() -> Finding:

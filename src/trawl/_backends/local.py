@@ -1,7 +1,6 @@
 """The local backend: a pool of sessions in your own Chromium."""
 
 import functools
-import logging
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
@@ -13,8 +12,8 @@ from trawl._browser.browsers import open_browsers
 from trawl._browser.ceiling import Fitted, Fixed
 from trawl._browser.context import Context, open_context
 from trawl._browser.find import find_browser
-from trawl._browser.flags import is_root
 from trawl._browser.governor import govern
+from trawl._browser.launcher import Launcher
 from trawl._browser.live import open_live_tab
 from trawl._browser.session import Session, open_session
 from trawl._browser.trip import needs_images
@@ -51,8 +50,6 @@ CAPABILITIES = frozenset(
     }
 )
 
-logger = logging.getLogger("trawl")
-
 
 class LocalRenderer:
     capabilities = CAPABILITIES
@@ -63,7 +60,9 @@ class LocalRenderer:
         rule: Fixed | Fitted,
         fetcher: Fetcher,
         settings: RendererSettings,
+        launcher: Launcher | None,
     ) -> None:
+        self.launcher = launcher  # None for a browser elsewhere
         self._pool = pool
         self._rule = rule
         self._fetcher = fetcher
@@ -109,15 +108,16 @@ async def open_local(
     images = settings.images or settings.screenshot or settings.pdf
     illustrated = attrs.evolve(settings, images=True)
     network = network or Network(settings)
+    launcher = None
     if settings.cdp is not None:
         refuse_guard_flags(settings, "--cdp")
         if settings.proxy:
             raise SetupError("--proxy cannot hold with --cdp; start that browser with its proxy.")
         start = start_with_images = functools.partial(browser.connect, settings.cdp)
     else:
-        launch = functools.partial(browser.launch, find_browser(settings.browser), memory=memory)
-        start = functools.partial(launch, images=False)
-        start_with_images = functools.partial(launch, images=True)
+        launcher = Launcher(find_browser(settings.browser), memory)
+        start = functools.partial(launcher.launch, images=False)
+        start_with_images = functools.partial(launcher.launch, images=True)
 
     def open_its_context(images: bool, relay: Relay | None) -> AbstractAsyncContextManager[Context]:
         if images:
@@ -145,6 +145,4 @@ async def open_local(
                 pass
         if settings.cdp is None:
             nursery.start_soon(govern, pool, rule, memory, bare, with_images)
-            if is_root():
-                logger.warning("Chromium runs without its sandbox, because trawl runs as root.")
-        yield LocalRenderer(pool, rule, fetcher, settings)
+        yield LocalRenderer(pool, rule, fetcher, settings, launcher)

@@ -11,6 +11,8 @@ import psutil
 import trio
 
 from trawl._browser import health
+from trawl._browser.errors import StartError
+from trawl._browser.privileges import Isolation
 from trawl._browser.process import Process, open_process
 from trawl._cdp.connection import Connection, open_connection
 from trawl._cdp.errors import Gone, ProtocolError
@@ -92,12 +94,16 @@ async def _open_browser(connection: Connection, watch: _Watch | None) -> AsyncIt
 
 
 @asynccontextmanager
-async def launch(executable: Path, *, images: bool, memory: int) -> AsyncIterator[Browser]:
+async def launch(
+    executable: Path, *, images: bool, memory: int, isolation: Isolation
+) -> AsyncIterator[Browser]:
     async with AsyncExitStack() as stack:
         try:
-            process = await stack.enter_async_context(open_process(executable, images=images))
+            opening = open_process(executable, images=images, isolation=isolation)
+            process = await stack.enter_async_context(opening)
         except OSError as error:
-            raise SetupError(f"No browser can be started: {error}. Run `trawl doctor`.") from None
+            message = f"No browser can be started: {error}. Run `trawl doctor`."
+            raise StartError(message, str(error)) from None
         watch = _Watch(process, health.process_limit(memory))
         (await stack.enter_async_context(open_background())).start_soon(watch.run)
         try:

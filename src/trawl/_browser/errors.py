@@ -15,7 +15,15 @@ _REASONS = {
 _UNREACHABLE = ("CONNECTION_REFUSED", "CONNECTION_TIMED_OUT", "UNREACHABLE", "DISCONNECTED")
 
 
-class SandboxError(SetupError):
+class StartError(SetupError):
+    """A browser could not be run, or exited before it answered."""
+
+    def __init__(self, message: str, last_words: str = "") -> None:
+        super().__init__(message)
+        self.last_words = last_words
+
+
+class SandboxError(StartError):
     """Chromium's sandbox cannot start here."""
 
 

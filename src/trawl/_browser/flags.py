@@ -1,6 +1,5 @@
 """Chromium's command line."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -58,17 +57,13 @@ _FEATURES_OFF = (
 ENOUGH_SHARED_MEMORY = 2**30
 
 
-def is_root() -> bool:
-    return os.name == "posix" and os.geteuid() == 0
-
-
-def flags(profile: Path, *, images: bool, pipe: bool) -> list[str]:
+def flags(profile: Path, *, images: bool, pipe: bool, sandbox: bool) -> list[str]:
     small_shm = (
         Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free < ENOUGH_SHARED_MEMORY
     )
     optional = {
         "--disable-dev-shm-usage": small_shm,
-        "--no-sandbox": is_root(),
+        "--no-sandbox": not sandbox,
     }
     return [
         *_ALWAYS,

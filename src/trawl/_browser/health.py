@@ -34,8 +34,12 @@ def memory_used(processes: Iterable[psutil.Process], budget: int) -> int:
             sizes[process], shared = info.rss - mapped, max(shared, mapped)
     if (estimate := sum(sizes.values()) + shared) < budget * LOW_WATER * 0.75:
         return estimate
+    estimated = False
     for process in sizes:
-        with suppress(psutil.Error):
+        try:
             exact = process.memory_full_info()
             sizes[process] = getattr(exact, "pss", exact.uss)
-    return sum(sizes.values())
+        except psutil.Error as error:
+            # Without CAP_SYS_PTRACE, as in Docker, root may not ask this of another user.
+            estimated |= isinstance(error, psutil.AccessDenied)
+    return sum(sizes.values()) + (shared if estimated else 0)

@@ -1,8 +1,10 @@
-"""A tiny parent for Chromium, run as a script: keeper.py PROFILE READ_FD WRITE_FD COMMAND...
+"""A tiny parent for Chromium, run as a script: keeper.py FOLDER UID READ_FD WRITE_FD COMMAND...
 
 When its standard input closes, as it does however trawl ends, it kills the browser, reaps every
-descendant and removes the profile. Chromium alone would outlive trawl if it were frozen, and
+descendant and removes the folder. Chromium alone would outlive trawl if it were frozen, and
 would leave zombies where no init reaps them. Only the standard library is at hand here.
+
+With a UID, the browser runs as that user. The keeper stays root, out of the browser's reach.
 """
 
 import os
@@ -55,13 +57,21 @@ def _kill(pid: int) -> None:
             os.killpg(pid, signal.SIGKILL)
 
 
-def main(profile: str, read_fd: str, write_fd: str, *command: str) -> None:
+def main(folder: str, uid: str, read_fd: str, write_fd: str, *command: str) -> None:
     if sys.platform == "linux":
         _adopt_orphans()
     pipe = _place_pipe([int(read_fd), int(write_fd)]) if read_fd else ()
+    user = int(uid) if uid else None
     try:
         browser = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, pass_fds=pipe, start_new_session=True
+            command,
+            stdin=subprocess.DEVNULL,
+            pass_fds=pipe,
+            start_new_session=True,
+            user=user,
+            group=user,
+            extra_groups=[] if uid else None,
+            cwd=folder if uid else None,
         )
     except OSError as error:
         sys.exit(f"{command[0]}: {error.strerror}")
@@ -81,7 +91,7 @@ def main(profile: str, read_fd: str, write_fd: str, *command: str) -> None:
     _kill(browser.pid)
     if sys.platform == "linux":
         _reap_orphans()
-    shutil.rmtree(profile, ignore_errors=True)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -11,15 +11,18 @@ from pathlib import Path
 import psutil
 import trio
 
-from trawl._browser.errors import SandboxError
+from trawl._browser import privileges
+from trawl._browser.errors import SandboxError, StartError
 from trawl._browser.family import descendants
 from trawl._browser.flags import flags
+from trawl._browser.privileges import Isolation
 from trawl._browser.scratch import open_scratch
 from trawl._cdp.errors import Gone
 from trawl._cdp.transports import PipeTransport, Transport, open_websocket
 from trawl._content.text import printable, shorten
 from trawl._model.errors import SetupError
 from trawl._model.scopes import open_background
+from trawl._net.relay import BROWSER_UID
 
 EXIT_GRACE = 5.0
 HAS_PIPES = os.name == "posix"
@@ -27,9 +30,15 @@ HAS_PIPES = os.name == "posix"
 _KEEPER = Path(__file__).with_name("keeper.py")
 _LISTENING = re.compile(rb"DevTools listening on (ws://\S+)\s")
 _NO_SANDBOX = re.compile(
-    r"usable sandbox|SUID sandbox|new namespace|sandbox/linux|zygote_host_impl"
+    rb"usable sandbox|SUID sandbox|new namespace|sandbox/linux|zygote_host_impl"
 )
 _KEPT_OUTPUT = 8192
+# Environment variables. A browser that runs as our own user may need any of its session's.
+_NEEDED = re.compile(
+    r"PATH|LANG|LANGUAGE|LC_\w+|TZ|TZDIR|LD_\w+|FONTCONFIG_\w+|XDG_DATA_DIRS|SSL_CERT_\w+"
+    r"|CHROME_DEVEL_SANDBOX|CHROMIUM_(USER_)?FLAGS"
+)
+_SECRET = re.compile(r"^(CRAWLBASE_|TRAWL_|PG|AWS_|RAY_)|TOKEN|SECRET|PASSW|_KEY|_PROXY$", re.I)
 
 
 class Process:
@@ -58,23 +67,30 @@ class Process:
         """Every process of this browser, parents first."""
         return descendants(self._keeper.pid) if self._keeper.returncode is None else []
 
-    def failure_to_start(self, why: str) -> SetupError:
-        output = self._output.decode(errors="replace")
-        lines = [line for line in output.splitlines() if line.strip()]
+    @property
+    def last_words(self) -> str:
+        lines = [
+            line for line in self._output.decode(errors="replace").splitlines() if line.strip()
+        ]
         # A stack trace follows a fatal line, and says less.
         last = [line for line in lines if "FATAL" in line][:1] or lines[-3:]
-        words = shorten(printable(" / ".join(last)), 600)
+        return shorten(printable(" / ".join(last)), 600)
+
+    def failure_to_start(self, why: str) -> SetupError:
+        words = self.last_words
         said = f' It said: "{words}"' if words else ""
-        if _NO_SANDBOX.search(output):
+        if _NO_SANDBOX.search(self._output):
             return SandboxError(
                 "Chromium's sandbox cannot start for this user. Install it (Debian: the package "
                 "chromium-sandbox), allow unprivileged user namespaces, or start a browser "
-                f"yourself and pass --cdp.{said}"
+                f"yourself and pass --cdp.{said}",
+                words,
             )
-        return SetupError(
+        message = (
             f"{self._executable} did not start: {why}. Run `trawl doctor`, or name another "
             f"browser with --browser.{said}"
         )
+        return StartError(message, words) if self.exited.is_set() else SetupError(message)
 
     async def _read_output(self) -> None:
         assert self._keeper.stdout is not None
@@ -99,17 +115,32 @@ class Process:
             await self._keeper.stdout.aclose()
 
 
-def _environment(profile: Path) -> dict[str, str]:
-    secret = ("CRAWLBASE_", "TRAWL_", "PG", "AWS_", "RAY_")
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(secret)}
+def _environment(profile: Path, isolation: Isolation) -> dict[str, str]:
+    if isolation.has_own_user:
+        environment = {name: value for name, value in os.environ.items() if _NEEDED.fullmatch(name)}
+        environment["HOME"] = str(profile)
+    else:
+        environment = {
+            name: value for name, value in os.environ.items() if not _SECRET.search(name)
+        }
     # Stray files then go with the profile. A socket is among them, and its path must be short.
     return environment | ({"TMPDIR": str(profile)} if len(str(profile)) < 50 else {})
 
 
 @asynccontextmanager
-async def open_process(executable: Path, *, images: bool) -> AsyncIterator[Process]:
+async def open_process(
+    executable: Path, *, images: bool, isolation: Isolation
+) -> AsyncIterator[Process]:
     async with AsyncExitStack() as stack:
-        profile = stack.enter_context(open_scratch("profile"))
+        parent = privileges.public_temp_folder() if isolation.has_own_user else None
+        scratch = stack.enter_context(open_scratch("profile", parent))
+        profile, program, uid = scratch, executable, ""
+        if isolation.has_own_user:
+            profile, uid = scratch / "home", str(BROWSER_UID)
+            profile.mkdir()
+            program = await trio.to_thread.run_sync(
+                privileges.hand_over, scratch, profile, executable
+            )
         pipe, their_ends = None, []
         if HAS_PIPES:
             (their_read, our_write), (our_read, their_write) = os.pipe(), os.pipe()
@@ -118,15 +149,25 @@ async def open_process(executable: Path, *, images: bool) -> AsyncIterator[Proce
                 await stack.enter_async_context(trio.lowlevel.FdStream(our_write)),
                 await stack.enter_async_context(trio.lowlevel.FdStream(our_read)),
             )
-        command = [str(executable), *flags(profile, images=images, pipe=HAS_PIPES)]
+        switches = flags(profile, images=images, pipe=HAS_PIPES, sandbox=isolation.has_sandbox)
         descriptors = [str(end) for end in their_ends] or ["", ""]
         try:
             keeper = await trio.lowlevel.open_process(
-                [sys.executable, "-I", "-S", _KEEPER, profile, *descriptors, *command],
+                [
+                    sys.executable,
+                    "-I",
+                    "-S",
+                    _KEEPER,
+                    scratch,
+                    uid,
+                    *descriptors,
+                    program,
+                    *switches,
+                ],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                env=_environment(profile),
+                env=_environment(profile, isolation),
                 pass_fds=their_ends,
                 start_new_session=True,  # Ctrl-C must reach trawl alone
             )

@@ -13,10 +13,11 @@ _IN_USE = "in-use"
 
 
 @contextmanager
-def open_scratch(kind: str) -> Iterator[Path]:
+def open_scratch(kind: str, parent: Path | None = None) -> Iterator[Path]:
     """Also removes those of this kind whose owners were killed."""
-    _sweep(f"trawl-{kind}-*")
-    folder = Path(tempfile.mkdtemp(prefix=f"trawl-{kind}-"))
+    parent = parent or Path(tempfile.gettempdir())
+    _sweep(parent, f"trawl-{kind}-*")
+    folder = Path(tempfile.mkdtemp(prefix=f"trawl-{kind}-", dir=parent))
     try:
         # A lock, not a process id: it dies with its holder, and is seen across containers.
         with (folder / "new").open("w") as lock:
@@ -30,12 +31,12 @@ def open_scratch(kind: str) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _sweep(pattern: str) -> None:
+def _sweep(parent: Path, pattern: str) -> None:
     if sys.platform == "win32":
         return
     import fcntl
 
-    for folder in Path(tempfile.gettempdir()).glob(pattern):
+    for folder in parent.glob(pattern):
         with suppress(OSError):
             status = folder.lstat()
             if status.st_uid != os.getuid():

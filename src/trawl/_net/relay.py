@@ -21,6 +21,9 @@ from trawl._net import addresses, socks
 from trawl._net.dialler import Dialler, Network
 from trawl._net.guard import endpoint_of
 
+# The user and group of root's browsers: an id that no distribution assigns. `nobody` is shared
+# with other services, which could then use the relay and read the profile.
+BROWSER_UID = 65530
 GREETING_TIMEOUT = 30.0
 _FAILURES_KEPT = 256
 _CHUNK = 2**18
@@ -127,9 +130,10 @@ async def _splice(browser: trio.SocketStream, site: trio.abc.Stream) -> None:
 
 
 def _is_ours(client: trio.SocketStream) -> bool:
-    """Whether this user is at the other end. Only Linux tells, and Chromium has no SOCKS login."""
+    """Whether our browser's user is calling. Only Linux tells, and Chromium has no SOCKS login."""
     if not _SOCKETS.exists():
         return True
+    users = (0, BROWSER_UID) if os.geteuid() == 0 else (os.geteuid(),)
     ends = [
         f"{int.from_bytes(socket.inet_aton(host), sys.byteorder):08X}:{port:04X}"
         for host, port in (client.socket.getpeername(), client.socket.getsockname())
@@ -137,7 +141,7 @@ def _is_ours(client: trio.SocketStream) -> bool:
     for _ in range(3):  # a row can be missed while the table changes
         for row in map(str.split, _SOCKETS.read_text().splitlines()):
             if row[1:4] == [*ends, "01"]:  # established
-                return int(row[7]) == os.geteuid()
+                return int(row[7]) in users
     return False
 
 

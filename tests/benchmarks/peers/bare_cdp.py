@@ -5,6 +5,7 @@ import json
 import trio
 from arguments import BROWSER, CONCURRENCY, SELECTOR, URLS, write
 
+from trawl._browser.privileges import best_isolation
 from trawl._browser.process import open_process
 from trawl._cdp.connection import open_connection
 
@@ -32,7 +33,7 @@ async def work(link, urls):
 async def main():
     urls = iter(URLS)
     async with (
-        open_process(BROWSER, images=False) as process,
+        open_process(BROWSER, images=False, isolation=best_isolation()) as process,
         process.open_transport(30) as transport,
         open_connection(transport) as link,
         trio.open_nursery() as nursery,
