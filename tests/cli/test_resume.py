@@ -2,9 +2,9 @@ import secrets
 import signal
 from pathlib import Path
 
+import psutil
 import pytest
 
-from tests.browsers import descendants
 from tests.cli.running import (
     files_here,
     lines_in,
@@ -88,7 +88,8 @@ async def test_ctrl_c_while_the_browser_starts_leaves_nothing(site):
     Path("browser").write_text("#!/bin/sh\nexec sleep 60\n")
     Path("browser").chmod(0o755)
     async with start("crawl", site.base, "-o", "pages.jsonl", "--browser", "browser") as crawl:
-        await until(lambda: any(each.name() == "sleep" for each in descendants()))
+        # The keeper, and the browser under it.
+        await until(lambda: len(psutil.Process(crawl.process.pid).children(recursive=True)) > 1)
         crawl.signal(signal.SIGINT)
         await crawl.wait()
     assert crawl.status == 130
