@@ -45,6 +45,7 @@ bench: programs
 programs: .venv/installed-dev
 	$(BIN)/trawl install-browser
 	tests/setup.sh
+	$(BIN)/python -m tests.pywb
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -190,18 +190,19 @@ async def test_warc_verifies_and_says_what_is_not_as_sent(tmp_path, name):
             bodies.append(record.content_stream().read())
             assert record.digest_checker.passed
             get = record.rec_headers.get_header
-            found.append((record.rec_type, get("WARC-Target-URI", "")[14:], get("Trawl-Content")))
+            target = get("WARC-Target-URI", "").replace("https://a.test", "")
+            found.append((record.rec_type, target, get("Trawl-Content")))
     assert found == [
         ("warcinfo", "", None),
         ("response", "/", "reconstructed-redirect"),
         ("response", "/a", None),
         ("response", "/s.css", None),
-        ("conversion", "/a", "rendered-dom"),
-        ("metadata", "/a", "record"),
+        ("conversion", "urn:trawl:rendered-dom:/a", "rendered-dom"),
+        ("metadata", "urn:trawl:record:/a", "record"),
         ("resource", "/b", "rendered-dom"),
-        ("metadata", "/b", "record"),
+        ("metadata", "urn:trawl:record:/b", "record"),
         ("response", "/c", None),
-        ("metadata", "/c", "record"),
+        ("metadata", "urn:trawl:record:/c", "record"),
         ("metadata", "", "record"),
     ]
     assert bodies[2:5] == [sent.body, style.body, BODY]

@@ -70,6 +70,15 @@ class Paused:
         return Headers((field["name"], field["value"]) for field in fields)
 
     @property
+    def request_type(self) -> str:
+        return Headers(self._event["request"]["headers"]).get("content-type", "")
+
+    @property
+    def request_body(self) -> bytes:
+        parts = self._event["request"].get("postDataEntries", ())
+        return b"".join(base64.b64decode(part.get("bytes", "")) for part in parts)
+
+    @property
     def has_body(self) -> bool:
         return self.status not in _WITHOUT_BODY
 

@@ -7,6 +7,7 @@ import attrs
 
 from trawl._browser.interception import Paused
 from trawl._content import globs, media
+from trawl._model.actions import Evaluate, Fill, Press
 from trawl._model.errors import Reason, RenderError
 from trawl._model.page import Resource
 from trawl._model.request import Request
@@ -25,8 +26,9 @@ class _Shelf:
     overflowed: bool = False
 
     def add(self, resource: Resource, whatever_its_size: bool = False) -> None:
-        if whatever_its_size or len(resource.body) <= self.room:
-            self.room = max(0, self.room - len(resource.body))
+        size = len(resource.body) + len(resource.request_body)
+        if whatever_its_size or size <= self.room:
+            self.room = max(0, self.room - size)
             self.resources.append(resource)
         else:
             self.overflowed = True
@@ -79,8 +81,15 @@ class Recorder:
 
     def keep(self, paused: Paused, body: bytes, *, whatever_its_size: bool = False) -> None:
         assert paused.status is not None
+        keeps_request = self._keeps_request(paused)
         resource = Resource(
-            url=paused.url, status=paused.status, headers=paused.response_headers, body=body
+            url=paused.url,
+            status=paused.status,
+            headers=paused.response_headers,
+            body=body,
+            method=paused.method,
+            request_type=paused.request_type if keeps_request else "",
+            request_body=paused.request_body if keeps_request else b"",
         )
         if self._request.archive:
             self._archived.add(resource, whatever_its_size)
@@ -89,6 +98,14 @@ class Recorder:
             with suppress(ValueError, RecursionError):
                 resource.json()
                 self._captured.add(resource)
+
+    def _keeps_request(self, paused: Paused) -> bool:
+        """Not if a login or an action may have given the page a secret to send."""
+        request = self._request
+        if not request.archive or paused.method == "GET":
+            return False
+        types = any(isinstance(action, Fill | Press | Evaluate) for action in request.actions)
+        return not (types or request.login) or paused.request_body == request.body
 
     def _captures(self, paused: Paused) -> bool:
         return paused.kind in _CALLS and any(

@@ -36,12 +36,19 @@ def _public(fields: Mapping[str, str] | Iterable[tuple[str, str]]) -> Headers:
 
 @attrs.frozen(kw_only=True)
 class Resource:
-    """A response that a page fetched. Its body is inflated."""
+    """A response that a page fetched. Its body is inflated.
+
+    The request's method, content type and body tell it from other responses at the same URL.
+    The last two are kept only for `Request.archive`, and not where they may hold a secret.
+    """
 
     url: str
     status: int
     headers: Headers = attrs.field(converter=_public, repr=False, hash=False)
     body: bytes = attrs.field(repr=False)
+    method: str = "GET"
+    request_type: str = attrs.field(default="", repr=False)
+    request_body: bytes = attrs.field(default=b"", repr=False)
 
     def json(self) -> Any:
         return _parse_json(self.body)

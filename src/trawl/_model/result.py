@@ -44,8 +44,14 @@ class Result:
     items: tuple[Mapping[str, Any], ...] = attrs.field(default=(), hash=False)
     change: Change | None = None  # with --changed-since
     _variant: str = attrs.field(default="", alias="_variant", repr=False, eq=False)
+    _post: tuple[str, bytes] | None = attrs.field(default=None, alias="_post", repr=False, eq=False)
 
 
 def variant_of(result: Result) -> str:
     """What tells a stored POST from other requests to its URL. It is empty for a GET."""
     return result._variant
+
+
+def post_of(result: Result) -> tuple[str, bytes] | None:
+    """The content type and body of a stored POST."""
+    return result._post

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping
 from trawl._model.page import Redirect
 from trawl._model.request import Request, headers_for
 
+FORM = "application/x-www-form-urlencoded"
+
 
 def content_type(request: Request) -> str:
-    return request.headers.get("content-type", "application/x-www-form-urlencoded")
+    return request.headers.get("content-type", FORM)
 
 
 def is_still_posted(request: Request, hops: Iterable[Redirect]) -> bool:

@@ -1,4 +1,8 @@
-"""WARC 1.1. Whatever is not as the site sent it says so in a Trawl-Content field."""
+"""WARC 1.1. Whatever is not as the site sent it says so in a Trawl-Content field.
+
+A replay tool such as pywb serves any record whose target is the URL that it is asked for, whatever
+the record's type. So what only describes a response has a URN for its target.
+"""
 
 import hashlib
 import http.client
@@ -9,16 +13,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
+import attrs
+
+from trawl._content import media
 from trawl._model.identity import VERSION
-from trawl._model.page import Page, Resource
-from trawl._model.result import Result
+from trawl._model.page import Page, Redirect, Resource
+from trawl._model.result import Result, post_of
 from trawl._outputs.columns import Columns, Record, Write
 from trawl._outputs.jsonl import encode_line
 from trawl._outputs.record import Layout
 
 _REMEMBERED = 100_000
+_DOM = "rendered-dom"
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 # These describe the bytes on the wire, and a body is stored inflated.
 _FRAMING = ("content-encoding", "content-length", "transfer-encoding")
@@ -36,7 +44,53 @@ def _address(url: str) -> str:
     return _ascii(url.partition("#")[0])
 
 
+def _key(response: Resource) -> tuple[str, int]:
+    return _address(response.url), response.status
+
+
+def _urn(label: str, url: str) -> str:
+    return f"urn:trawl:{label}:{url}"
+
+
+def _chain(page: Page, post: tuple[str, bytes] | None) -> list[Resource]:
+    """The responses on the way to a page and its own, as far as the page itself tells."""
+    hops = page.redirects
+    if not hops and _address(page.url) != _address(page.final_url):
+        hops = (Redirect(page.url, 200),)  # a script moved it
+    targets = [hop.url for hop in hops[1:]] + [page.final_url]
+    chain = [
+        Resource(url=hop.url, status=hop.status, headers={"location": target}, body=b"")
+        for hop, target in zip(hops, targets, strict=False)
+    ]
+    chain += [
+        Resource(url=page.final_url, status=page.status, headers=page.headers, body=page.body)
+    ]
+    for index, response in enumerate(chain):
+        if post is None:
+            break
+        chain[index] = attrs.evolve(
+            response, method="POST", request_type=post[0], request_body=post[1]
+        )
+        if response.status not in (307, 308):  # any other redirect turns a POST into a GET
+            break
+    return chain
+
+
+def _source_of(page: Page) -> Resource | None:
+    """The document that was rendered. A script may have changed its URL since."""
+    documents = (
+        response
+        for response in page.resources
+        if response.status == page.status
+        and media.is_html(media.declared_type(response.headers.get("content-type", "")))
+        and Redirect(response.url, response.status) not in page.redirects
+    )
+    return next(documents, None)
+
+
 class _Archive:
+    """Turns results into records. A response that many pages share is written once."""
+
     def __init__(self, writer: Any) -> None:
         self._writer = writer
         self._date = ""
@@ -46,40 +100,42 @@ class _Archive:
         result: Result = record.pop("result")
         self._date = f"{result.fetched_at:%Y-%m-%dT%H:%M:%SZ}"
         if result.page is not None:
-            self._add_page(result.page)
-        url = result.url if result.url.startswith(("http://", "https://")) else ""
-        self._write("metadata", url, encode_line(record), "application/json", label="record")
+            self._add_page(result.page, post_of(result))
+        has_url = result.url.startswith(("http://", "https://"))
+        target = _urn("record", result.url) if has_url else ""
+        self._write("metadata", target, encode_line(record), "application/json", label="record")
 
-    def _add_page(self, page: Page) -> None:
+    def _add_page(self, page: Page, post: tuple[str, bytes] | None) -> None:
         sent = [r for r in (*page.resources, *page.captured) if r.url.startswith("http")]
-        known = {(_address(response.url), response.status) for response in sent}
-        targets = [hop.url for hop in page.redirects[1:]] + [page.final_url]
-        for hop, target in zip(page.redirects, targets, strict=False):
-            if 300 <= hop.status < 400 and (_address(hop.url), hop.status) not in known:
-                headers = {"location": target}
-                response = Resource(url=hop.url, status=hop.status, headers=headers, body=b"")
-                self._add_response(response, label="reconstructed-redirect")
-        ids = {(_address(r.url), r.status): self._add_response(r) for r in sent}
-        source = ids.get((_address(page.final_url), page.status))
+        known = {_key(response) for response in sent}
+        *hops, last = _chain(page, post)
+        source = _key(last) if _key(last) in known else None
+        if source is None and (moved := _source_of(page)):
+            source = _key(moved)
+        for hop in hops:
+            if _key(hop) not in known and (page.redirects or source is None):
+                # Only a 3xx leads a replay on from a page that a refresh or a script left.
+                status = hop.status if 300 <= hop.status < 400 else 302
+                self._add_response(attrs.evolve(hop, status=status), "reconstructed-redirect")
+        ids: dict[tuple[str, int], str] = {}
+        for response in sent:  # a document comes before what it fetches from its own URL
+            ids.setdefault(_key(response), self._add_response(response))
         if page.html is not None and page.encoding is not None:
-            self._write(
-                "conversion" if source else "resource",
-                page.final_url,
-                page.html.encode(),
-                f"{page.content_type}; charset=utf-8",
-                label="rendered-dom",
-                refers_to=source,
-            )
-        elif source is None:
-            url, status = page.final_url, page.status
-            self._add_response(
-                Resource(url=url, status=status, headers=page.headers, body=page.body)
-            )
+            dom, kind = page.html.encode(), f"{page.content_type}; charset=utf-8"
+            if source is None:
+                record_id = self._write("resource", last.url, dom, kind, label=_DOM)
+                self._add_request(last, record_id)
+            else:
+                target = _urn(_DOM, last.url)
+                self._write("conversion", target, dom, kind, label=_DOM, refers_to=ids[source])
+        elif _key(last) not in known:
+            self._add_response(last)
 
     def _add_response(self, response: Resource, label: str | None = None) -> str:
         from warcio.statusandheaders import StatusAndHeaders
 
-        identity = (response.url, response.status, response.headers.get("location"))
+        location = response.headers.get("location")
+        identity = (response.url, response.method, response.request_body, response.status, location)
         key = hashlib.sha256(ascii(identity).encode() + response.body).digest()
         if (record_id := self._written.pop(key, None)) is None:
             fields = [
@@ -92,10 +148,29 @@ class _Archive:
             status = f"{response.status} {http.client.responses.get(response.status, 'Unknown')}"
             head = StatusAndHeaders(status, fields, protocol="HTTP/1.1")
             record_id = self._write("response", response.url, response.body, head=head, label=label)
+            self._add_request(response, record_id)
         self._written[key] = record_id
         if len(self._written) > _REMEMBERED:
             del self._written[next(iter(self._written))]
         return record_id
+
+    def _add_request(self, response: Resource, record_id: str) -> None:
+        """A response that no request follows is replayed as the answer to a GET."""
+        from warcio.statusandheaders import StatusAndHeaders
+
+        if response.method == "GET":
+            return
+        url, body = urlsplit(_address(response.url)), response.request_body
+        target = url._replace(scheme="", netloc="").geturl()
+        fields = {
+            "host": url.netloc,
+            "content-type": _ascii(response.request_type, " "),
+            "content-length": str(len(body)),
+        }
+        given = [field for field in fields.items() if field[1]]
+        head = StatusAndHeaders(f"{target} HTTP/1.1", given, protocol=response.method)
+        label = "reconstructed-request"
+        self._write("request", response.url, body, head=head, label=label, concurrent_to=record_id)
 
     def _write(
         self,
@@ -107,8 +182,14 @@ class _Archive:
         head: object = None,
         label: str | None,
         refers_to: str | None = None,
+        concurrent_to: str | None = None,
     ) -> str:
-        fields = {"WARC-Date": self._date, "WARC-Refers-To": refers_to, "Trawl-Content": label}
+        fields = {
+            "WARC-Date": self._date,
+            "WARC-Refers-To": refers_to,
+            "WARC-Concurrent-To": concurrent_to,
+            "Trawl-Content": label,
+        }
         record = self._writer.create_warc_record(
             _address(url),
             kind,

@@ -10,6 +10,7 @@ from trawl._model.errors import Reason
 from trawl._model.page import Page, Redirect, Resource
 from trawl._model.result import Change, Outcome, Result
 from trawl._model.task import Task
+from trawl._net.posts import FORM
 
 _EXTRAS = ("captured", "resources", "evaluated", "screenshot", "pdf")
 
@@ -82,6 +83,8 @@ def decode_result(spec: str, encoded: str, body: bytes | None, extras: bytes | N
         )
     fields: dict[str, Any] = msgspec.structs.asdict(record) | {"page": page}
     fields["_variant"] = "" if task.method == "GET" else task.id
+    if task.method == "POST":
+        fields["_post"] = (task.content_type or FORM, task.body or b"")
     return Result(url=task.url, referrer=task.referrer, depth=task.depth, data=task.data, **fields)
 
 
