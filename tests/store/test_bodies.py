@@ -1,6 +1,7 @@
 """Bodies that are kept outside the job."""
 
 import random
+from pathlib import Path
 
 import pytest
 
@@ -61,6 +62,72 @@ async def test_a_batch_is_one_object_and_its_pages_come_back_whole(job, shelf):
     assert (await job.result_of(Task(f"{URL}4"))).page == pages[4]
     assert await query(job, "SELECT count(body), count(extras) FROM result") == [(0, 0)]
     assert len(objects_in(shelf)) == 1
+
+
+async def store(job, pages, shelf=None):
+    """In one commit, and so in one object."""
+    claims = (await exchange(job, len(pages), added=[Task(page.url) for page in pages])).claims
+    endings = [finished(claim, page=page) for claim, page in zip(claims, pages, strict=True)]
+    await exchange(job, finished=endings, bodies=shelf)
+
+
+def random_pages(numbers):
+    return [Page(url=f"{URL}{n}", body=random.Random(n).randbytes(1000)) for n in numbers]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "lost"),
+    [
+        (None, [0, 1, 2]),
+        (lambda data: b"", [0, 1, 2]),
+        (lambda data: data[:-1], [2]),
+        (lambda data: data[:1500] + b"flipped" + data[1507:], [1]),
+    ],
+    ids=["missing", "empty", "cut", "flipped"],
+)
+async def test_a_damaged_object_costs_only_the_pages_that_it_lost(job, shelf, spoil, lost):
+    bodies.prepare(shelf)
+    pages = random_pages(range(5))
+    await store(job, pages[:3], shelf)
+    [key], objects = objects_in(shelf), bodies._store_at(shelf)
+    await store(job, pages[3:], shelf)
+    if spoil is None:
+        objects.delete(key)
+    else:
+        objects.put(key, spoil(bytes(objects.get(key).bytes())))
+    assert [(r.outcome, r.reason, r.page) for r in await all_results(job)] == [
+        ("failed", "damaged", None) if n in lost else ("ok", None, pages[n]) for n in range(5)
+    ]
+    assert len(job.damaged) == len(lost)
+
+
+async def test_a_store_that_is_out_of_reach_is_an_error(job, tmp_path):
+    bodies.prepare(shelf := str(tmp_path / "bodies"))
+    await store(job, random_pages([0]), shelf)
+    Path(shelf).rename(tmp_path / "unmounted")
+    Path(shelf).mkdir()
+    with pytest.raises(SetupError, match="mounted"):
+        await job.results(0)
+
+
+@pytest.mark.parametrize("body", ["NULL", "substr(body, 2)", "substr(body, 2) || 'x'"])
+async def test_a_damaged_body_in_the_job_costs_its_page(job, body):
+    await store(job, random_pages(range(3)))
+    value = body if job.is_shared else f"CAST({body} AS BLOB)"
+    sql = f"UPDATE result SET body = {value} WHERE seq = 2"
+    await job.line.run(lambda: job._db.execute(sql), write=True)
+    assert [result.reason for result in await all_results(job)] == [None, "damaged", None]
+
+
+@pytest.mark.parametrize("where", ["body", "screenshot", "bodies", "items"])
+async def test_large_results_are_read_a_few_at_a_time(job, where, tmp_path):
+    shelf, large = str(tmp_path) if where == "bodies" else None, "a" * 2**20
+    claims = (await exchange(job, 12, added=[Task(f"{URL}{n}") for n in range(12)])).claims
+    page = Page(url=URL, **{"screenshot" if where == "screenshot" else "body": large.encode()})
+    fields = {"items": ({"text": large},)} if where == "items" else {"page": page}
+    await exchange(job, finished=[finished(claim, **fields) for claim in claims], bodies=shelf)
+    assert len(await job.results(0)) <= 8
+    assert [result.url for result in await all_results(job)] == [c.task.url for c in claims]
 
 
 async def test_no_result_is_committed_without_its_body(job, tmp_path):

@@ -31,8 +31,11 @@ from trawl._plugin.loading import load_plugins
 from trawl._plugin.plugin import Plugin
 from trawl._store import bodies, holds
 from trawl._store.job import Job
+from trawl._store.remote import NoAnswer
 
 Feed = Callable[[Engine], Awaitable[None]]
+
+_ABORT_GRACE = 3.0  # for each answer of the store, once a crawl is cancelled or has failed
 
 
 async def _hurry_when_cancelled(job: Job) -> None:
@@ -41,6 +44,39 @@ async def _hurry_when_cancelled(job: Job) -> None:
         await trio.sleep_forever()
     finally:
         job.line.patience = STOP_GRACE
+
+
+@asynccontextmanager
+async def _timeout_if_cancelled(job: Job) -> AsyncIterator[None]:
+    """Nor must a server that hangs hold a cancelled crawl for ever."""
+    has_ended = False
+
+    async def watch() -> None:
+        try:
+            await trio.sleep_forever()
+        finally:
+            if not has_ended:
+                job.set_timeout(_ABORT_GRACE)
+
+    async with open_background() as nursery, _cancellation_first():
+        nursery.start_soon(watch)
+        yield
+        has_ended = True
+
+
+@asynccontextmanager
+async def _cancellation_first() -> AsyncIterator[None]:
+    """The timeout that a cancellation set off must not take its place."""
+    try:
+        yield
+    except NoAnswer:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        raise
+
+
+async def _run(engine: Engine) -> None:
+    async with _cancellation_first():
+        await engine.run()
 
 
 class Wiring:
@@ -102,7 +138,9 @@ class Wiring:
             if is_same_place(other, job.place):
                 raise SetupError(f"{other} is this crawl's own job; give this crawl another one.")
         if self.settings.bodies is not None:
-            await trio.to_thread.run_sync(bodies.prepare, self.settings.bodies)
+            await trio.to_thread.run_sync(
+                bodies.prepare, self.settings.bodies, abandon_on_cancel=True
+            )
         names = self.plugin_names
         await jobs.remember_settings(
             job, names, self.settings, self._backend, *also_stored, submitting=submitting
@@ -143,21 +181,26 @@ class Wiring:
     async def open_engine(self, parts: Parts, feed: Feed | None) -> AsyncIterator[Engine]:
         engine = Engine(parts, await parts.job.statistics())
         self.sampler = sampler = Sampler(engine, parts.job)
-        try:
-            async with open_background() as nursery:
-                nursery.start_soon(_hurry_when_cancelled, parts.job)
-                nursery.start_soon(self._feed_to_the_end, parts, feed, engine)
-                nursery.start_soon(sampler.keep_sampling)
-                nursery.start_soon(engine.run)
-                yield engine
-        except BaseException:
-            # The store may be what failed, and the first error is the one to report.
-            with trio.CancelScope(shield=True), suppress(SetupError):
-                await engine.flush()
-                await sampler.sign_off()
-            raise
-        await engine.flush()
-        await sampler.sign_off()
+        async with _timeout_if_cancelled(parts.job):
+            try:
+                async with open_background() as nursery:
+                    nursery.start_soon(_hurry_when_cancelled, parts.job)
+                    nursery.start_soon(self._feed_to_the_end, parts, feed, engine)
+                    nursery.start_soon(sampler.keep_sampling)
+                    nursery.start_soon(_run, engine)
+                    try:
+                        yield engine
+                    except BaseException:
+                        parts.job.set_timeout(_ABORT_GRACE)
+                        raise
+            except BaseException:
+                # The store may be what failed, and the first error is the one to report.
+                with trio.CancelScope(shield=True), suppress(SetupError):
+                    await engine.flush()
+                    await sampler.sign_off()
+                raise
+            await engine.flush()
+            await sampler.sign_off()
 
     async def _feed_to_the_end(self, parts: Parts, feed: Feed | None, engine: Engine) -> None:
         # Every worker has the plugins, and so the headers and logins of their URLs.

@@ -48,7 +48,9 @@ class Worker(Run):
             self.settings = wiring.settings
             await jobs.check_plugin_names(job, wiring.plugin_names)
             if wiring.settings.bodies is not None:
-                await trio.to_thread.run_sync(bodies.check, wiring.settings.bodies)
+                await trio.to_thread.run_sync(
+                    bodies.check, wiring.settings.bodies, abandon_on_cancel=True
+                )
             async with (
                 wiring.open_parts(job, joining=True) as parts,
                 wiring.open_engine(parts, None) as engine,

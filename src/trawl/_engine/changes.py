@@ -19,6 +19,10 @@ def _was_there(result: Result | None) -> Page | None:
     return result.page if result.page and result.page.status < 300 else None
 
 
+def _may_have_been_there(result: Result | None) -> bool:
+    return result is not None and (result.reason is Reason.DAMAGED or bool(_was_there(result)))
+
+
 def _is_absent(result: Result | None) -> bool:
     if result is None or result.reason is Reason.NOT_FOUND_AGAIN:
         return True
@@ -43,7 +47,7 @@ async def queue_missing(earlier: Job, job: Job, feed: Callable[..., Awaitable[No
     while not tally.get("over_cap") and (some := await earlier.tasks(after)):
         after, gone = some[-1][0], []
         for _, task in some:
-            if await job.has_seen(task) or not _was_there(await earlier.result_of(task)):
+            if await job.has_seen(task) or not _may_have_been_there(await earlier.result_of(task)):
                 continue
             if await _way_was_open(task, earlier, job, not tally.get("sitemaps_failed")):
                 refusal = (

@@ -37,8 +37,9 @@ async def foretelling(job: Job, kind: str) -> AsyncIterator[None]:
     if not job.is_shared:
         yield
         return
-    await job.hold(names := [job.hold_of_ours(kind)])
+    names = [job.hold_of_ours(kind)]
     async with dropping(lambda: job.drop(names)):
+        await job.hold(names)
         yield
 
 

@@ -27,6 +27,7 @@ class Reason(enum.StrEnum):
     NOT_STORED = "not_stored"
     NOT_FOUND_AGAIN = "not_found_again"
     INVALID_URL = "invalid_url"
+    DAMAGED = "damaged"
 
 
 class TrawlError(Exception):

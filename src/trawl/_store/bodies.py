@@ -7,7 +7,7 @@ import os
 import secrets
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -16,6 +16,8 @@ import msgspec
 
 from trawl._content.text import shorten
 from trawl._model.errors import SetupError
+from trawl._model.flushing import flush
+from trawl._model.result import Result
 from trawl._store.codec import to_json
 from trawl._store.results import Row
 
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 _K = TypeVar("_K")
 
 _MARKER = "trawl-bodies"
+_INFLATED_BYTES = 8 * 2**20
 
 
 class _Location(msgspec.Struct, array_like=True):
@@ -59,24 +62,59 @@ def put(place: str, rows: Mapping[_K, Row]) -> dict[_K, Row]:
     if packed:
         with _opened(place) as store:
             store.put(key, bytes(packed))
+            if not place.startswith("s3://"):  # or a power cut could leave a commit without it
+                flush(Path(place, key), *(Path(place, up) for up in Path(key).parents))
     return moved
 
 
-def get(rows: Mapping[_K, Row]) -> dict[_K, Row]:
-    by_object: dict[tuple[str, str], dict[_K, _Location]] = collections.defaultdict(dict)
-    for name, row in rows.items():
+def decode(rows: Mapping[int, Row]) -> list[tuple[int, Result]]:
+    """The first few of these results: a few kilobytes can inflate to many megabytes."""
+    decoded, total = [], 0
+    for seq, row in _with_bodies(rows):
+        result, size = row.decode()
+        decoded.append((seq, result))
+        if (total := total + size) >= _INFLATED_BYTES:
+            break
+    return decoded
+
+
+def _with_bodies(rows: Mapping[int, Row]) -> Iterator[tuple[int, Row]]:
+    """An object is read once, when the first of its rows is asked for."""
+    locations: dict[int, _Location] = {}
+    unread: dict[tuple[str, str], dict[int, range]] = collections.defaultdict(dict)
+    for seq, row in rows.items():
         if row.location is not None:
-            location = msgspec.json.decode(row.location, type=_Location)
-            by_object[location.place, location.key][name] = location
-    whole = dict(rows)
-    for (place, key), locations in by_object.items():
-        starts = [location.start for location in locations.values()]
-        with _opened(place) as store:
-            pieces = store.get_ranges(key, starts=starts, lengths=[rows[n].size for n in locations])
-        for (name, location), piece in zip(locations.items(), map(bytes, pieces), strict=True):
-            cut = location.body_size
-            whole[name] = rows[name]._replace(body=piece[:cut], extras=piece[cut:])
-    return whole
+            at = locations[seq] = msgspec.json.decode(row.location, type=_Location)
+            unread[at.place, at.key][seq] = range(at.start, at.start + row.size)
+    pieces: dict[int, bytes] = {}
+    for seq, row in rows.items():
+        if seq not in locations:
+            yield seq, row
+            continue
+        at = locations[seq]
+        if ranges := unread.pop((at.place, at.key), None):
+            pieces |= _read(at.place, at.key, ranges)
+        piece = pieces.pop(seq, b"")
+        yield seq, row._replace(body=piece[: at.body_size], extras=piece[at.body_size :])
+
+
+def _read(place: str, key: str, ranges: Mapping[int, range]) -> dict[int, bytes]:
+    """Those of the ranges that the object still has. Only a store that is out of reach raises."""
+    with suppress(SetupError):
+        return _read_ranges(place, key, ranges)
+    with _opened(place) as store:
+        store.head(_MARKER)
+    with suppress(SetupError), _opened(place) as store:
+        size = store.head(key)["size"]
+        return _read_ranges(place, key, {seq: at for seq, at in ranges.items() if at.stop <= size})
+    return {}
+
+
+def _read_ranges(place: str, key: str, ranges: Mapping[int, range]) -> dict[int, bytes]:
+    starts, ends = [at.start for at in ranges.values()], [at.stop for at in ranges.values()]
+    with _opened(place) as store:
+        pieces = store.get_ranges(key, starts=starts, ends=ends)
+    return dict(zip(ranges, map(bytes, pieces), strict=True))
 
 
 def _new_key(suffix: str) -> str:

@@ -65,9 +65,18 @@ def encode_result(result: Result) -> tuple[str, bytes | None, bytes | None]:
     extras = {name: value for name in _EXTRAS if (value := getattr(page, name, None))}
     return (
         to_json(record),
-        zstandard.compress(page.body) if page and page.body else None,
-        zstandard.compress(msgspec.msgpack.encode(extras, enc_hook=dict)) if extras else None,
+        _compress(page.body) if page and page.body else None,
+        _compress(msgspec.msgpack.encode(extras, enc_hook=dict)) if extras else None,
     )
+
+
+def _compress(data: bytes) -> bytes:
+    # Without a checksum, a flipped bit can inflate to another page.
+    return zstandard.ZstdCompressor(write_checksum=True).compress(data)
+
+
+def inflated_size(packed: bytes | None) -> int:
+    return zstandard.frame_content_size(packed) if packed else 0
 
 
 def decode_result(spec: str, encoded: str, body: bytes | None, extras: bytes | None) -> Result:

@@ -12,7 +12,7 @@ import msgspec
 import trio
 
 from trawl._model.errors import Reason
-from trawl._model.places import CLAIM_TIMEOUT, Place
+from trawl._model.places import CLAIM_TIMEOUT, Place, SharedPlace
 from trawl._model.result import Result
 from trawl._model.sample import Sample
 from trawl._model.statistics import JobStatistics
@@ -33,6 +33,7 @@ from trawl._store.database import Database
 from trawl._store.line import Line
 from trawl._store.opening import open_database
 from trawl._store.queue import NEVER, Queue
+from trawl._store.remote import RemoteCalls
 from trawl._store.results import Row
 
 _P = ParamSpec("_P")
@@ -65,10 +66,6 @@ def _encode(batch: Batch) -> dict[tuple[int, int], Row]:
     return bodies.put(batch.bodies, rows) if batch.bodies else rows
 
 
-def _decode(rows: Mapping[int, Row]) -> list[tuple[int, Result]]:
-    return [(seq, row.decode()) for seq, row in bodies.get(rows).items()]
-
-
 class Job:
     def __init__(self, database: Database, place: Place) -> None:
         self.place = place
@@ -76,8 +73,10 @@ class Job:
         self.path = place if isinstance(place, Path) else None
         self.is_shared = database.is_shared
         self.remove_on_close = False
+        self.damaged: set[int] = set()  # the seqs of results that were read as `damaged`
         self.claim_timeout = math.inf  # a file's claims end with its one writer
         self.line = Line(database, self.name)
+        self._bodies = RemoteCalls("The store of --bodies")
         self._db = database
         self._token = secrets.randbits(62)  # of its holds
         self.lapse_after(CLAIM_TIMEOUT)
@@ -87,6 +86,11 @@ class Job:
         """Set how long this worker's claims and holds outlive its last word, if it is shared."""
         if self.is_shared:
             self.claim_timeout, self._db.longest_silence = seconds, max(1.0, seconds / 4)
+
+    def set_timeout(self, seconds: float) -> None:
+        """Wait no longer for any answer of a database server or of --bodies, even if shielded."""
+        self.line.calls.set_timeout(seconds)
+        self._bodies.set_timeout(seconds)
 
     def hold_of_ours(self, kind: str) -> str:
         return f"{kind}{self._token:x}"
@@ -98,11 +102,11 @@ class Job:
 
     async def exchange(self, batch: Batch, demand: Demand) -> Supply:
         """Commit a batch, and claim the next work."""
-        if not self.is_shared:
+        if not (self.is_shared or batch.bodies):
             return await self.line.run(
                 lambda: self._claim(self._commit(batch, _encode(batch)), demand), write=True
             )
-        rows = await trio.to_thread.run_sync(_encode, batch) if batch.finished else {}
+        rows = await self._bodies.run(lambda: _encode(batch)) if batch.finished else {}
         # Apart, since a claim locks hosts in no order, and must not do so while it holds others.
         receipt = await self.line.run(lambda: self._commit(batch, rows), write=True)
         return await self.line.run(lambda: self._claim(receipt, demand), write=True)
@@ -179,12 +183,25 @@ class Job:
 
     async def results(self, after: int) -> list[tuple[int, Result]]:
         """The next few results. None will ever be committed before the last of these."""
-        if not self.is_shared:
-            return await self.line.run(
-                lambda: _decode(results.between(self._db, after, 2**62)), write=False
-            )
-        rows = await self._settled_after(after, results.between)
-        return await trio.to_thread.run_sync(_decode, rows) if rows else []
+        if self.is_shared:
+            return await self._decode(await self._settled_after(after, results.between))
+
+        def read() -> tuple[dict[int, Row], list[tuple[int, Result]]]:
+            # In one step where it can be, so that a caller who polls with a timeout gets on.
+            rows = results.between(self._db, after, 2**62)
+            is_elsewhere = any(row.location for row in rows.values())
+            return (rows, []) if is_elsewhere else ({}, self._decode_now(rows))
+
+        rows, decoded = await self.line.run(read, write=False)
+        return decoded or await self._decode(rows)
+
+    async def _decode(self, rows: Mapping[int, Row]) -> list[tuple[int, Result]]:
+        return await self._bodies.run(lambda: self._decode_now(rows)) if rows else []
+
+    def _decode_now(self, rows: Mapping[int, Row]) -> list[tuple[int, Result]]:
+        decoded = bodies.decode(rows)
+        self.damaged.update(seq for seq, result in decoded if result.reason is Reason.DAMAGED)
+        return decoded
 
     async def tasks(self, after: int) -> list[tuple[int, Task]]:
         """Like `results`, but what was asked for."""
@@ -207,7 +224,7 @@ class Job:
 
     async def result_of(self, task: Task) -> Result | None:
         rows = await self.line.run(lambda: results.of_task(self._db, task), write=False)
-        return (await trio.to_thread.run_sync(_decode, rows))[0][1] if rows else None
+        return (await self._decode(rows))[0][1] if rows else None
 
     @_transaction(write=False)
     def has_seen(self, task: Task) -> bool:
@@ -247,7 +264,8 @@ class Job:
     @_transaction(write=True)
     def drop_bodies(self, after: int, last: int) -> None:
         self._db.execute(
-            "UPDATE result SET body = NULL, extras = NULL WHERE seq > :after AND seq <= :last",
+            "UPDATE result SET body = NULL, extras = NULL, location = NULL, size = 0 "
+            "WHERE seq > :after AND seq <= :last",
             after=after,
             last=last,
         )
@@ -309,7 +327,10 @@ async def open_job(place: Place, *, write: bool, create: bool = True) -> AsyncIt
         place, write=write, create=create, is_spent=lambda: bool(job and job.remove_on_close)
     )
     try:
-        job = Job(await trio.to_thread.run_sync(stack.enter_context, opening), place)
+        database = await trio.to_thread.run_sync(
+            stack.enter_context, opening, abandon_on_cancel=isinstance(place, SharedPlace)
+        )
+        job = Job(database, place)
         if write:
             job.line.patience = _WRITERS_PATIENCE
         if write and not job.is_shared:

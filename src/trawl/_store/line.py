@@ -10,6 +10,7 @@ import trio
 
 from trawl._model.errors import SetupError
 from trawl._store.database import Database, Unavailable
+from trawl._store.remote import RemoteCalls
 
 _R = TypeVar("_R")
 
@@ -19,6 +20,8 @@ logger = logging.getLogger("trawl")
 
 
 class Line:
+    """Runs a job's transactions in turn, and again if the database was away."""
+
     def __init__(self, database: Database, name: str) -> None:
         self.patience = 30.0  # with a database that is away
         self.began = -math.inf  # the latest transaction, by trio's clock
@@ -27,13 +30,18 @@ class Line:
         self._db = database
         self._name = name
         self._lock = trio.StrictFIFOLock()
+        # An abandoned transaction keeps the thread, so the next one still comes after it.
         self._thread = trio.CapacityLimiter(1)
+        self.calls = RemoteCalls(f"The database of the job {name}", self._thread)
         self._away_since: float | None = None
         # Wall time, so that pauses outlast a restart; yet steady while trawl runs.
         self._epoch = self.now - trio.current_time()
 
     async def run(self, function: Callable[[], _R], *, write: bool) -> _R:
-        """A commit's answer can be lost, so `function` must do no harm if it runs twice."""
+        """A commit's answer can be lost, so `function` must do no harm if it runs twice.
+
+        On a server, a transaction whose caller is cancelled may still be committed.
+        """
 
         def transact() -> _R:
             with self._db.transaction(write=write) as servers_time:
@@ -44,7 +52,7 @@ class Line:
             while True:
                 self.began = trio.current_time()
                 try:
-                    value = await trio.to_thread.run_sync(transact, limiter=self._thread)
+                    value = await self._in_thread(transact)
                 except Unavailable as error:
                     await self._wait_out(error)
                     continue
@@ -52,6 +60,11 @@ class Line:
                     self._away_since = None
                     logger.warning("The job's database is back.")
                 return value
+
+    async def _in_thread(self, transact: Callable[[], _R]) -> _R:
+        if self._db.is_shared:
+            return await self.calls.run(transact)
+        return await trio.to_thread.run_sync(transact, limiter=self._thread)
 
     async def _wait_out(self, error: Unavailable) -> None:
         self.missed_at = trio.current_time()

@@ -4,8 +4,10 @@ import functools
 import os
 import re
 import secrets
+import socket
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import psycopg
@@ -67,16 +69,30 @@ class Database:
         self.longest_silence = 10.0
         self._place = place
         self._connection = self._connect()
+        self._closing = threading.Lock()
+        self._is_busy = self._is_closed = False
 
     def close(self) -> None:
-        self._connection.close()
+        """A transaction that hangs in another thread is woken, and closes the connection itself."""
+        with self._closing:
+            self._is_closed = True
+            if not self._is_busy:
+                self._connection.close()
+                return
+            with (
+                suppress(OSError, psycopg.Error),
+                socket.fromfd(self._connection.fileno(), socket.AF_INET, socket.SOCK_STREAM) as own,
+            ):
+                own.shutdown(socket.SHUT_RDWR)
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[float]:
-        if self._connection.closed:
-            self._connection = self._connect()
+        with self._closing:
+            self._is_busy = True
         is_committed = False
         try:
+            if self._connection.closed and not self._is_closed:
+                self._connection = self._connect()
             yield self._begin(write=write)
             self._connection.execute("COMMIT")
             is_committed = True
@@ -93,8 +109,10 @@ class Database:
                 f"The job {self._place} cannot be used: {_words_of(error)}. {remedy}"
             ) from None
         finally:
-            if not is_committed:
-                self.close()  # which rolls back, whatever state the connection is in
+            with self._closing:
+                self._is_busy = False
+                if self._is_closed or not is_committed:
+                    self._connection.close()  # which rolls back, whatever its state
 
     def execute(self, sql: str, **values: object) -> list[Any]:
         cursor = self._connection.execute(_for_psycopg(sql), values)

@@ -3,14 +3,16 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
+import attrs
+
 from trawl._model.errors import Reason
-from trawl._model.result import Result
+from trawl._model.result import Outcome, Result
 from trawl._model.task import Finished, Task
 from trawl._store import codec, tallies
 from trawl._store.database import Database
 from trawl._store.queue import Queue
 
-_READ_ROWS = 100
+_READ_ROWS = (4, 16, 80)  # in steps, since it takes reading a record to learn its length
 _READ_BYTES = 2 * 2**20  # compressed
 _RETRYABLE = "reason IS NOT NULL AND retryable = 1"
 
@@ -27,8 +29,22 @@ class Row(NamedTuple):
     body: bytes | None
     extras: bytes | None
 
-    def decode(self) -> Result:
-        return codec.decode_result(self.spec, self.record, self.body, self.extras)
+    def decode(self) -> tuple[Result, int]:
+        """The result, and how many bytes were inflated for it."""
+        why = "it is missing or cut short"
+        try:
+            if len(self.body or b"") + len(self.extras or b"") == self.size:
+                result = codec.decode_result(self.spec, self.record, self.body, self.extras)
+                return result, codec.inflated_size(self.body) + codec.inflated_size(self.extras)
+        except Exception:  # damaged bytes can fail in any way, even by claiming all memory
+            why = "it is damaged"
+        return attrs.evolve(
+            codec.decode_result(self.spec, self.record, None, None),
+            outcome=Outcome.FAILED,
+            reason=Reason.DAMAGED,
+            error=f"The stored page cannot be read: {why}. Restore it, or crawl the page again.",
+            page=None,
+        ), 0
 
 
 _COLUMNS = dict.fromkeys(Row._fields, "text") | {
@@ -67,12 +83,16 @@ def last_seq(db: Database) -> int:
 def between(db: Database, after: int, last: int) -> dict[int, Row]:
     """The first few."""
     where = "FROM result WHERE seq > :after AND seq <= :last ORDER BY seq"
-    sizes = db.execute(f"SELECT seq, size {where} LIMIT {_READ_ROWS}", after=after, last=last)
-    last, total = after, 0
-    for seq, size in sizes:
-        if total < _READ_BYTES:
-            last, total = seq, total + size
-    rows = db.execute(f"SELECT seq, {_ALL} {where}", after=after, last=last)
+    end, total = after, 0
+    for limit in _READ_ROWS:
+        sql = f"SELECT seq, size + length(spec) + length(record) {where} LIMIT {limit}"
+        sizes = db.execute(sql, after=end, last=last)
+        for seq, size in sizes:
+            if total < _READ_BYTES:
+                end, total = seq, total + size
+        if len(sizes) < limit or total >= _READ_BYTES:
+            break
+    rows = db.execute(f"SELECT seq, {_ALL} {where}", after=after, last=end)
     return {seq: Row(*row) for seq, *row in rows}
 
 
