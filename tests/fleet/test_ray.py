@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import sys
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -14,7 +15,10 @@ from tests.fleet.sandbox import can_make_a_sandbox, open_sandbox
 from tests.postgres import PASSWORD
 from trawl.testing._server import Reply
 
-pytestmark = pytest.mark.skipif(not can_make_a_sandbox(), reason="namespaces need root")
+pytestmark = [
+    pytest.mark.skipif(not can_make_a_sandbox(), reason="namespaces need root"),
+    pytest.mark.skipif(sys.version_info >= (3, 15), reason="Ray needs an older Python"),
+]
 
 # One such worker fills a node.
 SIZE = ("-c", 2, "--seconds-per-page", 2, "--cpu-seconds-per-page", 1, "--session-ram-mb", 312)
