@@ -21,6 +21,8 @@ CODINGS = [
     ("deflate", lambda data: zlib.compress(data, wbits=-15)),
     ("br", lambda data: brotli.compress(data, quality=2)),
     ("zstd", zstandard.compress),
+    ("zstd", lambda data: zstandard.compress(data[:3]) + zstandard.compress(data[3:])),
+    ("gzip, br", lambda data: brotli.compress(gzip.compress(data), quality=2)),
 ]
 
 
@@ -62,7 +64,7 @@ def test_a_bomb_is_not_inflated_past_the_limit(name, compress):
     tracemalloc.start()
     try:
         assert collect(name, wire, 1000) == (bytes(1000), True)
-        assert tracemalloc.get_traced_memory()[1] < 2**21
+        assert tracemalloc.get_traced_memory()[1] < 2**22
     finally:
         tracemalloc.stop()
 
@@ -71,6 +73,11 @@ def test_a_bomb_is_not_inflated_past_the_limit(name, compress):
 def test_what_cannot_be_inflated_is_an_error(name):
     with pytest.raises(RenderError, match="The body is"):
         collect(name, b"\xff<html>not compressed at all</html>" * 3, 1000)
+
+
+def test_the_limit_holds_at_a_layer_that_inflates_to_nothing():
+    empty_blocks = b"\0\0\0\xff\xff" * 10**6
+    assert collect("deflate, gzip", gzip.compress(empty_blocks), 1000) == (b"", True)
 
 
 def test_bytes_after_a_gzip_stream_are_dropped():

@@ -8,6 +8,8 @@ import trustme
 
 import trawl
 
+pytestmark = pytest.mark.filterwarnings("error:Async generator")
+
 
 @contextmanager
 def open_server(folder, speaks):
@@ -25,4 +27,7 @@ async def test_http2_is_for_servers_that_insist(tmp_path, caplog, speaks, versio
         async with trawl.open_renderer("http", insecure=True) as renderer:
             request = trawl.Request(url, headers={"X-Key": "hush"})
             assert [(await renderer.render(request)).title for _ in range(3)] == [version] * 3
+            post = trawl.Request(url, method="POST", body="a=1")
+            assert (await renderer.render(post)).title == "2.0"
+            assert len((await renderer.render(trawl.Request(url, truncate=9))).body) == 9
     assert "hush" not in caplog.text

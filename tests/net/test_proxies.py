@@ -1,19 +1,20 @@
 import logging
 import os
+from contextlib import suppress
 
 import psutil
 import pytest
 import trio
 
 import trawl
-from tests.net.world import open_proxy, resolve, server_tls
+from tests.net.world import listening, open_proxy, resolve, server_tls
 from trawl import Request
 from trawl._model.errors import Reason, RenderError, SetupError
 from trawl._model.login import StorageState
 from trawl._model.settings import RendererSettings
-from trawl._net import relay
+from trawl._net import dialler, relay
 from trawl._net.dialler import Network
-from trawl._net.proxies import REST, Proxies
+from trawl._net.proxies import MOST_UNANSWERED, REST, Proxies
 from trawl.testing._server import Reply
 from trawl.testing._site import open_site, redirect
 
@@ -115,6 +116,88 @@ async def test_a_dead_proxy_is_passed_over_and_never_blamed_on_the_site(backend,
             await renderer.render(request)
     assert (caught.value.reason, caught.value.unreachable) == (Reason.CONNECT, False)
     assert caught.value.unsent
+
+
+async def ignore(stream):
+    with suppress(trio.BrokenResourceError):
+        async for _ in stream:
+            pass
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(dialler, "PROXY_TIMEOUT", 0.4)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "url"), [("http", "http"), ("http", "https"), ("https", "http"), ("socks5", "http")]
+)
+async def test_a_silent_proxy_is_named_and_not_blamed_on_the_site(backend, impatient, scheme, url):
+    async with (
+        listening(ignore) as port,
+        trawl.open_renderer(backend, proxy=f"{scheme}://127.0.0.1:{port}") as renderer,
+    ):
+        with pytest.raises(RenderError, match=f"{port} failed. It does not answer") as caught:
+            await renderer.render(Request(named(f"{url}://shop.test/"), method="POST"))
+    assert (caught.value.reason, caught.value.unreachable) == (Reason.CONNECT, False)
+    assert caught.value.unsent == ((scheme, url) != ("http", "http"))
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+async def test_a_silent_proxy_rests(site, scheme):
+    async def count(stream):
+        accepted.append(stream)
+        await ignore(stream)
+
+    accepted, request = [], Request(named(site.add("/", "ok")))
+    async with listening(count) as port, open_proxy() as good:
+        options = {"proxy": [f"{scheme}://127.0.0.1:{port}", good.url()], "max_session_uses": 1}
+        async with trawl.open_renderer("http", timeout=1.5, **options) as renderer:
+            assert [(await renderer.render(request)).text for _ in range(6)] == ["ok"] * 6
+    assert 1 <= len(accepted) <= 2
+
+
+async def test_a_proxy_that_only_answers_for_itself_rests():
+    async def greet_only(stream):
+        await stream.receive_some()
+        await stream.send_all(b"\5\0")
+        await ignore(stream)
+
+    async with listening(greet_only) as port:
+        network = Network(RendererSettings(proxy=f"socks5://127.0.0.1:{port}"))
+        for _ in range(MOST_UNANSWERED):
+            assert network.proxies.any_is_fit(trio.current_time())
+            with trio.move_on_after(0.1):
+                await dialler.Dialler(network).dial("shop.test", 80, trusted=False, http=True)
+    assert not network.proxies.any_is_fit(trio.current_time())
+
+
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+async def test_a_slow_site_is_not_blamed_on_the_proxy(backend, impatient, site, scheme):
+    async def slow(incoming):
+        await trio.sleep(0.6)
+        return Reply("late")
+
+    async with (
+        open_proxy(scheme) as proxy,
+        trawl.open_renderer(backend, proxy=proxy.url()) as renderer,
+    ):
+        assert (await renderer.render(Request(named(site.add("/", slow))))).text == "late"
+
+
+async def test_a_proxys_own_error_page_is_no_page(backend):
+    async def deny(stream):
+        if await stream.receive_some():
+            await stream.send_all(
+                b"HTTP/1.1 404 No\r\nProxy-Status: gate; error=dns_error\r\n\r\n<p>No such host"
+            )
+
+    async with (
+        listening(deny) as port,
+        trawl.open_renderer(backend, proxy=f"http://127.0.0.1:{port}") as renderer,
+    ):
+        with pytest.raises(RenderError, match=r"answered for shop\.test \(status 404\)"):
+            await renderer.render(Request(named("http://shop.test/")))
 
 
 async def test_behind_a_proxy_a_literal_private_address_is_still_refused(backend, site):

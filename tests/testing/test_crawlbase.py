@@ -4,7 +4,7 @@ import httpx
 import pytest
 import trio
 
-from trawl._net.connection import tls_context
+from trawl._net.tls import tls_context
 from trawl.testing._crawlbase import open_crawlbase_double
 from trawl.testing._server import Reply
 from trawl.testing._site import redirect

@@ -15,6 +15,7 @@ from trawl._model.request import Request, headers_for, normalized, with_defaults
 from trawl._model.settings import RendererSettings
 from trawl._model.statistics import RendererStatistics
 from trawl._net.dialler import Network
+from trawl._net.failures import sent_if
 from trawl._net.fetcher import CAPABILITIES, Fetcher, open_fetcher
 from trawl._net.guard import Guard
 
@@ -78,10 +79,11 @@ class HttpRenderer:
             onward = attrs.evolve(
                 request, url=target, method="GET", body=None, headers=headers, via=via
             )
-            # Before the gate, which would ask that host for its robots.txt.
-            await self._guard.admit(onward)
-            await gate.check(target)
-            page = await self._fetcher.fetch(onward, gate)
+            with sent_if(request, lambda: True):
+                # Before the gate, which would ask that host for its robots.txt.
+                await self._guard.admit(onward)
+                await gate.check(target)
+                page = await self._fetcher.fetch(onward, gate)
             page = attrs.evolve(page, url=request.url, redirects=hops + page.redirects)
         return page
 

@@ -63,6 +63,9 @@ class Navigation:
         self.leaving_until = 0.0
         return self.fetch
 
+    def was_answered(self) -> bool:
+        return bool(self.document or (self.fetch and (self.fetch.response or self.fetch.redirects)))
+
     def forgive_hops(self) -> None:
         """An action starts the count of redirects anew, and where it leads is not one."""
         if self.document is not None:

@@ -22,6 +22,7 @@ from trawl._model.errors import Reason, RenderError, TrawlError
 from trawl._model.page import Page
 from trawl._model.renderer import DEFAULT_TIMEOUT, Gate
 from trawl._model.request import Request
+from trawl._net.failures import sent_if
 
 MAX_PAGES = 50  # a renderer's memory creeps, and a new tab gives it back
 LEAVE_TIMEOUT = 3.0
@@ -88,14 +89,15 @@ class Tab:
             follower.top_origins = self._context.origins
         trip = Trip(follower, live=self.live)
         timeout = self._settings.timeout or DEFAULT_TIMEOUT
-        async with self.explaining_failures(trip), gate.fetch(request.url, timeout=timeout):
-            await nursery.start(follower.run)
-            try:
-                page = await trip.load(COMMIT_TIMEOUT if self._pages else math.inf)
-                self.trip = trip if self.live else None
-            finally:
-                if self.trip is None or follower.ending is not None:
-                    await follower.stop()  # noqa: ASYNC102  (shielded inside)
+        with sent_if(request, follower.navigation.was_answered):
+            async with self.explaining_failures(trip), gate.fetch(request.url, timeout=timeout):
+                await nursery.start(follower.run)
+                try:
+                    page = await trip.load(COMMIT_TIMEOUT if self._pages else math.inf)
+                    self.trip = trip if self.live else None
+                finally:
+                    if self.trip is None or follower.ending is not None:
+                        await follower.stop()  # noqa: ASYNC102  (shielded inside)
         self._pages += 1
         self._origins |= follower.origins
         self._showing = follower.showing or self._showing

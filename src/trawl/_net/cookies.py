@@ -1,12 +1,11 @@
 """The cookies of one session over plain HTTP, and of the login that it starts with."""
 
-import email.message
 import http.cookiejar
 import re
 import time
 import urllib.request
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from trawl._model.login import Cookie, StorageState
@@ -15,6 +14,7 @@ from trawl._model.login import Cookie, StorageState
 _MOST_COOKIES = 180
 _LONGEST_FIELD = 4096 + 1024
 
+_CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 _LOOPBACK = re.compile(r"(.+\.)?localhost|127(\.[0-9]+){3}|::1")
 
 
@@ -30,11 +30,17 @@ def _goes_to(cookie: Cookie, url: str) -> bool:
     )
 
 
-class _Reply(email.message.Message):
+class _Reply:
     """As much of urllib's response as a CookieJar reads."""
 
-    def info(self) -> email.message.Message:
+    def __init__(self) -> None:
+        self.fields: list[str] = []
+
+    def info(self) -> "_Reply":
         return self
+
+    def get_all(self, name: str, default: list[str]) -> list[str]:
+        return self.fields if name == "Set-Cookie" else default
 
 
 class Jar:
@@ -42,15 +48,18 @@ class Jar:
         self._given = sorted(login.cookies if login else (), key=lambda cookie: -len(cookie.path))
         self._cookies = http.cookiejar.CookieJar()
 
-    def keep(self, url: str, set_cookies: Iterable[str]) -> None:
-        reply: Any = _Reply()
-        for field in (field for field in set_cookies if len(field) <= _LONGEST_FIELD):
-            reply["set-cookie"] = field
+    def keep(self, url: str, set_cookies: Iterable[bytes]) -> None:
+        reply = _Reply()
+        for field in set_cookies:
+            if len(field) > _LONGEST_FIELD or _CONTROL.search(field):
+                continue
+            # Other bytes than ASCII stay undecoded, or the jar would strip those that are spaces.
+            reply.fields.append(field.decode("ascii", "surrogateescape"))
             # What the site sets or deletes replaces the login's cookie, for this session.
-            name = field.partition("=")[0].strip()
+            name = field.partition(b"=")[0].strip().decode(errors="surrogateescape")
             self._given = [c for c in self._given if c.name != name or not _goes_to(c, url)]
-        if "set-cookie" in reply:
-            self._cookies.extract_cookies(reply, urllib.request.Request(url))
+        if reply.fields:
+            self._cookies.extract_cookies(cast(Any, reply), urllib.request.Request(url))
             for surplus in list(self._cookies)[:-_MOST_COOKIES]:
                 self._cookies.clear(surplus.domain, surplus.path, surplus.name)
 

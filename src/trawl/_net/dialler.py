@@ -1,21 +1,28 @@
 """The one way out to sites: past the guard, and then directly or through a proxy."""
 
+import functools
 import logging
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 
 import trio
 
-from trawl._model.errors import Reason, RenderError, SetupError, TrawlError
+from trawl._model.errors import SetupError, TrawlError
 from trawl._model.option import flag_of
 from trawl._model.proxy import Proxy
+from trawl._model.renderer import DEFAULT_TIMEOUT
 from trawl._model.settings import RendererSettings
 from trawl._net.addresses import Address
-from trawl._net.failures import unreachable
+from trawl._net.descriptors import spare_descriptors
+from trawl._net.failures import ProxyFailure, unreachable
 from trawl._net.guard import Guard
 from trawl._net.proxies import Proxies
+from trawl._net.tls import MissingIssuer, start_tls
 
 HEAD_START = 0.25  # of one address over the next (RFC 8305)
 PROXY_TIMEOUT = 10.0
+
+_SILENT = "It does not answer."
 
 logger = logging.getLogger("trawl")
 
@@ -37,7 +44,13 @@ class Network:
             refuse_guard_flags(settings, "--proxy")
         self.guard = Guard(settings)
         self.proxies = Proxies(settings.proxy)
+        self.probing = {proxy: trio.Lock() for proxy in settings.proxy}
+        # Short enough to leave a page time for the next proxy.
+        self.proxy_timeout = min(PROXY_TIMEOUT, (settings.timeout or DEFAULT_TIMEOUT) / 2)
         self.insecure = settings.insecure
+        # The other half is for brief needs: a second address of a host, or a probe of a proxy.
+        self.most_connections = spare_descriptors() // 2
+        self.extra_attempts = trio.Semaphore(self.most_connections)
 
 
 class Dialler:
@@ -47,7 +60,7 @@ class Dialler:
         self._network = network
         self._proxies = network.proxies
         self._proxy = network.proxies.take(trio.current_time())
-        self._has_connected = False
+        self._has_got_through = False
         self.failure: TrawlError | None = None  # of its proxy, which ends the session
 
     def retire(self) -> None:
@@ -60,80 +73,129 @@ class Dialler:
         addresses = await self._network.guard.addresses_of(host, trusted=trusted)
         while (proxy := self._proxy) is not None:
             try:
-                stream = await self._through(proxy, host, port, http)
-            except _ProxyFailure:
-                if self._proxy is proxy:
-                    if self._has_connected or not self._proxies.any_is_fit(trio.current_time()):
-                        raise
-                    self._proxy = self._proxies.take(trio.current_time())
-                self.failure = None
-            else:
-                self._has_connected = True
-                return stream
-        return await _connect(host, addresses, port)
+                return await self._through(proxy, host, port, http)
+            except ProxyFailure as failure:
+                if not failure.has_successor:
+                    failure.unsent = True
+                    raise
+        return await _connect(host, addresses, port, self._network.extra_attempts)
 
     async def _through(self, proxy: Proxy, host: str, port: int, http: bool) -> trio.abc.Stream:
         from trawl._net import upstream
 
-        def on_status(status: int) -> None:
+        def on_answer(status: int | None) -> None:
             if status == 407:
                 raise self._blame(proxy, None)
-            self._proxies.worked(proxy)
+            if status is None:
+                self._note_no_answer(proxy)
+            else:
+                self._note_success(proxy)
 
-        stream = await self._reach(proxy)
+        def on_bytes() -> None:
+            self._proxies.heard_at[proxy] = trio.current_time()
+
+        if self._proxies.was_silent(proxy):
+            await self._probe(proxy, trio.current_time())
+        watch = functools.partial(self._watch, proxy)
+        stream = upstream.Watched(await self._reach(proxy), watch, on_bytes)
         if http and proxy.scheme != "socks5":
-            return upstream.Forwarded(stream, proxy, host, port, on_status)
+            return upstream.Forwarded(stream, proxy, host, port, on_answer)
         try:
             await upstream.tunnel(stream, proxy, host, port)
         except upstream.WrongPassword:
             raise self._blame(proxy, None) from None
         except trio.BrokenResourceError:
             raise self._blame(proxy, f"It does not answer in {proxy.scheme}.") from None
-        self._proxies.worked(proxy)
+        except trio.Cancelled:
+            self._note_no_answer(proxy)
+            raise
+        self._note_success(proxy)
         return stream
 
     async def _reach(self, proxy: Proxy) -> trio.abc.Stream:
-        """The user named the proxy, so its own address is not the guard's to judge."""
         try:
-            with trio.move_on_after(PROXY_TIMEOUT):
-                if proxy.scheme != "https":
-                    return await trio.open_tcp_stream(proxy.host.encode(), proxy.port)
-                from trawl._net.connection import start_tls, tls_context
-
-                context = tls_context(not self._network.insecure)
-                stream = await trio.open_tcp_stream(proxy.host.encode(), proxy.port)
-                return await start_tls(stream, context, proxy.host)
+            with trio.move_on_after(self._network.proxy_timeout):
+                return await self._open(proxy)
+        except MissingIssuer as error:
+            raise self._blame(proxy, error.message) from None
         except (OSError, UnicodeError, trio.BrokenResourceError) as error:
             raise self._blame(proxy, unreachable(proxy.host, error).message) from None
-        raise self._blame(proxy, f"It was silent for {PROXY_TIMEOUT:g} s.")
+        raise self._blame(proxy, _SILENT)
+
+    async def _open(self, proxy: Proxy) -> trio.abc.Stream:
+        """The user named the proxy, so its own address is not the guard's to judge."""
+        stream = await trio.open_tcp_stream(proxy.host.encode(), proxy.port)
+        if proxy.scheme != "https":
+            return stream
+        return await start_tls(stream, proxy.host, verify=not self._network.insecure)
+
+    async def _watch(self, proxy: Proxy) -> None:
+        """While an answer is awaited. Raises if the wait is the proxy's fault."""
+        since = trio.current_time()
+        await trio.sleep(self._network.proxy_timeout / 2)
+        await self._probe(proxy, since)
+
+    async def _probe(self, proxy: Proxy, since: float) -> None:
+        """Tell a silent proxy from a slow site, unless that has been settled `since` that time."""
+        from trawl._net import upstream
+
+        heard_at, silent_at = self._proxies.heard_at, self._proxies.silent_at
+        async with self._network.probing[proxy]:
+            if max(heard_at[proxy], silent_at[proxy]) < since:
+                with (
+                    trio.move_on_after(self._network.proxy_timeout / 2) as waiting,
+                    suppress(OSError, UnicodeError, trio.BrokenResourceError, MissingIssuer),
+                ):
+                    await upstream.probe(await self._open(proxy), proxy)
+                if not waiting.cancelled_caught:
+                    heard_at[proxy] = trio.current_time()
+                elif heard_at[proxy] < since:
+                    silent_at[proxy] = trio.current_time()
+        if self._proxies.was_silent(proxy):
+            raise self._blame(proxy, _SILENT)
+
+    def _note_success(self, proxy: Proxy) -> None:
+        self._has_got_through |= proxy is self._proxy
+        self._proxies.worked(proxy)
+
+    def _note_no_answer(self, proxy: Proxy) -> None:
+        """Either end may be at fault. A session with nothing to lose takes the next proxy."""
+        if proxy is self._proxy and not self._has_got_through and self.failure is None:
+            self._proxies.left_unanswered(proxy, trio.current_time())
+            self._proxy = self._proxies.take(trio.current_time())
 
     def _blame(self, proxy: Proxy, why: str | None) -> TrawlError:
-        """With no `why`, it has rejected the credentials."""
-        self._proxies.failed(proxy, trio.current_time(), rejected=why is None)
+        """With no `why`, it has rejected the credentials. A new session moves on to the next."""
+        now = trio.current_time()
+        self._proxies.failed(proxy, now, rejected=why is None)
         why = (
             why or "It wants another user name or password. Check --proxy, and percent-encode them."
         )
         message = f"The proxy {proxy} failed. {why}"
         if self._proxies.all_reject_us():
             self.failure = SetupError(message)
-        else:
-            logger.info("%s", message)
-            self.failure = _ProxyFailure(Reason.CONNECT, message, unsent=True)
-        return self.failure
+            return self.failure
+        logger.info("%s", message)
+        if proxy is self._proxy:
+            if self._has_got_through or not self._proxies.any_is_fit(now):
+                self.failure = ProxyFailure(message, has_successor=False)
+            else:
+                self._proxy = self._proxies.take(now)
+        return ProxyFailure(message, has_successor=proxy is not self._proxy)
 
 
-class _ProxyFailure(RenderError):
-    """It is never `unreachable`, which would hold it against the site."""
-
-
-async def _connect(host: str, addresses: Sequence[Address], port: int) -> trio.SocketStream:
+async def _connect(
+    host: str, addresses: Sequence[Address], port: int, extra_attempts: trio.Semaphore
+) -> trio.SocketStream:
     """Race the addresses. Given the name, trio would resolve it again, behind the guard's back."""
     streams: list[trio.SocketStream] = []
     errors: list[OSError] = []
 
     async def attempt(address: Address, failed: trio.Event) -> None:
         try:
-            streams.append(await trio.open_tcp_stream(str(address), port))
+            is_alone = len(errors) == addresses.index(address)
+            async with nullcontext() if is_alone else extra_attempts:
+                streams.append(await trio.open_tcp_stream(str(address), port))
             nursery.cancel_scope.cancel()
         except OSError as error:
             errors.append(error)
@@ -147,7 +209,7 @@ async def _connect(host: str, addresses: Sequence[Address], port: int) -> trio.S
                     await failed.wait()
         if streams:
             return streams.pop(0)
-        raise unreachable(host, errors[0])
+        raise unreachable(host, ExceptionGroup("", errors))
     finally:
         for stream in streams:
             stream.socket.close()

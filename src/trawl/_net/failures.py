@@ -1,32 +1,62 @@
-"""httpcore's errors, in trawl's terms. Theirs can be empty, or quote a URL with a secret in it."""
+"""The network's errors, in trawl's terms."""
 
 import os
 import socket
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import trio
+
 from trawl._model.errors import Reason, RenderError
+from trawl._model.request import Request
+from trawl._net.descriptors import refuse_if_exhausted
+from trawl._net.http11 import ProtocolError
+
+
+class BrokenExchange(RenderError):
+    """A connection was made, and no whole response came over it."""
+
+
+class ProxyFailure(RenderError):
+    """It is never `unreachable`, which would hold it against the site.
+
+    With `has_successor`, the session has gone on to another proxy.
+    """
+
+    def __init__(self, message: str, *, has_successor: bool) -> None:
+        super().__init__(Reason.CONNECT, message)
+        self.has_successor = has_successor
 
 
 @contextmanager
 def translated(host: str) -> Iterator[None]:
-    import httpcore
-
+    """For a request that may have been sent, so its failure is never `unsent`."""
     try:
         yield
-    except UnicodeError:
-        message = "This cannot be fetched: its host is malformed."
-        raise RenderError(Reason.INVALID_URL, message) from None
-    except httpcore.ConnectError as error:
-        raise unreachable(host, error) from None
-    except (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ConnectionNotAvailable):
-        message = f"{host} closed the connection early, or did not answer in HTTP."
-        raise RenderError(Reason.CONNECT, message) from None
+    except ProtocolError as what:
+        raise BrokenExchange(Reason.CONNECT, f"{host} {what}.") from None
+    except (trio.BrokenResourceError, trio.ClosedResourceError):
+        raise BrokenExchange(Reason.CONNECT, f"{host} closed the connection early.") from None
+
+
+@contextmanager
+def sent_if(request: Request, was_answered: Callable[[], bool]) -> Iterator[None]:
+    """A POST that redirects has been acted on, whatever becomes of the next hop."""
+    try:
+        yield
+    except RenderError as error:
+        if request.method == "POST" and was_answered():
+            error.unreachable = error.unsent = False
+        raise
 
 
 def unreachable(host: str, error: BaseException) -> RenderError:
-    reason, message = _why_unreachable(host, list(_causes(error)))
+    """Raises SetupError if the fault is this process's own."""
+    causes = list(_causes(error))
+    for cause in causes:
+        refuse_if_exhausted(None if isinstance(cause, socket.gaierror) else cause)
+    reason, message = _why_unreachable(host, causes)
     return RenderError(reason, message, unreachable=reason is not Reason.TLS)
 
 
@@ -53,9 +83,9 @@ def refuses_our_protocol(error: Exception) -> bool:
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
+    if isinstance(error, BaseExceptionGroup):  # one error for each address that was tried
+        for one in error.exceptions:
+            yield from _causes(one)
+    elif error is not None:
         yield error
-        if isinstance(error, BaseExceptionGroup):  # one error for each address that was tried
-            error = error.exceptions[0]
-        else:
-            error = error.__cause__ or error.__context__
+        yield from _causes(error.__cause__)

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
-from typing import TYPE_CHECKING
 
 import trio
 
@@ -16,17 +15,16 @@ from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, refuse_unsup
 from trawl._model.request import Request
 from trawl._model.settings import RendererSettings
 from trawl._net import posts
+from trawl._net.connection import Connection, Response
 from trawl._net.dialler import Dialler, Network
+from trawl._net.failures import sent_if
+from trawl._net.issuers import Issuers
 from trawl._net.sessions import Session, Sessions, burns_its_session
-
-if TYPE_CHECKING:
-    from trawl._net.connection import Connection, Response
 
 DEFAULT_CONCURRENCY = 64
 CAPABILITIES = frozenset({Capability.PLAIN, Capability.POST, Capability.LOGIN})
 
 _ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
-_REDIRECTS = (301, 302, 303, 307, 308)
 
 
 def languages(locale: str) -> list[str]:
@@ -38,7 +36,9 @@ class Fetcher:
     """Made by `open_fetcher`."""
 
     def __init__(self, settings: RendererSettings, network: Network) -> None:
-        self.concurrency = settings.concurrency or DEFAULT_CONCURRENCY
+        most = network.most_connections
+        plain = min(DEFAULT_CONCURRENCY, max(1, most // 4))
+        self.concurrency = min(settings.concurrency or DEFAULT_CONCURRENCY, most - plain)
         self._settings = settings
         self._guard = network.guard
         self._sessions = Sessions(network, settings)
@@ -48,17 +48,21 @@ class Fetcher:
             self._headers["accept-language"] = first + "".join(f",{tag};q=0.9" for tag in others)
         # Apart, because a page keeps its slot while the gate fetches its redirect's robots.txt.
         self._page_slots = trio.Semaphore(self.concurrency)
-        self._plain_slots = trio.Semaphore(DEFAULT_CONCURRENCY)
+        self._plain_slots = trio.Semaphore(plain)
         self._idle: list[tuple[Dialler, Connection]] = []  # the least recently used first
+        self._busy = 0
+        self._most_open = min(most, 2 * max(self.concurrency, DEFAULT_CONCURRENCY))
+        self._issuers = Issuers(network.guard, self._headers["user-agent"])
 
     async def fetch(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
         """`request` is normalised. Any status is a Page; raises RenderError if there is none."""
         refuse_unsupported(request.needs, CAPABILITIES, "A request over plain HTTP")
         slots = self._plain_slots if request.plain else self._page_slots
         timeout = self._settings.timeout or DEFAULT_TIMEOUT
+        hops: list[Redirect] = []
         async with slots, gate.fetch(request.url, timeout=timeout):
-            with self._sessions.serving(request) as session:
-                page = await self._follow(request, gate, session)
+            with self._sessions.serving(request) as session, sent_if(request, lambda: bool(hops)):
+                page = await self._follow(request, gate, session, hops)
         if burns_its_session(request, page):
             session.retire()
         return page
@@ -67,21 +71,22 @@ class Fetcher:
         while self._idle:
             await self._idle.pop()[1].aclose()
 
-    async def _follow(self, request: Request, gate: Gate, session: Session) -> Page:
+    async def _follow(
+        self, request: Request, gate: Gate, session: Session, hops: list[Redirect]
+    ) -> Page:
         url, jar = request.url, session.jar
         trusted = await self._guard.admit(request)
-        hops: list[Redirect] = []
         while True:
             posted = posts.is_still_posted(request, hops)
             own = posts.headers_to(url, request, posted=posted)
             headers = jar.added_to({**self._headers, **own}, url)
             body = (request.body or b"") if posted else None
             async with (
-                self._connection(url, session.dialler) as link,
+                self._connection(url, session.dialler, trusted) as link,
                 link.send(url, headers, body) as reply,
             ):
-                jar.keep(url, reply.values_of("set-cookie"))
-                if reply.status not in _REDIRECTS or not reply.headers.get("location"):
+                jar.keep(url, reply.values_of(b"set-cookie"))
+                if (location := reply.location) is None:
                     return Page(
                         url=request.url,
                         final_url=url,
@@ -95,31 +100,34 @@ class Fetcher:
             if len(hops) == self._settings.max_redirects:
                 raise too_many_redirects(len(hops))
             hops.append(Redirect(url, reply.status))
-            url = _next_url(url, reply.values_of("location")[0])
+            url = _next_url(url, location)
             await gate.check(url)
             trusted = await self._guard.admit_hop(url, trusted=trusted)
 
     @asynccontextmanager
-    async def _connection(self, url: str, dialler: Dialler) -> AsyncIterator["Connection"]:
-        from trawl._net.connection import Connection
-
+    async def _connection(
+        self, url: str, dialler: Dialler, trusted: bool
+    ) -> AsyncIterator[Connection]:
         origin = urls.origin_of(url)
         alike = (one for by, one in reversed(self._idle) if by is dialler and one.origin == origin)
         if (connection := next(alike, None)) is None:
             # The guard has admitted the host, and holds it to addresses of the class that it saw.
             dial = functools.partial(dialler.dial, trusted=True, http=origin.startswith("http:"))
-            connection = Connection(origin, dial, insecure=self._settings.insecure)
+            fetch_issuer = functools.partial(self._issuers.fetch, dialler=dialler, trusted=trusted)
+            connection = Connection(origin, dial, fetch_issuer, insecure=self._settings.insecure)
         else:
             self._idle.remove((dialler, connection))
+        self._busy += 1
         try:
-            while len(self._idle) >= max(self.concurrency, DEFAULT_CONCURRENCY):
+            while self._idle and len(self._idle) + self._busy > self._most_open:
                 await self._idle.pop(0)[1].aclose()
             yield connection
         finally:
+            self._busy -= 1
             self._idle.append((dialler, connection))
 
 
-async def _drain(reply: "Response") -> None:
+async def _drain(reply: Response) -> None:
     """Read a redirect's body if it is short and prompt, which saves the connection."""
     with trio.move_on_after(0.1), suppress(RenderError):
         await reply.read(2**14)
@@ -140,6 +148,6 @@ def _next_url(url: str, location: str) -> str:
 async def open_fetcher(
     settings: RendererSettings, network: Network | None = None
 ) -> AsyncIterator[Fetcher]:
-    """Opening costs nothing: httpcore and the certificates are loaded when a fetch needs them."""
+    """Opening costs nothing: the certificates are loaded when a fetch needs them."""
     async with aclosing(Fetcher(settings, network or Network(settings))) as fetcher:
         yield fetcher

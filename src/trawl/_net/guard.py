@@ -18,6 +18,7 @@ from trawl._model.request import Request
 from trawl._model.settings import RendererSettings
 from trawl._net import addresses
 from trawl._net.addresses import Address
+from trawl._net.descriptors import refuse_if_exhausted
 
 ANSWER_KEPT_FOR = 60.0
 _ANSWERS_KEPT = 1024
@@ -105,4 +106,5 @@ async def _look_up(host: str) -> Sequence[Address]:
     with suppress(OSError, UnicodeError):
         if found := await trio.socket.getaddrinfo(host.encode(), 0, type=socket.SOCK_STREAM):
             return list(dict.fromkeys(ip_address(entry[4][0]) for entry in found))
+    refuse_if_exhausted()
     raise RenderError(Reason.DNS, f"No address was found for {host}.")

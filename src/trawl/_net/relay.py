@@ -62,6 +62,11 @@ class Relay:
     def failure_at(self, url: str) -> TrawlError | None:
         return self._failures.get(endpoint_of(url))
 
+    def _note_failure(self, host: str, port: int, error: TrawlError) -> None:
+        self._failures[host, port] = error
+        if len(self._failures) > _FAILURES_KEPT:
+            del self._failures[next(iter(self._failures))]
+
     async def _serve(self, browser: trio.SocketStream, *, http: bool) -> None:
         with suppress(*_BROKEN, trio.TooSlowError):
             if self._network.proxies and not await trio.to_thread.run_sync(_is_ours, browser):
@@ -74,9 +79,7 @@ class Relay:
         try:
             site = await self.dialler.dial(host, port, trusted=self.trusted, http=http)
         except TrawlError as error:
-            self._failures[host, port] = error
-            if len(self._failures) > _FAILURES_KEPT:
-                del self._failures[next(iter(self._failures))]
+            self._note_failure(host, port, error)
             await browser.send_all(socks.message(socks.FAILED, "0.0.0.0", 0))
             return
         self._failures.pop((host, port), None)
@@ -89,6 +92,8 @@ class Relay:
             with scope:
                 await browser.send_all(socks.message(socks.SUCCEEDED, "0.0.0.0", 0))
                 await _splice(browser, site)
+        except TrawlError as error:
+            self._note_failure(host, port, error)
         finally:
             self._on_trust.discard(scope)
             await trio.aclose_forcefully(site)
@@ -127,6 +132,7 @@ async def _splice(browser: trio.SocketStream, site: trio.abc.Stream) -> None:
         except (*_BROKEN, TrawlError):
             # Pass a reset on as one: after an orderly close, half a body could pass for whole.
             browser.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            raise
 
 
 def _is_ours(client: trio.SocketStream) -> bool:
