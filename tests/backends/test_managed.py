@@ -116,7 +116,8 @@ async def test_the_sites_status_makes_the_page_in_every_dialect(double, site, sw
         ((502,), Reason.CONNECT, None),
         ((400,), Reason.INVALID_URL, None),
         ((503,), Reason.CONNECT, None),
-        ((499,), Reason.TIMEOUT, None),
+        ((499,), Reason.CONNECT, None),
+        ((504,), Reason.CONNECT, None),
         ((None,), Reason.CONNECT, None),
     ],
 )

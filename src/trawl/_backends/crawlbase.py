@@ -286,8 +286,8 @@ def _own_failure(outer: int, body: bytes) -> RenderError:
     if outer < 499:
         message = f"The API answered HTTP {outer} with no verdict. Check TRAWL_CRAWLBASE_URL."
         return RenderError(Reason.CONNECT, message)
-    reason = Reason.TIMEOUT if outer in (499, 504) else Reason.CONNECT
-    return RenderError(reason, f"Crawlbase itself failed (HTTP {outer}).")
+    # Not even its 504 is a timeout, which would pass for the site's silence.
+    return RenderError(Reason.CONNECT, f"Crawlbase itself failed (HTTP {outer}).")
 
 
 def _status_behind_failure(answer: Answer, headers: Mapping[str, str]) -> int:
