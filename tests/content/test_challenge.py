@@ -113,7 +113,7 @@ def test_a_refusal_may_wear_the_sites_layout():
 
 
 def test_ordinary_pages_are_not_parsed(monkeypatch):
-    monkeypatch.delattr(challenge, "LexborHTMLParser")
+    monkeypatch.delattr(challenge, "parser_of")
     assert not is_challenge(200, {}, page(MENU + PROSE, head=PASSIVE))
     assert not is_challenge(200, {}, page("<h1>Mug</h1>"))
 

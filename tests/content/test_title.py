@@ -2,7 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trawl._content import tree
-from trawl._content.document import one_line, title_of
+from trawl._content.document import title_of
+from trawl._content.text import one_line
 
 BEFORE = (
     *("<!doctype html>", '<html lang="en">', "<head>", "<meta charset=utf-8>", "<LINK rel/>", "\n"),

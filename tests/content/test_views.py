@@ -79,7 +79,7 @@ def test_links():
         Link("https://b.example/", "Logo"),
         Link("https://a.example/b/m", "Map"),
     )
-    assert (count_invalid_links(page), base_of(page)) == (1, "https://a.example/b/")
+    assert (count_invalid_links(page), base_of(page).url) == (1, "https://a.example/b/")
     assert page_of("<frameset><frame src=f>").links == (Link("https://a.example/x/f"),)
 
 

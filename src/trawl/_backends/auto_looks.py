@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import attrs
 
-from trawl._backends.documents import REFRESH, lacks_its_selector
+from trawl._backends.documents import lacks_its_selector
 from trawl._content import tree
 from trawl._content.element import Element
+from trawl._content.refresh import REFRESH
 from trawl._model.page import Page
 from trawl._model.request import Request
 

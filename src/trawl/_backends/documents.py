@@ -3,32 +3,21 @@
 import re
 
 from trawl._content import urls
-from trawl._model.page import Page, base_of, is_a_challenge
+from trawl._model.page import Page, document_of, exceeded_limit, is_a_challenge
 from trawl._model.request import Request
 
-_AT_ONCE = re.compile(
-    r"""\s*(?:0+|(?=\.))(?:\.[\d.]*)?(?=[\s;,])\s*[;,]?\s*(?:url\s*=\s*)?
-        (?:"([^"]*)|'([^']*)|(.*))""",
-    re.IGNORECASE | re.VERBOSE | re.DOTALL,
-)
 _HINT = re.compile(r"""http-equiv\s*=\s*["']?refresh""")  # IGNORECASE is many times slower
-# The one in <noscript> leads to a page that asks for JavaScript.
-REFRESH = 'meta[http-equiv="refresh" i][content]:not(noscript *)'
 
 
 def refresh_target(page: Page) -> str | None:
     """Where a refresh of zero seconds leads, if that can be fetched."""
-    if page.html is None:
+    if page.html is None or not ("refresh" in page.headers or _HINT.search(page.html.lower())):
         return None
-    order, base = page.headers.get("refresh"), page.final_url
-    if order is None and _HINT.search(page.html.lower()) and (tag := page.first(REFRESH)):
-        order, base = tag.attrs["content"], base_of(page)
-    found = _AT_ONCE.match(order or "")
-    target = "".join(found.groups("")).strip() if found else ""
-    if not target or target.startswith("#"):
+    refresh = document_of(page).refresh
+    if refresh is None or not refresh.is_immediate:
         return None
     try:
-        return urls.split_credentials(urls.normalize(target, base))[0]
+        return urls.normalize(refresh.target)
     except urls.InvalidURL:
         return None
 
@@ -36,6 +25,6 @@ def refresh_target(page: Page) -> str | None:
 def lacks_its_selector(page: Page, request: Request) -> bool:
     if request.wait_for is None or not 200 <= page.status < 300 or page.html is None:
         return False
-    if page.first(request.wait_for) is not None or is_a_challenge(page):
+    if exceeded_limit(page) or page.first(request.wait_for) is not None or is_a_challenge(page):
         return False
     return request.is_dead_end is None or not request.is_dead_end(page)

@@ -21,6 +21,7 @@ class Snapshot:
     url: str
     html: str
     matched: bool
+    encoding: str
 
 
 def bad_selector(selector: str | None) -> SetupError:
@@ -78,7 +79,7 @@ class Reader:
             raise too_large(self._max_size)
         if not found["matched"] and not patience:
             await trio.sleep(_PATIENCE_MS / 1000)
-        return Snapshot(found["url"], html, found["matched"])
+        return Snapshot(found["url"], html, found["matched"], found["encoding"].lower())
 
     async def _evaluate(self, expression: str, **where: object) -> Any:
         reply = await self._attachment.call(

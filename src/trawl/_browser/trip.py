@@ -184,6 +184,8 @@ class Trip:
             headers={"content-type": "text/html", **response.headers},
             body=snapshot.html.encode(),
             encoding="utf-8",
+            # For ASCII that declares nothing, Chromium's windows-1252 is only a default.
+            source_encoding=None if snapshot.html.isascii() else snapshot.encoding,
             redirects=reader.document.redirects,
             backend="local",
         )

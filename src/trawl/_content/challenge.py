@@ -8,7 +8,8 @@ of a vendor's own elements, or asks the visitor to prove something.
 import re
 from collections.abc import Mapping
 
-from selectolax.lexbor import LexborHTMLParser
+from trawl._content.tags import exceeded_limit
+from trawl._content.tree import parser_of
 
 _MAX_SIZE = 512 * 1024
 _MAX_LINKS = 20  # unless the status is a refusal, which a site may dress in its own layout
@@ -91,7 +92,9 @@ def _has_many_links(html: str) -> bool:
 
 
 def _is_interstitial(html: str, *, refused: bool) -> bool:
-    tree = LexborHTMLParser(html)
+    if exceeded_limit(html):
+        return False
+    tree = parser_of(html)
     if tree.body is None or tree.css_first('input[type="password"]'):
         return False
     from_vendor = tree.css_first(_VENDOR_ELEMENTS) is not None or any(

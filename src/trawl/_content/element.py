@@ -14,7 +14,7 @@ class Element:
 
     __slots__ = ("_base", "_node")
 
-    def __init__(self, node: "LexborNode", base: str) -> None:
+    def __init__(self, node: "LexborNode", base: urls.Base) -> None:
         self._node = node
         self._base = base
 
@@ -51,7 +51,7 @@ class Element:
     def url(self, attribute: str) -> str | None:
         """An attribute as an absolute URL, or None if it is missing or cannot be parsed."""
         value = self.attrs.get(attribute)
-        return None if value is None else urls.resolve(value, self._base)
+        return None if value is None else self._base.resolve(value)
 
     def css(self, selector: str) -> list["Element"]:
         """The descendants that match, in document order. A bad selector is a ValueError."""

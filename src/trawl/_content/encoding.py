@@ -7,6 +7,7 @@ import re
 import webencodings
 
 from trawl._content import media
+from trawl._content.tags import exceeded_limit
 from trawl._content.text import well_formed
 
 _BYTE_ORDER_MARKS = {
@@ -29,19 +30,54 @@ _WIDER_CODECS = {"gbk": "gb18030", "euc-jp": "euc_jis_2004", "iso-2022-jp": "iso
 
 def decode(body: bytes, content_type: str) -> str:
     """Read a body as a browser would. `content_type` is the whole header, with parameters."""
+    return text_and_encoding(body, content_type)[0]
+
+
+def text_and_encoding(body: bytes, content_type: str) -> tuple[str, str]:
+    """What `decode` gives, and the WHATWG name of the encoding that it was read in."""
     for mark, name in _BYTE_ORDER_MARKS.items():
         if body.startswith(mark):
-            return _decode_as(body[len(mark) :], name)
+            return _decode_as(body[len(mark) :], name), name
     declared = declared_encoding(body, content_type)
-    return decode_undeclared(body) if declared is None else _decode_as(body, declared)
+    return _undeclared(body) if declared is None else (_decode_as(body, declared), declared)
 
 
 def decode_undeclared(body: bytes) -> str:
     """UTF-8 if the bytes are valid as that, else windows-1252."""
+    return _undeclared(body)[0]
+
+
+def _undeclared(body: bytes) -> tuple[str, str]:
     try:
-        return body.decode()
+        return body.decode(), "utf-8"
     except UnicodeDecodeError:
-        return _decode_as(body, "windows-1252")
+        return _decode_as(body, "windows-1252"), "windows-1252"
+
+
+def encode(text: str, label: str) -> bytes:
+    """As a browser writes a query: what the encoding lacks becomes a reference, as `&#32178;`."""
+    name = _name_of(label)
+    if name is None or name in ("utf-16le", "utf-16be", "replacement"):
+        return text.encode()
+    if name.startswith("windows-"):
+        table = codecs.charmap_build(_code_page(name).replace("\ufffd", "\ufffe"))
+        return codecs.charmap_encode(text, "xmlcharrefreplace", table)[0]
+    if name == "shift_jis":
+        ibm = _ibm_extensions()
+        return b"".join(ibm.get(c) or c.encode("cp932", "xmlcharrefreplace") for c in text)
+    return _codec(name).encode(text, "xmlcharrefreplace")[0]
+
+
+@functools.cache
+def _ibm_extensions() -> dict[str, bytes]:
+    """Shift_JIS has two codes for these. Python writes the first, and browsers the second."""
+    codes = (code.to_bytes(2) for code in range(0xFA40, 0xFC4C))
+    by_character = {code.decode("cp932", "replace"): code for code in codes}
+    return {
+        c: code
+        for c, code in by_character.items()
+        if b"\xed" < c.encode("cp932", "ignore") < b"\xef"
+    }
 
 
 def declared_encoding(body: bytes, content_type: str) -> str | None:
@@ -66,14 +102,14 @@ def _in_xml_declaration(body: bytes) -> str | None:
 
 
 def _in_meta(body: bytes) -> str | None:
-    from selectolax.lexbor import LexborHTMLParser
+    from trawl._content.tree import parser_of
 
     # Past the standard's prescan, browsers still heed a declaration in the head.
     for size, selector in ((_PRESCAN, "meta"), (_MAX_HEAD, "head meta")):
         last = body[:size].lower().rfind(b"charset")
-        if last < 0:
+        if last < 0 or exceeded_limit(top := body[: last + _PRESCAN].decode("latin-1")):
             continue
-        for meta in LexborHTMLParser(body[: last + _PRESCAN].decode("latin-1")).css(selector):
+        for meta in parser_of(top).css(selector):
             attributes = meta.attributes
             label = attributes.get("charset")
             if label is None and (attributes.get("http-equiv") or "").lower() == "content-type":

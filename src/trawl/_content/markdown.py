@@ -19,6 +19,10 @@ _OPTIONS = html_to_markdown.ConversionOptions(
     extract_metadata=False, compact_tables=True, autolinks=False, bullets="-"
 )
 _MAX_DEPTH = 100
+# Unclosed tags pile up. Past this depth they are flattened, so that what is in them has room.
+_DEEP = 24
+_MAX_INDENTS = 12  # of one kind of list or quote, in a deep place
+_NEXT_BLOCK = "</div><div>"
 _MAX_CELLS = 200_000  # in all the tables of a page, once their rows are equally wide
 _MAX_SPAN = 50
 
@@ -30,6 +34,7 @@ _KEPT = _TABLE_PARTS | (
 _RENAMED = dict.fromkeys(BLOCKS - _KEPT - {"pre", "hr", "textarea"}, "div") | dict.fromkeys(
     ("kbd", "samp", "tt"), "code"
 )
+_AROUND_CODE = frozenset({"ul", "ol", "li", "dl", "dd", "blockquote"})
 _LEAVES = frozenset({"pre", "svg", "select", "textarea", "img", "br", "hr"})
 _PERMALINKS = ("¶", "#", "§", "🔗", "\u200b")
 _LANGUAGE = re.compile(
@@ -48,23 +53,24 @@ _CODE_LINE = re.compile("\ufde0(\\d+)\ufde0 *")
 _RESERVED = re.compile("[\ufdd0-\ufdef]")
 
 
-def markdown_of(root: LexborNode, base: str) -> str:
-    copy = _PlainCopy(base)
+def markdown_of(root: LexborNode, base: urls.Base) -> str:
+    copy = _PlainCopy(base, _holders_of_code(root))
     markdown = html_to_markdown.convert("".join(copy.of(root)), _OPTIONS).content or ""
     markdown = _STAND_IN.sub(lambda found: _ESCAPES[found[0]], markdown)
     return _CODE_LINE.sub(lambda found: copy.code_lines[int(found[1])], markdown)
 
 
 class _PlainCopy:
-    def __init__(self, base: str) -> None:
+    def __init__(self, base: urls.Base, holders_of_code: set[int]) -> None:
         self.code_lines: list[str] = []
         self._base = base
+        self._holders_of_code = holders_of_code
         self._cells_left = _MAX_CELLS
         self._open: list[str] = []  # the tags that are open in the copy
         self._grids: list[bool] = []  # for each open table, whether it stays one
 
     def of(self, root: LexborNode) -> Iterator[str]:
-        copied: list[bool] = []
+        endings: list[str | None] = []  # what each open element ends with; None is its end tag
         for step, tag, node in walk(root, _LEAVES):
             if step is Step.TEXT:
                 yield self._text(node)
@@ -72,17 +78,21 @@ class _PlainCopy:
                 if tag == "table":
                     self._grids.append(len(self._open) < _MAX_DEPTH and self._is_grid(node))
                 name = self._name(tag, node)
-                copied.append(name is not None)
                 if name is None:
+                    endings.append("")
                     yield self._leaf(tag, node)
+                elif name == "div" and len(self._open) >= _DEEP and self._open[-1] == name:
+                    endings.append(_NEXT_BLOCK)
+                    yield _NEXT_BLOCK
                 else:
+                    endings.append(None)
                     self._open.append(name)
                     yield f"<{name}{self._attributes(name, node)}>"
             else:
                 if tag == "table":
                     self._grids.pop()
-                if copied.pop():
-                    yield f"</{self._open.pop()}>"
+                ending = endings.pop()
+                yield f"</{self._open.pop()}>" if ending is None else ending
 
     def _name(self, tag: str, node: LexborNode) -> str | None:
         """What an element is in the copy. None leaves only its content."""
@@ -97,8 +107,12 @@ class _PlainCopy:
             return None
         if name == "a" and (self._url(node, "href") is None or _is_permalink(node)):
             return None
+        if len(self._open) >= _DEEP and name not in BLOCKS and name in self._open:
+            return None
+        if len(self._open) >= _DEEP and self._open.count(name) >= _MAX_INDENTS:
+            return "div"
         # A fence cannot stand inside a line.
-        if name not in ("div", "ul", "ol", "li", "dl", "dd", "blockquote") and _holds_code(node):
+        if node.mem_id in self._holders_of_code and name not in _AROUND_CODE:
             return "div"
         return name
 
@@ -140,7 +154,7 @@ class _PlainCopy:
 
     def _is_grid(self, table: LexborNode) -> bool:
         """Whether Markdown can hold a table. One that lays out a page becomes blocks."""
-        if _holds_code(table) or any(inner.mem_id != table.mem_id for inner in table.css("table")):
+        if table.mem_id in self._holders_of_code or _holds_a_table(table):
             return False
         rows = table.css("tr")
         width = max((sum(_span(cell, "colspan") for cell in row.iter()) for row in rows), default=0)
@@ -155,7 +169,7 @@ class _PlainCopy:
 
     def _url(self, node: LexborNode, attribute: str) -> str | None:
         value = node.attrs.get(attribute)
-        url = urls.resolve(value, self._base) if value else None
+        url = self._base.resolve(value) if value else None
         if url is None or not url.startswith(("http:", "https:", "mailto:", "tel:", "ftp:")):
             return None
         return html.escape(url)
@@ -170,8 +184,18 @@ def _escaped(text: str) -> str:
     return html.escape(_MARKUP.sub(lambda found: _STAND_INS[found[0]], text))
 
 
-def _holds_code(node: LexborNode) -> bool:
-    return node.css_first("pre") is not None
+def _holders_of_code(root: LexborNode) -> set[int]:
+    holders: set[int] = set()
+    for pre in root.css("pre"):
+        node = pre.parent
+        while node is not None and node.mem_id not in holders:
+            holders.add(node.mem_id)
+            node = None if node.mem_id == root.mem_id else node.parent
+    return holders
+
+
+def _holds_a_table(table: LexborNode) -> bool:
+    return any(child.css_first("table") for child in table.iter() if child.is_element_node)
 
 
 def _is_permalink(node: LexborNode) -> bool:

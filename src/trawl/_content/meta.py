@@ -9,8 +9,7 @@ from typing import Any
 from selectolax.lexbor import LexborNode
 
 from trawl._content import urls
-from trawl._content.readable import one_line
-from trawl._content.text import well_formed
+from trawl._content.text import one_line, well_formed
 
 _AGENTS = ("robots", "trawl")
 # A directive, perhaps with a value, or the name of the crawler that those after it are for.
@@ -23,7 +22,7 @@ _JSON = json.JSONDecoder(strict=False)  # sites leave line breaks in strings
 _MAX_JSON_DEPTH = 64
 
 
-def meta_of(root: LexborNode, base: str, robots_header: str) -> dict[str, Any]:
+def meta_of(root: LexborNode, base: urls.Base, robots_header: str) -> dict[str, Any]:
     """Where a page says a thing twice, the first wins; robots directives add up."""
     description = canonical = None
     robots = list(_directives(robots_header))
@@ -58,9 +57,9 @@ def meta_of(root: LexborNode, base: str, robots_header: str) -> dict[str, Any]:
     }
 
 
-def _target(link: LexborNode, base: str) -> str | None:
+def _target(link: LexborNode, base: urls.Base) -> str | None:
     try:
-        return urls.split_credentials(urls.normalize(link.attrs.get("href") or "", base))[0]
+        return urls.split_credentials(base.normalize(link.attrs.get("href") or ""))[0]
     except urls.InvalidURL:
         return None
 

@@ -1,10 +1,10 @@
 """The text of an element, laid out in lines."""
 
 import itertools
-import re
 
 from selectolax.lexbor import LexborNode
 
+from trawl._content.text import SPACES
 from trawl._content.tree import Step, walk
 
 BLOCKS = frozenset(
@@ -14,7 +14,6 @@ BLOCKS = frozenset(
     | {"option", "p", "pre", "section", "summary", "table", "textarea", "tr", "ul"}
 )
 _VERBATIM = frozenset({"pre", "textarea", "script", "style"})
-_SPACES = re.compile(r"[ \t\n\f\r]+")
 
 
 def text_of(root: LexborNode, *, max_steps: int | None = None) -> str:
@@ -26,7 +25,7 @@ def text_of(root: LexborNode, *, max_steps: int | None = None) -> str:
         if step is Step.TEXT:
             text = words = node.text_content or ""
             if not verbatim:
-                text = _SPACES.sub(" ", text)
+                text = SPACES.sub(" ", text)
                 words = text.strip(" ")
                 gap = gap or " " * text.startswith(" ")
             if words:
@@ -47,7 +46,3 @@ def text_of(root: LexborNode, *, max_steps: int | None = None) -> str:
             else:
                 gap = "\n"
     return "".join(parts)
-
-
-def one_line(text: str) -> str:
-    return _SPACES.sub(" ", text).strip(" ")

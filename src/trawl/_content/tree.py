@@ -2,25 +2,13 @@
 
 import collections
 import enum
-import re
 from collections.abc import Container, Iterator
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
+from trawl._content.nesting import bounded
 from trawl._content.text import well_formed
 
-_MAX_DEPTH = 512  # as in Chromium
-_FEW_TAGS = 10_000  # however these nest, they parse in a moment
-_TAG = re.compile(
-    r"<!--.*?(?:-->|\Z)|<(script|style|textarea)\b.*?(?:</\1|\Z)"
-    r"|<(?P<end>/?)(?P<name>[a-z][^\s/<>]*+)[^<>]*+>",
-    re.IGNORECASE | re.DOTALL,
-)
-# These are empty, or are closed by the next of their kind.
-_NEVER_NESTED = re.compile(
-    "a|area|base|br|col|d[dt]|embed|frame|hr|img|input|li|link|meta|option|p|param|source|t[dhr]"
-    "|track|wbr|circle|ellipse|line|path|polygon|polyline|rect|stop|use"
-)
 _UNREAD = frozenset(
     {"script", "style", "noscript", "template", "head", "title", "desc", "datalist"}
     | {"iframe", "noembed", "noframes"}
@@ -33,9 +21,15 @@ class Step(enum.Enum):
     CLOSE = enum.auto()
 
 
+def parser_of(html: str) -> LexborHTMLParser:
+    """For HTML within the limits of `tags`, this takes linear time and memory."""
+    # With events, each <option> has the parser look at all the others.
+    return LexborHTMLParser(bounded(well_formed(html)), options=LexborDocumentOptions.WO_EVENTS)
+
+
 def parse(html: str) -> LexborNode:
     """The root element, with the content of each open shadow root in its host."""
-    root = LexborHTMLParser(_shallow(well_formed(html))).root
+    root = parser_of(html).root
     assert root is not None  # the parser supplies one
     pending = _shadow_templates(root)
     while pending:
@@ -104,26 +98,3 @@ def _attach(template: LexborNode, shadow: LexborNode) -> None:
 
 def _children(node: LexborNode | None) -> list[LexborNode]:
     return [] if node is None else list(node.iter(include_text=True))
-
-
-def _shallow(html: str) -> str:
-    """Drop tags that nest absurdly deep: parsing time grows with the square of the depth."""
-    if html.count("<") <= _FEW_TAGS:
-        return html
-    stack: list[str] = []
-    counts: collections.Counter[str] = collections.Counter()
-
-    def keep_or_drop(tag: re.Match[str]) -> str:
-        name = (tag["name"] or "").lower()
-        if not name or _NEVER_NESTED.fullmatch(name) or (tag["end"] and not counts[name]):
-            return tag[0]
-        if tag["end"]:
-            while (closed := stack.pop()) != name:
-                counts[closed] -= 1
-            counts[name] -= 1
-            return tag[0] if len(stack) < _MAX_DEPTH else " "
-        stack.append(name)
-        counts[name] += 1
-        return tag[0] if len(stack) <= _MAX_DEPTH else " "
-
-    return _TAG.sub(keep_or_drop, html)

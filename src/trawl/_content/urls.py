@@ -1,10 +1,12 @@
 """URLs as a browser reads them."""
 
 import re
-from urllib.parse import unquote
+from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 import ada_url
 
+from trawl._content.encoding import encode
 from trawl._content.text import well_formed
 
 _SCHEME = re.compile(
@@ -27,6 +29,9 @@ _USERINFO = re.compile(
           | [^\s/?#]{0,4096}@ )""",
     re.IGNORECASE | re.VERBOSE,
 )
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_LEFT_IN_QUERY = "!$%&()*+,/:;=?@[\\]^`{|}"
+_CHARACTER_REFERENCE = re.compile(r"&%23(\d+);")
 
 
 class InvalidURL(ValueError):
@@ -53,6 +58,33 @@ def resolve(reference: str, base: str) -> str | None:
     except ValueError:
         return None
     return split_credentials(url)[0] if url.startswith(("http://", "https://")) else url
+
+
+class Base(NamedTuple):
+    """What a document's references are read against: its base URL, and its encoding."""
+
+    url: str
+    encoding: str = "utf-8"
+
+    def normalize(self, reference: str) -> str:
+        return normalize(self._with_encoded_query(reference), self.url)
+
+    def resolve(self, reference: str) -> str | None:
+        return resolve(self._with_encoded_query(reference), self.url)
+
+    def _with_encoded_query(self, reference: str) -> str:
+        """A query goes in the document's encoding. All else goes in UTF-8, as ada writes it."""
+        if reference.isascii() or self.encoding == "utf-8":
+            return reference
+        if not (resolve(reference, self.url) or "").startswith(("http:", "https:", "ftp:")):
+            return reference
+        document, hash_, fragment = well_formed(reference).partition("#")
+        path, mark, query = document.partition("?")
+        return path + mark + _NOT_ASCII.sub(self._escaped, query) + hash_ + fragment
+
+    def _escaped(self, run: re.Match[str]) -> str:
+        escaped = quote(encode(run[0], self.encoding), _LEFT_IN_QUERY)
+        return _CHARACTER_REFERENCE.sub(r"%26%23\1%3B", escaped)
 
 
 def normalize_typed(text: str) -> str:

@@ -6,7 +6,7 @@ import attrs
 
 from trawl._model.errors import Reason, RenderError
 from trawl._model.headers import retry_after
-from trawl._model.page import Page, is_a_challenge
+from trawl._model.page import Page, exceeded_limit, is_a_challenge
 from trawl._model.result import Outcome
 from trawl._plugin.visit import Visit
 
@@ -59,6 +59,11 @@ def judge_page(page: Page) -> Verdict:
         outcome = Outcome.BLOCKED if status in _BLOCKS else Outcome.FAILED
         error = f"The site answered with status {status}."
         return Verdict(outcome, Reason.HTTP_STATUS, error, page, status, pause)
+    if excess := exceeded_limit(page):
+        error = f"The page has {excess}, which is too much to parse."
+        return Verdict(
+            Outcome.FAILED, Reason.TOO_LARGE, error, attrs.evolve(page, body=b""), status
+        )
     return Verdict(Outcome.OK, page=page, status=status)
 
 

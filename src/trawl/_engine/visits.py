@@ -16,7 +16,7 @@ from trawl._engine.verdicts import Verdict, judge_page
 from trawl._model.capability import Capability
 from trawl._model.errors import Reason, RenderError, SetupError, TrawlError
 from trawl._model.headers import Headers
-from trawl._model.page import Page
+from trawl._model.page import Page, exceeded_limit
 from trawl._model.renderer import Gate, Renderer, Tab
 from trawl._model.request import Request, with_defaults
 from trawl._model.result import Outcome
@@ -29,6 +29,7 @@ from trawl._store.job import Job
 
 HOPELESS_AFTER = 12  # failures of a function that has never once returned
 OWN_LOGINS = 2
+LARGE_PAGE = 2**20  # bytes; reading through one would hold up the other pages
 LOGINS_FOR_A_PAGE = 8
 
 logger = logging.getLogger("trawl")
@@ -122,7 +123,10 @@ class Visits:
                 render = tab.goto
             for function in reversed(self._middleware):
                 render = functools.partial(self._around, function, render)
-            verdict = judge_page(page := await render(request))
+            page = await render(request)
+            if len(page.body) > LARGE_PAGE:
+                await trio.to_thread.run_sync(exceeded_limit, page)  # the page keeps the answer
+            verdict = judge_page(page)
             is_the_sites_own = verdict.reason is not Reason.CHALLENGE and page.status < 500
             if self._logins and is_the_sites_own and self._logins.is_expired(page):
                 return None

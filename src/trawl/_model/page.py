@@ -2,13 +2,14 @@
 
 import functools
 import json
+import logging
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import attrs
 import msgspec
 
-from trawl._content import encoding, media
+from trawl._content import encoding, media, tags, urls, xhtml
 from trawl._content.element import Element as Element
 from trawl._content.links import Link as Link
 from trawl._content.text import well_formed
@@ -16,6 +17,8 @@ from trawl._model.headers import Headers
 
 if TYPE_CHECKING:
     from trawl._content.document import Document
+
+logger = logging.getLogger("trawl")
 
 
 @attrs.frozen
@@ -67,7 +70,8 @@ class Page:
     """One document. Everything here describes the response at `final_url`.
 
     For rendered HTML, `body` is the serialised DOM and `encoding` is "utf-8". Otherwise `body`
-    is what the site sent, and it is decoded as a browser would decode it.
+    is what the site sent, and it is decoded as a browser would decode it. `source_encoding` is
+    the encoding in which a browser read rendered HTML, and so that of the queries in its links.
     """
 
     url: str
@@ -76,6 +80,7 @@ class Page:
     headers: Headers = attrs.field(default=Headers(), converter=_public, repr=False, hash=False)
     body: bytes = attrs.field(default=b"", repr=False)
     encoding: str | None = attrs.field(default=None, repr=False)
+    source_encoding: str | None = attrs.field(default=None, repr=False)
     redirects: tuple[Redirect, ...] = ()
     backend: str | None = None
     captured: tuple[Resource, ...] = attrs.field(default=(), repr=False)  # for Request.capture
@@ -93,29 +98,29 @@ class Page:
     @functools.cached_property
     def html(self) -> str | None:
         """The document, or None if it is not HTML or the response has no body."""
-        return self._decoded() if self.body and media.is_html(self.content_type) else None
+        return self._source[0] if self.body and media.is_html(self.content_type) else None
 
     @functools.cached_property
     def title(self) -> str | None:
         from trawl._content.document import title_of
 
-        return None if self.html is None else title_of(self.html)
+        return None if self._markup is None else title_of(self._markup)
 
     @functools.cached_property
     def text(self) -> str | None:
         """The readable text of HTML, or the body of a JSON, XML or plain text response."""
         if media.is_html(self.content_type):
-            return None if self.html is None else self._document.root.text
-        return self._decoded() if media.is_text(self.content_type) else None
+            return None if self._markup is None else self._document.root.text
+        return self._source[0] if media.is_text(self.content_type) else None
 
     @functools.cached_property
     def markdown(self) -> str | None:
         """The document as Markdown with absolute links, or None if it is not HTML."""
-        return None if self.html is None else self._document.root.markdown
+        return None if self._markup is None else self._document.root.markdown
 
     @property
     def links(self) -> tuple[Link, ...]:
-        """The http(s) links and frames, in document order."""
+        """The http(s) links and frames in document order, after the target of any refresh."""
         return self._document.links[0]
 
     @functools.cached_property
@@ -131,7 +136,7 @@ class Page:
         return self._document.first(selector)
 
     def json(self) -> Any:
-        return _parse_json(self._decoded())
+        return _parse_json(self._source[0])
 
     @functools.cached_property
     def _is_a_challenge(self) -> bool:
@@ -143,12 +148,39 @@ class Page:
     def _document(self) -> "Document":
         from trawl._content.document import Document
 
-        return Document(self.html, self.final_url)
+        url = urls.Base(self.final_url, "utf-8" if self._markup is None else self._link_encoding())
+        return Document(self._markup, url, self.headers.get("refresh"))
 
-    def _decoded(self) -> str:
+    @functools.cached_property
+    def _exceeded_limit(self) -> str | None:
+        return None if self.html is None else tags.exceeded_limit(self.html)
+
+    @functools.cached_property
+    def _markup(self) -> str | None:
+        """What the parser is given."""
+        if self._exceeded_limit:
+            logger.warning("%s is not parsed: it has %s.", self.final_url, self._exceeded_limit)
+            return None
+        if self.html is not None and self.content_type == "application/xhtml+xml":
+            return xhtml.as_html(self.html)
+        return self.html
+
+    @functools.cached_property
+    def _source(self) -> tuple[str, str | None]:
+        """The body as text, and the site's encoding if that is known."""
         if self.encoding is not None:
-            return self.body.decode(self.encoding, "replace")
-        return encoding.decode(self.body, self.headers.get("content-type", ""))
+            return self.body.decode(self.encoding, "replace"), self.source_encoding
+        return encoding.text_and_encoding(self.body, self.headers.get("content-type", ""))
+
+    def _link_encoding(self) -> str:
+        # A rendered DOM still has its meta tag, and the site's headers.
+        content_type = self.headers.get("content-type", "")
+        return self._source[1] or encoding.declared_encoding(self.body, content_type) or "utf-8"
+
+
+def exceeded_limit(page: Page) -> str | None:
+    """What the page has too much of to be parsed. Nothing is found in such a page."""
+    return page._exceeded_limit
 
 
 def is_a_challenge(page: Page) -> bool:
@@ -159,8 +191,8 @@ def document_of(page: Page) -> "Document":
     return page._document
 
 
-def base_of(page: Page) -> str:
-    """The URL that the page's relative links start from."""
+def base_of(page: Page) -> urls.Base:
+    """What the page's links are read against."""
     return page._document.base
 
 

@@ -87,7 +87,7 @@ class Visit:
 
     def in_scope(self, url: str) -> bool:
         """Whether --follow takes a link to this URL. Without --follow, it takes none."""
-        return self._in_scope(urls.normalize(url, base_of(self.page)))
+        return self._in_scope(base_of(self.page).normalize(url))
 
     def emit(self, item: object) -> None:
         """Add a dict, an attrs instance or a dataclass to this page's record."""
@@ -122,7 +122,7 @@ class Visit:
                 "put headers= on its handler"
             )
         try:
-            return attrs.evolve(request, url=urls.normalize(request.url, base_of(self.page)))
+            return attrs.evolve(request, url=base_of(self.page).normalize(request.url))
         except urls.InvalidURL:
             return attrs.evolve(request, url="")
 

@@ -21,6 +21,7 @@ class _StoredPage(msgspec.Struct, omit_defaults=True):
     headers: dict[str, str]
     encoding: str | None = None
     redirects: tuple[Redirect, ...] = ()
+    source_encoding: str | None = None
 
 
 class _Record(msgspec.Struct, omit_defaults=True):
@@ -49,7 +50,14 @@ def encode_result(result: Result) -> tuple[str, bytes | None, bytes | None]:
     page, stored = result.page, None
     if page is not None:
         headers = dict(page.headers)
-        stored = _StoredPage(page.final_url, page.status, headers, page.encoding, page.redirects)
+        stored = _StoredPage(
+            page.final_url,
+            page.status,
+            headers,
+            page.encoding,
+            page.redirects,
+            page.source_encoding,
+        )
     record = _Record(
         result.outcome,
         result.fetched_at,

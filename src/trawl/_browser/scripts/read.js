@@ -40,7 +40,7 @@
       end = start + PART + (html.codePointAt(start + PART - 1) > 0xffff);
       parts.push(html.slice(start, end));
     }
-    return { url, matched, html: parts[0], parts: parts.length };
+    return { url, matched, encoding: document.characterSet, html: parts[0], parts: parts.length };
   };
 
   try {
