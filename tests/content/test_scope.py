@@ -1,10 +1,11 @@
+import itertools
 from urllib.parse import quote
 
 import pytest
 
 from trawl._content import globs
 from trawl._content.scope import within
-from trawl._content.traps import is_endless, shape, without_session_id
+from trawl._content.traps import keeps_growing, shape, without_session_id, years_out
 from trawl._content.urls import normalize
 
 SITE = "https://a.example"
@@ -70,15 +71,28 @@ def test_session_ids(path, expected):
         lambda url, n: f"{url}{n}/",
         lambda url, n: f"{url}{'&' if n else '?'}page={n}",
         lambda url, n: f"{SITE}/login?next={quote(url, safe='')}",
-        lambda url, n: f"{SITE}/calendar/{2026 + n}/1",
-        lambda url, n: f"{SITE}/calendar?month=1&year={2026 - n}",
-        lambda url, n: f"{SITE}/a?date={2026 + n}-01-01",
-        lambda url, n: f"{SITE}/{2026 + n}/01/",
+        lambda url, n: f"{SITE}/a?b&{'amp;' * n}c",
     ],
 )
-def test_endless_walks_end(step):
+def test_growing_walks_end(step):
     url = f"{SITE}/"
-    assert any(is_endless(url := step(url, n), 2026) for n in range(35))
+    assert any(keeps_growing(url, url := step(url, n)) for n in range(35))
+
+
+@pytest.mark.parametrize(
+    ("path", "years"),
+    [
+        ("/calendar/2031/1", 2),
+        ("/calendar?month=1&year=1990", -6),
+        ("/a?date=2040-01-01", 4),
+        ("/2040/01/", 4),
+        ("/a?year=-5", -1805),
+        ("/a?year=1990", 0),
+        ("/3051/10", 0),
+    ],
+)
+def test_far_dates(path, years):
+    assert years_out(SITE + path, 2026) == years
 
 
 def test_large_sites_lose_nothing():
@@ -86,7 +100,8 @@ def test_large_sites_lose_nothing():
     paths = [template.format(n) for template in templates for n in range(5000)]
     paths += [f"/blog/{year}/11/11/a" for year in range(1990, 2028)]
     paths += ["/a/a/tree/main/a", "/tiles/0/0/0", "/1403/05/12", "/a?id=1&id=2&id=3&id=4"]
-    assert [path for path in paths if is_endless(SITE + path, 2026)] == []
+    assert [path for path in paths if years_out(SITE + path, 2026)] == []
+    assert not any(keeps_growing(SITE + a, SITE + b) for a, b in itertools.pairwise(paths))
 
 
 @pytest.mark.parametrize(

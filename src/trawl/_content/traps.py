@@ -1,21 +1,16 @@
 """URL spaces that have no end. Every function takes a normalised URL.
 
-Losing a real page is worse than fetching some needless ones, so each rule lets a trap run for a
-few turns before it calls it one.
+A trap is a walk that goes on. No URL is one by itself, however odd: it is judged beside the page
+that links to it.
 """
 
 import collections
+import functools
 import re
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from trawl._content.urls import host_of
-
-_MAX_LENGTH = 4096
-_MAX_SEGMENTS = 24
-_MAX_REPEATED_SEGMENTS = 3
-_MAX_PARAMETERS = 50
-_MAX_SAME_KEY = 12
-_MAX_SAME_PARAMETER = 2
 
 _SESSION_IN_PATH = re.compile(
     r";(?:jsessionid|phpsessid|sessionid|sid)=[^/;]*"
@@ -29,12 +24,12 @@ _SESSION_PARAMETER = re.compile(
     r"|s=[0-9a-f]{32}",
     re.IGNORECASE,
 )
-_ENCODED_AGAIN = re.compile(r"%(?:25){4}|(?:amp(?:;|%3B)){3}", re.IGNORECASE)
+_ESCAPED_AGAIN = re.compile(r"%((?:25)++)|((?:amp(?:;|%3B))++)", re.IGNORECASE)
 
 _MONTH, _DAY = r"(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
 _SURE_YEAR = re.compile(
     rf"(?<![\w.-])(\d{{4}})([-/]){_MONTH}\2{_DAY}(?!\d)"
-    rf"|[?&](?:\w*[_\[-])?(?:year|yr)\]?=(\d{{4}})(?!\d)"
+    rf"|[?&](?:\w*[_\[-])?(?:year|yr)\]?=(-?\d{{1,6}})(?!\d)"
     rf"|[?&](?:\w*[_\[-])?(?:date|day|week|month)\]?=(\d{{4}})(?:[-/]\d|-w|{_MONTH}{_DAY}?(?!\d))"
     rf"|[?&](?:date|day)=\d\d?[-/.]\d\d?[-/.](\d{{4}})(?!\d)"
     rf"|/(?:archives?|events?|agenda|schedule|booking)/(\d{{4}})[-/]{_MONTH}(?!\w)"
@@ -46,6 +41,7 @@ _CALENDAR_YEAR = re.compile(
 )
 _CALENDAR_PAST, _CALENDAR_FUTURE = 30, 3  # years
 _OLDEST_ARCHIVE, _FUTURE = 1800, 10
+_STILL_A_YEAR = 100  # `/3051/10` may be a product, so it is a date only this near the usual years
 _OTHER_ERAS = (range(1350, 1500), range(2500, 2600))  # Persian and Islamic; Buddhist
 
 _EXTENSION = re.compile(r"\.[a-z][a-z0-9]{1,4}\Z", re.IGNORECASE)
@@ -61,6 +57,23 @@ _KINDS = {
 }
 
 
+class _Size(NamedTuple):
+    """The ways in which a URL can grow with each link."""
+
+    characters: int
+    segments: int
+    repeated_segments: int
+    parameters: int
+    same_keys: int
+    same_parameters: int
+    own_paths: int  # in its query
+    escapes: int  # of one character
+    amps: int  # in a row
+
+
+_LARGEST = _Size(4096, 24, 3, 50, 12, 2, 1, 3, 2)
+
+
 def without_session_id(url: str) -> str:
     """The URL without what names a visitor instead of a page. All else stays as it is."""
     document, hash_, fragment = url.partition("#")
@@ -72,18 +85,30 @@ def without_session_id(url: str) -> str:
     )
 
 
-def is_endless(url: str, year_now: int) -> bool:
-    """Whether a URL looks like a late step on a walk that never ends."""
-    if len(url) > _MAX_LENGTH or _ENCODED_AGAIN.search(url):
-        return True
-    path, query = _split(url)
-    query = unquote(unquote(unquote(query)))
-    return (
-        path.count("/") > _MAX_SEGMENTS
-        or _goes_in_circles(path)
-        or (bool(query) and _keeps_growing(path, query))
-        or _has_far_year(f"{path}?{query}".removesuffix("?").lower(), year_now)
-    )
+def is_large(url: str) -> bool:
+    """Whether a link from this URL can be one that `keeps_growing`."""
+    return any(2 * own > most for own, most in zip(_size(url), _LARGEST, strict=True))
+
+
+def keeps_growing(url: str, link: str) -> bool:
+    """Whether a link grows past a limit, from a URL that was over half way there."""
+    sizes = zip(_size(url), _size(link), _LARGEST, strict=True)
+    return any(after > max(before, most) and 2 * before > most for before, after, most in sizes)
+
+
+def years_out(url: str, now: int) -> int:
+    """How far a URL's date lies after the usual years or, if negative, before them. Else 0."""
+    text = "?".join(_split_and_unquote(url)).removesuffix("?").lower()
+    years = _years(_SURE_YEAR, text)
+    if _CALENDAR.search(text):
+        years += _years(_CALENDAR_YEAR, text)
+        first, last = now - _CALENDAR_PAST, now + _CALENDAR_FUTURE
+    else:
+        first, last = _OLDEST_ARCHIVE, now + _FUTURE
+    near = range(first - _STILL_A_YEAR, last + _STILL_A_YEAR)
+    years += [year for year in _years(_POSSIBLE_YEAR, text) if year in near]
+    ours = (year for year in years if not any(year in era for era in _OTHER_ERAS))
+    return max((year - min(max(year, first), last) for year in ours), key=abs, default=0)
 
 
 def shape(url: str) -> str:
@@ -100,35 +125,34 @@ def _split(url: str) -> tuple[str, str]:
     return f"/{path}", query
 
 
-def _goes_in_circles(path: str) -> bool:
-    # Numbers repeat in dates and map tiles.
-    names = [segment for segment in path.split("/") if segment and not segment.isdigit()]
-    return len(names) - len(set(names)) > _MAX_REPEATED_SEGMENTS
+def _split_and_unquote(url: str) -> tuple[str, str]:
+    path, query = _split(url)
+    return path, unquote(unquote(unquote(query)))
 
 
-def _keeps_growing(path: str, query: str) -> bool:
+@functools.lru_cache(maxsize=16)  # a page's own is wanted for each of its links
+def _size(url: str) -> _Size:
+    path, query = _split_and_unquote(url)
     parameters = [part for part in re.split("[?&]", query) if part]
-    if len(parameters) > _MAX_PARAMETERS or query.count(f"{unquote(path)}?") > 1:
-        return True
     keys = collections.Counter(parameter.partition("=")[0] for parameter in parameters)
-    return (
-        max(keys.values(), default=0) > _MAX_SAME_KEY
-        or max(collections.Counter(parameters).values(), default=0) > _MAX_SAME_PARAMETER
-        or any(map(_goes_in_circles, parameters))
+    again = _ESCAPED_AGAIN.findall(url)
+    return _Size(
+        characters=len(url),
+        segments=path.count("/"),
+        repeated_segments=max(map(_repeated_segments, [path, *parameters])),
+        parameters=len(parameters),
+        same_keys=max(keys.values(), default=0),
+        same_parameters=max(collections.Counter(parameters).values(), default=0),
+        own_paths=query.count(f"{unquote(path)}?"),
+        escapes=max((len(escapes) // 2 for escapes, _ in again), default=0),
+        amps=max((amps.lower().count("amp") for _, amps in again), default=0),
     )
 
 
-def _has_far_year(text: str, now: int) -> bool:
-    years = _years(_SURE_YEAR, text)
-    if _CALENDAR.search(text):
-        years += _years(_CALENDAR_YEAR, text)
-        first, last = now - _CALENDAR_PAST, now + _CALENDAR_FUTURE
-    else:
-        first, last = _OLDEST_ARCHIVE, now + _FUTURE
-    if any(not first <= y <= last and not any(y in era for era in _OTHER_ERAS) for y in years):
-        return True
-    # `/3051/10` may be a product. A narrow band of years still stops a walk by months.
-    return not {first - 2, first - 1, last + 1, last + 2}.isdisjoint(_years(_POSSIBLE_YEAR, text))
+def _repeated_segments(path: str) -> int:
+    # Numbers repeat in dates and map tiles.
+    names = [segment for segment in path.split("/") if segment and not segment.isdigit()]
+    return len(names) - len(set(names))
 
 
 def _years(pattern: re.Pattern[str], text: str) -> list[int]:

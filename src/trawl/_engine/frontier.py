@@ -44,8 +44,7 @@ def _note_source(found: Found, task: Task, page: Page | None) -> None:
 class Frontier:
     def __init__(self, settings: CrawlSettings) -> None:
         self._settings = settings
-        self._year = date.today().year
-        self._walks = Walks()
+        self._walks = Walks(date.today().year)
 
     def is_named_sitemap(self, task: Task) -> bool:
         """By the user, by robots.txt or by an index. Such a file needs no browser."""
@@ -114,16 +113,14 @@ class Frontier:
         nofollow = polite and "nofollow" in page.meta["robots"]
         wanted = {link.url for link in page.links if not (polite and "nofollow" in link.rel)}
         found.tally["invalid"] += count_invalid_links(page)
-        # Whoever sets a depth has bounded the walk, and may know that it is long.
-        exhausted = self._walks.exhausted_shape(page, 0 if self._settings.depth else task.depth)
+        is_bounded = bool(self._settings.depth)
+        is_endless = self._walks.endless_links(page, task.depth, is_bounded=is_bounded)
         for url in dict.fromkeys(link.url for link in page.links):
             if not self.in_scope(task, url):
                 found.tally["out_of_scope"] += 1
             elif nofollow or url not in wanted:
                 found.tally["nofollow"] += 1
-            elif traps.is_endless(url := traps.without_session_id(url), self._year) or (
-                exhausted and traps.shape(url) == exhausted
-            ):
+            elif is_endless(url := traps.without_session_id(url)):
                 found.tally["endless"] += 1
             else:
                 self._add_link(found, task, url)
