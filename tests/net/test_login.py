@@ -48,6 +48,19 @@ def test_playwrights_storage_state(read):
     assert (state.cookies, state.local_storage) == (COOKIES, {"https://shop.example": {"a": "1"}})
 
 
+def test_cookies_as_a_browser_extension_exports_them(read):
+    lasting = {"domain": "shop.example", "hostOnly": False, "expirationDate": 4e9, "secure": True}
+    nulls = dict.fromkeys(("sameSite", "storeId", "secure", "expirationDate", "partitionKey"))
+    cookies = [
+        {**ID, **lasting, "httpOnly": True, "session": False, "sameSite": "unspecified", "id": 1},
+        {**EMPTY, **nulls, "domain": ".shop.example", "hostOnly": True, "session": True},
+    ]
+    assert read(json.dumps(cookies, indent=4)).cookies == COOKIES
+    spelled = [{**ID, "sameSite": name} for name in ("lax", "strict", "no_restriction", "None")]
+    same_sites = [cookie.same_site for cookie in read(json.dumps(spelled)).cookies]
+    assert same_sites == ["Lax", "Strict", "None", "None"]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -56,7 +69,9 @@ def test_playwrights_storage_state(read):
         (NETSCAPE.replace("4000000000", "hunter2"), "line 3"),
         (NETSCAPE.replace("hunter2", "hunter2; a=b"), "semicolon"),
         ('{"cookies": [hunter2', "column 14"),
-        (json.dumps([ID]), '"cookies" list'),
+        (json.dumps(ID), '"cookies" list'),
+        ("[]", "no cookie"),
+        (json.dumps([ID, {"value": "hunter2"}]), r"\[1\]. is incomplete"),
         (json.dumps({"cookies": [{**ID, "sameSite": "hunter2"}]}), "sameSite"),
         (json.dumps({"cookies": [], "origins": [{"origin": "hunter2"}]}), "origin 1"),
     ],
@@ -77,7 +92,7 @@ def test_a_damaged_file_is_read_or_explained(place, noise):
     try:
         assert parse_login(NETSCAPE[:place] + noise + NETSCAPE[place + 1 :]).cookies
     except ValueError as error:
-        assert str(error).startswith("Playwright's storage state or")
+        assert str(error).startswith("Playwright's storage state, ")
 
 
 @pytest.mark.parametrize(

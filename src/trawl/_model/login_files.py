@@ -1,4 +1,4 @@
-"""Reading login state: Playwright's storage state, and Netscape's cookies.txt.
+"""Reading login state: Playwright's storage state, a JSON list of cookies, or a cookies.txt.
 
 A ValueError finishes "--flag must be ...". It says where the fault is, and quotes nothing.
 """
@@ -6,28 +6,40 @@ A ValueError finishes "--flag must be ...". It says where the fault is, and quot
 import json
 import math
 import re
-from typing import Literal
 
 import msgspec
 
 from trawl._content import urls
 from trawl._model.login import Cookie, StorageState
 
-_EXPECTED = "Playwright's storage state or a Netscape cookies.txt"
+_EXPECTED = "Playwright's storage state, a JSON list of cookies or a Netscape cookies.txt"
 _HTTP_ONLY = "#HttpOnly_"
 _UNSENDABLE = re.compile("[\x00-\x1f\x7f;\ud800-\udfff]")
 _DOMAIN = re.compile(r"\.?[\w-]+(\.[\w-]+)*\.?|\[[0-9a-f:.]+\]")
+_SAME_SITE = {
+    "strict": "Strict",
+    "lax": "Lax",
+    "none": "None",
+    "no_restriction": "None",
+    "unspecified": None,
+    "": None,
+}
 
 
 class _Cookie(msgspec.Struct, rename="camel"):
     name: str
-    value: str
+    value: str | None
     domain: str
-    path: str = "/"
+    path: str | None = None
     expires: float | None = None
-    secure: bool = False
-    http_only: bool = False
-    same_site: Literal["Strict", "Lax", "None"] | None = None
+    secure: bool | None = None
+    http_only: bool | None = None
+    same_site: str | None = None
+    # Browser extensions write these three, and Selenium the last.
+    host_only: bool | None = None
+    session: bool | None = None
+    expiration_date: float | None = None
+    expiry: float | None = None
 
 
 class _Item(msgspec.Struct):
@@ -46,16 +58,22 @@ class _State(msgspec.Struct):
 
 
 def parse_login(text: str) -> StorageState:
-    return _playwright(text) if text.lstrip().startswith(("{", "[")) else _netscape(text)
+    return _json(text) if text.lstrip().startswith(("{", "[")) else _netscape(text)
 
 
 def _fault(what: str) -> ValueError:
     return ValueError(f"{_EXPECTED}, but {what}")
 
 
-def _playwright(text: str) -> StorageState:
+def _json(text: str) -> StorageState:
     try:
-        state = msgspec.convert(json.loads(text), _State, strict=False)
+        parsed = json.loads(text)
+        if parsed == []:
+            raise _fault("it holds no cookie")
+        if isinstance(parsed, list):
+            state = _State(msgspec.convert(parsed, list[_Cookie], strict=False))
+        else:
+            state = msgspec.convert(parsed, _State, strict=False)
     except json.JSONDecodeError as error:
         raise _fault(f"its JSON breaks at line {error.lineno}, column {error.colno}") from None
     except msgspec.ValidationError as error:
@@ -110,16 +128,22 @@ def _checked(cookie: _Cookie, place: str) -> Cookie:
     domain = re.sub(r":[0-9]+$", "", cookie.domain.lower())
     if not _DOMAIN.fullmatch(domain):
         raise _fault(f"{place} has no host name as its domain")
-    if _UNSENDABLE.search(cookie.name + cookie.value + cookie.path) or "=" in cookie.name:
+    if cookie.host_only is not None:
+        domain = ("" if cookie.host_only else ".") + domain.removeprefix(".")
+    value, path = cookie.value or "", cookie.path or "/"
+    if _UNSENDABLE.search(cookie.name + value + path) or "=" in cookie.name:
         raise _fault(f"{place} holds a character that no cookie can, such as a semicolon")
-    lasting = cookie.expires is not None and 0 < cookie.expires < math.inf
+    same_site = (cookie.same_site or "").lower()
+    if same_site not in _SAME_SITE:
+        raise _fault(f"{place} has a sameSite that is not Strict, Lax or None")
+    expires = cookie.expires or cookie.expiration_date or cookie.expiry or 0
     return Cookie(
         name=cookie.name,
-        value=cookie.value,
+        value=value,
         domain=domain,
-        path=cookie.path or "/",
-        expires=cookie.expires if lasting else None,
-        secure=cookie.secure,
-        http_only=cookie.http_only,
-        same_site=cookie.same_site,
+        path=path,
+        expires=expires if 0 < expires < math.inf and not cookie.session else None,
+        secure=bool(cookie.secure),
+        http_only=bool(cookie.http_only),
+        same_site=_SAME_SITE[same_site],
     )

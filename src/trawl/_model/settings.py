@@ -59,7 +59,7 @@ class PageSettings:
         help="Keep each page as a PDF.")
     storage_state: StorageState | None = option(
         None, parsing.storage_state, "Pages", metavar="FILE", secret=True,
-        help="Start logged in, from Playwright's storage state or a cookies.txt.")
+        help="Start logged in, from Playwright's storage state, JSON cookies or a cookies.txt.")
 
     @functools.cached_property
     def actions(self) -> tuple[Action, ...]:
