@@ -4,14 +4,20 @@ import gzip
 import io
 import json
 import sys
+import tracemalloc
+import zipfile
 
 import openpyxl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tests.sites.large import wide_list
+from trawl._inputs import json_array, table
+from trawl._inputs.entries import Origin
 from trawl._model.errors import Reason, SetupError
 from trawl._model.request import Request, Unreadable
+from trawl._model.settings import InputSettings
 
 A, B = "https://a.example/x", "https://b.example/"
 reusing_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -22,7 +28,10 @@ def workbook(*sheets):
     for rows in sheets:
         sheet = book.create_sheet()
         for row in rows:
-            sheet.append(row)
+            sheet.append([cell[0] if isinstance(cell, tuple) else cell for cell in row])
+            for column, cell in enumerate(row, 1):
+                if isinstance(cell, tuple):  # a text, and the link behind it
+                    sheet.cell(sheet.max_row, column).hyperlink = cell[1]
     book.save(file := io.BytesIO())
     return file.getvalue()
 
@@ -38,6 +47,9 @@ def workbook(*sheets):
         f"My links, March\n\nURL\n{A}\n{B}\n",
         f'"{A}"\n"https:\\/\\/b.example\\/"\n',
         f"{A},\n{B},\n",
+        json.dumps([A, B]),
+        json.dumps([A, "b.example"], indent=2),
+        f'# see [1]\n```json\n["{A}",]\n["{B}"]\n```',
     ],
 )
 def test_plain_lists(read, text):
@@ -49,6 +61,10 @@ def test_plain_lists(read, text):
     [
         ["https://a.example/@48.8,2.3,15z", "https://a.example/@52.5,13.4,15z"],
         ["https://a.example/x;id=1", "https://a.example/y;id=2"],
+        ["https://a.example/shop/;id=1", "https://a.example/shop/;id=2"],
+        ["https://a.example/;jsessionid=A1?b"],
+        ["https://a.example/?a=1;b=2;", "https://a.example/?a=3;b=4;"],
+        ["https://a.example/img/,w=1,h=2/a.png", "https://a.example/img/,w=3,h=4/b.png"],
         ["https://a.example/?f=a|b", "https://a.example/?f=c|d"],
         ["https://a.example/~ann", "https://a.example/~bob"],
         ["https://a.example/?u=a.example,b.example"],
@@ -84,6 +100,8 @@ def test_encodings_line_ends_and_gzip(read, codec, end, pack):
         "# licence\n" * 500 + f"name,url\nAnn,{A}\nBob,{B}\n",
         f'{{"name": "Ann", "url": "{A}"}}\n\n// note\n{{"URL": "b.example", "name": "Bob"}},\n',
         f'```jsonl\n{{"name": "Ann", "to": "{A}"}}\n{{"name": "Bob", "to": "{B}"}}\n```',
+        json.dumps([{"name": "Ann", "url": A}, {"name": "Bob", "url": B}]),
+        json.dumps([{"name": "Ann", "to": A}, {"name": "Bob", "to": B}], indent="\t"),
         workbook(
             [["Notes"]], [["Shops"], [], [None, "name", "url"], [None, "Ann", A], [None, "Bob", B]]
         ),
@@ -182,6 +200,89 @@ def test_every_sheet_with_urls_is_read_as_text(read):
     assert first == Request(A, data={"day": "2024-01-02", "n": "3"})
     assert bad.error.startswith("Row 3 of list, sheet 'Sheet1', cannot")
     assert last == Request(B)
+
+
+def test_the_link_behind_a_cell_is_its_url(read):
+    rows = [
+        ["Product", "Seller"],
+        [("Hemp rope", A), ("Ann", "mailto:ann@a.example")],
+        [("#2 oar", B), "Bob"],
+        [f'=HYPERLINK("{A}?a=""1"",2", "Oar")', "Cy"],
+        [f'=HYPERLINK("{B}" & B5, "Oar")', 7],
+        [f'=HYPERLINK(CONCATENATE("{B}", $B$5, "/", B6))', 8],
+        [(B, A), "typed over"],
+        [("https://a.example/…", A), "shortened"],
+        ["Sail", "no link"],
+    ]
+    *good, bad = read(workbook(rows))
+    assert [entry.url for entry in good] == [A, B, f"{A}?a=%221%22,2", f"{B}7", f"{B}7/8", B, A]
+    assert good[0].data == {"Product": "Hemp rope", "Seller": "Ann"}
+    assert bad.error.startswith("Row 9 ")
+
+
+def test_links_that_read_like_a_header_and_links_beside_urls(read):
+    assert [e.url for e in read(workbook([["Link"], [("Link", A)], [("Link", B)]]))] == [A, B]
+    assert read(workbook([["a", "b"], [("Ann", B), A]])) == [Request(A, data={"a": "Ann"})]
+
+
+def test_a_link_formula_that_excel_filled_down(read):
+    content = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(workbook([[1, "=X"], [2, "=Y"]]))) as old,
+        zipfile.ZipFile(content, "w") as new,
+    ):
+        for name in old.namelist():
+            first = f'<f t="shared" si="0" ref="B1:B2">HYPERLINK("{B}"&amp;A1,"Open")</f>'
+            part = old.read(name).replace(b"<f>X</f>", first.encode())
+            new.writestr(name, part.replace(b"<f>Y</f>", b'<f t="shared" si="0"/>'))
+    assert [entry.url for entry in read(content.getvalue())] == [f"{B}1", f"{B}2"]
+
+
+def test_a_wide_list_is_not_searched_once_for_each_column(read, monkeypatch):
+    tried = []
+    layout = table._layout
+    monkeypatch.setattr(table, "_layout", lambda *given: tried.append(1) or layout(*given))
+    entries = read(wide_list(16_000, rows=2))
+    assert [entry.url for entry in entries] == ["https://a.example/0", "https://a.example/1"]
+    assert entries[1].data["c15998"] == "15998"
+    assert len(tried) < 10
+
+
+def test_a_bad_item_of_an_array_costs_only_itself(read):
+    items = f'["{A}", null, ["{A}"], "{A}" "{B}", // note\n"{A}", {{"a": 1}}, "{B}"]'
+    first, *bad, last = read(items)
+    assert (first, last) == (Request(A), Request(B))
+    assert [entry.error[:14] for entry in bad] == [f"Item {n} of list" for n in range(2, 7)]
+    assert read("[ ]") == []
+
+
+@pytest.mark.parametrize(("end", "cause"), [(f', "{B}', "does not end"), (f"]\n{B}", "other text")])
+def test_no_url_is_lost_at_the_end_of_an_array(read, end, cause):
+    with pytest.raises(SetupError, match=f"past item 1: .*{cause}"):
+        read(f'["{A}"{end}')
+
+
+def test_a_long_item_is_not_held(read):
+    content = gzip.compress(json.dumps([A, {"url": A, "a": "x" * 30_000_000}, B]).encode(), 1)
+    tracemalloc.start()
+    try:
+        first, long, last = read(content, max_line_size=1000)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (first.url, long.reason, last.url) == (A, Reason.TOO_LARGE, B)
+    assert peak < 3_000_000
+
+
+TEXTS = st.text('a,"\\[]{}\né', max_size=5)
+
+
+@given(st.lists(TEXTS | st.dictionaries(TEXTS, st.lists(TEXTS))), st.integers(1, 9), st.booleans())
+def test_items_do_not_depend_on_how_bytes_arrive(items, size, is_pretty):
+    content = json.dumps(items, indent=1 if is_pretty else None, ensure_ascii=False).encode()
+    chunks = (content[n : n + size] for n in range(0, len(content), size))
+    batches = json_array.item_batches(chunks, Origin("list", InputSettings()))
+    assert [json.loads(line.text) for batch in batches for line in batch] == items
 
 
 def test_a_workbook_that_cannot_be_used(read, monkeypatch):

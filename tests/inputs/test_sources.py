@@ -68,7 +68,8 @@ def test_a_source_that_cannot_be_opened(source, message, tmp_path, monkeypatch):
         (b"\xd0\xcf\x11\xe0\xa1\xb1", "Office file"),
         (bz2.compress(b"a"), "Unpack it"),
         (b"<?xml version='1.0'?>", "HTML or XML"),
-        (b'[\n  "https://a.example"\n]', "one JSON document"),
+        (b'{\n  "urls": ["https://a.example"]\n}', "one JSON object"),
+        (b"['https://a.example', 'https://b.example']", "single quotes"),
         (b"\x1f\x8b nonsense", "corrupt"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -104,6 +105,7 @@ def test_damage_is_placed_and_gives_no_half_url(tmp_path):
         ("# note\n", "a.example/x\r"),
         ("Shops\nname,url\n", f'"Ann\nLee",{A}\n'),
         ("", f'{{"url": "{A}"}}\n'),
+        ("[\n", f'{{"url": "{A}"}},\n'),
     ],
 )
 def test_a_slow_producers_lines_are_not_held_back(pipe, header, line):

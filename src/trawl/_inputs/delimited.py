@@ -14,6 +14,7 @@ from trawl._inputs.table import Layout, Row
 
 _SEPARATORS = "\t|;,^~ "  # among equals, the first wins
 _UNBROKEN = re.compile(r'\s*[^\s"]+(?:\s+#.*|\s*)')  # one word, and perhaps a comment
+_PARAMETER = re.compile(r"[\w.%:\[\]-]+=")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
 
 
@@ -105,13 +106,19 @@ def _has_columns(
     width, share = _usual_width(rows)
     if width < 2 or share < 0.75:
         return False
-    return (origin.tabular and separator in ",;") or any(
-        not _UNBROKEN.fullmatch(whole_urls.get(row.number, ""))
-        or (row.cells[0].endswith("/") and separator != "~")
+    split = [row for row in rows if len(row.cells) > 1]
+    if any(not _UNBROKEN.fullmatch(whole_urls.get(row.number, "")) for row in split):
+        return True
+    is_saved_so = origin.tabular and separator in ",;"
+    # As in `/shop/;id=1`.
+    if 2 * sum(any(map(_PARAMETER.match, row.cells[1:])) for row in split) >= len(split):
+        return is_saved_so and separator == ","
+    has_one_name = layout.header is not None and layout.name_rank > 0 and layout.header.filled == 1
+    return is_saved_so or any(
+        (row.cells[0].endswith("/") and separator != "~" and not has_one_name)
         or not row.cells[-1]
         or any(cell.startswith(("http://", "https://")) for cell in row.cells[1:])
-        for row in rows
-        if len(row.cells) > 1
+        for row in split
     )
 
 

@@ -43,6 +43,7 @@ class Likeness(enum.IntEnum):
     NONE = 0
     POSSIBLE = 1  # could as well be a file or a login name
     HOST = 10
+    LINK = 15  # behind a workbook's cell
     URL = 20
 
 
@@ -75,6 +76,8 @@ class Origin:
 
 
 def likeness(text: str) -> Likeness:
+    if text.isalnum() and text.lower() != "localhost":  # as most cells are
+        return Likeness.NONE
     try:
         url = _url_in(text)
     except urls.InvalidURL:

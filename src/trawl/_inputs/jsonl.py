@@ -1,4 +1,4 @@
-"""JSON Lines: one object a line."""
+"""JSON values, each of which is a line of a file or an item of an array."""
 
 import collections
 import json
@@ -29,7 +29,7 @@ def read(sample: Sequence[Line], lines: Iterator[Line], origin: Origin) -> Itera
     for number, text, too_long in lines:
         if too_long:
             yield origin.too_long(number, text)
-        elif is_remark(text):
+        elif origin.unit == "line" and is_remark(text):
             continue
         elif isinstance(value := _parse(text), dict):
             key = usual_key if usual_key in value else _url_key([value], wanted, named=usual_key)
@@ -40,8 +40,10 @@ def read(sample: Sequence[Line], lines: Iterator[Line], origin: Origin) -> Itera
                 yield origin.invalid(number, text, why, value)
         elif text.lstrip(BLANK).startswith("{"):
             yield origin.invalid(number, text, "it is not valid JSON, or is nested too deeply", {})
-        else:
+        elif isinstance(value, str) or origin.unit == "line":
             yield origin.entry(number, value if isinstance(value, str) else text, {})
+        else:
+            yield origin.invalid(number, text, "it is not one JSON string or object", {})
 
 
 def _url_key(

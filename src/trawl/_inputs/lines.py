@@ -32,17 +32,17 @@ def line_batches(chunks: Iterator[bytes], origin: Origin) -> Iterator[list[Line]
                 unfinished.clear()
             if len(unfinished) <= limit:
                 unfinished += rest
-            yield [_line(n, part, limit) for n, part in enumerate(parts, number + 1)]
+            yield [line_of(n, part, limit) for n, part in enumerate(parts, number + 1)]
             number += len(parts)
     except Damaged as damage:
         raise SetupError(
             f"Cannot read {origin.name} past line {number:,}: {damage}. Get a whole copy."
         ) from None
     if unfinished:
-        yield [_line(number + 1, bytes(unfinished), limit)]
+        yield [line_of(number + 1, bytes(unfinished), limit)]
 
 
-def _line(number: int, raw: bytes, limit: int) -> Line:
+def line_of(number: int, raw: bytes, limit: int) -> Line:
     if len(raw) > limit:
         return Line(number, raw[:KEPT_OF_BAD_LINE].decode(errors="replace"), too_long=True)
     # Line by line, since joined files may each have an encoding and a byte order mark.

@@ -13,7 +13,7 @@ import attrs
 
 from trawl._content import packing, sitemaps, urls
 from trawl._content.text import printable, shorten
-from trawl._inputs import delimited, jsonl, streams, xlsx
+from trawl._inputs import delimited, json_array, jsonl, streams, xlsx
 from trawl._inputs.entries import Entry, Origin, holds_url, is_remark, looks_like_host
 from trawl._inputs.lines import Line, line_batches
 from trawl._inputs.table import SAMPLE_ROWS
@@ -60,10 +60,12 @@ def _read(source: str, settings: InputSettings) -> Generator[Entry, None, None]:
                 yield from _read_sitemap(start, chunks, origin)
                 return
             streams.check_is_list(start, name)
-            batches = line_batches(chunks, origin)
+            if is_array := json_array.fits(start):
+                origin = attrs.evolve(origin, unit="item")
+            batches = (json_array.item_batches if is_array else line_batches)(chunks, origin)
             sample = _sample(batches, patient=stream.seekable())
             lines = itertools.chain(sample, itertools.chain.from_iterable(batches))
-            reader = jsonl if jsonl.fits(sample) else delimited
+            reader = jsonl if is_array or jsonl.fits(sample) else delimited
             yield from reader.read(_top(sample), lines, origin)
     except FileNotFoundError:
         remedy = f"For a site, write https://{name}" if looks_like_host(name) else "Check the path."

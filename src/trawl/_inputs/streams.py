@@ -10,13 +10,14 @@ from trawl._content.packing import CHUNK, GZIP, inflated, peek
 from trawl._model.errors import SetupError
 
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
-_SAVE = "Save it as text, CSV, JSON Lines or xlsx."
+_SAVE = "Save it as text, CSV, JSON or xlsx."
 _NO_LISTS = {
     rb"\xd0\xcf\x11\xe0": f"an old or password-protected Office file. {_SAVE}",
     rb"%PDF-|\{\\rtf": f"a formatted document. {_SAVE}",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "packed, and not with gzip. Unpack it.",
     rb"(?i)\s*<(?:\?xml|!doctype|html[\s>])": f"HTML or XML, but no sitemap or feed. {_SAVE}",
-    rb'\s*(?:\[\s*["{]|\{\s*\n\s*")': "one JSON document. Write one value a line: jq -c '.[]'",
+    rb'\s*\{\s*\n\s*"': "one JSON object. Give the list that is in it: jq '.KEY'",
+    rb"\s*\[\s*\{?'": "a list in single quotes, which is not JSON. Write it with json.dump.",
 }
 
 

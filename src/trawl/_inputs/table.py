@@ -1,5 +1,6 @@
 """Rows of cells: which is the header, which column holds the URLs, and what each row asks for."""
 
+import collections
 import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from trawl._inputs.entries import BLANK, Entry, Likeness, Origin, is_remark, lik
 from trawl._model.errors import SetupError
 
 SAMPLE_ROWS = 200
+_COLUMNS_TRIED = 32  # by name, and as many by content
 
 _URL_NAME = re.compile(
     r"(?:(?:page|start|seed|target|site|web|website|product|company)[ _-]?)?"
@@ -25,17 +27,28 @@ class Row:
     number: int
     cells: list[str]
     too_long: bool = False
+    links: Mapping[int, str] = attrs.field(factory=dict)  # behind a workbook's cells, by column
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
+
+    def weight(self, column: int) -> Likeness:
+        return Likeness.LINK if column in self.links else likeness(self.cell(column))
 
     @functools.cached_property
     def filled(self) -> int:
         return sum(map(bool, self.cells))
 
     @functools.cached_property
+    def names(self) -> int:
+        """How many of the cells could name a column."""
+        return sum(bool(cell) and not _NO_NAME.search(cell) for cell in self.cells)
+
+    @functools.cached_property
     def has_scheme(self) -> bool:
-        return any(cell.startswith(("http://", "https://")) for cell in self.cells)
+        return bool(self.links) or any(
+            cell.startswith(("http://", "https://")) for cell in self.cells
+        )
 
 
 @attrs.frozen
@@ -65,8 +78,7 @@ def lives_up_to(rank: int, found: Sequence[int]) -> bool:
 def find_layout(sample: Sequence[Row], wanted: str | None) -> Layout | None:
     """The best column: one named like URLs, else the one fullest of them, else the leftmost."""
     rows = [row for row in sample if not row.too_long and any(row.cells)]
-    columns = {n for row in rows for n, cell in enumerate(row.cells) if cell}
-    layouts = (_layout(rows, column, wanted) for column in sorted(columns))
+    layouts = (_layout(rows, column, wanted) for column in _likely_columns(rows, wanted))
     return max(
         (layout for layout in layouts if layout.name_rank or (layout.weight and wanted is None)),
         key=lambda layout: (layout.name_rank, layout.weight),
@@ -88,15 +100,15 @@ def read(rows: Iterable[Row], layout: Layout, origin: Origin) -> Iterator[Entry]
         if row.too_long:
             yield origin.too_long(row.number, row.cell(0))
             continue
-        if row.number <= header.number or row.cells == header.cells:
+        if row.number <= header.number or (row.cells == header.cells and not row.links):
             continue
         if not any(row.cells) or _is_comment(row, layout.column):
             continue
         data = blank.copy()
         for n, cell in enumerate(row.cells):
-            if cell and n != layout.column:
+            if cell and (n != layout.column or row.links.get(n, cell) != cell):
                 data[keys[n] if n < len(keys) else f"column_{n + 1}"] = cell
-        if text := row.cell(layout.column):
+        if text := row.links.get(layout.column) or row.cell(layout.column):
             yield origin.entry(row.number, text, data)
         else:
             yield origin.invalid(row.number, ", ".join(row.cells), "its URL cell is empty", data)
@@ -106,10 +118,23 @@ def cells_of(texts: Iterable[str]) -> list[str]:
     return [text.strip(BLANK) for text in texts]
 
 
+def _likely_columns(rows: Sequence[Row], wanted: str | None) -> list[int]:
+    """One pass over the cells, since a layout takes a pass over the rows for each column."""
+    ranks: dict[int, int] = {}
+    weights: collections.Counter[int] = collections.Counter()
+    for row in rows:
+        for n, cell in enumerate(row.cells):
+            if cell and (weight := row.weight(n)):
+                weights[n] += weight
+            if cell and not row.has_scheme and (rank := name_rank(cell, wanted)):
+                ranks[n] = max(rank, ranks.get(n, 0))
+    by_name = sorted(ranks, key=lambda n: (-ranks[n], -weights[n], n))
+    by_content = sorted(weights, key=lambda n: (-weights[n], n))
+    return sorted({*by_name[:_COLUMNS_TRIED], *by_content[:_COLUMNS_TRIED]})
+
+
 def _layout(rows: Sequence[Row], column: int, wanted: str | None) -> Layout:
-    weights = {
-        row.number: likeness(row.cell(column)) for row in rows if not _is_comment(row, column)
-    }
+    weights = {row.number: row.weight(column) for row in rows if not _is_comment(row, column)}
     header = _header(rows, column, weights, wanted)
     start = header.number if header else 0
     body = [row for row in rows if row.number in weights and row.number > start]
@@ -142,7 +167,7 @@ def _header(
         key=lambda row: (
             row.filled > 1,
             name_rank(row.cell(column), wanted),
-            sum(bool(cell) and not _NO_NAME.search(cell) for cell in row.cells),
+            row.names,
             gaps_above[row.number],  # a blank row sets a title apart
         ),
         default=None,
@@ -152,7 +177,7 @@ def _header(
 def _is_comment(row: Row, column: int) -> bool:
     """`#12` or `#ff0000` in front of a URL is data."""
     first = row.cells[0]
-    if not first or not is_remark(first):
+    if not first or not is_remark(first) or column in row.links:
         return False
     return column == 0 or first.startswith(("# ", "// ")) or not row.cell(column)
 

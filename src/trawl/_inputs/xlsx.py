@@ -14,6 +14,7 @@ import attrs
 from trawl._content.text import printable, well_formed
 from trawl._inputs import table
 from trawl._inputs.entries import Entry, Origin
+from trawl._inputs.hyperlinks import Hyperlinks
 from trawl._inputs.table import SAMPLE_ROWS, Row
 from trawl._model.errors import SetupError
 
@@ -50,7 +51,9 @@ def _read_sheets(sheets: list[Any], origin: Origin) -> Iterator[Entry]:
     if not found and wanted is not None:
         raise table.no_such_column(origin, names)
     if not found:
-        raise SetupError(f"{origin.name} has no column of URLs. Write them out as the cells' text.")
+        raise SetupError(
+            f"{origin.name} has no column of URLs. Write them as text or as hyperlinks."
+        )
 
 
 def _open_workbook(file: IO[bytes], name: str) -> Any:
@@ -72,10 +75,15 @@ def _rows(sheet: Any, name: str) -> Iterator[Row]:
     sheet.reset_dimensions()  # some writers state too small a range
     number = 0
     try:
+        # In read-only mode, openpyxl has no public way to a sheet's hyperlinks or its XML.
+        hyperlinks = Hyperlinks(sheet.parent._archive, sheet._worksheet_path)
         for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
             cells = table.cells_of(map(_text, values))
+            links = hyperlinks.of_row(number, cells)
+            for column, link in links.items():  # a formula that no program has run has no text
+                cells[column] = cells[column] or link
             if any(cells):
-                yield Row(number, cells)
+                yield Row(number, cells, links=links)
     except Exception:
         raise SetupError(f"{name} is damaged past row {number:,}. Get a whole copy.") from None
 
