@@ -33,8 +33,9 @@ async def test_a_crawl_fits_into_few_descriptors(tmp_path):
     assert [(one["outcome"], one["attempts"]) for one in records] == [("ok", 1)] * 80
 
 
-async def test_too_few_are_refused_with_the_remedy(site, tmp_path):
-    ended = await crawl_with(20, [site.base], tmp_path)
+@pytest.mark.parametrize("limit", [12, 28])
+async def test_too_few_are_refused_with_the_remedy(site, tmp_path, limit):
+    ended = await crawl_with(limit, [site.base], tmp_path)
     assert (ended.returncode, site.log) == (2, [])
     assert b"ulimit -n" in ended.stderr
 

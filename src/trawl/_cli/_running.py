@@ -21,6 +21,7 @@ from trawl._model.option import pick
 from trawl._model.places import SharedPlace
 from trawl._model.scopes import open_background
 from trawl._model.watching import Address, WatchSettings
+from trawl._net.descriptors import spare_descriptors
 
 TOO_MANY_FAILED = 1
 
@@ -28,6 +29,7 @@ TOO_MANY_FAILED = 1
 async def see_through(run: Run, options: Mapping[str, object]) -> int:
     watch = pick(WatchSettings, options)
     _raise_file_limit()
+    spare_descriptors()  # with too few, opening the job or a late import would fail first
     with showing_the_log(verbose=watch.verbose):
         async with _serving_metrics(watch.metrics, run):
             return await _perform(run, options)
