@@ -14,7 +14,6 @@ import zstandard
 import trawl
 from tests.net.world import listening
 from trawl import Reason, RenderError, Request
-from trawl._model.login import Cookie, StorageState
 from trawl._net import connection
 from trawl._net.http11 import Http11
 
@@ -161,21 +160,25 @@ async def test_a_length_may_give_the_size_before_compression(coding, close):
     assert [page.body for page in await outcomes("http", replies * 2, close=close)] == bodies * 2
 
 
-async def test_a_location_and_cookies_go_back_byte_for_byte(backend):
+async def test_a_location_and_cookies_go_back_byte_for_byte(backend, tmp_path):
     cookies = [b"a=caf\xe9", b"b=caf\xc3\xa9", b"\xe9=\xa0x\x85", b"d=x\xc2\xa0"]
     fields = b"".join(b"Set-Cookie: %b\r\n" % one for one in [*cookies, b"bad=\x01", b"\xc3\xb6=2"])
     moved = response(b"Location: /01\xe9\xc3\xa9?\xe9\r\n" + fields, first=b"HTTP/1.1 302 Go\r\n")
-    given = {"ö": "1", "login": "网é"}
-    login = StorageState(tuple(Cookie(name=n, value=given[n], domain="127.0.0.1") for n in given))
+    saved = ["utf8=网é\xa0".encode(), b"latin=\xe9\xff"]
+    lines = [one.replace(b"=", b"\t") for one in [*saved, "ö=1".encode()]]
+    login = tmp_path / "cookies.txt"
+    login.write_bytes(
+        b"".join(b"127.0.0.1\tFALSE\t/\tFALSE\t4000000000\t%b\n" % one for one in lines)
+    )
     async with (
         answering([moved, response()]) as (urls, seen),
-        trawl.open_renderer(backend) as renderer,
+        trawl.open_renderer(backend, storage_state=login) as renderer,
     ):
-        await renderer.render(Request(urls[0], login=login))
+        await renderer.render(Request(urls[0]))
     first, *lines = seen[1][1].split(b"\r\n")
     assert first == b"GET /01%E9%C3%A9?%E9 HTTP/1.1"
     sent = dict(line.partition(b": ")[::2] for line in lines)[b"Cookie"]
-    assert set(sent.split(b"; ")) == {*cookies, "ö=2".encode(), "login=网é".encode()}
+    assert set(sent.split(b"; ")) == {*cookies, *saved, "ö=2".encode()}
 
 
 @pytest.mark.parametrize(

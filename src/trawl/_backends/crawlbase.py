@@ -176,7 +176,7 @@ def call_url(endpoint: str, token: Token, request: Request, settings: RendererSe
         if request.screenshot:
             options["screenshot"] = "true"
     given = {name: value for name, value in options.items() if value}
-    return f"{endpoint}?{urlencode(given, quote_via=quote)}"
+    return f"{endpoint}?{urlencode(given, quote_via=quote, errors='surrogateescape')}"
 
 
 @attrs.frozen

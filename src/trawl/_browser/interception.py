@@ -108,8 +108,15 @@ class Paused:
     def answer_with_a_pixel(self) -> None:
         self._fulfil(200, _entries(Headers({"content-type": "image/gif"})), _PIXEL)
 
-    def answer_with_an_empty_page(self) -> None:
-        self._fulfil(200, _entries(Headers({"content-type": "text/html"})), _encoded(b"<html>"))
+    def answer_with_an_empty_page(self, set_cookie: bytes = b"") -> None:
+        fields = b"content-type: text/html" + (set_cookie and b"\0set-cookie: " + set_cookie)
+        self._attachment.post(
+            "Fetch.fulfillRequest",
+            requestId=self._id,
+            responseCode=200,
+            binaryResponseHeaders=_encoded(fields),
+            body=_encoded(b"<html>"),
+        )
 
     def answer_as_html(self, body: bytes) -> None:
         headers = Headers({**self.response_headers, "content-type": "text/html"})

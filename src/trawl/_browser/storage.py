@@ -2,6 +2,8 @@
 
 import json
 import logging
+import re
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,19 +16,25 @@ from trawl._cdp.connection import Attachment, Json
 from trawl._cdp.errors import Gone, ProtocolError
 from trawl._model.login import Cookie, StorageState
 
+_ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
+
 logger = logging.getLogger("trawl")
 
 
 async def seed(context: Context, login: StorageState) -> None:
+    in_bytes = [c for c in login.cookies if _ESCAPED_BYTE.search(c.name + c.value + c.path)]
+    in_text = [c for c in login.cookies if c not in in_bytes]
     try:
-        await _set_cookies(context, *login.cookies)
+        await _set_cookies(context, *in_text)
     except ProtocolError:
         # One that Chromium dislikes takes all the others with it.
-        for cookie in login.cookies:
+        for cookie in in_text:
             try:
                 await _set_cookies(context, cookie)
             except ProtocolError:
                 logger.warning("Chromium refuses the cookie %r of %r.", cookie.name, cookie.domain)
+    for cookie in in_bytes:
+        await _set_by_response(context, cookie)
     context.origins.update(login.local_storage)
     await _exchange(context, {origin: v for origin, v in login.local_storage.items() if v})
 
@@ -44,6 +52,30 @@ async def _set_cookies(context: Context, *cookies: Cookie) -> None:
     await context.browser.connection.browser.call(
         "Storage.setCookies", cookies=list(map(_parameters, cookies)), browserContextId=context.id
     )
+
+
+async def _set_by_response(context: Context, cookie: Cookie) -> None:
+    """CDP takes cookies only in UTF-8, but a made-up response's headers in any bytes."""
+    attributes = {
+        f"Path={cookie.path}": True,
+        f"Domain={cookie.domain}": cookie.domain.startswith("."),
+        f"Max-Age={(cookie.expires or 0) - time.time():.0f}": cookie.expires is not None,
+        f"SameSite={cookie.same_site}": "sameSite" in _parameters(cookie),
+        "Secure": cookie.secure,
+        "HttpOnly": cookie.http_only,
+    }
+    field = "; ".join([f"{cookie.name}={cookie.value}", *filter(attributes.get, attributes)])
+    origin = f"https://{cookie.domain.removeprefix('.')}"
+    target_id, tab = await context.open_target()
+    try:
+        tab.post("Page.enable")
+        tab.post("Fetch.enable")
+        with trio.move_on_after(CHORE_TIMEOUT):
+            await _show_nothing_at(origin, tab, field.encode(errors="surrogateescape"))
+            return
+        raise Gone("a cookie could not be set")
+    finally:
+        context.close_target(target_id)
 
 
 def _parameters(cookie: Cookie) -> Json:
@@ -106,7 +138,7 @@ async def _exchange(
     return stored
 
 
-async def _show_nothing_at(origin: str, tab: Attachment) -> None:
+async def _show_nothing_at(origin: str, tab: Attachment, set_cookie: bytes = b"") -> None:
     with tab.listen({"Fetch.requestPaused", "Page.frameNavigated"}) as events:
         tab.post("Page.navigate", url=f"{origin}/")
         while True:
@@ -114,7 +146,7 @@ async def _show_nothing_at(origin: str, tab: Attachment) -> None:
             for method, event in events.drain():
                 if method == "Page.frameNavigated":
                     return
-                Paused(tab, event).answer_with_an_empty_page()
+                Paused(tab, event).answer_with_an_empty_page(set_cookie)
 
 
 async def _run(tab: Attachment, expression: str) -> Any:

@@ -7,6 +7,8 @@ import attrs
 
 @attrs.frozen(kw_only=True)
 class Cookie:
+    """Bytes of it that are not UTF-8 are held as surrogate escapes."""
+
     name: str
     value: str = attrs.field(repr=False)
     domain: str  # with a leading dot, also for subdomains

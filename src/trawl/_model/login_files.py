@@ -6,6 +6,7 @@ A ValueError finishes "--flag must be ...". It says where the fault is, and quot
 import json
 import math
 import re
+from string import whitespace
 
 import msgspec
 
@@ -14,7 +15,7 @@ from trawl._model.login import Cookie, StorageState
 
 _EXPECTED = "Playwright's storage state, a JSON list of cookies or a Netscape cookies.txt"
 _HTTP_ONLY = "#HttpOnly_"
-_UNSENDABLE = re.compile("[\x00-\x1f\x7f;\ud800-\udfff]")
+_UNSENDABLE = re.compile("[\x00-\x1f\x7f;\ud800-\udc7f\udd00-\udfff]")  # the rest escape bytes
 _DOMAIN = re.compile(r"\.?[\w-]+(\.[\w-]+)*\.?|\[[0-9a-f:.]+\]")
 _SAME_SITE = {
     "strict": "Strict",
@@ -97,7 +98,7 @@ def _json(text: str) -> StorageState:
 
 def _netscape(text: str) -> StorageState:
     cookies = []
-    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+    for number, line in enumerate((line.strip(whitespace) for line in text.split("\n")), 1):
         entry = line.removeprefix(_HTTP_ONLY)
         if entry and not entry.startswith("#"):
             cookies.append(_from_line(entry, f"line {number}", http_only=entry != line))
@@ -108,7 +109,7 @@ def _netscape(text: str) -> StorageState:
 
 def _from_line(line: str, place: str, *, http_only: bool) -> Cookie:
     # An editor or a web page may have turned the tabs into spaces.
-    fields = [field.strip() for field in line.split("\t" if "\t" in line else None, 6)]
+    fields = [field.strip(whitespace) for field in line.split("\t" if "\t" in line else None, 6)]
     if len(fields) < 6:
         raise _fault(f"{place} does not have seven fields with tabs between them")
     domain, subdomains, path, secure, expires, name, value = [*fields, ""][:7]

@@ -186,7 +186,8 @@ def storage_state(value: object) -> StorageState:
         return value
     from trawl._model.login_files import parse_login
 
-    return parse_login(read_text(path(value)))
+    # curl and wget save a cookie in the bytes that the site sent.
+    return parse_login(read_text(path(value), "surrogateescape"))
 
 
 class Viewport(str):

@@ -6,7 +6,7 @@ from pathlib import Path
 _LARGEST = 64 * 2**20
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
     try:
         with path.open("rb") as file:
             data = file.read(_LARGEST + 1)
@@ -16,7 +16,7 @@ def read_text(path: Path) -> str:
         raise ValueError(f"a file of at most {_LARGEST >> 20} MB")
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = data.decode("utf-16" if wide else "utf-8-sig", errors)
     except UnicodeDecodeError:
         raise ValueError("a text file in UTF-8 or UTF-16") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
