@@ -1,6 +1,7 @@
 import asyncio
 import itertools
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import trio
@@ -48,3 +49,24 @@ async def test_leaving_stops_it_and_errors_come_out_bare(site):
     await trio.to_thread.run_sync(use)
     assert not descendants()
     assert not [thread for thread in threading.enumerate() if "_work" in thread.name]
+
+
+async def test_the_result_of_a_thread_that_raised_comes_again(site, tmp_path):
+    urls = [site.add(f"/{n}", "<p>a</p>") for n in range(6)]
+    options = {"backend": "http", "job": tmp_path / "job.trawl"}
+
+    def fail(results):
+        for result in results:
+            raise KeyError(result.url)
+
+    def use():
+        # The pool's one thread goes on to read the rest.
+        with trawl.crawl(urls, **options) as results, ThreadPoolExecutor(1) as pool:
+            failed, rest = pool.submit(fail, results), pool.submit(list, results)
+        assert len(rest.result()) == 5
+        with trawl.crawl(urls, **options) as results:
+            assert (next(results).url,) == failed.exception().args
+        with trawl.crawl(urls, **options) as results:
+            assert list(results) == []
+
+    await trio.to_thread.run_sync(use)

@@ -1,5 +1,6 @@
 """A crawl inside somebody's program: how it is fed, read, left and resumed."""
 
+import contextlib
 import itertools
 
 import pytest
@@ -85,6 +86,40 @@ async def test_the_callers_exception_is_bare_and_its_result_comes_again(web, aut
             first, second = await anext(crawl), await anext(crawl)
             raise KeyError(second.url)
     assert set(await web.crawl([], job=job)) == set(URLS) - {first.url}
+
+
+@pytest.mark.parametrize("is_caught", [False, True])
+async def test_what_several_readers_did_not_finish_comes_again(web, autojump_clock, job, is_caught):
+    finished = []
+
+    async def read(crawl, seconds, fails=False):
+        async for result in crawl:
+            await trio.sleep(seconds)
+            if fails:
+                raise KeyError
+            finished.append(result.url)
+
+    with contextlib.suppress(ExceptionGroup):
+        async with trawl.open_crawl(URLS, renderer=web, job=job) as crawl:
+            with contextlib.suppress(*[ExceptionGroup] * is_caught):
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(read, crawl, 3.25, True)
+                    await read(crawl, 0.3)
+    assert 2 < len(finished) < len(URLS)
+    assert sorted([*finished, *await web.crawl([], job=job)]) == sorted(URLS)
+    assert await web.crawl([], job=job) == {}
+
+
+async def test_results_that_readers_dropped_do_not_hold_the_crawl(web, autojump_clock, job):
+    async def drop_one(crawl):
+        await anext(crawl)
+
+    async with trawl.open_crawl(URLS, renderer=web, job=job) as crawl:
+        for _ in range(30):
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(drop_one, crawl)
+        finished = [result.url async for result in crawl]
+    assert sorted([*finished, *await web.crawl([], job=job)]) == sorted(URLS)
 
 
 async def test_an_exception_of_the_list_is_bare(web, autojump_clock, job):

@@ -12,7 +12,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from warcio.archiveiterator import ArchiveIterator
 
-from trawl._model.errors import Reason, SetupError
+from trawl._model.errors import Reason, RenderError, SetupError
 from trawl._model.page import Page, Redirect, Resource
 from trawl._model.result import Outcome, Result
 from trawl._outputs import items, markdown, parquet
@@ -166,7 +166,7 @@ async def test_a_markdown_folder_has_the_good_pages_and_spares_strangers(tmp_pat
     assert "[2J" in body and "\x1b" not in body
     await write(tmp_path, [good()])
     file.write_text("Mine")
-    with pytest.raises(SetupError, match="--force"):
+    with pytest.raises(RenderError, match="--force"):
         await write(tmp_path, [good()])
     assert file.read_text() == "Mine"
     await write(tmp_path, [good()], force=True)

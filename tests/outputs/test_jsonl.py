@@ -21,7 +21,7 @@ def write(path, mark, *urls, fields=("url",)):
     """Whether the file was gone on with, and its new mark as a job stores it."""
     with open_jsonl(path, Layout(fields), mark) as sink:
         resumed = sink.mark is not None
-        sink.write([result(url) for url in urls])
+        sink.write(b"".join(encode_line(Layout(fields).record(result(url))) for url in urls))
         return resumed, json.loads(json.dumps(sink.mark))
 
 
@@ -54,6 +54,13 @@ def test_a_changed_file_starts_again(tmp_path, content):
     path.write_text(content)
     assert not write(path, mark, "b")[0]
     assert path.read_text() == '{"url":"b"}\n'
+
+
+def test_a_hole_that_a_power_cut_left_far_from_the_end_starts_the_file_again(tmp_path):
+    path = tmp_path / "pages.jsonl"
+    _, mark = write(path, None, *map(str, range(1000)))
+    path.write_bytes(bytes(512) + path.read_bytes()[512:])
+    assert not write(path, mark, "b")[0]
 
 
 def test_other_fields_start_the_file_again(tmp_path):

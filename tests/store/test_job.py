@@ -95,7 +95,7 @@ async def test_retry_takes_the_reasons_named_and_rewinds_files_only(job):
     endings = list(map(finished, claims, [None, Reason.DNS, Reason.TLS]))
     await exchange(job, finished=endings, cursors={"file:a": Cursor(3, 99), "stream": Cursor(3)})
     assert await job.retry([Reason.TLS]) == 1
-    assert (await job.cursor("file:a"), await job.cursor("stream")) == (Cursor(), Cursor(3))
+    assert (await job.cursor("file:a"), await job.cursor("stream")) == (Cursor(0, 99), Cursor(3))
     [again] = (await exchange(job, 3)).claims
     await exchange(job, finished=[finished(again)])
     assert [result.url for _, result in await job.results(3)] == [f"{URL}2"]

@@ -1,6 +1,7 @@
 """A crawl for code that is not on trio: it runs in a thread of its own."""
 
 import concurrent.futures
+import functools
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -27,13 +28,16 @@ class Results:
         self._ended: concurrent.futures.Future[None] = concurrent.futures.Future()
         self._scope = trio.CancelScope()
         self._left = trio.Event()
+        self._opener = threading.current_thread()
 
     def __iter__(self) -> Self:
+        self._tell(functools.partial(self._crawl._progress.start_loop, threading.current_thread()))
         return self
 
     def __next__(self) -> Result:
         try:
-            return trio.from_thread.run(self._next, trio_token=self._token)
+            reader = threading.current_thread()
+            return trio.from_thread.run(self._crawl._next_for, reader, trio_token=self._token)
         except StopAsyncIteration:
             raise StopIteration from None
         except (trio.RunFinishedError, trio.Cancelled, trio.ClosedResourceError):  # noqa: ASYNC103
@@ -51,9 +55,6 @@ class Results:
             return trio.from_thread.run_sync(self._crawl.statistics, trio_token=self._token)
         return self._last_statistics
 
-    async def _next(self) -> Result:
-        return await anext(self._crawl)
-
     def _work(self, urls: Blocking, options: dict[str, Any]) -> None:
         try:
             trio.run(self._hold, urls, options)
@@ -67,6 +68,7 @@ class Results:
         self._token = trio.lowlevel.current_trio_token()
         with self._scope:
             async with open_crawl(urls, **options) as self._crawl:
+                self._crawl._progress.opener = self._opener
                 self._opened.set()
                 try:
                     await self._left.wait()

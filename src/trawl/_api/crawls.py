@@ -3,6 +3,7 @@
 import collections
 import functools
 import os
+import weakref
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, Self
@@ -28,34 +29,93 @@ from trawl._store.job import Job
 Urls = Iterable[str | Request] | AsyncIterable[str | Request]
 
 
+_LISTED = 1000  # of more unfinished results than this, a cursor knows only the first
+
+
+class _Progress:
+    """Which results their readers have finished. A reader is a task or a thread.
+
+    It finishes a result by coming back for the next. The cursor's `seq` lies before every
+    unfinished result, and its mark says which of the later ones need not come again.
+    """
+
+    def __init__(self, stored: Cursor, opener: object) -> None:
+        self.opener = opener
+        self._has_other_readers = False
+        self._in_hand: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._last: int = stored.mark["last"] if stored.mark else stored.seq
+        self._unfinished = collections.OrderedDict.fromkeys(
+            stored.mark["unfinished"] if stored.mark else ()
+        )
+
+    def is_due(self, seq: int) -> bool:
+        return seq > self._last or seq in self._unfinished
+
+    def hand_out(self, seq: int, reader: object) -> None:
+        self._has_other_readers |= reader is not self.opener
+        self._in_hand[reader] = seq
+        self._unfinished[seq] = None
+        self._last = max(self._last, seq)
+
+    def finish(self, reader: object) -> bool:
+        if reader not in self._in_hand:
+            return False
+        del self._unfinished[self._in_hand.pop(reader)]
+        return True
+
+    def start_loop(self, reader: object) -> None:
+        """Its last loop may have ended in an error, as in a pool of threads."""
+        if self._has_other_readers:
+            self._in_hand.pop(reader, None)
+
+    def leave(self) -> bool:
+        """With other readers, a block that ends well may have caught their error."""
+        return not self._has_other_readers and self.finish(self.opener)
+
+    @property
+    def cursor(self) -> Cursor:
+        if not self._unfinished:
+            return Cursor(self._last)
+        before = next(iter(self._unfinished)) - 1
+        if len(self._unfinished) > _LISTED:
+            return Cursor(before)
+        return Cursor(before, {"last": self._last, "unfinished": list(self._unfinished)})
+
+
 class Crawl:
     """The results of a running crawl, as they are committed. Made by `open_crawl`."""
 
-    def __init__(self, job: Job, engine: Engine, delivery: Delivery) -> None:
+    def __init__(self, job: Job, engine: Engine, delivery: Delivery, start: Cursor) -> None:
         self.items: list[dict[str, Any]] = []  # what finish hooks emitted, once the results end
         self._job = job
         self._engine = engine
         self._delivery = delivery
         self._taken: collections.deque[tuple[int, Result]] = collections.deque()
-        self._in_hand: int | None = None
+        self._progress = _Progress(start, trio.lowlevel.current_task())
         self._lock = trio.Lock()
         self._closed = False
 
     def __aiter__(self) -> Self:
+        self._progress.start_loop(trio.lowlevel.current_task())
         return self
 
     async def __anext__(self) -> Result:
+        return await self._next_for(trio.lowlevel.current_task())
+
+    async def _next_for(self, reader: object) -> Result:
         if self._closed:
             raise trio.ClosedResourceError("This crawl is closed: read it inside its `async with`.")
-        self._confirm()
+        if self._progress.finish(reader):
+            self._confirm(0)
         async with self._lock:
-            if not self._taken:
-                self._taken += await self._delivery.take()
-            if not self._taken:
-                await self._read_final_items()
-                raise StopAsyncIteration
-            self._confirm()
-            self._in_hand, result = self._taken.popleft()
+            while not self._taken:
+                if not (taken := await self._delivery.take()):
+                    await self._read_final_items()
+                    raise StopAsyncIteration
+                self._taken += (each for each in taken if self._progress.is_due(each[0]))
+            seq, result = self._taken.popleft()
+            self._progress.hand_out(seq, reader)
+            self._confirm(1)
             return result
 
     def statistics(self) -> CrawlStatistics:
@@ -68,11 +128,8 @@ class Crawl:
             after = some[-1][0]
         self.items = items
 
-    def _confirm(self) -> None:
-        # A result counts as delivered once its reader has come back for more, or left in peace.
-        if self._in_hand is not None:
-            self._delivery.confirm(self._in_hand, 1)
-            self._in_hand = None
+    def _confirm(self, handed_out: int) -> None:
+        self._delivery.confirm(self._progress.cursor, handed_out)
 
 
 @asynccontextmanager
@@ -99,9 +156,10 @@ async def open_crawl(
         start = await job.cursor(STREAM) or Cursor()
         keep = wiring.settings.job is not None or wiring.reads_bodies_again
         async with wiring.open_engine(parts, feed) as engine:
-            crawl = Crawl(job, engine, Delivery(job, engine, STREAM, start.seq, keep=keep))
+            crawl = Crawl(job, engine, Delivery(job, engine, STREAM, start.seq, keep=keep), start)
             try:
                 yield crawl
-                crawl._confirm()
+                if crawl._progress.leave():
+                    crawl._confirm(0)
             finally:
                 crawl._closed = True

@@ -65,7 +65,8 @@ class Run:
         if crawl is None:
             return False
         failures = crawl.outcomes[Outcome.FAILED] + crawl.outcomes[Outcome.BLOCKED]
-        return failures > (allowance.of(crawl.done) if allowance else 0)
+        allowed = allowance.of(crawl.done) if allowance else 0
+        return failures > allowed or self.outputs.written.has_failures
 
     def unmatched_selectors(self) -> list[str]:
         crawl = self.statistics()
@@ -82,22 +83,21 @@ class Run:
         """`show`, if given, takes the results in the place of standard output."""
         is_new = isinstance(self.job_path, Path) and not os.path.lexists(self.job_path)
         self.resumed = self.job_path is not None and not is_new
-        if is_new:
-            await self.outputs.refuse_to_overwrite()
         async with jobs.open_for_crawl(self.job_path) as job:
             if isinstance(self.job_path, SharedPlace):
                 self.resumed = await job.get("settings") is not None
             try:
-                await self._crawl(job, show)
+                async with self.outputs.reserve(owner=job):
+                    await self._crawl(job, show)
             finally:
                 job.remove_on_close = is_new and self._engine is None
             self.retryable = await job.count_retryable()
-            is_spent = not (self.retryable or self.outputs.written.unwritten_items)
+            written = self.outputs.written
+            is_spent = not (self.retryable or written.unwritten_items or written.has_failures)
             if self.is_complete and is_spent and self.job_path == self.outputs.implicit_job:
                 job.remove_on_close = not await job.get("named")
 
     async def _crawl(self, job: Job, show: Show | None) -> None:
-        await self.outputs.refuse_to_overwrite(owner=job)
         async with AsyncExitStack() as stack:
             parts = await stack.enter_async_context(self._wiring.open_parts(job, self._command))
             last_before = await job.last_seq()
@@ -108,17 +108,19 @@ class Run:
             reader, cursor = await self.outputs.claim(job)
             if job.is_shared and self._retry is not None and reader == STREAM:
                 cursor = Cursor(last_before)  # workers printed nothing, and need not be made up for
-            live = await stack.enter_async_context(self.outputs.open_live(cursor, show))
+            opened = self.outputs.open_live(job, cursor, show, resumable=self.job_path is not None)
+            live = await stack.enter_async_context(opened)
             feed = functools.partial(feed_blocking, read_sources(self._sources, self._input))
             engine = await stack.enter_async_context(self._wiring.open_engine(parts, feed))
             self._engine = engine
             is_read_again = self._wiring.reads_bodies_again or self.outputs.reads_bodies_again
             keep = self.job_path is not None or is_read_again
-            delivery = Delivery(job, engine, reader, live.start, keep=keep)
+            delivery = Delivery(job, engine, reader, live.seq, keep=keep)
             while taken := await delivery.take():
-                await live.write([result for _, result in taken])
-                delivery.confirm(taken[-1][0], len(taken), live.mark)
-        await self.outputs.finish(job)
+                await live.write(taken)
+                delivery.confirm(live.cursor, len(taken))
+        await self.outputs.finish(job, live)
+        self.outputs.written.uncompared = len(parts.earlier.damaged) if parts.earlier else 0
         self.is_complete = engine.is_complete
 
 

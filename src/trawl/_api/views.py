@@ -114,6 +114,6 @@ async def export(path: Place, options: Mapping[str, object], show: Show | None =
             crawled_with |= {"screenshot": False, "pdf": False}
         outputs = Outputs({**crawled_with, **options})
         outputs.refuse_clashes((), path)
-        await outputs.refuse_to_overwrite()
-        await outputs.export(job, show)
+        async with outputs.reserve():
+            await outputs.export(job, show)
     return outputs.written

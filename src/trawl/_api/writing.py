@@ -1,8 +1,10 @@
 """A job's outputs: what is asked for, whose it is, and writing it from the store."""
 
+import functools
+import logging
 import os
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,19 +15,23 @@ import trio
 from trawl._api import jobs
 from trawl._engine.delivery import STREAM
 from trawl._model.errors import SetupError
+from trawl._model.flushing import flush
 from trawl._model.option import pick
 from trawl._model.places import Place
 from trawl._model.result import Result
 from trawl._model.settings import OutputSettings
 from trawl._model.task import Cursor
-from trawl._outputs import disk, formats, items, jsonl
+from trawl._outputs import disk, formats, items, jsonl, locks, marks
 from trawl._outputs.columns import Record
+from trawl._outputs.failures import PageFailures
 from trawl._outputs.files import FILE_KEYS, Files
+from trawl._outputs.formats import AsyncWrite
 from trawl._outputs.record import Layout
 from trawl._outputs.target import Target
 from trawl._store.job import Job
 
 Show = Callable[[Sequence[Result]], None]
+_Note = Callable[[Path, Any], Awaitable[None]]
 
 _KEY_OF_FLAG = {
     "select": "markdown",
@@ -40,6 +46,10 @@ _KEY_OF_FLAG = {
 _PATHS = ("output", "items", "files")
 _SHOWN_ITEMS = 3
 
+_in_thread = functools.partial(trio.to_thread.run_sync, abandon_on_cancel=True)
+
+logger = logging.getLogger("trawl")
+
 
 @attrs.define
 class Written:
@@ -50,6 +60,13 @@ class Written:
     unwritten_items: int = 0  # those of finish hooks, for want of --items
     first_unwritten: list[Record] = attrs.Factory(list)
     unmatched_select: str | None = None
+    damaged: int = 0  # pages that the job could not read
+    failed: int = 0  # pages that could not be shaped, or their files kept
+    uncompared: int = 0  # pages that the job of --changed-since could not read
+
+    @property
+    def has_failures(self) -> bool:
+        return bool(self.damaged or self.failed or self.uncompared)
 
 
 class Outputs:
@@ -79,6 +96,7 @@ class Outputs:
             select=settings.select,
             files=self._files,
         )
+        self._failures = PageFailures()
         self.written = Written()
 
     def _files_for(self, keys: frozenset[str]) -> Files | None:
@@ -112,7 +130,7 @@ class Outputs:
 
     @property
     def reads_bodies_again(self) -> bool:
-        return self._live is None
+        return self._live is None or self._files is not None
 
     @property
     def _live(self) -> Target | None:
@@ -138,14 +156,41 @@ class Outputs:
                 "The list, the outputs and the job must be different files; rename one."
             )
 
-    async def refuse_to_overwrite(self, owner: Job | None = None) -> None:
-        for path, is_occupied in self._places.items():
-            if self._settings.force or (owner and await owner.cursor(_reader(path, owner))):
-                continue
-            if is_occupied():
-                raise SetupError(
-                    f"{path} exists and belongs to no job. Name another, or add --force."
-                )
+    @asynccontextmanager
+    async def reserve(self, owner: Job | None = None) -> AsyncIterator[None]:
+        """Keep other writers out. Without --force, refuse to destroy what `owner` did not write."""
+        with ExitStack() as stack:
+            for path in {os.path.realpath(path): path for path in self._places}.values():
+                stack.enter_context(locks.locked(path))
+            for path, is_occupied in self._places.items():
+                with disk.explained(path):
+                    if not self._settings.force and is_occupied():
+                        await self._refuse_unless_owned(path, owner)
+            yield
+
+    async def _refuse_unless_owned(self, path: Path, job: Job | None) -> None:
+        if job is None or (cursor := await job.cursor(_reader(path, job))) is None:
+            raise SetupError(f"{path} exists and belongs to no job. Name another, or add --force.")
+        if await _in_thread(marks.fits, path, cursor.mark):
+            return
+        if not (self._live and self._live.file == path and await self._has_all_lines(job, path)):
+            raise SetupError(
+                f"{path} holds what the job {job.name} did not write: it was edited, or another "
+                "job wrote it. Move it away, or add --force, and it is written again from the job."
+            )
+
+    async def _has_all_lines(self, job: Job, path: Path) -> bool:
+        """Whether writing the file again would bring back each of its lines."""
+        with path.open("rb") as file:
+            lines = jsonl.whole_lines(file)
+            line = next(lines, None)
+            async for taken in _results(job):
+                for _, result in taken:
+                    if line is None:
+                        return True
+                    if line == self._line_of(result):
+                        line = next(lines, None)
+            return line is None
 
     async def claim(self, job: Job) -> tuple[str, Cursor]:
         """Make the outputs the job's own. Returns the live reader's name and place."""
@@ -157,33 +202,82 @@ class Outputs:
             await job.set("output", stored)
         for path in self._places:
             if await job.cursor(_reader(path, job)) is None:
-                await job.set(f"cursor:{_reader(path, job)}", Cursor())
+                await _note(job, path, await _in_thread(self._first_mark, path))
         live = self._live
         reader = "progress" if live is None else _reader(live.file, job) if live.file else STREAM
-        return reader, await job.cursor(reader) or Cursor()
+        cursor = await job.cursor(reader) or Cursor()
+        if live and live.file:
+            await job.set(
+                f"cursor:{reader}", cursor := Cursor(cursor.seq, marks.reopened(cursor.mark))
+            )
+        return reader, cursor
+
+    def _first_mark(self, path: Path) -> object:
+        """A folder has no checksum. But an empty one for Markdown must stay so until written."""
+        target = next((target for target in self._targets if target.file == path), None)
+        with disk.explained(path):
+            if target is None or (target.is_folder and target.is_occupied()):
+                return None
+            return marks.of_whole(path)
 
     @asynccontextmanager
-    async def open_live(self, cursor: Cursor, show: Show | None) -> AsyncIterator["Live"]:
+    async def open_live(
+        self, job: Job, cursor: Cursor, show: Show | None, *, resumable: bool = False
+    ) -> AsyncIterator["Live"]:
         """`show`, if given, takes the results in the place of standard output."""
         target = self._live
         if target is None:
-            yield Live(cursor.seq, None, show, None, None)
+            yield Live(cursor.seq, None, show, None)
             return
         sink: jsonl.JsonLinesFile | jsonl.JsonLinesStream
+
+        def write(results: Sequence[Result]) -> None:
+            if self._files is not None:
+                results = [self._with_files_kept(result, disk.put) for result in results]
+            if show is None:
+                sink.write(b"".join(map(self._line_of, results)))
+                return
+            for result in results:
+                with self._failures.caught(result):
+                    show([result])
+
         with ExitStack() as stack:
             with disk.explained(target.path):
                 if target.file is None:
                     stream = stack.enter_context(await disk.open_stream(target.path))
-                    sink = jsonl.JsonLinesStream(stream.fileno(), self._layout)
+                    # A stream cannot be checked later, so no cursor may be ahead of the disk.
+                    sink = jsonl.JsonLinesStream(stream.fileno(), always_flush=resumable)
                 else:
-                    opened = jsonl.open_jsonl(target.file, self._layout, cursor.mark)
-                    sink = stack.enter_context(opened)
+                    mark = cursor.mark if cursor.seq else None
+                    opened = jsonl.open_jsonl(target.file, self._layout, mark)
+                    sink = await trio.to_thread.run_sync(stack.enter_context, opened)
             start = cursor.seq if target.file is None or sink.mark else 0
-            yield Live(start, target, show or sink.write, sink, self._files)
+            yield Live(start, target, write, sink, lambda: bool(self._failures or job.damaged))
+            if isinstance(sink, jsonl.JsonLinesStream):
+                with disk.explained(target.path):
+                    await _in_thread(sink.flush)
 
-    async def finish(self, job: Job) -> None:
-        """Write, from the store, whatever was not written as pages finished."""
-        await self._write_whole(job, live=None)
+    def _with_files_kept(self, result: Result, put: Callable[[Path, bytes], None]) -> Result:
+        assert self._files is not None
+        with self._failures.caught(result) as instead:
+            self._files.keep(result, put)
+            return result
+        return instead[0]
+
+    def _line_of(self, result: Result) -> bytes:
+        with self._failures.caught(result) as instead:
+            return jsonl.encode_line(self._layout.record(result))
+        return jsonl.encode_line(self._layout.record(instead[0]))
+
+    async def finish(self, job: Job, live: "Live") -> None:
+        """Write from the store whatever the outputs lack, and flush them all to disk."""
+        await self._write_whole(job, None, functools.partial(_note, job))
+        if path := self._live and self._live.file:
+            cursor = await self._settle(job, path, live)
+            await job.set(
+                f"cursor:{_reader(path, job)}", Cursor(cursor.seq, marks.closed(cursor.mark))
+            )
+        self._count_failures(job)
         select, matched = self._settings.select, self._layout.select_matched
         if matched:
             await job.set("matched_select", select)
@@ -191,37 +285,72 @@ class Outputs:
             self.written.unmatched_select = select
 
     async def export(self, job: Job, show: Show | None) -> None:
-        async with self.open_live(Cursor(), show) as live:
-            await self._write_whole(job, live)
+        async with self.open_live(job, Cursor(), show) as live:
+            await self._write_whole(job, live, None)
+        if path := self._live and self._live.file:
+            await self._settle(job, path, live)
+        self._count_failures(job)
         if self._layout.select_matched is False:
             self.written.unmatched_select = self._settings.select
 
-    async def _write_whole(self, job: Job, live: "Live | None") -> None:
+    def _count_failures(self, job: Job) -> None:
+        self.written.damaged, self.written.failed = len(job.damaged), len(self._failures)
+
+    async def _settle(self, job: Job, path: Path, live: "Live") -> Cursor:
+        """Flush the file that grew. If it is not as it was written, write it again first."""
+        if await _flush_if_intact(path, live.mark):
+            return live.cursor
+        logger.warning("%s was changed while trawl wrote it, and is written again.", path)
+        async with self.open_live(job, Cursor(), None) as live:
+            async for taken in _results(job):
+                await live.write(taken)
+        if not await _flush_if_intact(path, live.mark):
+            raise SetupError(
+                f"Another program keeps changing {path}. Stop it, and run the same command with "
+                "--force. The job has all records."
+            )
+        return live.cursor
+
+    async def _write_whole(self, job: Job, live: "Live | None", note: _Note | None) -> None:
         records = None if self._live else self._records
-        files = None if self._live else self._files
         async with AsyncExitStack() as stack:
-            spool = None
+            spool = put = write = None
             if self._items is not None:
                 spool = stack.enter_context(_open_spool(self._items))
+            if self._files is not None:
+                # Those that were kept as pages finished too: they may have been lost since.
+                put = stack.enter_context(disk.open_folder(self._files.folder))
             if records is not None:
-                write = await stack.enter_async_context(records.open_whole(self._layout.columns))
-            if live or records or files or spool:
-                async for results in _results(job):
+                opened = records.open_whole(self._layout.columns, note)
+                write = await stack.enter_async_context(opened)
+            if live or write or put or spool:
+                async for taken in _results(job):
                     if live is not None:
-                        await live.write(results)
-                    for result in results:
-                        if files is not None:
-                            files.keep(result)
-                        record = records and records.format.shape(self._layout, result)
-                        if record:
-                            await write(record)
-                        self.written.records += bool(record or self._live)
+                        await live.write(taken)
+                    for _, result in taken:
+                        kept = result if put is None else self._with_files_kept(result, put)
+                        is_written = write is not None and await self._write_record(write, kept)
+                        self.written.records += bool(is_written or self._live)
                         if spool is not None:
-                            for row in items.rows_of(result):
-                                spool.add(row)
-            await self._write_items(job, spool)
+                            with self._failures.caught(result):
+                                for row in items.rows_of(result):
+                                    spool.add(row)
+            await self._write_items(job, spool, note)
 
-    async def _write_items(self, job: Job, spool: items.Spool | None) -> None:
+    async def _write_record(self, write: AsyncWrite, result: Result) -> bool:
+        """False if the format has no place for it."""
+
+        async def attempt(result: Result) -> bool:
+            if record := self._format.shape(self._layout, result):
+                await write(record)
+                return True
+            return False
+
+        with self._failures.caught(result) as instead:
+            return await attempt(result)
+        return await attempt(instead[0])
+
+    async def _write_items(self, job: Job, spool: items.Spool | None, note: _Note | None) -> None:
         after, written = 0, self.written
         while some := await job.final_items(after):
             after = some[-1][0]
@@ -233,39 +362,41 @@ class Outputs:
                 if written.unwritten_items <= _SHOWN_ITEMS:
                     written.first_unwritten.append(row)
         if self._items is not None and spool is not None:
-            async with self._items.open_whole(spool.columns) as write:
+            async with self._items.open_whole(spool.columns, note) as write:
                 for row in spool:
                     await write(row)
             written.items = spool.count
 
 
-@attrs.frozen
+@attrs.define
 class Live:
-    """Takes results as pages finish, from the one after `start`."""
+    """Takes results as pages finish, from the one after `seq`."""
 
-    start: int
+    seq: int
     _target: Target | None
     _write: Show | None
     _sink: jsonl.JsonLinesFile | jsonl.JsonLinesStream | None
-    _files: Files | None
+    _has_failures: Callable[[], bool] = lambda: False
 
     @property
     def mark(self) -> Any:
-        """What a later run needs, to go on after the last write."""
         return self._sink and self._sink.mark
 
-    async def write(self, results: Sequence[Result]) -> None:
-        def write_now() -> None:
-            if self._files is not None:
-                for result in results:
-                    self._files.keep(result)
-            if self._write is not None:
-                self._write(results)
+    @property
+    def cursor(self) -> Cursor:
+        """Where a later run goes on. A file with pages that failed starts again, to try them."""
+        return Cursor(0 if self.mark and self._has_failures() else self.seq, self.mark)
 
+    async def write(self, taken: Sequence[tuple[int, Result]]) -> None:
+        if self._write is not None:
+            await self._write_in_thread(self._write, [result for _, result in taken])
+        self.seq = taken[-1][0]
+
+    async def _write_in_thread(self, write: Show, results: Sequence[Result]) -> None:
         # A pipe can block for ever. A file is waited for, so that no line is torn.
         is_file = self._target is not None and self._target.file is not None
         with disk.explained(self._target.path if self._target else None):
-            await trio.to_thread.run_sync(write_now, abandon_on_cancel=not is_file)
+            await trio.to_thread.run_sync(write, results, abandon_on_cancel=not is_file)
 
 
 async def options_of_outputs(job: Job) -> dict[str, object]:
@@ -292,6 +423,18 @@ def _reader(path: Path, job: Job) -> str:
     return f"file:{os.path.relpath(path, job.path.parent) if job.path else path.absolute()}"
 
 
+async def _note(job: Job, path: Path, mark: Any) -> None:
+    await job.set(f"cursor:{_reader(path, job)}", Cursor(0, mark))
+
+
+async def _flush_if_intact(path: Path, mark: Any) -> bool:
+    with disk.explained(path):
+        if not await _in_thread(marks.fits, path, marks.closed(mark)):
+            return False
+        await _in_thread(flush, path, Path(os.path.realpath(path)).parent)
+    return True
+
+
 @contextmanager
 def _open_spool(target: Target) -> Iterator[items.Spool]:
     # Beside the output, since the temporary folder may be in memory.
@@ -300,9 +443,9 @@ def _open_spool(target: Target) -> Iterator[items.Spool]:
         yield items.Spool(file)
 
 
-async def _results(job: Job) -> AsyncIterator[list[Result]]:
+async def _results(job: Job) -> AsyncIterator[list[tuple[int, Result]]]:
     """Those that the job has now, however many a running crawl adds."""
     after, left = 0, (await job.statistics()).done
     while left and (taken := (await job.results(after))[:left]):
         after, left = taken[-1][0], left - len(taken)
-        yield [result for _, result in taken]
+        yield taken

@@ -2,6 +2,7 @@
 
 import sys
 
+TOO_MANY_FAILED = 1
 CANNOT_GO_ON = 2
 INTERRUPTED = 130
 

@@ -10,7 +10,7 @@ import click
 import trio
 
 from trawl._api.runs import Run
-from trawl._cli import INTERRUPTED
+from trawl._cli import INTERRUPTED, TOO_MANY_FAILED
 from trawl._cli._json import job_fields, run_fields
 from trawl._cli._json_log import JsonLog
 from trawl._cli._summary import count, crawl_rows
@@ -22,8 +22,6 @@ from trawl._model.places import SharedPlace
 from trawl._model.scopes import open_background
 from trawl._model.watching import Address, WatchSettings
 from trawl._net.descriptors import spare_descriptors
-
-TOO_MANY_FAILED = 1
 
 
 async def see_through(run: Run, options: Mapping[str, object]) -> int:
@@ -113,7 +111,9 @@ def _summarise(run: Run) -> None:
         say(f"The rest is left to the job's other workers. To start one: trawl worker {job}")
     elif not run.is_complete:
         say(f"The job is kept in {job}. To resume, run the same `trawl crawl` command again.")
-    elif run.retryable:
+    elif run.outputs.written.has_failures:
+        say(f"The job is kept in {job}.")
+    if run.is_complete and run.retryable:
         say(f"To try {count(run.retryable, 'URL')} again: trawl retry {job}")
 
 

@@ -16,4 +16,16 @@ def output_lines(written: Written) -> list[str]:
         emitted = count(written.unwritten_items, "item")
         lines.append(f"Plugins emitted {emitted} at the end, which only --items FILE writes:")
         lines += [shorten(f"  {as_text(row)}", 200) for row in written.first_unwritten]
+    if written.damaged:
+        lines.append(
+            f"{count(written.damaged, 'page')} could not be read from the job, and "
+            "failed as `damaged`."
+        )
+    if written.failed:
+        lines.append(f"{count(written.failed, 'page')} could not be written, and failed.")
+    if written.uncompared:
+        lines.append(
+            f"{count(written.uncompared, 'page')} could not be compared: the earlier job's copy "
+            "is damaged."
+        )
     return [printable(line) for line in lines]

@@ -1,5 +1,6 @@
 import click
 
+from trawl._cli import TOO_MANY_FAILED
 from trawl._cli._options import command
 from trawl._model.option import convert
 from trawl._model.places import job_place
@@ -8,7 +9,7 @@ from trawl._model.settings import OutputSettings
 
 @command(OutputSettings)
 @click.argument("job")
-def export(job: str, options: dict[str, object]) -> None:
+def export(job: str, options: dict[str, object]) -> int:
     """Write a job's records, also while it runs.
 
     \b
@@ -32,3 +33,4 @@ def export(job: str, options: dict[str, object]) -> None:
         say(f"Wrote {count(written.records, 'record')}.")
     for line in output_lines(written):
         say(line)
+    return TOO_MANY_FAILED if written.has_failures else 0

@@ -1,7 +1,5 @@
 """Reading a running crawl's results out of the store, at least once each."""
 
-from typing import Any
-
 from trawl._engine.engine import Engine
 from trawl._model.result import Result
 from trawl._model.task import Cursor
@@ -35,8 +33,8 @@ class Delivery:
                 return results
             await self._other_than(done)
 
-    def confirm(self, seq: int, count: int, mark: Any = None) -> None:
-        self._engine.confirm(self._reader, Cursor(seq, mark), count)
+    def confirm(self, cursor: Cursor, count: int) -> None:
+        self._engine.confirm(self._reader, cursor, count)
 
     async def _other_than(self, done: int) -> None:
         engine = self._engine

@@ -28,6 +28,7 @@ class Reason(enum.StrEnum):
     NOT_FOUND_AGAIN = "not_found_again"
     INVALID_URL = "invalid_url"
     DAMAGED = "damaged"
+    OUTPUT_ERROR = "output_error"
 
 
 class TrawlError(Exception):

@@ -8,18 +8,25 @@ import sys
 import tempfile
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import trio
 
-from trawl._model.errors import SetupError
+from trawl._model.errors import Reason, RenderError, SetupError
+from trawl._model.flushing import flush
 
 logger = logging.getLogger("trawl")
 
 _PARTIAL = ".trawl-partial-"
+_FLUSH_EVERY = 1000  # files
+# What is wrong with one file's name or size, and not with the disk.
+_OF_ONE_FILE = (
+    *(errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.EFBIG),
+    *(errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ELOOP),
+)
 
 
 @contextmanager
@@ -33,14 +40,13 @@ def replacing(path: Path) -> Iterator[Path]:
             stack.enter_context(_locked(Path(folder)))
         draft = Path(folder, path.name)
         yield draft
-        if draft.is_file():
-            # The job, which holds the only other copy, may be removed next.
-            with draft.open("r+b") as file:
-                os.fsync(file.fileno())
-            if real.exists():
-                shutil.copymode(real, draft)
         if draft.exists():
+            # The job, which holds the only other copy, may be removed next.
+            flush(draft, *draft.rglob("*"))
+            if draft.is_file() and real.exists():
+                shutil.copymode(real, draft)
             draft.replace(real)
+            flush(real.parent)
 
 
 @contextmanager
@@ -68,15 +74,47 @@ def _sweep(parent: Path) -> None:
 
 
 def put(path: Path, content: bytes) -> None:
-    """Write one of a folder's many files."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # The same on every run, so that the next one uses up what a kill left.
-    draft = path.with_name(f"{_PARTIAL}{zlib.crc32(os.fsencode(path.name)):08x}")
+    """Write one of a folder's many files, unless it is there. A bad name fails its page."""
     try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # The same on every run, so that the next one uses up what a kill left.
+        draft = path.with_name(f"{_PARTIAL}{zlib.crc32(os.fsencode(path.name)):08x}")
+        try:
+            draft.write_bytes(content)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        if error.errno not in _OF_ONE_FILE:
+            raise
+        why = f"{path} cannot be written: {error.strerror}."
+        raise RenderError(Reason.OUTPUT_ERROR, why) from None
+
+
+@contextmanager
+def open_folder(folder: Path) -> Iterator[Callable[[Path, bytes], None]]:
+    """Gives a `put` whose files, and the folders above them, are on disk when the block ends."""
+    files: list[Path] = []
+
+    def flush_files() -> None:
+        above = {parent for file in files for parent in file.absolute().parents}
+        if folder.exists():
+            above |= {folder.resolve(), *folder.resolve().parents}
+        flush(*files, *above)
+        files.clear()
+
+    def put_and_note(path: Path, content: bytes) -> None:
+        with explained(folder):
+            put(path, content)
+            files.append(path)
+            if len(files) >= _FLUSH_EVERY:
+                flush_files()
+
+    yield put_and_note
+    with explained(folder):
+        flush_files()
 
 
 async def open_stream(path: Path | None) -> BinaryIO:

@@ -1,5 +1,6 @@
 """The folder that keeps downloads, screenshots and PDFs."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import attrs
@@ -34,10 +35,10 @@ class Files:
             for key, (name, content) in found.items()
         }
 
-    def keep(self, result: Result) -> None:
+    def keep(self, result: Result, put: Callable[[Path, bytes], None] = disk.put) -> None:
         with disk.explained(self.folder):
             for path, content in self.of(result).values():
-                disk.put(path, content)
+                put(path, content)
 
     def is_occupied(self) -> bool:
         return any(any(self.folder.glob(f"{name}/*/*")) for name in _SUBFOLDERS.values())

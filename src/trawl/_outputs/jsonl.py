@@ -5,19 +5,19 @@ import gzip
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import zstandard
 
-from trawl._model.result import Result
+from trawl._model.flushing import flush_descriptor
+from trawl._outputs import locks, marks
 from trawl._outputs.columns import Columns, Write
 from trawl._outputs.record import Layout
 
-_TAIL = 256
 # Legal in JSON, but some readers split lines at them and some terminals obey them.
 _UNSAFE = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")  # C1 controls, U+2028, U+2029
 
@@ -36,56 +36,66 @@ def write_all(descriptor: int, data: bytes) -> None:
 
 
 class JsonLinesStream:
+    """Standard output, a pipe or a device. If it is a file, it can be flushed on every write."""
+
     mark = None
 
-    def __init__(self, descriptor: int, layout: Layout) -> None:
+    def __init__(self, descriptor: int, *, always_flush: bool) -> None:
         self._descriptor = descriptor
-        self._layout = layout
+        self._always_flush = always_flush
 
-    def write(self, results: Sequence[Result]) -> None:
-        for result in results:
-            write_all(self._descriptor, encode_line(self._layout.record(result)))
+    def write(self, lines: bytes) -> None:
+        write_all(self._descriptor, lines)
+        if self._always_flush:
+            self.flush()
+
+    def flush(self) -> None:
+        flush_descriptor(self._descriptor)
 
 
 class JsonLinesFile:
-    """Its `mark` names the end of the last whole line, so that a later run can go on there."""
+    """Its `mark` names the end of the last whole line, so that a later run can go on there.
 
-    def __init__(self, descriptor: int, layout: Layout, mark: Any) -> None:
-        self._descriptor = descriptor
+    The mark's checksum covers every byte, so a file that a power cut left behind it starts again.
+    """
+
+    def __init__(self, file: BinaryIO, layout: Layout, mark: Any) -> None:
+        self._descriptor = file.fileno()
         self._layout = layout
-        self._size = mark["size"] if mark else 0
+        self._size = mark.get("size", 0) if mark else 0
+        self._crc = marks.crc_of(file, self._size) or 0
         self.mark = mark
-        if mark != self._mark_for(self._read_tail()):
-            self._size, self.mark = 0, None
-        self._cut()
+        if mark != self._mark_now() or os.fstat(self._descriptor).st_size < self._size:
+            self._size, self._crc, self.mark = 0, 0, None
+        os.ftruncate(self._descriptor, self._size)
 
-    def write(self, results: Sequence[Result]) -> None:
-        lines = b"".join(encode_line(self._layout.record(result)) for result in results)
+    def write(self, lines: bytes) -> None:
         try:
             write_all(self._descriptor, lines)
         except OSError:
             with suppress(OSError):
-                self._cut()
+                os.ftruncate(self._descriptor, self._size)
             raise
-        self._size += len(lines)
-        self.mark = self._mark_for(self._read_tail())
+        self._size, self._crc = self._size + len(lines), zlib.crc32(lines, self._crc)
+        self.mark = self._mark_now()
 
-    def _cut(self) -> None:
-        os.ftruncate(self._descriptor, self._size)
-        os.lseek(self._descriptor, self._size, os.SEEK_SET)
-
-    def _read_tail(self) -> bytes:
-        os.lseek(self._descriptor, max(0, self._size - _TAIL), os.SEEK_SET)
-        return os.read(self._descriptor, min(_TAIL, self._size))
-
-    def _mark_for(self, tail: bytes) -> dict[str, object]:
-        return {"size": self._size, "tail": zlib.crc32(tail), "layout": self._layout.signature}
+    def _mark_now(self) -> dict[str, object]:
+        return {"size": self._size, "crc": self._crc, "layout": self._layout.signature}
 
 
 @contextmanager
 def open_jsonl(path: Path, layout: Layout, mark: Any) -> Iterator[JsonLinesFile]:
     with path.open("a+b", buffering=0) as file:
-        yield JsonLinesFile(file.fileno(), layout, mark)
+        locks.lock(file.fileno(), path)  # whatever other names it has
+        yield JsonLinesFile(file, layout, mark)
+
+
+def whole_lines(file: BinaryIO) -> Iterator[bytes]:
+    """Without those that a kill has torn, or a power cut has filled with zeros."""
+    for line in file:
+        is_torn = not line.endswith(b"\n") and line.startswith(b"{")
+        if line.strip() and not is_torn and b"\0" not in line:
+            yield line
 
 
 open_gzip = functools.partial(gzip.open, compresslevel=6)

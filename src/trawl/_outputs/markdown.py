@@ -1,11 +1,12 @@
 """A folder of Markdown files, one for each good HTML page."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from trawl._model.errors import SetupError
+from trawl._model.errors import Reason, RenderError
 from trawl._model.result import Result, variant_of
 from trawl._outputs import disk
 from trawl._outputs.columns import Columns, Record, Write, without_controls
@@ -35,9 +36,12 @@ def _entry(name: str, value: object) -> str:
     return f"{name}: {line}"
 
 
-def _opens_with(path: Path, opening: str) -> bool:
+def _is_anothers(path: Path, opening: str) -> bool:
+    if not os.path.isfile(path):  # noqa: PTH113  (it can raise)
+        return False
     with path.open(encoding="utf-8", errors="replace") as file:
-        return file.read(len(opening)) == opening
+        # A power cut can leave one of ours empty, or full of zeros.
+        return file.read(len(opening)).strip("\0") not in (opening, "")
 
 
 @contextmanager
@@ -47,11 +51,13 @@ def open_markdown(folder: Path, columns: Columns, *, force: bool = False) -> Ite
     def write(record: Record) -> None:
         path = folder / name_for(record["url"], ".md", record["variant"])
         opening = f"---\n{_entry('url', record['url'])}"
-        if not force and path.exists() and not _opens_with(path, opening):
-            raise SetupError(f"{path} was not written by trawl. Move it away, or add --force.")
+        if not force and _is_anothers(path, opening):
+            why = f"{path} was not written by trawl. Move it away, or add --force."
+            raise RenderError(Reason.OUTPUT_ERROR, why)
         matter = "".join(_entry(name, record[name]) for name in front)
         body = without_controls(record["markdown"] or "").strip("\n")
-        disk.put(path, f"{opening}{matter}---\n\n{body}\n".encode())
+        put(path, f"{opening}{matter}---\n\n{body}\n".encode())
 
     folder.mkdir(exist_ok=True)
-    yield write
+    with disk.open_folder(folder) as put:
+        yield write

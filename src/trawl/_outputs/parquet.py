@@ -6,6 +6,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from trawl._outputs.columns import Columns, Kind, Record, Write, as_text
 
 _GROUP_ROWS = 10_000
@@ -49,8 +51,9 @@ def open_parquet(path: Path, columns: Columns) -> Iterator[Write]:
 
     def write(record: Record) -> None:
         nonlocal size
-        group.append({name: _value(record[name], kind) for name, kind in columns.items()})
-        size += len(as_text(group[-1]))
+        row = {name: _value(record[name], kind) for name, kind in columns.items()}
+        size += len(msgspec.json.encode(row))  # first, as it fails for text that Parquet refuses
+        group.append(row)
         if len(group) >= _GROUP_ROWS or size >= _GROUP_BYTES:
             flush()
 

@@ -2,17 +2,18 @@
 
 import os
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import attrs
 import trio
 
 from trawl._browser.scratch import open_scratch
 from trawl._model.errors import SetupError
-from trawl._outputs import disk, formats, markdown
+from trawl._model.flushing import flush_descriptor
+from trawl._outputs import disk, formats, markdown, marks
 from trawl._outputs.columns import Columns
 from trawl._outputs.formats import AsyncWrite, Format
 from trawl._outputs.jsonl import write_all
@@ -80,8 +81,10 @@ class Target:
         return markdown.is_occupied(file) if self.is_folder else file.stat().st_size > 0
 
     @asynccontextmanager
-    async def open_whole(self, columns: Columns) -> AsyncIterator[AsyncWrite]:
-        """Nothing of a file shows until the block has ended well."""
+    async def open_whole(
+        self, columns: Columns, note: Callable[[Path, Any], Awaitable[None]] | None = None
+    ) -> AsyncIterator[AsyncWrite]:
+        """Nothing of a file shows until the block has ended well. `note` first gets its mark."""
         with disk.explained(self.path):
             if self.file is None:
                 with open_scratch("output") as folder:
@@ -92,12 +95,16 @@ class Target:
                     # A pipe can block for ever.
                     await trio.to_thread.run_sync(_pour, draft, stream, abandon_on_cancel=True)
             elif self.is_folder:
+                if note is not None:
+                    await note(self.file, None)
                 async with self.format.open(self.file, columns) as write:
                     yield write
             else:
                 with disk.replacing(self.file) as draft:
                     async with self.format.open(draft, columns) as write:
                         yield write
+                    if note is not None:  # a kill may leave either of the two
+                        await note(self.file, marks.of_whole(draft, self.file))
 
 
 def _pour(draft: Path, stream: BinaryIO) -> None:
@@ -106,6 +113,7 @@ def _pour(draft: Path, stream: BinaryIO) -> None:
             with draft.open("rb") as source:
                 while chunk := source.read(2**16):
                     write_all(stream.fileno(), chunk)
+            flush_descriptor(stream.fileno())
 
 
 def _file(path: Path | None) -> Path | None:

@@ -1,6 +1,7 @@
 """A job, as the rest of trawl sees it: the same in a file and in PostgreSQL."""
 
 import functools
+import logging
 import math
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
@@ -42,6 +43,8 @@ _R = TypeVar("_R")
 # After an outage, workers get this long to commit what they hold, before its claims lapse.
 _RETURN_GRACE = 5.0
 _WRITERS_PATIENCE = 600.0
+
+logger = logging.getLogger("trawl")
 
 
 def _transaction(
@@ -174,10 +177,8 @@ class Job:
         queue.settle({})
         if count:
             # Files hold the records that are now void, and so are written again from the start.
-            start = codec.to_json(Cursor())
-            self._db.execute(
-                "UPDATE meta SET value = :start WHERE key LIKE 'cursor:file:%'", start=start
-            )
+            for (key,) in self._db.execute("SELECT key FROM meta WHERE key LIKE 'cursor:file:%'"):
+                meta.put(self._db, key, Cursor(0, meta.get(self._db, key)["mark"]))
             self._db.execute("DELETE FROM robots")
         return count
 
@@ -200,7 +201,11 @@ class Job:
 
     def _decode_now(self, rows: Mapping[int, Row]) -> list[tuple[int, Result]]:
         decoded = bodies.decode(rows)
-        self.damaged.update(seq for seq, result in decoded if result.reason is Reason.DAMAGED)
+        for seq, result in decoded:
+            if result.reason != rows[seq].reason:
+                if not self.damaged:
+                    logger.warning("%s is damaged in %s. %s", result.url, self.name, result.error)
+                self.damaged.add(seq)
         return decoded
 
     async def tasks(self, after: int) -> list[tuple[int, Task]]:
