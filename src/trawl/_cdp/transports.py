@@ -1,20 +1,24 @@
 """Two ways to carry whole messages to and from a browser."""
 
+import base64
 import collections
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Protocol
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, unquote_to_bytes, urlsplit
 
 import trio
 
 from trawl._cdp.errors import Gone
+from trawl._model.scopes import open_background
 
 if TYPE_CHECKING:
     from trio_websocket import WebSocketConnection
 
 CONNECT_TIMEOUT = 15.0
 _READ_SIZE = 2**18
+
+_Headers = list[tuple[bytes, bytes]]
 
 
 class Transport(Protocol):
@@ -72,53 +76,97 @@ class _WebSocketTransport:
         return message.encode() if isinstance(message, str) else message
 
 
+class _Rejected(Gone):
+    def __init__(self, status: int) -> None:
+        super().__init__(f"it answered with HTTP {status}")
+        self.status = status
+
+
 @asynccontextmanager
 async def open_websocket(address: str) -> AsyncIterator[Transport]:
     """Connect to ws://…, or to the browser that http://host:port names."""
+    url = urlsplit(address)
+    login, _, host = url.netloc.rpartition("@")
+    url, headers = url._replace(netloc=host), []
+    if login:
+        user, _, password = map(unquote_to_bytes, login.partition(":"))
+        headers = [(b"authorization", b"Basic " + base64.b64encode(user + b":" + password))]
+    async with AsyncExitStack() as stack:
+        try:
+            transport = await stack.enter_async_context(_open_as(host, url, headers))
+        except _Rejected as rejection:
+            # A service behind a virtual host needs its own name. Chromium itself answers 500 to
+            # any Host but an IP address or localhost.
+            if rejection.status != 500:
+                raise
+            transport = await stack.enter_async_context(_open_as("localhost", url, headers))
+        yield transport
+
+
+@asynccontextmanager
+async def _open_as(host: str, url: SplitResult, headers: _Headers) -> AsyncIterator[Transport]:
+    """`host` is for the Host header only."""
     import trio_websocket
 
-    url = await _discover(address) if address.startswith("http") else address
-    connected = False
+    if url.scheme.startswith("http"):
+        url = await _discover(host, url, headers)
+    socket = None
     try:
-        async with trio_websocket.open_websocket_url(
-            url,
-            max_message_size=2**29,
-            receive_buffer_size=_READ_SIZE,
-            message_queue_size=64,
-            connect_timeout=CONNECT_TIMEOUT,
-            disconnect_timeout=1,
-        ) as socket:
-            connected = True
-            yield _WebSocketTransport(socket, trio_websocket.ConnectionClosed)
-    except trio_websocket.DisconnectionTimeout:
-        pass
-    except (trio_websocket.HandshakeError, OSError, ValueError) as error:
-        if connected:
+        async with await _dial(url) as stream, open_background() as nursery:
+            with trio.fail_after(CONNECT_TIMEOUT):
+                socket = await trio_websocket.wrap_client_stream(
+                    nursery,
+                    stream,
+                    host,
+                    (url.path or "/") + (f"?{url.query}" if url.query else ""),
+                    extra_headers=headers,
+                    max_message_size=2**29,
+                    receive_buffer_size=_READ_SIZE,
+                    message_queue_size=64,
+                )
+            try:
+                yield _WebSocketTransport(socket, trio_websocket.ConnectionClosed)
+            finally:
+                with trio.move_on_after(1, shield=True):
+                    await socket.aclose()
+    except trio_websocket.ConnectionRejected as rejection:
+        raise _Rejected(rejection.status_code) from None
+    except (trio.TooSlowError, OSError) as error:
+        if socket is not None:
             raise
-        raise Gone(_why_not(error)) from None
+        why = "nothing is listening" if isinstance(error, OSError) else "it did not answer"
+        raise Gone(why) from None
 
 
-def _why_not(error: Exception) -> str:
-    # The errors' own messages are empty, or hold the address, which may carry a token.
-    if status := getattr(error, "status_code", None):
-        return f"it answered with HTTP {status}"
-    return "it did not answer" if "Timeout" in type(error).__name__ else "nothing is listening"
+async def _dial(url: SplitResult) -> "trio.SocketStream | trio.SSLStream[trio.SocketStream]":
+    name = url.hostname or ""
+    with trio.fail_after(CONNECT_TIMEOUT):
+        if url.scheme == "ws":
+            return await trio.open_tcp_stream(name, url.port or 80)
+        stream = await trio.open_ssl_over_tcp_stream(name, url.port or 443, https_compatible=True)
+        try:
+            await stream.do_handshake()
+        except trio.BrokenResourceError:
+            await trio.aclose_forcefully(stream)
+            raise Gone("the TLS handshake failed") from None
+        return stream
 
 
-async def _discover(address: str) -> str:
+async def _discover(host: str, given: SplitResult, headers: _Headers) -> SplitResult:
     import httpx
 
-    given = urlsplit(address)
     version = given._replace(path=given.path.rstrip("/") + "/json/version").geturl()
-    # Chromium refuses any Host but an IP address or localhost.
-    headers = {"host": "localhost"} if given.scheme == "http" else {}
     try:
         with trio.fail_after(CONNECT_TIMEOUT):
             # A bare transport: a client would log the address, and obey proxy variables.
             async with httpx.AsyncHTTPTransport() as transport:
-                request = httpx.Request("GET", version, headers=headers)
+                request = httpx.Request(
+                    "GET", version, headers=[(b"host", host.encode()), *headers]
+                )
                 response = await transport.handle_async_request(request)
                 await response.aread()
+        if response.is_error:
+            raise _Rejected(response.status_code)
         found = urlsplit(response.json()["webSocketDebuggerUrl"])
     except trio.TooSlowError:
         raise Gone("it did not answer") from None
@@ -129,4 +177,4 @@ async def _discover(address: str) -> str:
     # The browser names itself as it sees itself, which is wrong behind a port mapping.
     return given._replace(
         scheme=given.scheme.replace("http", "ws"), path=found.path, query=found.query or given.query
-    ).geturl()
+    )
