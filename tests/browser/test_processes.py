@@ -184,6 +184,58 @@ async def test_a_browser_that_will_not_start_again_ends_the_crawl(site, tmp_path
                 pytest.fail(f"{result.url} was blamed")
 
 
+async def test_browsers_that_die_on_every_page_end_the_crawl(site, tmp_path, monkeypatch):
+    monkeypatch.setattr(browsers, "MOST_EARLY_DEATHS", 2)
+
+    async def kill(_):
+        descendants("browser")[0].kill()
+
+    talkative = script(tmp_path, f'{find_browser(None)} "$@"; echo Out of luck')
+    urls = [site.add(f"/{n}", kill) for n in range(50)]
+    with pytest.raises(SetupError, match=r"keeps dying.*Out of luck"):
+        async with trawl.open_crawl(urls, browser=talkative, concurrency=1) as crawl:
+            async for result in crawl:
+                pytest.fail(f"{result.url} was blamed")
+
+
+async def test_a_page_is_not_blamed_when_every_renderer_dies(site, tmp_path):
+    broken = f'exec {find_browser(None)} --renderer-cmd-prefix=/bin/false "$@"'
+    async with trawl.open_renderer(browser=script(tmp_path, broken)) as renderer:
+        request = Request(site.add("/", "<p>a</p>"))
+        for _ in range(2):
+            with pytest.raises(trawl.RenderError):
+                await renderer.render(request)
+        with pytest.raises(SetupError, match="keeps dying"):
+            await renderer.render(request)
+
+
+async def test_a_page_is_blamed_when_only_its_renderer_dies(site):
+    async def kill(_):
+        for renderer in descendants("renderer"):
+            renderer.kill()
+
+    request = Request(site.add("/", f"<script src={site.add('/kill', kill)}></script>"))
+    async with trawl.open_renderer() as renderer:
+        for _ in range(3):
+            with pytest.raises(trawl.RenderError, match="renderer died"):
+                await renderer.render(request)
+
+
+async def test_a_low_limit_on_open_files_is_kept_to_or_named(site):
+    async def crawl(limit):
+        urls = " ".join(site.add(f"/{n}", "<p>a</p>") for n in range(6))
+        line = f"ulimit -n {limit}; exec {sys.executable} -m trawl crawl -c 6 {urls}"
+        return await trio.run_process(
+            ["sh", "-c", line], capture_stdout=True, capture_stderr=True, check=False
+        )
+
+    refused, held = await crawl(64), await crawl(128)
+    assert refused.returncode == 2
+    assert b"open files is 64" in refused.stderr
+    assert held.stdout.count(b'"outcome":"ok"') == 6
+    assert b"holds the sessions to 1" in held.stderr
+
+
 async def test_a_browser_elsewhere_is_left_running_and_clean(site, tmp_path):
     image = "<body><img src=/a.png onload=\"document.title = 'Loaded'\">"
     async with browser_elsewhere(tmp_path) as address, httpx.AsyncClient(trust_env=False) as client:

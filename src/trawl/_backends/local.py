@@ -1,6 +1,7 @@
 """The local backend: a pool of sessions in your own Chromium."""
 
 import functools
+import logging
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
@@ -9,8 +10,9 @@ import trio
 
 from trawl._browser import browser, machine
 from trawl._browser.browsers import open_browsers
-from trawl._browser.ceiling import Fitted, Fixed
+from trawl._browser.ceiling import FEWEST_FILES, MOST_SESSIONS, Fitted, Fixed, sessions_within
 from trawl._browser.context import Context, open_context
+from trawl._browser.crashes import CrashCheck
 from trawl._browser.find import find_browser
 from trawl._browser.governor import govern
 from trawl._browser.launcher import Launcher
@@ -50,6 +52,8 @@ CAPABILITIES = frozenset(
     }
 )
 
+logger = logging.getLogger("trawl")
+
 
 class LocalRenderer:
     capabilities = CAPABILITIES
@@ -61,8 +65,10 @@ class LocalRenderer:
         fetcher: Fetcher,
         settings: RendererSettings,
         launcher: Launcher | None,
+        crashes: CrashCheck,
     ) -> None:
         self.launcher = launcher  # None for a browser elsewhere
+        self._crashes = crashes
         self._pool = pool
         self._rule = rule
         self._fetcher = fetcher
@@ -79,7 +85,10 @@ class LocalRenderer:
             return await self._fetcher.fetch(request, gate)
         with attributed_to("local"):
             affinity = (request.login, origin_of(request.url), needs_images(request))
-            async with self._pool.lease(affinity=affinity) as session:
+            async with (
+                self._crashes.watching(request),
+                self._pool.lease(affinity=affinity) as session,
+            ):
                 began = trio.current_time()
                 page = await session.load(request, gate)
                 self._rule.note_page(trio.current_time(), trio.current_time() - began)
@@ -94,6 +103,20 @@ class LocalRenderer:
         return RendererStatistics(pool=self._pool.statistics())
 
 
+def _most_sessions(wanted: int | None) -> int:
+    limit, remedy = machine.file_limit(), "Raise it, for example with `ulimit -n 4096`."
+    if limit < FEWEST_FILES:
+        raise SetupError(
+            f"The limit on open files is {limit}, and a browser needs {FEWEST_FILES}. {remedy}"
+        )
+    most = sessions_within(limit)
+    if wanted is not None and wanted > most:
+        logger.warning(
+            "The limit of %d open files holds the sessions to %d. %s", limit, most, remedy
+        )
+    return most
+
+
 @asynccontextmanager
 async def open_local(
     settings: RendererSettings, network: Network | None = None, *, lazy: bool = True
@@ -102,9 +125,11 @@ async def open_local(
     if settings.country is not None:
         raise SetupError("The local backend cannot choose a --country; use --backend managed.")
     memory = settings.max_memory or machine.memory_limit()
-    rule: Fixed | Fitted = Fitted(machine.cores(), memory, settings.timeout or DEFAULT_TIMEOUT)
+    most = MOST_SESSIONS if settings.cdp else _most_sessions(settings.concurrency)
+    timeout = settings.timeout or DEFAULT_TIMEOUT
+    rule: Fixed | Fitted = Fitted(machine.cores(), memory, timeout, most)
     if settings.concurrency or settings.cdp:  # of a browser elsewhere, nothing can be measured
-        rule = Fixed(settings.concurrency or rule.first, memory)
+        rule = Fixed(min(settings.concurrency or rule.first, most), memory)
     images = settings.images or settings.screenshot or settings.pdf
     illustrated = attrs.evolve(settings, images=True)
     network = network or Network(settings)
@@ -145,4 +170,5 @@ async def open_local(
                 pass
         if settings.cdp is None:
             nursery.start_soon(govern, pool, rule, memory, bare, with_images)
-        yield LocalRenderer(pool, rule, fetcher, settings, launcher)
+        crashes = CrashCheck(with_images if images else bare, settings)
+        yield LocalRenderer(pool, rule, fetcher, settings, launcher, crashes)

@@ -32,10 +32,20 @@ class Browser:
     connection: Connection
     user_agent: str
     watch: "_Watch | None"  # None for a browser elsewhere
+    has_served: bool = False  # whether it has seen any page through
 
     @property
     def usable(self) -> bool:
         return not self.connection.dropped.is_set() and not (self.watch and self.watch.bloated)
+
+    async def last_words(self) -> str:
+        """A sentence that quotes the end of its output, if there is any."""
+        if self.watch is None:
+            return ""
+        with trio.move_on_after(1):
+            await self.watch.process.exited.wait()
+        words = self.watch.process.last_words
+        return f' It said: "{words}"' if words else ""
 
     async def ping(self) -> None:
         """Drop the link to a browser that has stopped answering."""
@@ -128,7 +138,9 @@ async def connect(address: str) -> AsyncIterator[Browser]:
             browser = await stack.enter_async_context(_open_browser(connection, None))
         except (Gone, ProtocolError, trio.TooSlowError, ValueError) as error:
             why = error if isinstance(error, Gone) else "it does not answer as a browser does"
-            host = re.split("[/?#]", address)[2].rpartition("@")[2]
+            _, _, authority, rest = re.split("[/?#]", f"{address}/", maxsplit=3)
+            # A later @ may end a password that was not percent-encoded.
+            host = "that address" if "@" in rest else authority.rpartition("@")[2]
             raise SetupError(
                 f"No browser can be reached at {host}: {why}. Check --cdp, and that the browser "
                 "runs with --remote-debugging-port."

@@ -10,12 +10,14 @@ import psutil
 import trio
 
 from trawl._browser.browser import Browser
-from trawl._browser.errors import SandboxError
+from trawl._browser.errors import SandboxError, keeps_dying
 from trawl._model.errors import SetupError
 from trawl._model.scopes import open_background
 
 SEATS = 16  # the most sessions that one crash can take
 START_ATTEMPTS = 4
+# Browsers in a row that die without serving a page. One page can kill five before it is given up.
+MOST_EARLY_DEATHS = 6
 
 logger = logging.getLogger("trawl")
 
@@ -42,10 +44,15 @@ class Browsers:
         self._start = start
         self._rooms: list[_Room] = []
         self._ever_started = False
+        self._early_deaths = 0
+        self._failure: SetupError | None = None
+        self.last_lifetime = 0.0  # of the latest browser that died
 
     @asynccontextmanager
     async def seat(self) -> AsyncIterator[Browser]:
         """A place in a healthy browser, which is started if none has room."""
+        if self._failure is not None:
+            raise self._failure
         room = next((room for room in self._rooms if room.usable and room.seated < SEATS), None)
         if room is None:
             room = _Room()
@@ -59,7 +66,9 @@ class Browsers:
             yield room.browser
         finally:
             room.seated -= 1
-            if not room.seated and not room.usable:
+            # One that has died is left to `_run`, which reads its last words.
+            has_died = room.browser and room.browser.connection.dropped.is_set()
+            if not room.seated and not room.usable and not has_died:
                 room.scope.cancel()
 
     def processes(self) -> list[psutil.Process]:
@@ -84,7 +93,8 @@ class Browsers:
                     self._ever_started = True
                     room.opened.set()
                     await room.browser.connection.dropped.wait()
-                    logger.warning("Replacing a browser: %s.", room.browser.connection.browser.gone)
+                    self.last_lifetime = trio.current_time() - began
+                    await self._note_death(room.browser)
                     return
             except SetupError as error:
                 # A start can be unlucky, as when the kernel is short of memory just then.
@@ -93,6 +103,15 @@ class Browsers:
                 if hopeless or attempt == START_ATTEMPTS:
                     raise
             await trio.sleep(attempt if self._ever_started else 0)
+
+    async def _note_death(self, browser: Browser) -> None:
+        why = browser.connection.browser.gone
+        serving = any(room.browser and room.browser.has_served for room in self._rooms)
+        self._early_deaths = 0 if serving else self._early_deaths + 1
+        if self._early_deaths < MOST_EARLY_DEATHS:
+            logger.warning("Replacing a browser: %s.", why)
+        else:
+            self._failure = keeps_dying(f"{why}.{await browser.last_words()}")
 
 
 @asynccontextmanager

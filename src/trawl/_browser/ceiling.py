@@ -15,6 +15,14 @@ _MOST_PER_CORE = 100
 _IDLE, _SATURATED = 0.85, 0.97  # of the CPU
 _SATURATED_FOR = 30.0  # longer than it takes to open many sessions, which fills the CPU too
 _RECENT, _REMEMBERED = 2.0, 60.0  # seconds of latencies
+MOST_SESSIONS = 10**6
+# Open files. A browser takes about 60 and 10 more a session, and the relay two a connection.
+FEWEST_FILES = 128
+_FILES_PER_SESSION = 24
+
+
+def sessions_within(file_limit: float) -> int:
+    return 1 + int(min(file_limit - FEWEST_FILES, MOST_SESSIONS) // _FILES_PER_SESSION)
 
 
 @attrs.frozen(kw_only=True)
@@ -52,9 +60,11 @@ class Fitted:
 
     interval = 0.5
 
-    def __init__(self, cores: float, budget: int, timeout: float) -> None:
-        self.first = max(1, min(math.ceil(cores * _FIRST_PER_CORE), budget // _NEW_SESSION))
-        self._most = max(1, min(math.ceil(cores * _MOST_PER_CORE), budget // _LEAN_SESSION))
+    def __init__(
+        self, cores: float, budget: int, timeout: float, most: int = MOST_SESSIONS
+    ) -> None:
+        self.first = max(1, min(math.ceil(cores * _FIRST_PER_CORE), budget // _NEW_SESSION, most))
+        self._most = max(1, min(math.ceil(cores * _MOST_PER_CORE), budget // _LEAN_SESSION, most))
         self._budget = budget
         self._timeout = timeout
         self._pages: collections.deque[tuple[float, float]] = collections.deque()

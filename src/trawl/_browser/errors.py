@@ -27,6 +27,13 @@ class SandboxError(StartError):
     """Chromium's sandbox cannot start here."""
 
 
+def keeps_dying(how: str) -> SetupError:
+    return SetupError(
+        f"The browser keeps dying before it has served a page: {how} "
+        "Check the limits on memory and processes, or run `trawl doctor`."
+    )
+
+
 def network_error(code: str) -> RenderError:
     """Translate one of Chromium's net::ERR_ codes."""
     found = (reason for reason, marks in _REASONS.items() if any(mark in code for mark in marks))

@@ -1,6 +1,8 @@
 """What this machine, or this container, has to give."""
 
+import math
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -30,6 +32,16 @@ def memory_limit(root: Path = Path("/")) -> int:
         if words and words[0].isdigit()
     ]
     return min([psutil.virtual_memory().total, *limits])
+
+
+def file_limit() -> float:
+    """How many files each process may have open."""
+    if sys.platform == "win32":
+        return math.inf
+    import resource
+
+    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return math.inf if soft == resource.RLIM_INFINITY else soft
 
 
 def _visible_cores() -> set[int]:

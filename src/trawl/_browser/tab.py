@@ -99,6 +99,7 @@ class Tab:
                     if self.trip is None or follower.ending is not None:
                         await follower.stop()  # noqa: ASYNC102  (shielded inside)
         self._pages += 1
+        self._browser.has_served = True
         self._origins |= follower.origins
         self._showing = follower.showing or self._showing
         self.spent = not self.live and (trip.left_marks or self._pages >= MAX_PAGES)
@@ -109,6 +110,7 @@ class Tab:
         try:
             yield
         except RenderError as error:
+            self._browser.has_served |= error.reason not in (Reason.CRASHED, Reason.TIMEOUT)
             if error.reason is Reason.CONNECT and (cause := self._failure_of_the_relay(trip)):
                 raise cause from None
             if error.reason is not Reason.TIMEOUT:
