@@ -34,6 +34,10 @@ def keeps_dying(how: str) -> SetupError:
     )
 
 
+def broke_off() -> RenderError:
+    return RenderError(Reason.CONNECT, "The connection broke off in the middle of the body.")
+
+
 def network_error(code: str) -> RenderError:
     """Translate one of Chromium's net::ERR_ codes."""
     found = (reason for reason, marks in _REASONS.items() if any(mark in code for mark in marks))

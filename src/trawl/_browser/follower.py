@@ -8,14 +8,16 @@ from contextlib import contextmanager
 import trio
 
 from trawl._browser.interception import Paused, is_attachment, is_for_the_renderer
+from trawl._browser.lost_resources import LostResources
 from trawl._browser.navigation import Document, Fetch, Navigation, Response, next_url
 from trawl._browser.recorder import Recorder
 from trawl._browser.traffic import Traffic
+from trawl._browser.truncation import TruncationCheck
 from trawl._cdp.connection import Attachment, Json, Listener
 from trawl._cdp.errors import Gone
 from trawl._content import media, urls
 from trawl._model.blocking import Blocklist
-from trawl._model.errors import too_large
+from trawl._model.errors import RenderError, too_large
 from trawl._model.page import Page
 from trawl._model.renderer import Gate
 from trawl._model.request import Request
@@ -73,6 +75,12 @@ class Follower:
         self.showing: str | None = None
         self.shows_error_page = False
         self.questions = 0  # that the gate has yet to answer
+        self.checks = 0  # of documents that may be cut short, still under way
+        self.is_loading = True  # until the first Page; a live tab goes on after that
+        self.lost_resources = LostResources("about:blank", relay)
+        self._truncation = TruncationCheck(attachment, relay, gate, settings)
+        self._unchecked: Paused | None = None  # the response of the latest document
+        self._recording: set[str] = set()  # the requests whose bodies are being taken
         self._relay = relay
         self._blocklist = Blocklist.of(settings.block)
         self._changed = trio.Event()
@@ -169,6 +177,7 @@ class Follower:
             case "Network.requestWillBeSent" if document and event["loaderId"] == document.loader:
                 url, kind = event["request"]["url"], event.get("type", "")
                 self.traffic.started(event["requestId"], url, kind, now)
+                self.lost_resources.started(event["requestId"], url, kind)
             case "Network.responseReceived":
                 self.traffic.answered(event["requestId"], event["type"], now)
             case "Network.dataReceived" if document and event["requestId"] == document.loader:
@@ -177,8 +186,13 @@ class Follower:
                     raise too_large(self.settings.max_body_size)
             case "Network.loadingFinished":
                 self.traffic.ended(event["requestId"], now)
+                self.lost_resources.ended(event["requestId"])
+                if document and event["requestId"] == document.loader:
+                    self._on_document_loaded(document)
             case "Network.loadingFailed":
                 self.traffic.ended(event["requestId"], now)
+                self._recording.discard(event["requestId"])
+                self._on_resource_failure(event["requestId"], event["errorText"])
                 self.on_failure(event["requestId"], event["errorText"])
             case "Page.frameNavigated":
                 self._on_commit(event["frame"])
@@ -204,8 +218,24 @@ class Follower:
         if frame["id"] == self.frame_id:
             self.navigation.committed(frame["loaderId"], frame["url"])
             self.traffic = Traffic()
+            self.lost_resources = LostResources(frame["url"], self._relay)
+            self._recording.clear()
             self.showing = frame["url"]
             self.top_origins |= origins
+
+    def _on_resource_failure(self, request_id: str, code: str) -> None:
+        if (failure := self.lost_resources.ended(request_id, code)) and self.is_loading:
+            raise failure
+
+    def _on_document_loaded(self, document: Document) -> None:
+        async def check(paused: Paused) -> None:
+            await self._truncation.check_document(paused, document.received)
+            self.checks -= 1
+            self._changed.set()
+
+        if self._unchecked is not None and self._unchecked.loader == document.loader:
+            self.checks += 1
+            self._spawn(check, self._unchecked)
 
     # Paused requests
 
@@ -220,6 +250,7 @@ class Follower:
     def _on_document(self, paused: Paused) -> None:
         if paused.is_request:
             fetch = self.navigation.requested(paused.loader, paused.url)
+            self._truncation.expect(paused.url)
             posted = is_still_posted(self.request, fetch.redirects) and not self.showing
             if fetch.redirects:
                 self.questions += 1
@@ -243,7 +274,12 @@ class Follower:
             raise too_large(self.settings.max_body_size)
         elif not is_for_the_renderer(response.headers) or stays or response.status == 304:
             self._spawn(self._take_file, paused, fetch)
-        elif self.request.archive:
+        else:
+            self._pass_to_the_renderer(paused)
+
+    def _pass_to_the_renderer(self, paused: Paused) -> None:
+        self._unchecked = paused
+        if self.request.archive:
             self._spawn(
                 functools.partial(self.recorder.keep_and_pass_on, whatever_its_size=True), paused
             )
@@ -252,9 +288,23 @@ class Follower:
 
     def _let_through(self, paused: Paused) -> None:
         if self.recorder.wants(paused):
-            self._spawn(self.recorder.record, paused)
+            self._recording.add(paused.loader)
+            self._spawn(self._record, paused)
         else:
             paused.proceed(self.request)
+
+    async def _record(self, paused: Paused) -> None:
+        try:
+            await self.recorder.record(paused)
+        except RenderError:
+            self.catch_up()
+            if paused.loader not in self._recording or self.navigation.fetch is not None:
+                return  # the page called it off, or is leaving
+            if self.recorder.captures(paused):
+                raise
+            self._on_resource_failure(paused.loader, "net::ERR_CONNECTION_CLOSED")
+        finally:
+            self._recording.discard(paused.loader)
 
     async def _ask_the_gate(self, paused: Paused, posted: bool) -> None:
         url = next_url(paused.url)
@@ -266,7 +316,10 @@ class Follower:
         self._changed.set()
 
     async def _take_file(self, paused: Paused, fetch: Fetch) -> None:
-        body = await paused.take_body(self.settings.max_body_size) if paused.has_body else b""
+        body = b""
+        if paused.has_body:
+            body = await paused.take_body(self.settings.max_body_size)
+            body = await self._truncation.whole_file(paused, body)
         self.recorder.keep(paused, body, whatever_its_size=True)
         page = self._file(fetch, body)
         undeclared = media.declared_type(page.headers.get("content-type", "")) is None

@@ -4,16 +4,18 @@ import base64
 
 import msgspec
 
+from trawl._browser.errors import broke_off
 from trawl._cdp.connection import Attachment, Json
 from trawl._cdp.errors import ProtocolError
 from trawl._content import media
-from trawl._model.errors import Reason, RenderError, too_large
+from trawl._model.errors import too_large
 from trawl._model.headers import Headers
 from trawl._model.request import Request
 from trawl._net.posts import headers_to
 
 _PIXEL = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 _CHUNK = 2**20
+_CALLS = ("XHR", "Fetch")
 _WITHOUT_BODY = (204, 205, 301, 302, 303, 304, 307, 308)
 
 
@@ -71,12 +73,20 @@ class Paused:
 
     @property
     def request_type(self) -> str:
-        return Headers(self._event["request"]["headers"]).get("content-type", "")
+        return self.request_headers.get("content-type", "")
 
     @property
     def request_body(self) -> bytes:
         parts = self._event["request"].get("postDataEntries", ())
         return b"".join(base64.b64decode(part.get("bytes", "")) for part in parts)
+
+    @property
+    def request_headers(self) -> Headers:
+        return Headers(self._event["request"]["headers"])
+
+    @property
+    def is_compressed(self) -> bool:
+        return self.response_headers.get("content-encoding", "identity").lower() != "identity"
 
     @property
     def has_body(self) -> bool:
@@ -133,14 +143,14 @@ class Paused:
             )
             return self._whole(await read_stream(self._attachment, reply["stream"], limit))
         except ProtocolError:
-            raise _broke_off() from None
+            raise broke_off() from None
 
     async def copy_body(self, limit: int) -> bytes:
         """Unlike `take_body`, it lets the response proceed, but learns the size only at the end."""
         try:
             reply = await self._attachment.call("Fetch.getResponseBody", requestId=self._id)
         except ProtocolError:
-            raise _broke_off() from None
+            raise broke_off() from None
         body = _decoded(reply["body"], reply)
         if len(body) > limit:
             raise too_large(limit)
@@ -150,12 +160,21 @@ class Paused:
         # The stream ends in the same way whether or not the connection broke.
         headers = self.response_headers
         promised = headers.get("content-length", "")
-        if promised.isdecimal() and "content-encoding" not in headers:
+        if promised.isdecimal() and not self.is_compressed:
             if len(body) < int(promised[:18]):
-                raise _broke_off()
-        elif body and "json" in headers.get("content-type", "") and _is_cut_short(body):
-            raise _broke_off()
+                raise broke_off()
+        elif body and self._may_be_json(body) and _is_cut_short(body):
+            raise broke_off()
+        elif self.kind in _CALLS and not body and headers.get("content-encoding") == "zstd":
+            # Half a block of zstd inflates to nothing.
+            is_json = "json" in headers.get("content-type", "")
+            if is_json and self.status == 200 and promised != "0":
+                raise broke_off()
         return body
+
+    def _may_be_json(self, body: bytes) -> bool:
+        is_call = self.kind in _CALLS and body.startswith((b'{"', b"[{", b'["'))
+        return is_call or "json" in self.response_headers.get("content-type", "")
 
     def _fulfil(self, status: int, headers: list[Json], body: str) -> None:
         self._attachment.post(
@@ -175,7 +194,3 @@ def _is_cut_short(json: bytes) -> bool:
     except (ValueError, RecursionError) as error:
         return "truncated" in str(error)
     return False
-
-
-def _broke_off() -> RenderError:
-    return RenderError(Reason.CONNECT, "The connection broke off in the middle of the body.")

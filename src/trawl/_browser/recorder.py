@@ -48,14 +48,14 @@ class Recorder:
         return tuple(self._captured.resources), tuple(self._archived.resources)
 
     def wants(self, paused: Paused) -> bool:
-        if paused.status is None or not (self._request.archive or self._captures(paused)):
+        if paused.status is None or not (self._request.archive or self.captures(paused)):
             return False
         media_type = media.declared_type(paused.response_headers.get("content-type", "")) or ""
         streams = paused.kind in ("Media", "EventSource") or media_type.endswith(_STREAMS)
         return not streams and paused.method not in ("HEAD", "OPTIONS")
 
     async def record(self, paused: Paused) -> None:
-        """Keep a response and pass it on. If it cannot be had, only the page's request fails."""
+        """Keep a response and pass it on. Raises RenderError if its body is cut short."""
         if not paused.has_body:
             self.keep(paused, b"")
             paused.proceed(self._request)
@@ -66,8 +66,10 @@ class Recorder:
             try:
                 await self.keep_and_pass_on(paused)
             except RenderError as error:
-                self._archived.overflowed |= error.reason is Reason.TOO_LARGE
                 paused.abort()
+                if error.reason is not Reason.TOO_LARGE:
+                    raise
+                self._archived.overflowed = True
 
     async def keep_and_pass_on(self, paused: Paused, *, whatever_its_size: bool = False) -> None:
         if paused.kind == "Document":
@@ -93,7 +95,7 @@ class Recorder:
         )
         if self._request.archive:
             self._archived.add(resource, whatever_its_size)
-        if self._captures(paused):
+        if self.captures(paused):
             # The declared type is no guide: JSON often comes as text/plain or text/html.
             with suppress(ValueError, RecursionError):
                 resource.json()
@@ -107,7 +109,7 @@ class Recorder:
         types = any(isinstance(action, Fill | Press | Evaluate) for action in request.actions)
         return not (types or request.login) or paused.request_body == request.body
 
-    def _captures(self, paused: Paused) -> bool:
+    def captures(self, paused: Paused) -> bool:
         return paused.kind in _CALLS and any(
             globs.matches(glob, paused.url) for glob in self._request.capture
         )

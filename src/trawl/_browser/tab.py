@@ -27,6 +27,7 @@ from trawl._net.failures import sent_if
 MAX_PAGES = 50  # a renderer's memory creeps, and a new tab gives it back
 LEAVE_TIMEOUT = 3.0
 COMMIT_TIMEOUT = 8.0
+SOURCE_KEPT = 2**22
 
 
 class Tab:
@@ -120,15 +121,26 @@ class Tab:
             await self._browser.ping()
             if why := self._attachment.gone or (self._pages and trip.is_held_up and HELD_UP):
                 raise Gone(why) from None
+            self._note_silence(error, trip)
             if trip.doing:
                 raise RenderError(Reason.TIMEOUT, f"{trip.doing} {error}") from None
             raise
+
+    def _note_silence(self, timeout: RenderError, trip: Trip) -> None:
+        """Tell a host that does not answer from a page that is slow."""
+        navigation, relay = trip.follower.navigation, self._context.relay
+        fetch = navigation.fetch
+        if fetch and not (fetch.response or navigation.document or trip.follower.questions):
+            timeout.silent = not (relay and relay.dialler.failure)
+            timeout.unreachable |= bool(relay and relay.is_dialling(fetch.url))
 
     def _failure_of_the_relay(self, trip: Trip) -> TrawlError | None:
         """Of a connection that could not be made, the browser knows only that."""
         relay, follower = self._context.relay, trip.follower
         if relay is None:
             return None
+        if follower.navigation.document and not follower.navigation.fetch:
+            return relay.dialler.failure  # the document came, so no failed dial was for it
         url = follower.navigation.fetch.url if follower.navigation.fetch else follower.request.url
         return relay.failure_at(url) or relay.dialler.failure
 
@@ -189,10 +201,9 @@ async def open_tab(context: Context, *, live: bool) -> Tab:
         if settings.insecure:
             attachment.post("Security.setIgnoreCertificateErrors", ignore=True)
         attachment.post("Page.enable")
-        # Bodies are never read from the Network domain, so it need keep none.
-        attachment.post(
-            "Network.enable", maxTotalBufferSize=0, maxResourceBufferSize=0, maxPostDataSize=1
-        )
+        # The buffer is for the document's source, whose end shows that it is whole.
+        buffer = {"maxTotalBufferSize": 2 * SOURCE_KEPT, "maxResourceBufferSize": SOURCE_KEPT}
+        attachment.post("Network.enable", maxPostDataSize=1, **buffer)
         source = scripts.on_new_document(
             live=live, stand_in_for_images=not settings.images and bool(browser.watch)
         )

@@ -63,8 +63,13 @@ class Trip:
                 await self._perform_actions()
             wait = None if self._request.actions else self._wait
             page = await self._read(wait, self._request.wait_for)
+            await self.follower.lost_resources.check(
+                self.follower.attachment, self.follower.frame_id
+            )
+            await self.follower.until(lambda: not self.follower.checks)
             # The follower outlasts the gate's turn, but a question that it asked in it must not.
             await self.follower.until(lambda: not (self._live and self.follower.questions))
+        self.follower.is_loading = False
         return self._completed(page)
 
     async def act(self, action: Action) -> Any:

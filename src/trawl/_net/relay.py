@@ -4,12 +4,13 @@ It passes bytes on and never makes any up. The browser learns only that a connec
 the reason is kept here.
 """
 
+import collections
 import functools
 import os
 import socket
 import struct
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from trawl._model.scopes import open_background
 from trawl._net import addresses, socks
 from trawl._net.dialler import Dialler, Network
 from trawl._net.guard import endpoint_of
+from trawl._net.tap import Tap
 
 # The user and group of root's browsers: an id that no distribution assigns. `nobody` is shared
 # with other services, which could then use the relay and read the profile.
@@ -46,6 +48,8 @@ class Relay:
         self._network = network
         self._failures: dict[tuple[str, int], TrawlError] = {}
         self._on_trust: set[trio.CancelScope] = set()  # the connections to private hosts
+        self._dialling = collections.Counter[tuple[str, int]]()
+        self.tap: Tap | None = None  # for the document that the tab is about to ask for
         self.dialler = Dialler(network)
         self.trusted = trusted
         # SOCKS does not say what a connection is for, so plain HTTP has a port of its own.
@@ -62,6 +66,10 @@ class Relay:
     def failure_at(self, url: str) -> TrawlError | None:
         return self._failures.get(endpoint_of(url))
 
+    def is_dialling(self, url: str) -> bool:
+        """Whether the site has yet to accept a connection. Behind a proxy that is not known."""
+        return not self._network.proxies and endpoint_of(url) in self._dialling
+
     def _note_failure(self, host: str, port: int, error: TrawlError) -> None:
         self._failures[host, port] = error
         if len(self._failures) > _FAILURES_KEPT:
@@ -75,9 +83,20 @@ class Relay:
                 host, port = await _receive_request(browser)
             await self._connect(browser, host, port, http)
 
+    async def _dial(self, host: str, port: int, http: bool) -> trio.abc.Stream:
+        self._dialling[host, port] += 1
+        try:
+            return await self.dialler.dial(host, port, trusted=self.trusted, http=http)
+        finally:
+            self._dialling -= collections.Counter([(host, port)])
+
+    def _tap_for(self, endpoint: tuple[str, int], sent: bytes) -> Tap | None:
+        tap = self.tap
+        return tap if tap and tap.is_for(sent) and endpoint_of(tap.url) == endpoint else None
+
     async def _connect(self, browser: trio.SocketStream, host: str, port: int, http: bool) -> None:
         try:
-            site = await self.dialler.dial(host, port, trusted=self.trusted, http=http)
+            site = await self._dial(host, port, http)
         except TrawlError as error:
             self._note_failure(host, port, error)
             await browser.send_all(socks.message(socks.FAILED, "0.0.0.0", 0))
@@ -91,7 +110,7 @@ class Relay:
                 self._on_trust.add(scope)
             with scope:
                 await browser.send_all(socks.message(socks.SUCCEEDED, "0.0.0.0", 0))
-                await _splice(browser, site)
+                await _splice(browser, site, functools.partial(self._tap_for, (host, port)))
         except TrawlError as error:
             self._note_failure(host, port, error)
         finally:
@@ -115,10 +134,16 @@ async def _receive_request(browser: trio.SocketStream) -> tuple[str, int]:
     return host, port
 
 
-async def _splice(browser: trio.SocketStream, site: trio.abc.Stream) -> None:
+async def _splice(
+    browser: trio.SocketStream, site: trio.abc.Stream, tap_for: Callable[[bytes], Tap | None]
+) -> None:
+    taps: list[Tap] = []  # for the next response; a browser sends one request at a time
+
     async def upload() -> None:
         with suppress(*_BROKEN):
             while data := await browser.receive_some(_CHUNK):
+                if tap := tap_for(bytes(data)):
+                    taps[:] = [tap]
                 # A site that stops listening may have answered all the same.
                 with suppress(*_BROKEN):
                     await site.send_all(data)
@@ -128,7 +153,10 @@ async def _splice(browser: trio.SocketStream, site: trio.abc.Stream) -> None:
         nursery.start_soon(upload)
         try:
             while data := await site.receive_some(_CHUNK):
-                await browser.send_all(data)
+                if not taps:
+                    await browser.send_all(data)
+                elif not await taps.pop().pass_on(bytes(data), site, browser):
+                    break
         except (*_BROKEN, TrawlError):
             # Pass a reset on as one: after an orderly close, half a body could pass for whole.
             browser.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
