@@ -9,7 +9,6 @@ from contextlib import asynccontextmanager, suppress
 import psutil
 import trio
 
-from trawl._browser import keeper
 from trawl._browser.find import find_browser
 from trawl._browser.flags import flags
 from trawl._browser.privileges import is_root
@@ -21,18 +20,20 @@ def full_chromium():
     return path
 
 
-def _keepers_and_their_descendants():
-    """trawl starts nothing but through a keeper. Any other child is one of the tests' servers."""
-    for child in psutil.Process().children():
+def _browsers_and_keepers():
+    """With their descendants. Any other process under this one is one of the tests' servers."""
+    found = []
+    for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            if keeper.__file__ in child.cmdline():
-                yield from (child, *child.children(recursive=True))
+            if child not in found and "--no-startup-window" in child.cmdline():
+                found += [child, *child.children(recursive=True)]
+    return found
 
 
 def descendants(kind=None):
     """The live processes that trawl has started: all, or those of a --type, or "browser"."""
     found = []
-    for process in _keepers_and_their_descendants():
+    for process in _browsers_and_keepers():
         try:
             line = " ".join(process.cmdline())
             is_browser = "chrom" in process.exe() and "--type=" not in line

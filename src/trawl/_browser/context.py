@@ -30,7 +30,9 @@ class Context:
         created = await connection.browser.call(
             "Target.createTarget", url="about:blank", browserContextId=self.id
         )
-        return created["targetId"], await connection.attach(created["targetId"])
+        attachment = await connection.attach(created["targetId"])
+        attachment.post("Inspector.enable")  # which reports a renderer that has died already
+        return created["targetId"], attachment
 
     def close_target(self, target_id: str) -> None:
         self.browser.connection.browser.post("Target.closeTarget", targetId=target_id)

@@ -56,9 +56,6 @@ class CrashCheck:
                 async with open_context(self._browsers, self._settings, None) as context:
                     browser = context.browser
                     _, tab = await context.open_target()
-                    await tab.call(
-                        "Inspector.enable"
-                    )  # which reports a renderer that is dead already
                     await tab.call("Page.navigate", url="data:text/html,<p>")
                     # Browsers may be dying of age, whatever they show.
                     await trio.sleep(min(self._browsers.last_lifetime, _LONGEST_TRIAL))
