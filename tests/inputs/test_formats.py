@@ -126,6 +126,10 @@ def test_a_named_column_beats_a_fuller_one(read):
     assert second.data == {"logo": f"{B}b.png"}
 
 
+def test_a_space_in_one_url_does_not_split_the_others(read):
+    assert [e.url for e in read(f"{B};id=1\n{B};id=a b")] == [f"{B};id=1", f"{B};id=a%20b"]
+
+
 def test_a_cell_that_reads_like_a_name_is_no_header(read):
     assert [entry.url for entry in read(f"shop,{A}\nwebsite,{B}\n")] == [A, B]
 

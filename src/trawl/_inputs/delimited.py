@@ -107,18 +107,21 @@ def _has_columns(
     if width < 2 or share < 0.75:
         return False
     split = [row for row in rows if len(row.cells) > 1]
-    if any(not _UNBROKEN.fullmatch(whole_urls.get(row.number, "")) for row in split):
-        return True
+    unbroken = [row for row in split if _UNBROKEN.fullmatch(whole_urls.get(row.number, ""))]
     is_saved_so = origin.tabular and separator in ",;"
     # As in `/shop/;id=1`.
-    if 2 * sum(any(map(_PARAMETER.match, row.cells[1:])) for row in split) >= len(split):
+    if 2 * sum(any(map(_PARAMETER.match, row.cells[1:])) for row in unbroken) >= len(split):
         return is_saved_so and separator == ","
     has_one_name = layout.header is not None and layout.name_rank > 0 and layout.header.filled == 1
-    return is_saved_so or any(
-        (row.cells[0].endswith("/") and separator != "~" and not has_one_name)
-        or not row.cells[-1]
-        or any(cell.startswith(("http://", "https://")) for cell in row.cells[1:])
-        for row in split
+    return (
+        is_saved_so
+        or len(unbroken) < len(split)
+        or any(
+            (row.cells[0].endswith("/") and separator != "~" and not has_one_name)
+            or not row.cells[-1]
+            or any(cell.startswith(("http://", "https://")) for cell in row.cells[1:])
+            for row in split
+        )
     )
 
 
