@@ -5,9 +5,11 @@ from datetime import UTC, datetime
 import pytest
 from markdown_it import MarkdownIt
 
+import trawl
 from tests.content.test_views import page_of
 from tests.engine.web import Web, answer
 from tests.sites import large
+from trawl._browser import follower
 from trawl._content import nesting, tags
 from trawl._content.extraction import Field, extract
 from trawl._model.page import document_of, exceeded_limit
@@ -140,6 +142,15 @@ async def test_a_page_past_a_limit_fails_alone(what, autojump_clock):
     assert (refused.outcome, refused.reason, refused.attempts) == ("failed", "too_large", 1)
     assert what in refused.error
     assert results["http://a.test/next"].outcome == "ok"
+
+
+async def test_a_browser_is_not_left_to_copy_unclosed_fonts(site, monkeypatch):
+    monkeypatch.setattr(follower, "_MAX_COPIES", 1)
+    async with trawl.open_renderer("local", concurrency=1) as renderer:
+        with pytest.raises(trawl.RenderError, match="copies of unclosed tags") as caught:
+            await renderer.render(trawl.Request(site.add("/", large.font_page(3000))))
+        assert caught.value.reason == "too_large"
+        assert (await renderer.render(trawl.Request(site.add("/next", "Fine")))).text == "Fine"
 
 
 def test_what_only_looks_like_too_much():

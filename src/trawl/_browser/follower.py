@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import trio
 
@@ -14,10 +14,11 @@ from trawl._browser.recorder import Recorder
 from trawl._browser.traffic import Traffic
 from trawl._browser.truncation import TruncationCheck
 from trawl._cdp.connection import Attachment, Json, Listener
-from trawl._cdp.errors import Gone
+from trawl._cdp.errors import Gone, ProtocolError
 from trawl._content import media, urls
+from trawl._content.tags import FORMATTING
 from trawl._model.blocking import Blocklist
-from trawl._model.errors import RenderError, too_large
+from trawl._model.errors import RenderError, too_large, too_much_to_parse
 from trawl._model.page import Page
 from trawl._model.renderer import Gate
 from trawl._model.request import Request
@@ -44,6 +45,11 @@ _EVENTS = frozenset(
         "Page.loadEventFired",
     }
 )
+_PARSER_CHECK_INTERVAL = 1.0
+_MAX_COPIES = 50_000
+_FORMATTING = f":is({','.join(sorted(FORMATTING))})"
+_PILED = ">".join([_FORMATTING] * 8)  # no page that closes its tags nests these so deep
+_COUNT_PILED = f"document.querySelectorAll({_PILED!r}).length"
 
 
 class Follower:
@@ -93,6 +99,7 @@ class Follower:
             with self._following, self.attachment.listen(_EVENTS) as self._events:
                 async with trio.open_nursery() as self._nursery:
                     self._spawn(self._follow_events)
+                    self._spawn(self._watch_parser)
                     task_status.started()
         finally:
             self.end(Gone("the tab was closed"))
@@ -165,6 +172,17 @@ class Follower:
         while self.ending is None:
             await self._events.wait()
             self.catch_up()
+
+    async def _watch_parser(self) -> None:
+        """Chromium copies each unclosed `<font>` into every later block, which can take minutes."""
+        while True:
+            await trio.sleep(_PARSER_CHECK_INTERVAL)
+            if (document := self.navigation.document) is None or document.parsed:
+                continue
+            with suppress(ProtocolError):  # the document went away
+                reply = await self.attachment.call("Runtime.evaluate", expression=_COUNT_PILED)
+                if reply["result"].get("value", 0) > _MAX_COPIES:
+                    raise too_much_to_parse(f"more than {_MAX_COPIES:,} copies of unclosed tags")
 
     def _on_event(self, method: str, event: Json, now: float) -> None:
         navigation, document = self.navigation, self.navigation.document

@@ -9,7 +9,7 @@ import collections
 import re
 from typing import NamedTuple
 
-from trawl._content.tags import ATTRIBUTES, COMMENT, FLAGS, NAME, RAW_ELEMENT, VOID
+from trawl._content.tags import ATTRIBUTES, COMMENT, FLAGS, FORMATTING, NAME, RAW_ELEMENT, VOID
 
 _MAX_DEPTH = 512  # as in Chromium
 _KEPT_DEPTH = _MAX_DEPTH // 2  # the outer elements, which are never closed early
@@ -23,7 +23,6 @@ def _names(text: str) -> frozenset[str]:
 
 
 # The kinds of element in the HTML standard's tree construction.
-_FORMATTING = _names("a b big code em font i nobr s small strike strong tt u")
 _NEVER_OPEN = VOID | _names("body head html image")
 _HEADINGS = _names("h1 h2 h3 h4 h5 h6")
 _BLOCKS = _HEADINGS | _names(
@@ -41,7 +40,7 @@ _CLOSES_OTHERS = _BLOCKS | _TABLE_PARTS | _names("a button hr nobr optgroup opti
 _HOLDS_HTML = _names("desc foreignobject mi mn mo ms mtext title")
 _ONLY_HTML = (
     _HEADINGS
-    | (_FORMATTING - {"a", "font"})
+    | (FORMATTING - {"a", "font"})
     | _names(
         "blockquote body br center dd div dl dt embed head hr img li listing menu meta ol p pre "
         "ruby span sub sup table ul var"
@@ -56,7 +55,7 @@ _TAG = re.compile(
 )
 # A formatting tag, unless it is plainly closed in the same line of text.
 _MAY_STAY_OPEN = re.compile(
-    rf"""<(?=[abcefinstu])(?P<name>{"|".join(sorted(_FORMATTING))})(?=[\s/>]){ATTRIBUTES}
+    rf"""<(?=[abcefinstu])(?P<name>{"|".join(sorted(FORMATTING))})(?=[\s/>]){ATTRIBUTES}
          (?!>[^<]*+(?:</?(?:span|img|br)\b[^<>]*+>[^<]*+){{0,16}}+</(?P=name)>)""",
     FLAGS,
 )
@@ -144,11 +143,11 @@ class _OpenElements:
         place = self._last(*_HEADINGS) if name in _HEADINGS else self._places[name][-1]
         top = self._stack[-1]
         if place != len(self._stack) - 1 or not place:
-            if name in _FORMATTING and not place and not top.scope:
+            if name in FORMATTING and not place and not top.scope:
                 self._forget_unclosed(name)
             if not place or place < self._barrier(name):
                 return tag
-            if name == "form" or (name in _FORMATTING and place < top.special):
+            if name == "form" or (name in FORMATTING and place < top.special):
                 self._remove(place)  # and the blocks in it stay open
                 return tag
         if _KEPT_DEPTH <= place < _KEPT_DEPTH + self._closed_early:
@@ -179,7 +178,7 @@ class _OpenElements:
             return max(top.scope, self._last("ol", "ul"))
         if name == "p":
             return max(top.scope, self._last("button"))
-        return top.scope if name in _SPECIAL or name in _FORMATTING else top.special
+        return top.scope if name in _SPECIAL or name in FORMATTING else top.special
 
     def _close_for(self, name: str) -> str:
         """Close what a start tag closes."""
@@ -239,9 +238,9 @@ class _OpenElements:
                 or 0 <= at - _KEPT_DEPTH < self._closed_early
             ):
                 continue
-            if name in _FORMATTING and not is_in_cell:
+            if name in FORMATTING and not is_in_cell:
                 self._note_unclosed(name, tag)
-            if self._closed_early or (not is_in_cell and (end_tags or name in _FORMATTING)):
+            if self._closed_early or (not is_in_cell and (end_tags or name in FORMATTING)):
                 end_tags.append(f"</{name}>")
         self._closed_early = max(0, min(self._closed_early, place - _KEPT_DEPTH))
         return "".join(reversed(end_tags))

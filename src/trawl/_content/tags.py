@@ -11,6 +11,10 @@ MAX_NAMES = 20_000
 _FEW_TAGS, _FEW_CHARACTERS = 30_000, 2 * 2**20
 _LONG_TAG = 2 * MAX_ATTRIBUTES  # characters
 
+FORMATTING = frozenset(
+    {"a", "b", "big", "code", "em", "font", "i", "nobr", "s", "small", "strike", "strong"}
+    | {"tt", "u"}
+)
 VOID = frozenset(
     {"area", "base", "basefont", "bgsound", "br", "col", "embed", "frame", "hr", "img", "input"}
     | {"keygen", "link", "meta", "param", "source", "track", "wbr"}

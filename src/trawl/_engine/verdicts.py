@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from trawl._model.errors import Reason, RenderError
+from trawl._model.errors import Reason, RenderError, too_much_to_parse
 from trawl._model.headers import retry_after
 from trawl._model.page import Page, exceeded_limit, is_a_challenge
 from trawl._model.result import Outcome
@@ -60,7 +60,7 @@ def judge_page(page: Page) -> Verdict:
         error = f"The site answered with status {status}."
         return Verdict(outcome, Reason.HTTP_STATUS, error, page, status, pause)
     if excess := exceeded_limit(page):
-        error = f"The page has {excess}, which is too much to parse."
+        error = too_much_to_parse(excess).message
         return Verdict(
             Outcome.FAILED, Reason.TOO_LARGE, error, attrs.evolve(page, body=b""), status
         )

@@ -88,6 +88,10 @@ def too_large(limit: int) -> RenderError:
     )
 
 
+def too_much_to_parse(what: str) -> RenderError:
+    return RenderError(Reason.TOO_LARGE, f"The page has {what}, which is too much to parse.")
+
+
 def too_many_redirects(limit: int) -> RenderError:
     return RenderError(
         Reason.REDIRECT_LOOP, f"The page redirected more than {limit} times (--max-redirects)."
