@@ -21,7 +21,7 @@ def write(path, mark, *urls, fields=("url",)):
     """Whether the file was gone on with, and its new mark as a job stores it."""
     with open_jsonl(path, Layout(fields), mark) as sink:
         resumed = sink.mark is not None
-        sink.write(b"".join(encode_line(Layout(fields).record(result(url))) for url in urls))
+        sink.write(encode_line(Layout(fields).record(result(url))) for url in urls)
         return resumed, json.loads(json.dumps(sink.mark))
 
 

@@ -235,7 +235,7 @@ class Outputs:
             if self._files is not None:
                 results = [self._with_files_kept(result, disk.put) for result in results]
             if show is None:
-                sink.write(b"".join(map(self._line_of, results)))
+                sink.write(map(self._line_of, results))
                 return
             for result in results:
                 with self._failures.caught(result):

@@ -5,7 +5,7 @@ import gzip
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -44,8 +44,9 @@ class JsonLinesStream:
         self._descriptor = descriptor
         self._always_flush = always_flush
 
-    def write(self, lines: bytes) -> None:
-        write_all(self._descriptor, lines)
+    def write(self, lines: Iterable[bytes]) -> None:
+        for line in lines:
+            write_all(self._descriptor, line)
         if self._always_flush:
             self.flush()
 
@@ -69,14 +70,15 @@ class JsonLinesFile:
             self._size, self._crc, self.mark = 0, 0, None
         os.ftruncate(self._descriptor, self._size)
 
-    def write(self, lines: bytes) -> None:
+    def write(self, lines: Iterable[bytes]) -> None:
         try:
-            write_all(self._descriptor, lines)
+            for line in lines:
+                write_all(self._descriptor, line)
+                self._size, self._crc = self._size + len(line), zlib.crc32(line, self._crc)
         except OSError:
             with suppress(OSError):
                 os.ftruncate(self._descriptor, self._size)
             raise
-        self._size, self._crc = self._size + len(lines), zlib.crc32(lines, self._crc)
         self.mark = self._mark_now()
 
     def _mark_now(self) -> dict[str, object]:
