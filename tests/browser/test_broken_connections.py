@@ -145,12 +145,18 @@ async def test_a_whole_file_is_kept_and_asked_for_as_the_session(raw, local):
     )
 
 
-async def test_a_length_from_before_gzip_needs_no_close(raw, local):
-    async def stay_open(stream):
-        await stream.send_all(response("text/html", "gzip", "inflated"))
-        await trio.sleep_forever()
+async def test_a_server_need_not_close_for_a_length_to_be_judged(raw, local):
+    def held_open(*way, **how):
+        async def answer(stream):
+            await stream.send_all(response("text/html", "gzip", *way, **how))
+            await trio.sleep_forever()
 
-    assert WORDS[-1] in (await local.render(Request(raw.add(stay_open)))).html
+        return raw.add(answer)
+
+    assert WORDS[-1] in (await local.render(Request(held_open("inflated")))).html
+    tiny = b"<title>A</title><p>It grows by compression.</p>"
+    assert (await local.render(Request(held_open("inflated", body=tiny)))).title == "A"
+    assert (await failure(local, held_open(cut=True))).reason == "connect"
 
 
 async def test_a_capture_that_is_cut_short_fails_unless_the_page_called_it_off(raw, local):

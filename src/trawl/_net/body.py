@@ -45,6 +45,9 @@ class Body:
     def __bytes__(self) -> bytes:
         return bytes(self._kept)
 
+    def __len__(self) -> int:
+        return len(self._kept)
+
     @property
     def is_whole(self) -> bool:
         """Whether each compressed stream has come to an end."""
