@@ -10,8 +10,9 @@ from trawl._model.capability import Capability
 from trawl._model.errors import Reason, RenderError, SetupError, TrawlError
 from trawl._model.login import StorageState
 from trawl._model.page import Page, Redirect, Resource
+from trawl._model.page_options import WaitUntil
 from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab
-from trawl._model.request import Request, WaitUntil
+from trawl._model.request import Request
 from trawl._model.result import Change, Outcome, Result
 from trawl._model.statistics import CrawlStatistics, PoolStatistics, RendererStatistics
 from trawl._plugin.plugin import Plugin, Render

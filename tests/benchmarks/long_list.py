@@ -33,7 +33,7 @@ async def _page(incoming):
 def _queued(job):
     """How many URLs the job has taken in. Counting its rows would slow the crawl down."""
     with closing(sqlite3.connect(f"{job.as_uri()}?mode=ro", uri=True)) as database:
-        [(count,)] = database.execute("SELECT max(seq) FROM sqlite_sequence WHERE name = 'task'")
+        [(count,)] = database.execute("SELECT max(seq) FROM sqlite_sequence WHERE name = 'queue'")
     return count or 0
 
 

@@ -137,7 +137,8 @@ async def test_a_whole_page_is_fetched_once(raw, local):
 
 @both_schemes
 async def test_a_whole_file_is_kept_and_asked_for_as_the_session(raw, local):
-    await local.render(Request(raw.add(page_with("<script>document.cookie = 'a=1'</script>"))))
+    first = raw.add(page_with("<script>document.cookie = 'a=1'</script>"))
+    await local.render(Request(first, headers={"x-key": "k"}))
     url = raw.add(response("text/csv", "gzip", "chunked"))
     assert (await local.render(Request(url, headers={"x-key": "k"}))).body == BODIES["text/csv"]
     assert [b"a=1" in head and b": k\r" in head for head in raw.heads[1:]] == [True] * (

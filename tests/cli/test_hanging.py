@@ -48,7 +48,7 @@ async def test_a_second_signal_ends_a_worker(postgres, stalling):
 
 async def test_ctrl_c_ends_a_submit(postgres):
     job = job_with_connections_named(postgres, "submit")
-    tasks = f"SELECT 1 FROM trawl_{job.partition('#')[2]}.task"
+    tasks = f"SELECT 1 FROM trawl_{job.partition('#')[2]}.queue"
     schemas = f"SELECT 1 FROM pg_namespace WHERE nspname = 'trawl_{job.partition('#')[2]}'"
     async with start("crawl", "-", "--job", job, "--submit") as submitting:
         await submitting.process.stdin.send_all(b"http://127.0.0.1/a\n")

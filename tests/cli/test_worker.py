@@ -1,8 +1,10 @@
 """A shared job, from the command line."""
 
 import signal
+from contextlib import suppress
 
 import psutil
+import psycopg
 import pytest
 import trio
 
@@ -40,6 +42,32 @@ async def test_workers_do_what_was_submitted_and_nothing_shows_the_password(post
     assert urls_of(export.records) == urls
     assert (len(site.hits("/")), len(site.hits("/robots.txt"))) == (60, 1)
     assert PASSWORD not in "".join(ran.stderr for ran in (queued, *workers, export))
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+async def test_a_submit_that_is_cut_short_leaves_no_finished_job(postgres, site, how):
+    job, page = postgres.job(), site.add("/", "<title>Hi</title>")
+    urls = write_list([f"{page}?n={n}" for n in range(4)])
+    flags = ("--job", job, "--backend", "http", "--claim-timeout", 2, "--submit")
+    async with start("crawl", "-", *flags) as submitting:
+        await submitting.process.stdin.send_all("".join(f"{url}\n" for url in urls[:2]).encode())
+        queued = f"SELECT count(*) FROM trawl_{job.rpartition('#')[2]}.queue"
+
+        def has_begun():
+            with suppress(psycopg.Error):
+                return postgres.query(queued) == [(2,)]
+
+        await until(has_begun)
+        submitting.signal(how)
+        assert (await submitting.wait()).status != 0
+    worker = await trawl("worker", job)
+    assert (worker.status, "cut short" in worker.stderr) == (2, True), worker
+    await submissions.submit([f"{page}?other"], {"job": job, "backend": "http"})
+    async with open_kept(job) as kept:
+        assert (await kept.statistics()).partial_lists == (urls[0],)
+    await submit(job)
+    assert (await trawl("worker", job)).status == 0
+    assert len(await exported(job)) == 5
 
 
 async def submit(job, **options):

@@ -6,7 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trawl._content.sitemaps import Entry, SitemapTooLarge, is_sitemap, read_sitemap, read_xml
+from trawl._content.sitemaps import (
+    Entry,
+    SitemapCutShort,
+    SitemapTooLarge,
+    is_sitemap,
+    read_sitemap,
+    read_xml,
+)
 
 A, B = "https://a.example/a?b&copy=1", "https://a.example/%C3%A9"
 XML = (
@@ -25,7 +32,7 @@ def test_the_public_suite(suites):
     for name, case in json.loads((folder / "expected.json").read_text()).items():
         body = (folder / name).read_bytes()
         assert is_sitemap(body), name
-        kinds = [entry.is_sitemap for entry in read(body) if entry.url]
+        kinds = [one.is_sitemap for one in read(body) if one.url and not one.is_translation]
         assert kinds == [case["kind"] == "index"] * case["count"], name
 
 
@@ -40,10 +47,10 @@ def test_the_public_suite(suites):
         XML.replace("&", "&#38;").encode(),
         b"\n<br /><b>Warning</b>: oops\n" + XML.encode(),
         gzip.compress(gzip.compress(XML.encode("utf-16"), mtime=0), mtime=0),
-        gzip.compress(XML.encode(), mtime=0)[:-6],
-        XML.replace("</url></urlset>", "</url><url><loc>https://a.exa").encode(),
+        f"<urlset><url><loc>{A}</loc><xhtml:link rel='alternate' hreflang='fr' href='{B}'/></url>"
+        "</urlset>".encode(),
         f"# pages\n{A}\r\n\n{B}".encode(),
-        f"<rss><link>/no</link><item><link>{A}</link></item><item><link>{B}</link>".encode(),
+        f"<rss><link>/no</link><item><link>{A}</link></item><item><link>{B}</link></rss>".encode(),
         f"<feed><entry><link rel='edit' href='/no'/><link href='{A}'/></entry>"
         "<entry><link href='é'/></entry></feed>".encode(),
     ],
@@ -55,6 +62,22 @@ def test_a_sitemap_is_read_by_its_bytes(body):
 
 
 @pytest.mark.parametrize(
+    "body",
+    [
+        gzip.compress(XML.encode(), mtime=0)[:-6],
+        gzip.compress(f"{A}\n{B}\n".encode(), mtime=0)[:-6],
+        XML.removesuffix("</urlset>").encode(),
+        XML.replace("</url></urlset>", "</url><url><loc>https://a.exa").encode(),
+    ],
+)
+def test_one_that_is_cut_short_gives_its_whole_entries_and_then_says_so(body):
+    entries = read_sitemap(body, "https://a.example/sitemap.xml", 10**8)
+    assert [next(entries), next(entries)] == [Entry(A), Entry(B)]
+    with pytest.raises(SitemapCutShort):
+        next(entries)
+
+
+@pytest.mark.parametrize(
     "body", [b"", b"Not found", b"<html><urlset>", b"<svg/>", b"\x1f\x8b nonsense", b'{"a": 1}']
 )
 def test_other_things_are_no_sitemaps(body):
@@ -63,7 +86,7 @@ def test_other_things_are_no_sitemaps(body):
 
 def test_entities_are_not_expanded_and_bad_urls_can_be_counted():
     body = b'<!DOCTYPE a [<!ENTITY e "http://a.example/">]><urlset><url><loc>&e;</loc></url>'
-    assert read(body + b"<url><loc>ftp://a/</loc></url>") == [Entry(None)] * 2
+    assert read(body + b"<url><loc>ftp://a/</loc></url></urlset>") == [Entry(None)] * 2
 
 
 @given(st.integers(1, 40))

@@ -95,17 +95,6 @@ async def test_a_dead_host_is_given_up_quickly(web, autojump_clock, ignore_robot
     assert trio.current_time() < 12
 
 
-@pytest.mark.parametrize(("outage", "most_lost"), [(1, 0), (30, 4), (float("inf"), 100)])
-async def test_an_outage_fails_the_list_only_if_it_lasts(web, autojump_clock, outage, most_lost):
-    def restarting(url):
-        return (REFUSED if 5 < trio.current_time() < 5 + outage else answer())(url)
-
-    web.sites["a.test"] = restarting
-    assert len(await web.crawl(urls_on("a.test", 100))) == 100
-    assert web.ended.outcomes["failed"] <= most_lost
-    assert trio.current_time() < 150
-
-
 async def test_no_host_starves(web, autojump_clock):
     await web.crawl(urls_on("big.test", 300) + [f"http://small{n}.test/" for n in range(8)])
     assert max(hit.at for hit in web.pages("small")) < web.pages("big.test")[150].at

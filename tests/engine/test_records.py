@@ -121,4 +121,4 @@ async def test_a_hung_page_costs_its_own_deadline_only(web, autojump_clock):
     results = await web.crawl([URL, *urls_on("a.test", 30)], timeout=20, retries=0)
     assert results.pop(URL).elapsed == 20
     assert endings(results) == {("ok", None)}
-    assert trio.current_time() < 21
+    assert trio.current_time() < 22  # with a second for the probe

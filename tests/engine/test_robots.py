@@ -1,8 +1,11 @@
 import pytest
 import trio
 
+import trawl
 from tests.engine.web import REFUSED, answer, endings, failure, gaps, in_turn, robots, urls_on
 from trawl import Reason
+from trawl.testing._server import Reply
+from trawl.testing._site import redirect
 
 ROBOTS = "http://a.test/robots.txt"
 
@@ -67,12 +70,10 @@ async def test_a_disallowed_url_uses_no_turn(web, autojump_clock):
         (answer(403), ("ok", None), 1),
         (answer(404), ("ok", None), 1),
         (failure(Reason.REDIRECT_LOOP), ("ok", None), 1),
-        (answer(500), ("skipped", "robots"), 3),
-        (answer(503), ("skipped", "robots"), 3),
         (REFUSED, ("failed", "connect"), 3),
         (failure(Reason.DNS), ("failed", "dns"), 3),
         (failure(Reason.TLS), ("failed", "tls"), 1),
-        (answer(seconds=100), ("failed", "timeout"), 3),
+        (answer(seconds=100), ("failed", "timeout"), 1),
     ],
 )
 async def test_when_it_cannot_be_had(web, autojump_clock, response, ending, fetches):
@@ -91,8 +92,43 @@ async def test_its_rules_are_found_after_passing_trouble(web, autojump_clock, tr
 
 async def test_a_long_pause_that_it_asks_for_spares_the_pages_too(web, autojump_clock):
     web.sites[ROBOTS] = answer(429, retry_after=7200)
-    assert endings(await web.crawl(urls_on("a.test", 9))) == {("blocked", "http_status")}
+    assert {r.outcome for r in (await web.crawl(urls_on("a.test", 9))).values()} == {"blocked"}
     assert len(web.log) == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "outcome"), [(500, "failed"), (503, "failed"), (429, "blocked")]
+)
+async def test_an_error_that_stays_fails_the_site_and_is_not_kept(
+    web, autojump_clock, job, status, outcome
+):
+    web.sites[ROBOTS] = answer(status, seconds=0.01)
+    assert endings(await web.crawl(urls_on("a.test", 9), job=job)) == {(outcome, "robots")}
+    assert (web.pages(), trio.current_time() < 30) == ([], True)
+    web.sites[ROBOTS] = robots("Disallow: /")
+    assert endings(await web.crawl(["http://a.test/new"], job=job)) == {("skipped", "robots")}
+
+
+@pytest.mark.parametrize("status", [502, 503, 429])
+async def test_some_seconds_of_errors_are_waited_out(web, autojump_clock, status):
+    bad, good = answer(status, seconds=0.01), robots("Disallow: /1")
+    web.sites[ROBOTS] = lambda url: (bad if trio.current_time() < 12 else good)(url)
+    results = await web.crawl(urls_on("a.test", 2), retries=0)
+    assert endings(results) == {("ok", None), ("skipped", "robots")}
+
+
+async def test_a_crawl_delay_of_a_year_blocks_its_host_alone(web, autojump_clock):
+    web.sites[ROBOTS] = robots("Crawl-delay: 31536000")
+    await web.crawl(urls_on("a.test", 9) + urls_on("b.test", 3))
+    assert web.ended.endings == {("blocked", "robots"): 9, ("ok", None): 3}
+    assert (web.pages("a.test"), trio.current_time() < 5) == ([], True)
+
+
+async def test_its_redirect_is_followed_whatever_the_limit_for_pages(site):
+    site.add("/robots.txt", redirect("/rules"))
+    site.add("/rules", Reply("User-agent: *\nDisallow: /", content_type="text/plain"))
+    async with trawl.open_crawl([site.add("/a", "a")], backend="http", max_redirects=0) as crawl:
+        assert [result.reason async for result in crawl] == ["robots"]
 
 
 async def test_hosts_that_are_slow_to_give_it_hold_up_no_others(web, autojump_clock):

@@ -193,7 +193,7 @@ async def test_a_page_is_given_up_when_its_claim_is_lost(fleet):
 
 async def test_a_page_that_kills_workers_is_set_aside_and_its_bystanders_are_not(fleet, postgres):
     killer, *bystanders = urls = urls_on("a.test", 3)
-    table = f"trawl_{fleet.job.rpartition('#')[2]}.task"
+    table = f"trawl_{fleet.job.rpartition('#')[2]}.queue"
 
     async def kill(url):
         """Its claims lapse at once, and the job takes no more of its words."""
@@ -227,6 +227,31 @@ async def test_a_crawl_on_a_shared_job_keeps_workers_waiting_and_delivers_their_
         results = await fleet.web.crawl(slowly(), job=fleet.job, per_host=8)
     assert sorted(results) == sorted(urls) == sorted(hit.url for hit in fleet.web.pages())
     assert 0 < fleet.shares[0] < 24
+
+
+def down_after(fleet, count, until):
+    """a.test answers so many pages, and then gives 502 until the condition holds."""
+
+    def respond(url):
+        is_down = len(fleet.web.pages()) > count and not until()
+        return answer(502 if is_down else 200, seconds=0.01)(url)
+
+    fleet.web.sites["a.test"] = respond
+
+
+async def test_workers_wait_out_an_outage_together(fleet):
+    down_after(fleet, 5, lambda: trio.current_time() > fleet.web.pages()[5].at + 2)
+    await fleet.submit(urls_on("a.test", 40), retries=0)
+    results = await fleet.work()
+    assert [(result.outcome, result.attempts) for result in results.values()] == [("ok", 1)] * 40
+
+
+async def test_an_outage_has_one_clock_for_all_workers(fleet):
+    down_after(fleet, 5, lambda: False)
+    await fleet.submit(urls_on("a.test", 40), max_outage=2)
+    failed = [result for result in (await fleet.work()).values() if result.outcome == "failed"]
+    assert len(failed) == 35
+    assert all("--max-outage" in result.error for result in failed)
 
 
 async def test_a_job_stores_no_secret_and_no_worker_goes_without_it(fleet):

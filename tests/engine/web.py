@@ -51,7 +51,7 @@ REFUSED = failure(trawl.Reason.CONNECT, unreachable=True)
 class Web:
     """`sites` has responses by URL or, for all pages but robots.txt, by host."""
 
-    capabilities = frozenset({trawl.Capability.PLAIN})
+    capabilities = frozenset({trawl.Capability.PLAIN, trawl.Capability.POST})
 
     def __init__(self):
         self.sites = {}
@@ -80,7 +80,7 @@ class Web:
 
     async def _get(self, url, request):
         usual = answer(404, seconds=0.01)
-        if not request.plain:
+        if not url.endswith(("/robots.txt", "/sitemap.xml")):
             usual = self.sites.get(host_of(url), answer())
         self.log.append(hit := Hit(url, trio.current_time(), dict(request.headers)))
         try:

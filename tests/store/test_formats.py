@@ -1,30 +1,46 @@
 """A job of each released format opens whole. The files in formats/ are never made again."""
 
 import shutil
+import sqlite3
+import stat
+import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+import trio
 
 from tests.cli.running import trawl
+from tests.engine.web import Web, answer
+from tests.fleet.sandbox import can_make_a_sandbox
+from tests.store.test_job import all_results, query
+from trawl import SetupError
 from trawl._api.jobs import open_kept
+from trawl._api.workers import Worker
 from trawl._model.task import Batch, Demand
-from trawl._store.schema import FORMAT
 
 FORMATS = Path(__file__).with_name("formats")
+HOST = "127.0.0.1:33805"
 
 
-@pytest.fixture(params=[f"{n}.{kind}" for n in range(1, FORMAT + 1) for kind in ("trawl", "sql")])
-def released(request, tmp_path):
-    source = FORMATS / request.param
-    if source.suffix == ".trawl":
-        return str(shutil.copy(source, tmp_path))
-    postgres = request.getfixturevalue("postgres")
-    postgres.query(source.read_text(encoding="utf-8"))
-    return postgres.job(f"format_{source.stem}")
+@pytest.fixture
+def file(tmp_path):
+    return Path(shutil.copy(FORMATS / "1.trawl", tmp_path))
 
 
-async def test_records_samples_and_queue_are_all_there(released):
-    records = (await trawl("export", released)).records
+@pytest.fixture
+def shared(postgres):
+    postgres.query((FORMATS / "1.sql").read_text(encoding="utf-8"))
+    yield postgres.job("format_1")
+    postgres.query("DROP SCHEMA trawl_format_1 CASCADE")
+
+
+@pytest.fixture(params=["file", "shared"])
+def released(request):
+    return str(request.getfixturevalue(request.param))
+
+
+def assert_whole(records):
     by_page = {record["url"].rpartition("/")[2]: record for record in records}
     assert {page: (record["outcome"], record["reason"]) for page, record in by_page.items()} == {
         "": ("ok", None),
@@ -35,9 +51,104 @@ async def test_records_samples_and_queue_are_all_there(released):
     assert (home["title"], home["items"]) == ("Café", [{"name": "Tea"}])
     assert "<h1>Tea</h1>" in home["html"]
 
+
+async def test_every_reader_takes_it_as_it_is(released, tmp_path):
+    assert_whole((await trawl("export", released)).records)
+    assert "3 of 4 URLs done" in (await trawl("status", released)).stdout.decode()
+    assert (await trawl("report", released, "-o", tmp_path / "report.html")).status == 0
+    replayed = await trawl("crawl", "--replay", released, "--fields", "url,title")
+    assert "Café" in [record["title"] for record in replayed.records]
+    async with open_kept(released) as job:
+        assert await query(job, "SELECT count(*) FROM task") == [(1,)]
+        assert await job.usable_sessions() == 1
+
+
+async def test_a_writer_migrates_it_with_its_records_samples_and_queue(released):
     async with open_kept(released, write=True) as job:
         assert [run.done for run in await job.runs()] == [3]
-        assert await job.retry(()) == 1
+        [(host,)] = await query(job, "SELECT name FROM host")
+        assert (await job.host_state(host)).probe_url == f"http://{host}/"
+    assert_whole((await trawl("export", released)).records)
+    async with open_kept(released, write=True) as job:
+        assert await job.retry(()) == (1, 0)
         supply = await job.exchange(Batch(), Demand(10, 10, 0))
     queued = {claim.task.url for claim in supply.claims}
-    assert queued == {f"{home['url']}{page}" for page in ("broken", "waiting")}
+    assert queued == {f"http://{host}/{page}" for page in ("broken", "waiting")}
+
+
+async def test_it_resumes_even_if_a_crawl_delay_had_wedged_it(released, postgres):
+    wedge = "UPDATE {}host SET gap = 31536000, next_at = 9e9"
+    if "://" in released:
+        postgres.query(wedge.format("trawl_format_1."))
+    else:
+        with closing(sqlite3.connect(released)) as connection, connection:
+            connection.execute(wedge.format(""))
+    web = Web()
+    web.sites[HOST] = answer(seconds=0)
+    await Worker(released, renderer=web).perform()
+    async with open_kept(released) as job:
+        assert (await all_results(job))[-1].url.endswith("/waiting")
+
+
+KILLED_WHILE_MIGRATING = """
+import os, sys, trio
+from trawl._api.jobs import open_kept
+from trawl._store import schema
+
+schema._set_probe_urls = lambda *_: os.kill(os.getpid(), 9)
+
+async def main():
+    async with open_kept(sys.argv[1], write=True):
+        pass
+trio.run(main)
+"""
+
+
+async def test_a_migration_that_is_killed_changes_nothing(released):
+    program = [sys.executable, "-c", KILLED_WHILE_MIGRATING, released]
+    assert (await trio.run_process(program, check=False)).returncode == -9
+    async with open_kept(released) as job:
+        assert await query(job, "SELECT count(*) FROM task") == [(1,)]
+    async with open_kept(released, write=True) as job:
+        assert (len(await all_results(job)), (await job.statistics()).pending) == (3, 1)
+
+
+async def test_a_migrated_file_is_its_owners_alone(file):
+    file.chmod(0o644)
+    async with open_kept(file, write=True):
+        modes = {stat.S_IMODE(Path(f"{file}{end}").stat().st_mode) for end in ("", "-wal")}
+    assert modes == {0o600}
+
+
+async def test_a_shared_job_is_not_migrated_under_a_running_worker(shared, postgres):
+    hold = "INSERT INTO trawl_format_1.hold VALUES ('run:a', 1, extract(epoch FROM now()) + 99)"
+    postgres.query(hold)
+    with pytest.raises(SetupError, match="older trawl is working"):
+        async with open_kept(shared, write=True):
+            pass
+    postgres.query("UPDATE trawl_format_1.hold SET due = 0")
+
+    async def migrate():
+        async with open_kept(shared, write=True) as job:
+            assert await query(job, "SELECT count(*) FROM queue") == [(1,)]
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(3):
+            nursery.start_soon(migrate)
+
+
+@pytest.mark.skipif(not can_make_a_sandbox(), reason="a mount needs root")
+@pytest.mark.parametrize("left_by_a_kill", [(), ("-wal",), ("-wal", "-shm")])
+async def test_it_is_read_on_a_read_only_disk(file, left_by_a_kill):
+    disk = file.with_name("disk")
+    disk.mkdir()
+    with closing(sqlite3.connect(file, isolation_level=None)) as connection:
+        if left_by_a_kill:
+            connection.execute("UPDATE result SET record = replace(record, 'Tea', 'Ale')")
+        for end in ("", *left_by_a_kill):
+            shutil.copy(f"{file}{end}", disk)
+    mount = f"mount --bind -o ro {disk} {disk} && exec"
+    line = f"""unshare --mount sh -c '{mount} "$@"' sh {{}}"""
+    ran = await trawl("export", disk / file.name, "--fields", "items", shell=line)
+    assert ran.records[0] == {"items": [{"name": "Ale" if left_by_a_kill else "Tea"}]}, ran
+    assert len(ran.records) == 3

@@ -7,7 +7,7 @@ import attrs
 import pytest
 
 from trawl import Outcome, Page, Reason, Redirect, Result
-from trawl._model.task import Batch, Cursor, Demand, Finished, Pace, Postponed, Task
+from trawl._model.task import Batch, Cursor, Demand, Finished, HostReport, Postponed, Task
 from trawl._store import holds
 
 URL = "http://a.test/"
@@ -83,7 +83,7 @@ async def test_a_claim_postponed_for_ever_returns_when_listed_again(job):
 
 async def test_a_paced_host_gives_one_claim_a_turn(job, mock_clock):
     tasks = [Task(f"{URL}{n}") for n in range(5)]
-    supply = await exchange(job, 5, added=tasks, paces={"a.test": Pace(gap=3, pause=60)})
+    supply = await exchange(job, 5, added=tasks, hosts={"a.test": HostReport(gap=3, pause=60)})
     assert (supply.claims, supply.next_due) == ([], pytest.approx(60))
     mock_clock.jump(61)
     supply = await exchange(job, 5)
@@ -94,7 +94,7 @@ async def test_retry_takes_the_reasons_named_and_rewinds_files_only(job):
     claims = (await exchange(job, 3, added=[Task(f"{URL}{n}") for n in range(3)])).claims
     endings = list(map(finished, claims, [None, Reason.DNS, Reason.TLS]))
     await exchange(job, finished=endings, cursors={"file:a": Cursor(3, 99), "stream": Cursor(3)})
-    assert await job.retry([Reason.TLS]) == 1
+    assert await job.retry([Reason.TLS]) == (1, 0)
     assert (await job.cursor("file:a"), await job.cursor("stream")) == (Cursor(0, 99), Cursor(3))
     [again] = (await exchange(job, 3)).claims
     await exchange(job, finished=[finished(again)])
@@ -119,7 +119,7 @@ async def test_any_history_keeps_the_counters_true_and_each_url_once(job, mock_c
             await job.void_claims()
             held, stale = [], stale + held
         if dice.random() < 0.1:
-            assert await job.retry([]) == sum(map(bool, done.values()))
+            assert await job.retry([]) == (sum(map(bool, done.values())), 0)
             done = {url: reason for url, reason in done.items() if not reason}
         urls = [f"http://{dice.randrange(4)}.test/{dice.randrange(30)}" for _ in range(3)]
         batch = Batch(added=list(map(Task, urls)))
@@ -156,16 +156,16 @@ async def assert_counters(job, held, statistics):
     assert await counted("SELECT name, busy FROM host") == busy
     assert max(busy.values(), default=0) <= 2
     assert await counted("SELECT name, queued FROM host") == await counted(
-        "SELECT host, count(*) FROM task WHERE due IS NULL GROUP BY host"
+        "SELECT host, count(*) FROM queue WHERE due IS NULL GROUP BY host"
     )
-    assert [(statistics.pending,)] == await query(job, "SELECT count(*) FROM task")
+    assert [(statistics.pending,)] == await query(job, "SELECT count(*) FROM queue")
     endings = await query(job, "SELECT outcome, reason, count(*) FROM result GROUP BY 1, 2")
     assert statistics.endings == {(outcome, reason): n for outcome, reason, n in endings}
 
 
 async def test_a_pause_that_a_host_asked_for_is_not_shortened(job, mock_clock):
-    await exchange(job, added=[Task(URL)], paces={"a.test": Pace(0, 60, asked=60)})
-    supply = await exchange(job, 1, paces={"a.test": Pace(0, 0)})
+    await exchange(job, added=[Task(URL)], hosts={"a.test": HostReport(0, 60, asked=60)})
+    supply = await exchange(job, 1, hosts={"a.test": HostReport(0, 0)})
     assert (supply.claims, supply.next_due) == ([], pytest.approx(60))
 
 
@@ -188,9 +188,9 @@ async def test_usable_sessions_are_what_the_limits_allow_and_not_the_queues_leng
     assert await job.usable_sessions() == 20
     await exchange(job, 4, added=[Task(f"http://b.test/{n}") for n in range(3)])
     assert await job.usable_sessions() == 23
-    await exchange(job, paces={"a.test": Pace(gap=1, pause=0)})
+    await exchange(job, hosts={"a.test": HostReport(gap=1, pause=0)})
     assert await job.usable_sessions() == 6 + 3
-    await exchange(job, paces={"a.test": Pace(gap=1, pause=600, asked=600)})
+    await exchange(job, hosts={"a.test": HostReport(gap=1, pause=600, asked=600)})
     assert await job.usable_sessions() == 2 + 3  # those that are claimed
 
 

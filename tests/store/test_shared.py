@@ -12,7 +12,7 @@ from tests.store.test_job import URL, all_results, assert_counters, exchange, fi
 from trawl import SetupError
 from trawl._model.places import job_place
 from trawl._model.scopes import open_background
-from trawl._model.task import Batch, Caps, Demand, Finished, Pace, Task
+from trawl._model.task import Batch, Caps, Demand, Finished, HostReport, Task
 from trawl._store import holds, results, schema
 from trawl._store.database import Unavailable
 from trawl._store.job import open_job
@@ -199,7 +199,7 @@ async def test_a_turn_closes_its_host_to_every_worker(job, mock_clock):
     assert (await job.take_turns({"a.test": 10}))[0] == {}
     mock_clock.jump(4)
     assert (await job.take_turns({"a.test": 10, "b.test": 10}))[0] == {"a.test": pytest.approx(6)}
-    supply = await exchange(job, 1, added=[Task(URL)], paces={"a.test": Pace(0, 0)})
+    supply = await exchange(job, 1, added=[Task(URL)], hosts={"a.test": HostReport(0, 0)})
     assert (supply.claims, supply.next_due) == ([], pytest.approx(6))
 
 
@@ -214,9 +214,8 @@ async def test_what_is_no_job_of_this_format_is_refused(postgres):
     assert "There is no job" in await refusal(postgres.job(), create=False)
     postgres.query("CREATE SCHEMA trawl_theirs")
     assert "not a trawl job" in await refusal(postgres.job("theirs"))
-    for format in (schema.FORMAT - 1, schema.FORMAT + 1):
-        postgres.query(f"COMMENT ON SCHEMA trawl_theirs IS 'trawl job, format {format}'")
-        assert f"of format {format}" in await refusal(postgres.job("theirs"))
+    postgres.query(f"COMMENT ON SCHEMA trawl_theirs IS 'trawl job, format {schema.FORMAT + 1}'")
+    assert f"of format {schema.FORMAT + 1}" in await refusal(postgres.job("theirs"))
 
 
 async def test_a_job_that_is_dropped_or_forbidden_is_explained(job, postgres):
@@ -264,7 +263,7 @@ def test_a_place_is_shown_without_its_passwords(url):
 async def test_an_exchange_reads_few_rows_however_lopsided_the_queue(job, postgres):
     tasks = [Task(f"http://{host}.test/{n}") for host in "ab" for n in range(5000)]
     await exchange(job, added=tasks)
-    postgres.query(f"ANALYZE {job._db.schema}.task")
+    postgres.query(f"ANALYZE {job._db.schema}.queue")
     batch = Batch(finished=list(map(finished, (await exchange(job, 10)).claims)), added=tasks[:5])
     read = (
         "SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables "

@@ -10,6 +10,7 @@ import trio
 
 from trawl._engine.engine import Engine
 from trawl._engine.intake import Intake, Listed
+from trawl._model.errors import SetupError
 from trawl._model.request import Request
 from trawl._model.scopes import open_background
 from trawl._model.task import Task
@@ -18,12 +19,15 @@ from trawl._store.job import Job
 _SLICE = 200
 _THREAD_SLICE = 2500
 _TRICKLE = 0.05
+_LONGEST_MARK = 300  # for the sake of an index
 
 
 class Fed(Protocol):
     intake: Intake
 
     async def feed(self, tasks: Sequence[Task], *, lazily: bool) -> None: ...
+
+    async def until_queued(self) -> None: ...
 
 
 async def feed_iterable(urls: Iterable[Listed] | AsyncIterable[Listed], engine: Fed) -> None:
@@ -64,6 +68,46 @@ async def feed_blocking(urls: Iterator[Listed], engine: Fed, *, lazily: bool = F
             await trio.to_thread.run_sync(read_some, abandon_on_cancel=True)
             await pass_on()
             await engine.feed([], lazily=lazily)
+
+
+class _MarkedList:
+    """Marks a list in its job by its first URL, and notes which earlier lists it repeats."""
+
+    def __init__(self, job: Job, fed: Fed, partial_lists: Iterable[str]) -> None:
+        self.intake = fed.intake
+        self.marks = {""}  # which stands for a list that has given no URL yet
+        self._has_begun = False
+        self._job = job
+        self._fed = fed
+        self._earlier = set(partial_lists)
+
+    async def feed(self, tasks: Sequence[Task], *, lazily: bool) -> None:
+        if tasks and not self._has_begun:
+            self._has_begun = True
+            self.marks.add(first := tasks[0].url[:_LONGEST_MARK])
+            await self._job.mark_partial(first)
+            await self._job.unmark_partial({""} - {first})
+        if self._earlier:
+            self.marks |= self._earlier.intersection(task.url[:_LONGEST_MARK] for task in tasks)
+        await self._fed.feed(tasks, lazily=lazily)
+
+    async def until_queued(self) -> None:
+        await self._fed.until_queued()
+
+
+async def feed_shared_list(job: Job, urls: Iterator[Listed], fed: Fed) -> None:
+    """The job is not done until this run or a later one has queued the list to its end."""
+    earlier = (await job.statistics()).partial_lists
+    marked = _MarkedList(job, fed, earlier)
+    await job.mark_partial("")
+    try:
+        await feed_blocking(urls, marked)
+    except SetupError:
+        if marked.marks == {""} and "" not in earlier:  # it was refused, and changed nothing
+            await job.unmark_partial([""])
+        raise
+    await marked.until_queued()
+    await job.unmark_partial(marked.marks)
 
 
 @attrs.frozen

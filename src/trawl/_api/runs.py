@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from trawl._api import jobs
-from trawl._api.feeds import feed_blocking
+from trawl._api.feeds import feed_blocking, feed_shared_list
 from trawl._api.wiring import Wiring
 from trawl._api.writing import Outputs, Show, options_of_outputs
 from trawl._engine.delivery import STREAM, Delivery
@@ -102,7 +102,7 @@ class Run:
             parts = await stack.enter_async_context(self._wiring.open_parts(job, self._command))
             last_before = await job.last_seq()
             if self._retry is not None:
-                await job.retry(self._retry)
+                await self._wiring.retry(job, self._retry, read_sources(self._sources, self._input))
             elif self.settings.job is not None:
                 await job.set("named", True)
             reader, cursor = await self.outputs.claim(job)
@@ -110,7 +110,7 @@ class Run:
                 cursor = Cursor(last_before)  # workers printed nothing, and need not be made up for
             opened = self.outputs.open_live(job, cursor, show, resumable=self.job_path is not None)
             live = await stack.enter_async_context(opened)
-            feed = functools.partial(feed_blocking, read_sources(self._sources, self._input))
+            feed = functools.partial(self._feed, job) if self._retry is None else None
             engine = await stack.enter_async_context(self._wiring.open_engine(parts, feed))
             self._engine = engine
             is_read_again = self._wiring.reads_bodies_again or self.outputs.reads_bodies_again
@@ -122,6 +122,13 @@ class Run:
         await self.outputs.finish(job, live)
         self.outputs.written.uncompared = len(parts.earlier.damaged) if parts.earlier else 0
         self.is_complete = engine.is_complete
+
+    async def _feed(self, job: Job, engine: Engine) -> None:
+        urls = read_sources(self._sources, self._input)
+        if job.is_shared and self._sources:
+            await feed_shared_list(job, urls, engine)
+        else:
+            await feed_blocking(urls, engine)
 
 
 async def options_of_job(where: str, with_output: bool) -> dict[str, object]:

@@ -6,7 +6,7 @@ import attrs
 import trio
 
 from trawl._api import jobs
-from trawl._api.feeds import feed_blocking, feed_iterable
+from trawl._api.feeds import feed_iterable, feed_shared_list
 from trawl._api.renderers import check_backend_name
 from trawl._api.wiring import Wiring
 from trawl._engine.holding import announcing
@@ -31,8 +31,8 @@ class Submitted:
 
 
 class _Queuer:
-    def __init__(self, job: Job, crawl: settings.CrawlSettings) -> None:
-        self.intake = Intake(crawl)
+    def __init__(self, job: Job, crawl: settings.CrawlSettings, intake: Intake) -> None:
+        self.intake = intake
         self.listed = self.queued = 0
         self._job = job
         self._caps = Caps(crawl.max_pages, crawl.max_pages_per_host)
@@ -45,6 +45,9 @@ class _Queuer:
                 supply = await self._job.exchange(batch, Demand(0, 0, 0))
                 self.listed += len(tasks)
                 self.queued += supply.receipt.added
+
+    async def until_queued(self) -> None:
+        await trio.lowlevel.checkpoint()
 
 
 async def submit(
@@ -68,11 +71,12 @@ async def submit(
             pass  # or it is every worker that finds it missing
     async with jobs.open_for_crawl(place) as job, announcing(job, holds.FEED):
         await wiring.remember(job, pick(settings.CommandSettings, options), submitting=True)
-        queuer = _Queuer(job, wiring.settings)
-        again = 0 if retry is None else await job.retry(retry)
+        queuer = _Queuer(job, wiring.settings, wiring.intake)
+        again = 0 if retry is None else await wiring.retry(job, retry, ())
         await feed_iterable(wiring.start_urls, queuer)
         queuer.intake.refuses_secrets = True
-        await feed_blocking(read_sources(sources, reading), queuer)
+        if sources:
+            await feed_shared_list(job, read_sources(sources, reading), queuer)
         return Submitted(
             job.name,
             queuer.queued + again,

@@ -44,7 +44,8 @@ class Status:
 
     @property
     def state(self) -> str:
-        return "running" if self.running else "stopped" if self.statistics.pending else "finished"
+        has_work_left = self.statistics.pending or self.statistics.partial_lists
+        return "running" if self.running else "stopped" if has_work_left else "finished"
 
     @property
     def rate(self) -> float:

@@ -1,7 +1,9 @@
 """From options to a running engine, for the library and the command line alike."""
 
+import itertools
+import logging
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import attrs
@@ -14,10 +16,11 @@ from trawl._api.samples import Sampler
 from trawl._engine import changes
 from trawl._engine.engine import STOP_GRACE, Engine
 from trawl._engine.holding import announcing, foretelling
+from trawl._engine.intake import Intake, Listed
 from trawl._engine.parts import Parts
 from trawl._engine.plugins import check_plugins, open_lifespans
 from trawl._model.capability import Capability
-from trawl._model.errors import SetupError
+from trawl._model.errors import Reason, SetupError
 from trawl._model.option import options_of, pick
 from trawl._model.places import is_same_place
 from trawl._model.renderer import Renderer
@@ -34,6 +37,8 @@ from trawl._store.job import Job
 from trawl._store.remote import NoAnswer
 
 Feed = Callable[[Engine], Awaitable[None]]
+
+logger = logging.getLogger("trawl")
 
 _ABORT_GRACE = 3.0  # for each answer of the store, once a crawl is cancelled or has failed
 
@@ -103,11 +108,11 @@ class Wiring:
         self._backend = pick(RendererSettings, options) if renderer is None else None
         self._renderer = renderer
         self._replay = self._backend.replay if self._backend else None
-        self._archive = archive
         self.sampler: Sampler | None = None  # once there is an engine
         self._selectors = Extraction(self.settings.extract, self.settings.each).selectors
         given = [plugins] if isinstance(plugins, Plugin | str) else plugins
         self._plugins = load_plugins([*given, *self.settings.plugin])
+        self.intake = Intake(self.settings, archive=archive, has_plugins=bool(self._plugins))
         if self.settings.depth and not (self.settings.follow or self._plugins):
             raise SetupError("--depth limits the links that are followed; add --follow host.")
 
@@ -146,6 +151,23 @@ class Wiring:
             job, names, self.settings, self._backend, *also_stored, submitting=submitting
         )
 
+    async def retry(self, job: Job, reasons: Collection[Reason], listed: Iterable[Listed]) -> int:
+        """Queue again what can be fetched. `listed` gives only its passwords and headers."""
+
+        def read_secrets() -> None:
+            for url in itertools.chain(self.start_urls, listed):
+                self.intake.task_for(url)
+
+        await trio.to_thread.run_sync(read_secrets, abandon_on_cancel=True)
+        queued, left = await job.retry(reasons, self.intake.can_fetch)
+        if left:
+            logger.warning(
+                "URLs that need a password or headers keep their records (%s of them), since a job "
+                "does not store those. To retry them, add their list: trawl retry JOB LIST",
+                f"{left:,}",
+            )
+        return queued
+
     @asynccontextmanager
     async def open_parts(
         self, job: Job, *also_stored: attrs.AttrsInstance, joining: bool = False
@@ -174,7 +196,7 @@ class Wiring:
                 files=await enter(open_files(renderer, self._backend)),
                 plugins=await enter(open_lifespans(self._plugins)),
                 earlier=earlier,
-                archive=self._archive,
+                intake=self.intake,
             )
 
     @asynccontextmanager

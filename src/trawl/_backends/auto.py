@@ -261,7 +261,8 @@ async def _open_paid(settings: RendererSettings) -> AsyncIterator[Paid]:
             raise SetupError("--overflow-after needs Crawlbase's browser; set CRAWLBASE_JS_TOKEN.")
         logger.warning("Without CRAWLBASE_JS_TOKEN, the pages that go to managed are not rendered.")
     async with open_managed(attrs.evolve(settings, concurrency=None)) as managed:
-        yield Paid(managed, managed.can_do, is_remote=not is_private(account.endpoint))
+        is_remote = not is_private(account.endpoint)
+        yield Paid(managed, managed.can_do, is_remote, sends_credentials=settings.send_cookies)
 
 
 def _without(settings: RendererSettings, *names: str) -> RendererSettings:

@@ -6,7 +6,7 @@ import attrs
 
 from trawl._model.errors import RenderError
 from trawl._model.renderer import Renderer
-from trawl._model.request import Request
+from trawl._model.request import Request, identity_of
 from trawl._model.settings import RendererSettings
 from trawl._net import addresses
 from trawl._net.guard import Guard, endpoint_of
@@ -17,11 +17,13 @@ class Paid:
     renderer: Renderer
     can_do: Callable[[Request], bool]
     is_remote: bool  # unlike the double, which shares our network
+    sends_credentials: bool = False
     # It resolves names itself, also behind a proxy: a stranger must not learn an intranet's URLs.
     _guard: Guard = attrs.field(init=False, factory=lambda: Guard(RendererSettings()))
 
     async def takes(self, request: Request) -> bool:
-        if not self.can_do(request):
+        is_secret = bool(identity_of(request).secrets) and not self.sends_credentials
+        if is_secret or not self.can_do(request):
             return False
         try:
             if self.is_remote:

@@ -18,11 +18,12 @@ from trawl._content.text import printable, shorten
 from trawl._model.actions import Click
 from trawl._model.capability import Capability
 from trawl._model.devices import Device
-from trawl._model.errors import Reason, RenderError, SetupError
+from trawl._model.errors import Reason, RenderError, SetupError, UnsupportedRequest
 from trawl._model.headers import Headers, retry_after
 from trawl._model.identity import USER_AGENT
 from trawl._model.page import Page, Redirect
-from trawl._model.request import Request, WaitUntil
+from trawl._model.page_options import WaitUntil
+from trawl._model.request import Request
 from trawl._model.settings import RendererSettings
 from trawl._net import posts
 from trawl._net.cookies import Jar
@@ -139,16 +140,18 @@ def refuse_settings(settings: RendererSettings, account: Account) -> None:
 def refuse_options(request: Request, token: Token) -> None:
     waits = not request.plain and (request.wait or request.wait_for)
     if request.method == "POST" and (waits or request.actions or request.screenshot):
-        raise SetupError(
+        raise UnsupportedRequest(
             "Crawlbase relays a POST without its browser, so with no wait, action or screenshot. "
             "Leave those out, or use --backend local."
         )
     if waits and not token.renders:
-        raise SetupError("--wait and --wait-for need Crawlbase's browser; set CRAWLBASE_JS_TOKEN.")
+        raise UnsupportedRequest(
+            "--wait and --wait-for need Crawlbase's browser; set CRAWLBASE_JS_TOKEN."
+        )
     options_for(request.actions, request.wait_for)
     for name, value in request.headers.items():
         if "|" in name + value and name not in ("user-agent", "cookie"):
-            raise SetupError(
+            raise UnsupportedRequest(
                 f"Crawlbase cannot pass on the header {name}, which holds a '|'. "
                 "Drop it, or use another backend."
             )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from trawl._model.actions import Action, Click, Scroll, Wait
-from trawl._model.errors import SetupError
+from trawl._model.errors import UnsupportedRequest
 
 SELECTOR_WAIT = 2.0  # the API cannot wait for a selector, only for a time
 LONGEST_WAIT = 60.0
@@ -14,7 +14,7 @@ SECONDS_A_SCROLL = 8 / Scroll().limit
 
 
 def options_for(actions: Sequence[Action], wait_for: str | None) -> dict[str, str]:
-    """Raises SetupError for what the API cannot express."""
+    """Raises UnsupportedRequest for what the API cannot express."""
     clicks = [action for action in actions if isinstance(action, Click)]
     scrolls = [action for action in actions if isinstance(action, Scroll)]
     waits = [action for action in actions if isinstance(action, Wait)]
@@ -46,5 +46,5 @@ def _seconds(wait: Wait) -> float:
     return wait.until
 
 
-def _refusal(why: str) -> SetupError:
-    return SetupError(f"Crawlbase {why}. Change the actions, or use --backend local.")
+def _refusal(why: str) -> UnsupportedRequest:
+    return UnsupportedRequest(f"Crawlbase {why}. Change the actions, or use --backend local.")

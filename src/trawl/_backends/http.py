@@ -11,7 +11,7 @@ from trawl._model.budget import Bill
 from trawl._model.errors import Reason, RenderError, SetupError, attributed_to, too_many_redirects
 from trawl._model.page import Page, Redirect
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, Tab, no_tab
-from trawl._model.request import Request, headers_for, normalized, with_defaults
+from trawl._model.request import Request, credentials_of, headers_for, normalized, with_defaults
 from trawl._model.settings import RendererSettings
 from trawl._model.statistics import RendererStatistics
 from trawl._net.dialler import Network
@@ -77,7 +77,13 @@ class HttpRenderer:
             headers = dict(headers_for(request, target))
             headers.pop("content-type", None)
             onward = attrs.evolve(
-                request, url=target, method="GET", body=None, headers=headers, via=via
+                request,
+                url=target,
+                method="GET",
+                body=None,
+                headers=headers,
+                via=via,
+                _credentials=credentials_of(request),
             )
             with sent_if(request, lambda: True):
                 # Before the gate, which would ask that host for its robots.txt.

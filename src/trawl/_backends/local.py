@@ -24,7 +24,7 @@ from trawl._model.capability import Capability
 from trawl._model.errors import SetupError, attributed_to
 from trawl._model.page import Page
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, Tab, refuse_unsupported
-from trawl._model.request import Request, normalized, with_defaults
+from trawl._model.request import Request, identity_of, normalized, with_defaults
 from trawl._model.scopes import open_background
 from trawl._model.settings import RendererSettings
 from trawl._model.statistics import RendererStatistics
@@ -84,7 +84,7 @@ class LocalRenderer:
         if request.plain:
             return await self._fetcher.fetch(request, gate)
         with attributed_to("local"):
-            affinity = (request.login, origin_of(request.url), needs_images(request))
+            affinity = (identity_of(request), origin_of(request.url), needs_images(request))
             async with (
                 self._crashes.watching(request),
                 self._pool.lease(affinity=affinity) as session,

@@ -262,6 +262,9 @@ class Follower:
             paused.block()
         elif paused.kind == "Image" and not self.settings.images:
             paused.answer_with_a_pixel()
+        elif paused.is_request and not self.navigation.is_on_the_origin_of(paused.url):
+            # Another site's page must not borrow the credentials that are meant for this one.
+            paused.proceed_unchanged()
         else:
             self._let_through(paused)
 

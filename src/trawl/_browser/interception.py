@@ -10,7 +10,7 @@ from trawl._cdp.errors import ProtocolError
 from trawl._content import media
 from trawl._model.errors import too_large
 from trawl._model.headers import Headers
-from trawl._model.request import Request
+from trawl._model.request import Request, credentials_of
 from trawl._net.posts import headers_to
 
 _PIXEL = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
@@ -99,7 +99,7 @@ class Paused:
 
     def proceed(self, request: Request, *, posted: bool = False) -> None:
         changes: Json = {}
-        if self.is_request and (posted or request.headers):
+        if self.is_request and (posted or credentials_of(request).origins):
             # Headers set here do not follow a redirect: each hop is paused and judged afresh.
             if extra := headers_to(self.url, request, posted=posted):
                 own = Headers(self._event["request"]["headers"])
@@ -107,6 +107,9 @@ class Paused:
             if posted:
                 changes |= {"method": "POST", "postData": _encoded(request.body or b"")}
         self._attachment.post("Fetch.continueRequest", requestId=self._id, **changes)
+
+    def proceed_unchanged(self) -> None:
+        self._attachment.post("Fetch.continueRequest", requestId=self._id)
 
     def abort(self) -> None:
         self._attachment.post("Fetch.failRequest", requestId=self._id, errorReason="Aborted")

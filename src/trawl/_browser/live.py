@@ -11,7 +11,7 @@ from trawl._browser.hands import failed
 from trawl._browser.session import Session
 from trawl._browser.trip import Trip
 from trawl._model.actions import Action, Click, Evaluate, Fill, Press, Wait
-from trawl._model.errors import SetupError, attributed_to
+from trawl._model.errors import UnsupportedRequest, attributed_to
 from trawl._model.login import StorageState
 from trawl._model.page import Page
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, deadline
@@ -31,15 +31,17 @@ class LiveTab:
         async with self._turn():
             asked = normalized(url if isinstance(url, Request) else Request(url))
             if asked.plain:
-                raise SetupError("A tab cannot load a plain request; give that to render().")
+                raise UnsupportedRequest(
+                    "A tab cannot load a plain request; give that to render()."
+                )
             request = with_defaults(asked, self._settings)
             # Going on to another page does not log the tab out.
             if self._has_identity and asked.login is None:
-                request = attrs.evolve(request, login=self._session.identity)
+                request = attrs.evolve(request, login=self._session.identity.login)
             try:
                 return await self._session.load(request, gate, live=True)
             finally:
-                self._has_identity = self._session.identity is request.login
+                self._has_identity = self._session.identity.login is request.login
 
     async def click(self, selector: str) -> None:
         await self._act(Click(selector))

@@ -5,6 +5,7 @@ import attrs
 from trawl._browser.errors import network_error
 from trawl._content import urls
 from trawl._content.text import shorten
+from trawl._model.credentials import is_within
 from trawl._model.errors import Reason, RenderError, too_many_redirects
 from trawl._model.headers import Headers
 from trawl._model.page import Redirect
@@ -65,6 +66,15 @@ class Navigation:
 
     def was_answered(self) -> bool:
         return bool(self.document or (self.fetch and (self.fetch.response or self.fetch.redirects)))
+
+    def is_on_the_origin_of(self, url: str) -> bool:
+        """Whether the main frame's latest response came from there, or from there over http."""
+        response = (self.fetch and self.fetch.response) or (
+            self.document and self.document.response
+        )
+        if not response or not url.startswith("http"):
+            return False
+        return is_within(url, frozenset([urls.origin_of(response.url)]))
 
     def forgive_hops(self) -> None:
         """An action starts the count of redirects anew, and where it leads is not one."""

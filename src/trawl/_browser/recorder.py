@@ -8,9 +8,10 @@ import attrs
 from trawl._browser.interception import Paused
 from trawl._content import globs, media
 from trawl._model.actions import Evaluate, Fill, Press
+from trawl._model.credentials import Identity
 from trawl._model.errors import Reason, RenderError
 from trawl._model.page import Resource
-from trawl._model.request import Request
+from trawl._model.request import Request, identity_of
 
 _CALLS = ("XHR", "Fetch")
 # A body is held back until it is whole, which these may never be.
@@ -102,12 +103,14 @@ class Recorder:
                 self._captured.add(resource)
 
     def _keeps_request(self, paused: Paused) -> bool:
-        """Not if a login or an action may have given the page a secret to send."""
+        """Not if credentials or an action may have given the page a secret to send."""
         request = self._request
         if not request.archive or paused.method == "GET":
             return False
         types = any(isinstance(action, Fill | Press | Evaluate) for action in request.actions)
-        return not (types or request.login) or paused.request_body == request.body
+        return (
+            not (types or identity_of(request) != Identity()) or paused.request_body == request.body
+        )
 
     def captures(self, paused: Paused) -> bool:
         return paused.kind in _CALLS and any(

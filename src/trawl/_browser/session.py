@@ -8,6 +8,7 @@ from contextlib import (
     contextmanager,
 )
 
+import attrs
 import trio
 
 from trawl._browser import storage
@@ -15,11 +16,12 @@ from trawl._browser.context import CHORE_TIMEOUT, Context
 from trawl._browser.tab import Tab, open_tab
 from trawl._browser.trip import needs_images
 from trawl._cdp.errors import Gone, ProtocolError
+from trawl._model.credentials import Identity
 from trawl._model.errors import Reason, RenderError
 from trawl._model.login import StorageState
 from trawl._model.page import Page
 from trawl._model.renderer import DEFAULT_TIMEOUT, Gate, deadline
-from trawl._model.request import Request
+from trawl._model.request import Request, identity_of
 from trawl._model.scopes import open_background
 from trawl._net.dialler import Network
 from trawl._net.relay import Relay, open_relay
@@ -46,7 +48,8 @@ class Session:
         self._broken = False
         self._closed = False
         self.tab: Tab | None = None
-        self.identity: StorageState | None = None
+        self.identity = Identity()
+        self._has_live_visitor = False
 
     def healthy(self) -> bool:
         if self._broken or self._context is None:
@@ -77,14 +80,17 @@ class Session:
         """The state as it is now, which is this session's identity from here on."""
         with self.noting_crashes():
             context = self._context or await self._replace_context(None, self._always_images, False)
-            self.identity = await storage.export(context)
-        return self.identity
+            login = await storage.export(context)
+        self.identity = attrs.evolve(self.identity, login=login)
+        return login
 
     async def make_room_for_a_live_tab(self) -> None:
         async with self._lock:
             self.close_tab()
+        self._has_live_visitor = False
         if self._context is not None:
-            self._context.origins = set(self.identity.local_storage if self.identity else ())
+            login = self.identity.login
+            self._context.origins = set(login.local_storage if login else ())
 
     def close_tab(self) -> None:
         if self.tab is not None:
@@ -130,7 +136,12 @@ class Session:
 
     async def _context_for(self, request: Request, live: bool, trusted: bool) -> Context:
         context, images = self._context, self._always_images or needs_images(request)
-        if context is None or request.login is not self.identity or not self.healthy():
+        identity = identity_of(request)
+        # A live tab stays logged in from page to page, unless it is told to be someone else.
+        if live and self._has_live_visitor and self.identity.admits(identity):
+            secrets = identity.secrets | self.identity.secrets
+            self.identity = identity = Identity(identity.login, secrets)
+        if context is None or identity != self.identity or not self.healthy():
             context = await self._replace_context(request.login, images, trusted)
         elif context.relay is not None and context.relay.trusted != trusted:
             # A public page's workers live on in their context, so that can never become trusted.
@@ -139,7 +150,7 @@ class Session:
         elif images != context.settings.images and (images or not live):
             # Images are on or off for a whole browser, so the session moves, with its cookies.
             context = await self._replace_context(await storage.export(context), images, trusted)
-        self.identity = request.login
+        self.identity, self._has_live_visitor = identity, live
         return context
 
     async def _replace_context(

@@ -21,7 +21,7 @@ from trawl._model.blocking import Blocklist
 from trawl._model.errors import Reason, RenderError, TrawlError
 from trawl._model.page import Page
 from trawl._model.renderer import DEFAULT_TIMEOUT, Gate
-from trawl._model.request import Request
+from trawl._model.request import Request, credentials_of
 from trawl._net.failures import sent_if
 
 MAX_PAGES = 50  # a renderer's memory creeps, and a new tab gives it back
@@ -177,8 +177,9 @@ class Tab:
             {"resourceType": "Document", "requestStage": "Request"},
             {"resourceType": "Document", "requestStage": "Response"},
         ]
-        if request.headers:
-            patterns.append({"urlPattern": f"*://{origin_of(request.url).partition('//')[2]}/*"})
+        origins = credentials_of(request).origins
+        hosts = sorted({origin.partition("//")[2] for origin in origins})
+        patterns += [{"urlPattern": f"*://{host}/*"} for host in hosts]
         # The switch that turns images off is only ours to set in a browser that we launch.
         if not self._settings.images and self._browser.watch is None:
             patterns.append({"resourceType": "Image"})

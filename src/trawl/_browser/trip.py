@@ -16,7 +16,8 @@ from trawl._cdp.errors import Gone, ProtocolError
 from trawl._content.challenge import is_challenge
 from trawl._model.actions import Action, Evaluate
 from trawl._model.page import Page
-from trawl._model.request import Request, WaitUntil
+from trawl._model.page_options import WaitUntil
+from trawl._model.request import Request
 
 HELD_UP = "the page before it would not unload"
 IMAGES_CAP = 10.0

@@ -13,7 +13,7 @@ from trawl._cli._json import job_fields
 from trawl._cli._summary import count, duration, job_rows, row
 from trawl._cli._terminal import has_colour
 from trawl._content.text import printable
-from trawl._model.statistics import BILLED
+from trawl._model.statistics import BILLED, describe_partial_lists
 
 _PAST_WORKERS = 5
 
@@ -46,6 +46,8 @@ def _in_words(status: Status) -> str:
         lines.append(row("rate", f"{status.rate:,.1f} a second, {left} left"))
     if status.workers:
         lines += ["", *_worker_rows(status.workers)]
+    if job.partial_lists and not status.running:
+        lines += ["", describe_partial_lists(job)]
     if status.retryable and not status.running:
         lines += ["", f"`trawl retry` would try {count(status.retryable, 'URL')} again."]
     return "\n".join(lines)

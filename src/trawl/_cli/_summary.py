@@ -6,13 +6,19 @@ import click
 
 from trawl._cli._terminal import COLOURS
 from trawl._model.result import Change
-from trawl._model.statistics import BILLED, CrawlStatistics, JobStatistics, PoolStatistics
+from trawl._model.statistics import (
+    BILLED,
+    SITEMAPS_FAILED,
+    CrawlStatistics,
+    JobStatistics,
+    PoolStatistics,
+)
 from trawl._report.words import count as count
 from trawl._report.words import duration as duration
 
 _TALLIES = {
     "changes": {f"change:{change}": change.value for change in Change},
-    "sitemaps": {"sitemaps": "read", "sitemaps_failed": "not read"},
+    "sitemaps": {"sitemaps": "read", SITEMAPS_FAILED: "not read"},
     "links left": {
         "out_of_scope": "out of scope",
         "too_deep": "too deep",

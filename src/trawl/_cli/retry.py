@@ -11,6 +11,7 @@ from trawl._model.watching import WatchSettings
 @command(
     settings.RendererSettings,
     settings.CrawlSettings,
+    settings.InputSettings,
     settings.OutputSettings,
     settings.CommandSettings,
     settings.SubmitSettings,
@@ -18,6 +19,7 @@ from trawl._model.watching import WatchSettings
     without={"job"},
 )
 @click.argument("job")
+@click.argument("lists", nargs=-1, metavar="[LIST]...")
 @click.option(
     "--reason",
     cls=Flag,
@@ -26,14 +28,17 @@ from trawl._model.watching import WatchSettings
     metavar="NAME",
     help="Only this reason. Repeatable.",
 )
-def retry(job: str, reason: tuple[str, ...], options: dict[str, object]) -> int:
+def retry(
+    job: str, lists: tuple[str, ...], reason: tuple[str, ...], options: dict[str, object]
+) -> int:
     """Fetch a job's failed and blocked URLs again.
 
     \b
       trawl retry pages.jsonl.trawl
       trawl retry pages.jsonl.trawl --reason timeout --timeout 90
 
-    The job's own settings and output apply, unless a flag says otherwise.
+    The job's own settings and output apply, unless a flag says otherwise. A job stores no
+    passwords, so name the lists that had them; nothing else is taken from those.
     """
     import trio
 
@@ -51,4 +56,4 @@ def retry(job: str, reason: tuple[str, ...], options: dict[str, object]) -> int:
     if options.get("submit"):
         submit_and_tell((), options, retry=reasons)
         return 0
-    return trio.run(see_through, Run((), options, retry=reasons), options)
+    return trio.run(see_through, Run(lists, options, retry=reasons), options)

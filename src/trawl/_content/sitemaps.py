@@ -34,11 +34,16 @@ class SitemapTooLarge(ValueError):
     """A sitemap is larger than the limit, once unpacked."""
 
 
+class SitemapCutShort(ValueError):
+    """A sitemap ends early, so it may lack entries."""
+
+
 @attrs.frozen
 class Entry:
     url: str | None  # normalised; None if `text` is no http(s) URL
     is_sitemap: bool = False
     text: str = attrs.field(default="", eq=False, repr=False)
+    is_translation: bool = attrs.field(default=False, eq=False)  # of the entry that holds it
 
 
 def is_sitemap(body: bytes) -> bool:
@@ -51,16 +56,19 @@ def read_sitemap(body: bytes, url: str, limit: int) -> Iterator[Entry]:
     """The entries, as far as they are whole. There are none in what is no sitemap.
 
     After those in the first `limit` unpacked bytes, raises SitemapTooLarge if more follow.
+    After the last one that could be read, raises SitemapCutShort if the end is missing.
     """
     head, chunks = _unpacked(body, limit)
     chunks = _bounded(chunks, limit)
-    with contextlib.suppress(packing.Damaged):
+    try:
         if is_xml_sitemap(head):
             yield from read_xml(head, chunks, url)
         elif _TEXT_START.match(head):
             yield from _read_text(chunks)
         elif len(head) > limit:
             raise _too_large(limit)
+    except packing.Damaged as why:
+        raise SitemapCutShort(f"The sitemap is not whole: {why}.") from None
 
 
 def is_xml_sitemap(head: bytes) -> bool:
@@ -73,14 +81,14 @@ def read_xml(head: bytes, chunks: Iterator[bytes], base: str | None) -> Iterator
     assert root is not None
     declared = encoding.declared_encoding(head.lstrip(), "text/xml")
     content_type = f"text/plain; charset={declared}" if declared else "text/plain"
-    for kind, raw in _locations(tokens(chunks), *_FORMATS[root]):
+    for kind, raw in _locations(_to_the_end_of(root, tokens(chunks)), *_FORMATS[root]):
         text = raw.decode() if raw.isascii() else encoding.decode(raw, content_type)
         text = unescape(text).strip()
         # Any word would pass for a relative URL, and only Atom allows those.
         relative = text.startswith(("/", "./", "../")) or (root == b"feed" and bool(text))
-        yield _entry(
-            text, base if relative else None, kind == b"sitemap" or root == b"sitemapindex"
-        )
+        is_sitemap = kind == b"sitemap" or root == b"sitemapindex"
+        entry = _entry(text, base if relative else None, is_sitemap)
+        yield attrs.evolve(entry, is_translation=True) if kind == b"link" else entry
 
 
 def _root_of(head: bytes) -> bytes | None:
@@ -94,6 +102,23 @@ def _root_of(head: bytes) -> bytes | None:
     return None
 
 
+def _to_the_end_of(root: bytes, stream: Iterator[Tag | bytes]) -> Iterator[Tag | bytes]:
+    """Passes the tokens on, and then raises Damaged if the root element is still open."""
+    is_open = False
+    for token in stream:
+        if isinstance(token, Tag) and token.name.rpartition(b":")[2] == root:
+            is_open = not (token.is_end or token.is_empty)
+        yield token
+    if is_open:
+        raise packing.Damaged("its XML is cut short")
+
+
+def _translation(tag: Tag) -> bytes | None:
+    """The URL of an `xhtml:link`, which names the same page in another language."""
+    attributes = tag.attributes if tag.name.rpartition(b":")[2] == b"link" else {}
+    return attributes.get(b"href") if attributes.get(b"rel") == b"alternate" else None
+
+
 def _locations(
     stream: Iterator[Tag | bytes], records: tuple[bytes, ...], holder: bytes
 ) -> Iterator[tuple[bytes, bytes]]:
@@ -105,6 +130,8 @@ def _locations(
         if isinstance(token, bytes):
             if record and child in (None, wanted) and len(text) <= _MAX_URL:
                 text = (text + token).lstrip()
+        elif holder == b"loc" and (href := _translation(token)):
+            yield b"link", href
         elif record is None or (token.name == record and not token.is_end):
             prefix, colon, kind = token.name.rpartition(b":")
             if kind in records and not token.is_end and not token.is_empty:

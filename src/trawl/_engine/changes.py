@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from trawl._model.errors import Reason
 from trawl._model.page import Page
 from trawl._model.result import Change, Outcome, Result
+from trawl._model.statistics import SITEMAPS_FAILED
 from trawl._model.task import Task
 from trawl._store.job import Job
 
@@ -49,7 +50,7 @@ async def queue_missing(earlier: Job, job: Job, feed: Callable[..., Awaitable[No
         for _, task in some:
             if await job.has_seen(task) or not _may_have_been_there(await earlier.result_of(task)):
                 continue
-            if await _way_was_open(task, earlier, job, not tally.get("sitemaps_failed")):
+            if await _way_was_open(task, earlier, job, not tally.get(SITEMAPS_FAILED)):
                 refusal = (
                     Reason.NOT_FOUND_AGAIN,
                     "The earlier crawl had it, and this one has not.",

@@ -1,8 +1,10 @@
 """What is committed for a claim that is done: its record, and the URLs that it found."""
 
+import itertools
 import logging
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 import trio
@@ -10,47 +12,77 @@ import trio
 from trawl._content import sitemaps
 from trawl._engine.changes import change_between
 from trawl._engine.frontier import Found, Frontier
-from trawl._engine.verdicts import Verdict, judge_error
-from trawl._model.errors import Reason, too_large
+from trawl._engine.verdicts import Verdict
+from trawl._model.errors import Reason, RenderError
 from trawl._model.page import Page
 from trawl._model.result import Outcome, Result
 from trawl._model.settings import CrawlSettings
+from trawl._model.statistics import SITEMAPS_FAILED
 from trawl._model.task import Claim, Finished, Kind, Task
 from trawl._plugin.extraction import Extraction
 from trawl._store.job import Job
 
 MAX_SITEMAP_SIZE = 256 * 2**20  # inflated; the protocol allows 50 MB
+LARGE_PAGE = 2**18  # bytes; a larger one is read in a thread, so that other pages go on
+FOUND_PER_COMMIT = 2500
+
+QueueFound = Callable[[Sequence[Task]], Awaitable[None]]
+"""Queues tasks ahead of their claim's ending, once the next commit has room for them."""
+
+_R = TypeVar("_R")
 
 logger = logging.getLogger("trawl")
 
 
 class Endings:
-    def __init__(self, frontier: Frontier, earlier: Job | None, settings: CrawlSettings) -> None:
+    def __init__(
+        self,
+        frontier: Frontier,
+        earlier: Job | None,
+        settings: CrawlSettings,
+        queue_found: QueueFound,
+    ) -> None:
         self._frontier = frontier
         self._earlier = earlier
-        self._settings = settings
+        self._queue_found = queue_found
         self._extraction = Extraction(settings.extract, settings.each)
 
-    async def of(
-        self, claim: Claim, verdict: Verdict, *, retryable: bool = False, elapsed: float = 0.0
-    ) -> Finished:
+    async def of_sitemap(self, claim: Claim, verdict: Verdict) -> Finished | None:
+        """None if the page is no sitemap. Raises RenderError if it is not whole."""
         task, page = claim.task, _good_page(verdict)
-        if page and self._frontier.may_be_a_sitemap(task) and sitemaps.is_sitemap(page.body):
-            try:
-                found = await trio.to_thread.run_sync(
-                    self._frontier.from_sitemap, task, page, MAX_SITEMAP_SIZE
-                )
-                return Finished(claim, None, found=found.tasks, tally=found.tally)
-            except sitemaps.SitemapTooLarge:
-                verdict, page = judge_error(too_large(MAX_SITEMAP_SIZE)), None
-        if task.kind is not Kind.PAGE:
-            return Finished(claim, None, tally=_unread_sitemap(task, verdict))
+        if page is None or not self._frontier.may_be_a_sitemap(task):
+            return None
+        if not sitemaps.is_sitemap(page.body):
+            # A site with no sitemap often answers with its home page.
+            if task.kind is Kind.SITEMAP and page.html is None:
+                raise RenderError(Reason.CONNECT, "The sitemap is empty, or damaged at its start.")
+            return None
+        found = self._frontier.from_sitemap(task, page, MAX_SITEMAP_SIZE)
+        try:
+            return await self.without_a_record(claim, found)
+        except sitemaps.SitemapTooLarge as error:
+            raise RenderError(Reason.TOO_LARGE, str(error)) from None
+        except sitemaps.SitemapCutShort as error:
+            raise RenderError(Reason.CONNECT, str(error)) from None
+
+    async def without_a_record(self, claim: Claim, found: Found) -> Finished:
+        tasks = await self._queue_all_but_the_last(found.tasks, in_thread=True)
+        return Finished(claim, None, found=tasks, tally=found.tally, has_descendants=True)
+
+    async def of(self, claim: Claim, verdict: Verdict, *, elapsed: float = 0.0) -> Finished:
+        task, page = claim.task, _good_page(verdict)
+        failed = verdict.outcome in (Outcome.FAILED, Outcome.BLOCKED)
+        retryable = (failed or verdict.reason is Reason.BUDGET) and not _is_hopeless(task)
+        if task.kind is not Kind.PAGE and not retryable:
+            return Finished(claim, None, tally=_missing_sitemap(task, verdict))
         if verdict.outcome is not Outcome.OK:
             logger.info(
                 "%s ends %s (%s). %s", task.url, verdict.outcome, verdict.reason, verdict.error
             )
+        is_large = page is not None and len(page.body) > LARGE_PAGE
         found = self._frontier.from_page(task, page, verdict.visits)
-        items = self._extracted(page, found) + [i for visit in verdict.visits for i in visit.items]
+        items = await _call(lambda: self._extracted(page, found), in_thread=is_large)
+        tasks = await self._queue_all_but_the_last(found.tasks, in_thread=is_large)
         result = Result(
             url=task.url,
             outcome=verdict.outcome,
@@ -61,17 +93,37 @@ class Endings:
             attempts=claim.attempts,
             elapsed=round(elapsed, 3),
             fetched_at=datetime.now(UTC),
-            items=tuple(items),
+            items=(*items, *(item for visit in verdict.visits for item in visit.items)),
         )
-        if self._earlier is not None:
+        if task.kind is not Kind.PAGE:
+            found.tally[SITEMAPS_FAILED] += 1
+        elif self._earlier is not None:
             before = await self._earlier.result_of(task)
-            result = attrs.evolve(result, change=change_between(before, result))
-            found.tally.update([f"change:{result.change}"] if result.change else [])
-        failed = verdict.outcome in (Outcome.FAILED, Outcome.BLOCKED)
-        retryable = retryable or failed or verdict.reason is Reason.BUDGET
-        return Finished(
-            claim, result, retryable and not _is_hopeless(task), found.tasks, found.tally
-        )
+            change = await _call(lambda: change_between(before, result), in_thread=is_large)
+            result = attrs.evolve(result, change=change)
+            found.tally.update([f"change:{change}"] if change else [])
+        has_descendants = bool(tasks) or self._frontier.may_be_a_sitemap(task)
+        return Finished(claim, result, retryable, tasks, found.tally, has_descendants)
+
+    async def _queue_all_but_the_last(
+        self, tasks: Iterator[Task], *, in_thread: bool
+    ) -> list[Task]:
+        """Keep each commit small. The last tasks are returned, to be committed with their page."""
+        some: list[Task] = []
+
+        def take_more() -> None:
+            some.extend(itertools.islice(tasks, FOUND_PER_COMMIT + 1 - len(some)))
+
+        while True:
+            try:
+                await _call(take_more, in_thread=in_thread)
+            except (sitemaps.SitemapCutShort, sitemaps.SitemapTooLarge):
+                await self._queue_found(some)  # what came before is good
+                raise
+            if len(some) <= FOUND_PER_COMMIT:
+                return some
+            await self._queue_found(some[:-1])
+            del some[:-1]
 
     def _extracted(self, page: Page | None, found: Found) -> list[dict[str, Any]]:
         if page is None:
@@ -79,6 +131,12 @@ class Endings:
         items, matched = self._extraction.apply(page)
         found.tally.update(f"matched:{selector}" for selector in matched)
         return items
+
+
+async def _call(function: Callable[[], _R], *, in_thread: bool) -> _R:
+    if in_thread:
+        return await trio.to_thread.run_sync(function, abandon_on_cancel=True)
+    return function()
 
 
 def _good_page(verdict: Verdict) -> Page | None:
@@ -91,9 +149,9 @@ def _is_hopeless(task: Task) -> bool:
     return task.refusal is not None and task.refusal[0] is not Reason.BUDGET
 
 
-def _unread_sitemap(task: Task, verdict: Verdict) -> dict[str, int]:
+def _missing_sitemap(task: Task, verdict: Verdict) -> dict[str, int]:
     if verdict.reason is Reason.NOT_STORED:
         return {}
     why = verdict.error or f"It answered with status {verdict.status}, and is no sitemap."
     logger.warning("The sitemap %s was not read. %s", task.url, why)
-    return {"sitemaps_failed": 1}
+    return {SITEMAPS_FAILED: 1}

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import logging
 import math
 from collections.abc import Sequence
 
@@ -12,12 +13,12 @@ from trawl._engine.budget import JobBudget
 from trawl._engine.flights import Flights
 from trawl._engine.holding import POLL, finish_once
 from trawl._engine.hosts import Hosts
-from trawl._engine.intake import Intake
 from trawl._engine.parts import Parts
 from trawl._engine.signal import Signal
 from trawl._engine.turns import Turns
+from trawl._model.errors import SetupError
 from trawl._model.scopes import open_background
-from trawl._model.statistics import BILLED, CrawlStatistics, JobStatistics
+from trawl._model.statistics import BILLED, CrawlStatistics, JobStatistics, describe_partial_lists
 from trawl._model.task import Batch, Caps, Claim, Cursor, Demand, Finished, Postponed, Supply, Task
 
 STOP_GRACE = 5.0
@@ -26,11 +27,13 @@ MAX_BATCH = 5000
 READ_AHEAD = 1000
 # A free session's last host gets the next claim, until it has had this many in a row.
 STREAK = 25
-# After this long, a claim that waits for robots.txt leaves its place to another.
+# After this long, a claim that waits for robots.txt or a probe leaves its place to another.
 ROBOTS_PATIENCE = 0.25
 LOOK_AGAIN = 0.25
 # A shared job is slow page by page. A batch waits for this many, or a tenth of the sessions.
 FULL_BATCH = 50
+
+logger = logging.getLogger("trawl")
 
 
 class Engine:
@@ -40,10 +43,10 @@ class Engine:
         self._settings = settings = parts.settings
         take_turn = Turns(parts.job).take if parts.job.is_shared else None
         self._hosts = Hosts(settings.per_host, settings.delay, take_turn)
-        self.intake = Intake(settings, archive=parts.archive)
+        self.intake = parts.intake
         cap = parts.renderer.statistics().max_billed_calls
         self._budget = JobBudget(parts.job, cap, before.tally.get(BILLED, 0))
-        self._attempts = Attempts(parts, self._hosts, self._budget, self.intake)
+        self._attempts = Attempts(parts, self._hosts, self._budget, self._queue_found, self._wake)
         self.ledger = self._attempts.ledger
         self._batch = Batch()
         self._in_flight = Flights(parts.job.claim_timeout)
@@ -121,6 +124,7 @@ class Engine:
             pending=job.pending,
             tally=dict(job.tally) | ({BILLED: billed} if billed else {}),
             endings=dict(job.endings),
+            partial_lists=job.partial_lists,
             elapsed=(self.ended_at or trio.current_time()) - self._began,
             done_before=job.done - self.committed,
             in_flight=len(self._in_flight),
@@ -137,7 +141,14 @@ class Engine:
                 await self._loop(nursery)
         supply = await self.flush()
         is_drained = not (self._feeding or self._batch.added or supply.job.pending)
+        if supply.job.pending and supply.next_due is None and not self.stopping:
+            logger.warning(
+                "Some URLs need a password, headers or a Fill's text, which a job does not store. "
+                "List them again as they were first listed."
+            )
         if is_drained and supply.next_due is None:
+            if supply.job.partial_lists:
+                raise SetupError(describe_partial_lists(supply.job))
             finish = functools.partial(self._attempts.visits.finish, self._job)
             self.is_complete = await finish_once(self._job, finish, lambda: self.stopping)
         self.ended_at = trio.current_time()
@@ -162,7 +173,7 @@ class Engine:
             pause = math.inf
             if len(supply.claims) < wanted and supply.next_due is not None:
                 pause = max(supply.next_due, 0.001)
-            about_to_step_aside = len(self._attempts.awaiting_robots) > aside
+            about_to_step_aside = len(self._attempts.waiting) > aside
             if self._job.is_shared:
                 pause = min(max(pause, POLL / 10), POLL)
             elif supply.claims or about_to_step_aside or self._batch.cursors:
@@ -183,12 +194,13 @@ class Engine:
             return self._news
         ended = len(self._batch.finished) + len(self._batch.postponed)
         enough = min(FULL_BATCH, (ended + len(self._in_flight)) / 10)
-        return ended >= enough or len(self._batch.added) >= FULL_BATCH or self._hosts.is_urgent
+        is_awaited = bool(self._batch.found) or self._hosts.is_urgent
+        return ended >= enough or len(self._batch.added) >= FULL_BATCH or is_awaited
 
     async def _exchange(self, wanted: int) -> Supply:
         await trio.lowlevel.checkpoint_if_cancelled()
         batch, self._batch = self._batch, Batch()
-        batch.paces = self._hosts.take_paces()
+        batch.hosts = self._hosts.take_reports()
         batch.caps = Caps(self._settings.max_pages, self._settings.max_pages_per_host)
         batch.bodies = self._settings.bodies
         batch.renewed = self._in_flight.to_renew(asked_at := trio.current_time())
@@ -221,13 +233,18 @@ class Engine:
             self._batch.postponed.append(ending)
         self._wake()
 
+    async def _queue_found(self, tasks: Sequence[Task]) -> None:
+        await self.changed.until(lambda: len(self._batch.found) < MAX_BATCH)
+        self._batch.found += tasks
+        self._wake()
+
     async def _stop_after(self, seconds: float) -> None:
         await trio.sleep(seconds)
         self.stop()
 
     def _aside(self) -> int:
         long_ago = trio.current_time() - ROBOTS_PATIENCE
-        return sum(since <= long_ago for since in self._attempts.awaiting_robots.values())
+        return sum(since <= long_ago for since in self._attempts.waiting.values())
 
     def _room(self, aside: int) -> int:
         if self.stopping or self._is_held_by_reader():

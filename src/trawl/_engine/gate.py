@@ -8,6 +8,7 @@ import trio
 
 from trawl._content.urls import host_of
 from trawl._engine.hosts import Host, Hosts
+from trawl._engine.outages import HostDown
 from trawl._engine.verdicts import Verdict
 from trawl._model.budget import Bill, Budget
 from trawl._model.errors import RenderError
@@ -33,6 +34,10 @@ class CrawlGate:
         self._deadline: trio.CancelScope | None = None
         self._holds_turn = False
         self.last_turn: tuple[Host, float] | None = None  # where the fetch ended, and since when
+        self.last_url = ""
+        self.has_begun = False
+        self.hops = 0
+        self.outage: HostDown | None = None  # of a host that a redirect led to
         self.elapsed = 0.0  # spent fetching, not waiting
 
     @asynccontextmanager
@@ -53,7 +58,7 @@ class CrawlGate:
 
     async def check(self, url: str) -> None:
         async with self._lock:
-            scope = self._deadline
+            scope, self.hops = self._deadline, self.hops + 1
             if scope is not None:
                 # A redirect is a new request to its host. Waiting for that stops the clock.
                 left, scope.deadline = scope.deadline - trio.current_time(), math.inf
@@ -63,8 +68,10 @@ class CrawlGate:
                 if self._permit is not None:
                     await self._permit(url)
                 if scope is not None:
+                    self._hosts[host_of(url)].raise_if_parked()
                     await self._take_turn(url)
-            except RenderError:
+            except RenderError as error:
+                self.outage = error if isinstance(error, HostDown) else None
                 self.last_turn = None  # the host that redirected is not to blame
                 raise
             finally:
@@ -76,11 +83,13 @@ class CrawlGate:
         if self.last_turn is not None and self.last_turn[0].name != host_of(url):
             host, began = self.last_turn
             host.pacer.learn(Verdict(Outcome.OK, status=302), began, trio.current_time())
+            host.availability.offer_probe_url(self.last_url, is_page=False)
+            self._hosts.note_answer(host, began)
 
     async def _take_turn(self, url: str) -> None:
         host = self._hosts[host_of(url)]
         self.last_turn = (host, await host.begin())
-        self._holds_turn = True
+        self.last_url, self._holds_turn, self.has_begun = url, True, True
         self._on_turn()
         if host.pacer.gap:
             self._hosts.report(host)

@@ -1,56 +1,40 @@
-"""Turning what the user lists into tasks."""
+"""Turning requests into tasks, and back. What a job must not store stays here, in memory."""
 
-from collections.abc import Mapping
-from typing import get_args
+from collections.abc import Mapping, Sequence
 
-import attrs
 import msgspec
 
 from trawl._content.text import shorten, well_formed
-from trawl._content.urls import without_credentials
-from trawl._model.actions import Action
+from trawl._content.urls import origin_of, split_credentials, without_credentials
+from trawl._model.credentials import NO_CREDENTIALS, Credentials
 from trawl._model.errors import Reason, RenderError, SetupError
-from trawl._model.login import StorageState
-from trawl._model.request import Request, Unreadable, is_meant_for, normalized
+from trawl._model.page_options import load_options, store_options
+from trawl._model.request import Request, Unreadable, credentials_of, normalized
 from trawl._model.settings import CrawlSettings
 from trawl._model.task import Finished, Task
+from trawl._plugin.plugin import Handler
 
 _SHOWN = 2000
 
 Listed = str | Request | Unreadable
 
 
-_ACTIONS = {action.needs.value: action for action in get_args(Action)}
-
-
-def task_of(request: Request) -> Task:
-    """All of a request but its secrets."""
-    return Task(
-        request.url,
-        request.method,
-        request.body,
-        request.headers.get("content-type") if request.headers else None,
-        request.wait,
-        request.wait_for,
-        tuple((action.needs.value, attrs.asdict(action)) for action in request.actions),
-        request.capture,
-        request.screenshot,
-        request.pdf,
-        request.plain,
-        request.truncate,
-        _storable(request.data),
-        via=request.via,
-    )
-
-
 class Intake:
-    """Requests' headers and logins are kept here, and not in the job."""
+    """Makes tasks of requests, and keeps their credentials and the texts of their Fill actions.
 
-    def __init__(self, settings: CrawlSettings, *, archive: bool = False) -> None:
+    A listed URL's credentials serve all that descends from it, and go to their own origin only.
+    """
+
+    def __init__(
+        self, settings: CrawlSettings, *, archive: bool = False, has_plugins: bool = False
+    ) -> None:
         self._settings = settings
         self._archive = archive
+        self._finds_urls = bool(settings.follow or settings.sitemap or has_plugins)
         self.refuses_secrets = False
-        self._secrets: dict[str, tuple[Mapping[str, str], StorageState | None]] = {}
+        self._credentials: dict[str, Credentials] = {}  # by the id of the listed task
+        self._fill_texts: dict[tuple[str, str], Sequence[str]] = {}
+        self._listed_origins: set[str] = set()
 
     def task_for(self, listed: Listed) -> Task:
         if isinstance(listed, Unreadable):
@@ -66,52 +50,89 @@ class Intake:
             request = normalized(request)
         except RenderError as error:
             return _refused(request.url, request.data, error.reason, error.message)
-        task = task_of(request)
-        if request.login or len(request.headers) > bool(task.content_type):
-            if self.refuses_secrets:
-                raise SetupError(
-                    f"{shorten(task.url, 200)} comes with a password, headers or a login, which "
-                    "a shared job does not store. Give them to each worker, with --header or "
-                    "--storage-state."
-                )
-            self._secrets.setdefault(task.id, (request.headers, request.login))
-            return task.replace(secrets=task.id)
-        return task
+        task, credentials = self._task_of(request, request.url), credentials_of(request)
+        has_credentials = credentials != NO_CREDENTIALS
+        if self.refuses_secrets and (has_credentials or task.lacks_fill_texts):
+            raise SetupError(
+                f"{shorten(task.url, 200)} comes with a password, headers, a login or a Fill, "
+                "which a shared job does not store. Give them to each worker, with --header, "
+                "--storage-state or a plugin."
+            )
+        if self._finds_urls:
+            self._listed_origins.add(origin_of(task.url))
+        if not has_credentials:
+            return task
+        self._credentials.setdefault(task.id, credentials)
+        return task.replace(secrets=task.id)
 
-    def request_for(self, task: Task) -> Request | None:
-        """None if the task needs secrets that this run has not been given."""
-        if task.secrets is not None and task.secrets not in self._secrets:
-            return None
-        own, login = self._secrets.get(task.secrets or "", ({}, None))
-        at_home = task.seed is None or is_meant_for(task.seed, task.url)
-        own = {name: value for name, value in own.items() if name != "content-type"}
-        headers = {**(self._settings.header if at_home else {}), **own}
+    def task_for_followed(self, parent: Task, request: Request) -> Task:
+        task = self._task_of(request, split_credentials(request.url)[0])
+        return task.replace(followed_from=parent.id) if task.lacks_fill_texts else task
+
+    def can_fetch(self, task: Task) -> bool:
+        """False if it needs secrets that come with a listed URL, and this run has not had them."""
+        has_credentials = task.secrets is None or task.secrets in self._credentials
+        return has_credentials and (task.followed_from is not None or self.has_fill_texts(task))
+
+    def has_fill_texts(self, task: Task) -> bool:
+        return not task.lacks_fill_texts or _fill_key(task) in self._fill_texts
+
+    def request_for(self, task: Task, handlers: Sequence[Handler] = ()) -> Request:
+        """With the headers of the crawl, of the handlers and of the listed URL, the last on top."""
+        home, origin = {origin_of(task.seed or task.url)}, origin_of(task.url)
+        if self._finds_urls:
+            self._listed_origins |= home  # a worker or a retry has not seen the list
+            home |= {origin} & self._listed_origins
+        credentials = Credentials(frozenset(home)) | Credentials.bind(self._settings.header, home)
+        for handler in reversed(handlers):
+            credentials |= handler.credentials_for(task.url, home)
+        credentials |= self._credentials.get(task.secrets or "", NO_CREDENTIALS)
+        content_type = {"content-type": task.content_type} if task.content_type else {}
+        texts = self._fill_texts[_fill_key(task)] if task.lacks_fill_texts else ()
         return Request(
             task.url,
             method=task.method,
             body=task.body,
-            headers=headers | ({"content-type": task.content_type} if task.content_type else {}),
-            wait=task.wait,
-            wait_for=task.wait_for,
-            actions=[_ACTIONS[name](**fields) for name, fields in task.actions],
-            capture=task.capture,
-            screenshot=task.screenshot,
-            pdf=task.pdf,
+            headers=credentials.headers_for(task.url) | content_type,
+            login=credentials.login,
+            _credentials=credentials,
             plain=task.plain,
             truncate=task.truncate,
             archive=self._archive,
-            login=login,
             data=task.data,
             # A private referrer was reached by private pages only, or it would have been refused.
             via=[*filter(None, (task.seed, task.referrer)), *task.via],
+            **load_options(task, texts),
         )
 
     def forget(self, finished: Finished) -> None:
         if self.refuses_secrets:
             return  # a shared job can hand a task out again, and has only its plugins' few secrets
         task = finished.claim.task
-        if task.secrets is not None and task.seed is None and not finished.found:
-            self._secrets.pop(task.secrets, None)
+        if task.lacks_fill_texts:
+            self._fill_texts.pop(_fill_key(task), None)
+        if task.secrets is not None and task.seed is None and not finished.has_descendants:
+            self._credentials.pop(task.secrets, None)
+
+    def _task_of(self, request: Request, url: str) -> Task:
+        task = Task(
+            url,
+            request.method,
+            request.body,
+            request.headers.get("content-type") if request.headers else None,
+            request.plain,
+            request.truncate,
+            _storable(request.data),
+            via=request.via,
+            **store_options(request),
+        )
+        if task.lacks_fill_texts:
+            self._fill_texts.setdefault(_fill_key(task), request.fill_texts)
+        return task
+
+
+def _fill_key(task: Task) -> tuple[str, str]:
+    return task.id, repr([(name, sorted(fields.items())) for name, fields in task.actions])
 
 
 def _refused(text: str, data: Mapping[str, object], reason: Reason, error: str) -> Task:

@@ -5,6 +5,7 @@ import math
 import attrs
 
 from trawl._engine.verdicts import Verdict
+from trawl._model.task import LONGEST_PAUSE
 
 # A request reaches the server some time after its start. Until it has ended, the gap is
 # counted from this much later, so that the server never sees two starts too close together.
@@ -12,10 +13,6 @@ LAG = 0.3
 FIRST_PENALTY = 0.25
 LONGEST_PENALTY = 10.0
 RECOVERY = 0.8
-LONGEST_PAUSE = 900.0  # a host that asks for more is given up until then
-STRIKES = 5  # about 4 s
-STRIKES_ONCE_ALIVE = 12  # about a minute, for a server to restart
-GIVEN_UP_FOR = 60.0
 
 
 @attrs.define
@@ -27,8 +24,6 @@ class Pacer:
     _arrived_by: float = -math.inf
     _paused_until: float = -math.inf
     _slowed_at: float = -math.inf
-    _strikes: int = 0
-    _strikes_allowed: int = STRIKES
     _given_up: tuple[Verdict, float] | None = None
 
     @property
@@ -58,21 +53,20 @@ class Pacer:
             if news:
                 self.penalty = min(LONGEST_PENALTY, max(FIRST_PENALTY, self.penalty * 2))
                 self._slowed_at = now
-                self._strikes = self._strikes + 1 if verdict.unreachable else 0
             self._pause(verdict, now)
         elif verdict.status is not None and news:
-            self._strikes, self._strikes_allowed = 0, STRIKES_ONCE_ALIVE
             self.penalty = self.penalty * RECOVERY if self.penalty > FIRST_PENALTY / 5 else 0.0
+
+    def pause_until(self, time: float) -> None:
+        self._paused_until = max(self._paused_until, time)
+
+    def give_up(self, verdict: Verdict, error: str, until: float) -> None:
+        self._given_up = (attrs.evolve(verdict, error=error, page=None), until)
 
     def _pause(self, verdict: Verdict, now: float) -> None:
         pause = verdict.retry_after or 0.0
-        if self._strikes >= self._strikes_allowed:
-            self._give_up(verdict, f"The host is down. {verdict.error}", now + GIVEN_UP_FOR)
-        elif pause > LONGEST_PAUSE:
-            self._give_up(verdict, f"The host asked for a pause of {pause:,.0f} s.", now + pause)
+        if pause > LONGEST_PAUSE:
+            self.give_up(verdict, f"The host asked for a pause of {pause:,.0f} s.", now + pause)
         else:
-            self._paused_until = max(self._paused_until, now + max(pause, self.penalty))
+            self.pause_until(now + max(pause, self.penalty))
             self.asked_until = max(self.asked_until, now + pause)
-
-    def _give_up(self, verdict: Verdict, error: str, until: float) -> None:
-        self._given_up = (attrs.evolve(verdict, error=error, page=None), until)

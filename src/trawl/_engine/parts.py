@@ -5,6 +5,7 @@ from typing import Any
 
 import attrs
 
+from trawl._engine.intake import Intake
 from trawl._model.renderer import Renderer
 from trawl._model.settings import CrawlSettings
 from trawl._plugin.plugin import Plugin
@@ -19,4 +20,4 @@ class Parts:
     files: Renderer  # fetches robots.txt and sitemaps
     plugins: Mapping[Plugin, Any]  # and the states that their lifespans yielded
     earlier: Job | None  # for --changed-since
-    archive: bool
+    intake: Intake

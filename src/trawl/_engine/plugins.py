@@ -8,7 +8,6 @@ from typing import Any
 from trawl._model.capability import Capability
 from trawl._model.errors import SetupError
 from trawl._model.renderer import Renderer, refuse_unsupported
-from trawl._model.request import Request, with_defaults
 from trawl._model.settings import CrawlSettings
 from trawl._plugin.blame import describe
 from trawl._plugin.plugin import Plugin
@@ -18,7 +17,7 @@ logger = logging.getLogger("trawl")
 
 def check_plugins(plugins: Sequence[Plugin], renderer: Renderer, settings: CrawlSettings) -> None:
     has = renderer.capabilities
-    refuse_unsupported(with_defaults(Request(""), settings).needs, has, "This crawl")
+    refuse_unsupported(settings.needs, has, "This crawl")
     if sum(plugin._login is not None for plugin in plugins) > 1:
         raise SetupError(
             "A crawl has one login, but several plugins bring one; leave out the rest."

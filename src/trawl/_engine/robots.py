@@ -5,7 +5,7 @@ import itertools
 import logging
 import math
 import random
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import attrs
 import trio
@@ -16,13 +16,15 @@ from trawl._engine.gate import CrawlGate
 from trawl._engine.gathering import Gathered
 from trawl._engine.holding import POLL, dropping
 from trawl._engine.hosts import Hosts
-from trawl._engine.verdicts import Verdict, backoff, judge_error, judge_page
-from trawl._model.budget import Budget
+from trawl._engine.outages import UNPROVEN_WAIT
+from trawl._engine.probes import Prober
+from trawl._engine.verdicts import NoRobots, Verdict, backoff, judge_render
 from trawl._model.errors import Reason, RenderError
 from trawl._model.renderer import Renderer
-from trawl._model.request import Request, headers_for
+from trawl._model.request import Request, on_behalf_of
+from trawl._model.result import Outcome
 from trawl._model.settings import CrawlSettings
-from trawl._model.task import LONGEST_HOST
+from trawl._model.task import LONGEST_HOST, LONGEST_PAUSE
 from trawl._store import holds
 from trawl._store.job import Job
 
@@ -30,25 +32,30 @@ KEPT_FOR = 86_400.0
 FAILURE_KEPT_FOR = 60.0
 _REMEMBERED = 2_000
 _NOTABLE_DELAY = 5.0
+_NO_ANSWER = (
+    Reason.TIMEOUT, Reason.DNS, Reason.CONNECT, Reason.TLS, Reason.CRASHED, Reason.INTERNAL_ERROR
+)  # fmt: skip
 
 logger = logging.getLogger("trawl")
-
-
-class NoRobots(RenderError):
-    """robots.txt could not be had, and its retries are spent."""
 
 
 @attrs.define
 class _Entry:
     lock: trio.Lock = attrs.Factory(trio.Lock)
     rules: Rules = ALLOW_ALL
-    failure: tuple[Reason, str] | None = None
+    failure: Verdict | None = None
     expires: float = -math.inf
 
 
 class Robots:
     def __init__(
-        self, job: Job, files: Renderer, hosts: Hosts, budget: Budget, settings: CrawlSettings
+        self,
+        job: Job,
+        files: Renderer,
+        hosts: Hosts,
+        prober: Prober,
+        new_gate: Callable[[], CrawlGate],
+        settings: CrawlSettings,
     ) -> None:
         self._job = job
         self._read: Gathered[None, dict[str, tuple[bytes, float]]] = Gathered(job.robots)
@@ -57,7 +64,8 @@ class Robots:
         self._drop: Gathered[None, None] = Gathered(job.drop)
         self._files = files
         self._hosts = hosts
-        self._budget = budget
+        self._prober = prober
+        self._new_gate = new_gate
         self._settings = settings
         self._entries: collections.OrderedDict[str, _Entry] = collections.OrderedDict()
 
@@ -66,10 +74,16 @@ class Robots:
         if self._settings.ignore_robots:
             return
         rules = await self.rules(request, url)
-        self._hosts[host_of(url)].pacer.delay = max(self._settings.delay, rules.delay or 0.0)
+        host, delay = self._hosts[host_of(url)], rules.delay or 0.0
+        host.availability.has_robots = True
+        if not self._is_overlong(delay):
+            host.pacer.delay = max(self._settings.delay, delay)
         if not rules.allows(url):
             what = "this URL" if url == request.url else f"{url}, to which it redirects"
             raise RenderError(Reason.ROBOTS, f"robots.txt disallows {what}.")
+        if self._is_overlong(delay):
+            error = f"robots.txt asks for {delay:,.0f} s between pages. To wait, give that --delay."
+            raise NoRobots(Verdict(Outcome.BLOCKED, Reason.ROBOTS, error))
 
     async def rules(self, request: Request, url: str) -> Rules:
         origin = origin_of(url)
@@ -82,7 +96,7 @@ class Robots:
                 if trio.current_time() >= entry.expires:
                     await self._refresh(entry, origin, request)
         if entry.failure is not None:
-            raise NoRobots(*entry.failure)
+            raise NoRobots(entry.failure)
         return entry.rules
 
     async def _refresh(self, entry: _Entry, origin: str, request: Request) -> None:
@@ -104,23 +118,27 @@ class Robots:
         self, entry: _Entry, origin: str, request: Request, body: bytes, age: float
     ) -> None:
         if age >= KEPT_FOR:
+            host = self._hosts[host_of(f"{origin}/")]
+            host.raise_if_parked()
             verdict = await self._fetch(f"{origin}/robots.txt", request)
             if verdict.reason is Reason.ADDRESS_REFUSED:
                 # Not remembered: the next request for this origin may be one that the user listed.
                 raise RenderError(verdict.reason, verdict.error or "")
             if failure := _failure(verdict):
+                if age == math.inf and verdict.suggests_an_outage:
+                    await self._prober.check(host, request)
                 # The RFC lets yesterday's rules stand, so that a moment's outage ends no crawl.
                 entry.failure = failure if age == math.inf else None
                 entry.rules = Rules.parse(body, truncated=self._is_cut(body))
                 # Asking again takes the host's turns, which must not all go to that.
-                turns = 0 if entry.failure else 20 * self._hosts[host_of(f"{origin}/")].pacer.gap
+                turns = 0 if entry.failure else 20 * host.pacer.gap
                 entry.expires = trio.current_time() + FAILURE_KEPT_FOR + turns
                 return
             found = verdict.page is not None and 200 <= verdict.page.status < 300
             body, age = verdict.page.body if verdict.page and found else b"", 0.0
             await self._keep(origin[:LONGEST_HOST], body)
         entry.rules = Rules.parse(body, truncated=self._is_cut(body)) if body else ALLOW_ALL
-        if self._job.is_shared:
+        if self._job.is_shared and not self._is_overlong(entry.rules.delay or 0.0):
             # Whoever fetched it did not know its Crawl-delay yet, and took a turn too short.
             await trio.sleep(max(0.0, (entry.rules.delay or 0.0) - age))
         entry.failure, entry.expires = None, trio.current_time() + KEPT_FOR - age
@@ -130,33 +148,44 @@ class Robots:
     def _is_cut(self, body: bytes) -> bool:
         return len(body) >= self._settings.max_robots_size
 
-    async def _fetch(self, url: str, on_behalf_of: Request) -> Verdict:
-        headers = headers_for(on_behalf_of, url)
-        via, size = (*on_behalf_of.via, on_behalf_of.url), self._settings.max_robots_size
-        request = Request(url, headers=headers, plain=True, truncate=size, via=via)
+    def _is_overlong(self, delay: float) -> bool:
+        return delay > max(LONGEST_PAUSE, self._settings.delay)
+
+    async def _fetch(self, url: str, page: Request) -> Verdict:
+        request = on_behalf_of(page, url, plain=True, truncate=self._settings.max_robots_size)
+        request = attrs.evolve(request, login=None)
+        spent, wait = 0.0, min(UNPROVEN_WAIT, self._settings.max_outage)
         for attempt in itertools.count(1):
-            gate = CrawlGate(self._hosts, self._budget, self._settings.timeout)
-            try:
-                verdict = judge_page(await self._files.render(request, gate))
-            except RenderError as error:
-                verdict = judge_error(error)
+            gate = self._new_gate()
+            verdict = await judge_render(self._files.render(request, gate), url)
             if verdict.throttled and gate.last_turn is not None:
                 host, began = gate.last_turn
                 host.pacer.learn(verdict, began, trio.current_time())
                 if host.pacer.given_up(trio.current_time()):
                     break
-            may_pass = verdict.throttled or (verdict.may_pass and _failure(verdict))
-            if attempt > self._settings.retries or not may_pass:
+            if not (verdict.throttled or (verdict.may_pass and _failure(verdict))):
                 break
-            await trio.sleep(backoff(attempt, random.random()))
+            # The whole site depends on this file, so a server that answers at all gets more time.
+            spent += max(gate.elapsed, verdict.retry_after or 0.0)
+            is_waited_for = spent < wait and verdict.reason is Reason.HTTP_STATUS
+            has_retries = attempt <= self._settings.retries and gate.elapsed < UNPROVEN_WAIT
+            if not (is_waited_for or has_retries):
+                break
+            pause = backoff(attempt, random.random())
+            await trio.sleep(min(pause, wait - spent) if is_waited_for else pause)
+            spent += pause
         return verdict
 
 
-def _failure(verdict: Verdict) -> tuple[Reason, str] | None:
-    if (verdict.status or 0) >= 500 and verdict.reason is not Reason.CHALLENGE:
-        return Reason.ROBOTS, f"robots.txt answers with {verdict.status}, which disallows the site."
+def _failure(verdict: Verdict) -> Verdict | None:
+    """How the origin's URLs end, unless this is a robots.txt or says that there is none."""
+    if verdict.reason is Reason.HTTP_STATUS and verdict.status != 403:
+        error = f"robots.txt answers with {verdict.status}, so its rules are unknown."
+        return Verdict(verdict.outcome, Reason.ROBOTS, error)
     if verdict.reason is Reason.BUDGET:
-        return verdict.reason, f"robots.txt needs a billed call. {verdict.error}"
-    if verdict.reason in (Reason.TIMEOUT, Reason.DNS, Reason.CONNECT, Reason.TLS, Reason.CRASHED):
-        return verdict.reason, f"Not even robots.txt could be fetched. {verdict.error}"
-    return None
+        error = f"robots.txt needs a billed call. {verdict.error}"
+    elif verdict.reason in _NO_ANSWER:
+        error = f"Not even robots.txt could be fetched. {verdict.error}"
+    else:
+        return None
+    return Verdict(verdict.outcome, verdict.reason, error)

@@ -1,13 +1,23 @@
 """What an attempt means, and whether to make another. No I/O."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Awaitable, Iterator, Sequence
+from contextlib import contextmanager
 
 import attrs
+import trio
 
-from trawl._model.errors import Reason, RenderError, too_much_to_parse
+from trawl._model.errors import (
+    Reason,
+    RenderError,
+    TrawlError,
+    UnsupportedRequest,
+    too_much_to_parse,
+)
 from trawl._model.headers import retry_after
 from trawl._model.page import Page, exceeded_limit, is_a_challenge
 from trawl._model.result import Outcome
+from trawl._plugin.blame import describe
 from trawl._plugin.visit import Visit
 
 FIRST_BACKOFF = 1.0
@@ -26,6 +36,10 @@ _MAY_PASS = (Reason.TIMEOUT, Reason.DNS, Reason.CONNECT, Reason.CHALLENGE, Reaso
 _BLOCKS = (403, 429)
 _THROTTLES = (429, 503)
 _WILL_NOT_PASS = (501, 505)
+_GATEWAY_ERRORS = (502, 503, 504, 520, 521, 522, 523, 524, 530)  # from 520 on, Cloudflare's
+_NOT_BUGS = (trio.Cancelled, KeyboardInterrupt, SystemExit, GeneratorExit, TrawlError)
+
+logger = logging.getLogger("trawl")
 
 
 @attrs.frozen
@@ -39,6 +53,8 @@ class Verdict:
     unreachable: bool = False
     backend: str | None = None
     visits: Sequence[Visit] = ()
+    silent: bool = False
+    unsent: bool = False
 
     @property
     def may_pass(self) -> bool:
@@ -47,6 +63,30 @@ class Verdict:
     @property
     def throttled(self) -> bool:
         return self.status in _THROTTLES
+
+    @property
+    def is_no_answer(self) -> bool:
+        """No connection, silence, or a gateway that reports either."""
+        if self.reason is Reason.HTTP_STATUS:
+            return self.status in _GATEWAY_ERRORS
+        return self.unreachable or self.silent
+
+    @property
+    def suggests_an_outage(self) -> bool:
+        """Also what a host that is going down does to the fetches in flight."""
+        return self.is_no_answer or self.reason in (Reason.CONNECT, Reason.TIMEOUT, Reason.TLS)
+
+    @property
+    def was_not_acted_on(self) -> bool:
+        return self.unsent or self.status == 429
+
+
+class NoRobots(RenderError):
+    """robots.txt keeps a URL from being fetched, though it does not disallow it."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__(verdict.reason or Reason.ROBOTS, verdict.error or "")
+        self.verdict = verdict
 
 
 def judge_page(page: Page) -> Verdict:
@@ -68,6 +108,8 @@ def judge_page(page: Page) -> Verdict:
 
 
 def judge_error(error: RenderError) -> Verdict:
+    if isinstance(error, NoRobots):
+        return error.verdict
     outcome = Outcome.FAILED
     if error.reason in _SKIPS:
         outcome = Outcome.SKIPPED
@@ -82,7 +124,32 @@ def judge_error(error: RenderError) -> Verdict:
         error.retry_after,
         error.unreachable,
         error.backend,
+        silent=error.silent,
+        unsent=error.unsent,
     )
+
+
+async def judge_render(render: Awaitable[Page], url: str) -> Verdict:
+    try:
+        with as_page_failure(url):
+            return judge_page(await render)
+    except RenderError as error:
+        return judge_error(error)
+
+
+@contextmanager
+def as_page_failure(url: str) -> Iterator[None]:
+    """Make a RenderError of what would otherwise stop the crawl, and then every resume."""
+    try:
+        yield
+    except UnsupportedRequest as error:
+        raise RenderError(Reason.UNSUPPORTED, str(error), unsent=True) from None
+    except BaseException as error:  # a panic in a Rust library is no Exception
+        if BaseExceptionGroup("", [error]).subgroup(_NOT_BUGS):
+            raise
+        message = f"trawl met an unexpected error on this page. {describe(error, None)}"
+        logger.warning("%s: %s", url, message, exc_info=error)
+        raise RenderError(Reason.INTERNAL_ERROR, message) from error  # noqa: ASYNC104
 
 
 def backoff(failures: int, jitter: float) -> float:

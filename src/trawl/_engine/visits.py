@@ -10,14 +10,16 @@ from typing import Any
 import attrs
 import trio
 
+from trawl._content.urls import origin_of
+from trawl._engine.endings import LARGE_PAGE
 from trawl._engine.frontier import Frontier
 from trawl._engine.logins import Logins, gated
-from trawl._engine.verdicts import Verdict, judge_page
+from trawl._engine.verdicts import Verdict, as_page_failure, judge_page
 from trawl._model.capability import Capability
 from trawl._model.errors import Reason, RenderError, SetupError, TrawlError
 from trawl._model.headers import Headers
 from trawl._model.page import Page, exceeded_limit
-from trawl._model.renderer import Gate, Renderer, Tab
+from trawl._model.renderer import Gate, Renderer, Tab, refuse_unsupported
 from trawl._model.request import Request, with_defaults
 from trawl._model.result import Outcome
 from trawl._model.settings import CrawlSettings
@@ -29,10 +31,15 @@ from trawl._store.job import Job
 
 HOPELESS_AFTER = 12  # failures of a function that has never once returned
 OWN_LOGINS = 2
-LARGE_PAGE = 2**20  # bytes; reading through one would hold up the other pages
 LOGINS_FOR_A_PAGE = 8
 
 logger = logging.getLogger("trawl")
+
+
+async def _render_or_fail(render: Render, request: Request) -> Page:
+    """So that a backend's bug is not taken for the middleware's."""
+    with as_page_failure(request.url):
+        return await render(request)
 
 
 class Visits:
@@ -52,6 +59,7 @@ class Visits:
         self._middleware = [function for plugin in plugins for function in plugin._middleware]
         self._failures: collections.Counter[object] = collections.Counter()
         self._has_worked: set[object] = set()
+        self._told_of: set[Handler] = set()
         self._logins = None
         for plugin in plugins:
             # Stored pages need no login.
@@ -59,7 +67,7 @@ class Visits:
                 state, timeout = settings.storage_state, settings.handler_timeout
                 self._logins = Logins(plugin._login, renderer, state, new_gate, timeout)
 
-    async def make(self, task: Task, request: Request, gate: Gate) -> Verdict:
+    def handlers_for(self, task: Task) -> list[Handler]:
         handlers = [
             h for plugin in self._plugins if (h := plugin._handler_for(task.url, task.handler))
         ]
@@ -67,16 +75,29 @@ class Visits:
         # A replayed job may have been crawled with other plugins.
         if is_lost and Capability.STORED not in self._renderer.capabilities:
             raise RenderError(Reason.PLUGIN_ERROR, f"No plugin has the handler {task.handler}.")
-        for handler in handlers:
-            request = handler.applied_to(request)
+        return handlers
+
+    async def followed_from(self, task: Task, page: Page) -> list[Request]:
+        """What the handlers follow from a stored page, as far as they need no tab for that."""
+        handlers = [handler for handler in self.handlers_for(task) if not handler.live]
+        visits = [await self._handle(handler, task, page, None) for handler in handlers]
+        return [followed.request for visit in visits for followed in visit._followed]
+
+    async def make(
+        self, task: Task, request: Request, gate: Gate, handlers: Sequence[Handler]
+    ) -> Verdict:
+        for handler in reversed(handlers):
+            request = handler.options.merge(request)
+            self._tell_of_withheld_headers(handler, request)
         request = with_defaults(request, self._settings)
+        refuse_unsupported(request.needs, self._renderer.capabilities, "This request")
         if self._logins is None:
             verdict = await self._visit(task, request, gate, handlers)
             assert verdict is not None
             return verdict
         renewals = 0
         for _ in range(LOGINS_FOR_A_PAGE):
-            login = await self._logins.current()
+            login = await self._logins.current(request)
             request = attrs.evolve(request, login=login, is_dead_end=self._logins.is_expired)
             if verdict := await self._visit(task, request, gate, handlers):
                 self._logins.worked()
@@ -117,10 +138,9 @@ class Visits:
             render: Render = functools.partial(self._renderer.render, gate=gate)
             tab = None
             if any(handler.live for handler in handlers):
-                tab = gated(
-                    await stack.enter_async_context(self._renderer.lease()), gate, request.login
-                )
+                tab = gated(await stack.enter_async_context(self._renderer.lease()), gate, request)
                 render = tab.goto
+            render = functools.partial(_render_or_fail, render)
             for function in reversed(self._middleware):
                 render = functools.partial(self._around, function, render)
             page = await render(request)
@@ -141,6 +161,16 @@ class Visits:
                     verdict, outcome=Outcome.FAILED, reason=error.reason, error=error.message
                 )
             return attrs.evolve(verdict, visits=visits)
+
+    def _tell_of_withheld_headers(self, handler: Handler, request: Request) -> None:
+        if handler.headers.keys() - request.headers.keys() and handler not in self._told_of:
+            self._told_of.add(handler)
+            logger.warning(
+                "The headers of %s are not sent to %s, which is not a listed site. To send them "
+                "there, name it in the handler's glob.",
+                handler.name,
+                origin_of(request.url),
+            )
 
     async def _around(self, function: Middleware, render: Render, request: Request) -> Page:
         try:

@@ -27,6 +27,8 @@ class Reason(enum.StrEnum):
     NOT_STORED = "not_stored"
     NOT_FOUND_AGAIN = "not_found_again"
     INVALID_URL = "invalid_url"
+    UNSUPPORTED = "unsupported"
+    INTERNAL_ERROR = "internal_error"
     DAMAGED = "damaged"
     OUTPUT_ERROR = "output_error"
 
@@ -37,6 +39,10 @@ class TrawlError(Exception):
 
 class SetupError(TrawlError):
     """trawl cannot run, or cannot go on. The message gives cause and remedy."""
+
+
+class UnsupportedRequest(SetupError):
+    """The backend cannot do what one request asks. In a crawl, that fails its URL alone."""
 
 
 class RenderError(TrawlError):

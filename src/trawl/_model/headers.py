@@ -6,13 +6,14 @@ from email.utils import mktime_tz, parsedate_tz
 
 
 class Headers(Mapping[str, str]):
-    """Fields by name, in any case. Repeated fields are joined with commas."""
+    """Fields by name, in any case. Repeated fields are joined into one."""
 
     def __init__(self, fields: Mapping[str, str] | Iterable[tuple[str, str]] = ()) -> None:
         self._fields: dict[str, str] = {}
         for name, value in fields.items() if isinstance(fields, Mapping) else fields:
             earlier = self._fields.get(name.lower())
-            self._fields[name.lower()] = value if earlier is None else f"{earlier}, {value}"
+            separator = "; " if name.lower() == "cookie" else ", "
+            self._fields[name.lower()] = value if earlier is None else earlier + separator + value
 
     def __getitem__(self, name: str) -> str:
         return self._fields[name.lower()]

@@ -8,7 +8,7 @@ import trio
 
 from trawl._model.budget import Bill
 from trawl._model.capability import Capability
-from trawl._model.errors import Reason, RenderError, SetupError
+from trawl._model.errors import Reason, RenderError, SetupError, UnsupportedRequest
 from trawl._model.login import StorageState
 from trawl._model.page import Page
 from trawl._model.request import Request
@@ -106,7 +106,9 @@ def refuse_unsupported(needs: Iterable[Capability], has: frozenset[Capability], 
         remedy = "Leave that out, or use --backend local."
         if lacking == [Capability.LOGIN]:
             remedy = "Cookies go to the managed API only with --send-cookies."
-        raise SetupError(f"{who} needs what this backend cannot do: {', '.join(lacking)}. {remedy}")
+        raise UnsupportedRequest(
+            f"{who} needs what this backend cannot do: {', '.join(lacking)}. {remedy}"
+        )
 
 
 def no_tab() -> SetupError:

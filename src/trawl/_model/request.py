@@ -1,7 +1,6 @@
 """What to fetch."""
 
 import base64
-import enum
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -9,32 +8,23 @@ import attrs
 
 from trawl._content import urls
 from trawl._model import parsing
-from trawl._model.actions import Action
 from trawl._model.capability import Capability
-from trawl._model.errors import Reason, RenderError, SetupError
+from trawl._model.credentials import (
+    NO_CREDENTIALS,
+    Credentials,
+    Identity,
+    is_within,
+    secret_headers,
+)
+from trawl._model.errors import Reason, RenderError
 from trawl._model.headers import Headers
 from trawl._model.login import StorageState
 from trawl._model.option import convert
+from trawl._model.page_options import PageOptions
 
 if TYPE_CHECKING:
     from trawl._model.page import Page
     from trawl._model.settings import PageSettings
-
-
-class WaitUntil(enum.StrEnum):
-    """When a page is read."""
-
-    SETTLED = "settled"
-    DOMCONTENTLOADED = "domcontentloaded"
-    LOAD = "load"
-
-
-def _wait(value: WaitUntil | str | None) -> WaitUntil | None:
-    return None if value is None else convert(parsing.one_of(WaitUntil), value, "wait")
-
-
-def _selector(value: str | None) -> str | None:
-    return None if value is None else convert(parsing.selector, value, "wait_for")
 
 
 def _headers(value: Mapping[str, str]) -> Headers:
@@ -51,17 +41,6 @@ def _body(value: bytes | str | None) -> bytes | None:
     return value.encode() if isinstance(value, str) else value
 
 
-def _actions(value: Iterable[Action]) -> tuple[Action, ...]:
-    actions = tuple(value) if isinstance(value, Iterable) else None
-    if actions is None or not all(isinstance(action, Action) for action in actions):
-        raise SetupError("actions must be a list of actions, such as [trawl.Scroll()].")
-    return actions
-
-
-def _globs(value: str | Iterable[str]) -> tuple[str, ...]:
-    return convert(parsing.globs, value, "capture") if value else ()
-
-
 def _url(value: object) -> str:
     try:
         return urls.split_credentials(urls.normalize(parsing.text(value)))[0]
@@ -74,11 +53,10 @@ def _via(value: str | Iterable[str]) -> tuple[str, ...]:
 
 
 @attrs.frozen(kw_only=True)
-class Request:
+class Request(PageOptions):
     """One URL, and how to fetch it.
 
-    `headers` go to the URL's own site only, and `data` is copied to the record. The page is
-    awaited (`wait`), then acted on, then searched for `wait_for`, then read.
+    `headers` go to the URL's own site only, and `data` is copied to the record.
 
     A `plain` request asks for a file such as robots.txt, by the cheapest route and with no scripts
     run; its body is cut at `truncate` bytes, where any other would fail as too large.
@@ -91,12 +69,6 @@ class Request:
     method: str = attrs.field(default="GET", converter=_method)
     body: bytes | None = attrs.field(default=None, converter=_body, repr=False)
     headers: Headers = attrs.field(default=Headers(), converter=_headers, hash=False)
-    wait: WaitUntil | None = attrs.field(default=None, converter=_wait)
-    wait_for: str | None = attrs.field(default=None, converter=_selector)
-    actions: tuple[Action, ...] = attrs.field(default=(), converter=_actions)
-    capture: tuple[str, ...] = attrs.field(default=(), converter=_globs)
-    screenshot: bool = False
-    pdf: bool = False
     archive: bool = False  # keep every response that the page needed, where the backend sees them
     login: StorageState | None = None
     data: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
@@ -107,18 +79,15 @@ class Request:
     plain: bool = False
     truncate: int | None = None
     via: tuple[str, ...] = attrs.field(default=(), converter=_via, repr=False)
+    # For the other origins that it may be redirected to. `headers` has what its own one gets.
+    _credentials: Credentials = attrs.field(
+        default=NO_CREDENTIALS, alias="_credentials", repr=False, eq=False
+    )
 
     @property
     def needs(self) -> frozenset[Capability]:
-        wanted = {
-            Capability.POST: self.method != "GET",
-            Capability.LOGIN: self.login,
-            Capability.CAPTURE: self.capture,
-            Capability.SCREENSHOT: self.screenshot,
-            Capability.PDF: self.pdf,
-        }
-        by_options = (capability for capability, needed in wanted.items() if needed)
-        return frozenset([*by_options, *(action.needs for action in self.actions)])
+        wanted = {Capability.POST: self.method != "GET", Capability.LOGIN: self.login}
+        return super().needs.union(capability for capability, needed in wanted.items() if needed)
 
 
 @attrs.frozen
@@ -144,31 +113,57 @@ def normalized(request: Request) -> Request:
 
 
 def with_defaults(request: Request, defaults: "PageSettings") -> Request:
-    login = request.login or defaults.storage_state
-    if request.plain:
-        # It may be the robots.txt of a stranger's site, for which the headers are not meant.
-        return attrs.evolve(request, login=login)
-    waits = request if request.wait or request.wait_for else defaults
-    wanted: dict[str, Any] = {
-        "headers": {**defaults.header, **request.headers} if defaults.header else request.headers,
-        "login": login,
-        "wait": waits.wait,
-        "wait_for": waits.wait_for,
-        "actions": request.actions or defaults.actions,
-        "capture": request.capture or defaults.capture,
-        "screenshot": request.screenshot or defaults.screenshot,
-        "pdf": request.pdf or defaults.pdf,
-    }
-    # A new request is checked all over again, and most need no change.
-    is_same = all(value is getattr(request, name) for name, value in wanted.items())
-    return request if is_same else attrs.evolve(request, **wanted)
+    """The default headers go to the listed URL's origin, and not to where its links lead."""
+    if not request.plain:
+        request = defaults.page_options.merge(request)
+    # A file that is asked for by itself may be the robots.txt of a stranger's site.
+    if defaults.header and (request.via or not request.plain):
+        home = request._credentials.home or {urls.origin_of((*request.via, request.url)[0])}
+        request = with_credentials(request, Credentials.bind(defaults.header, home))
+    if request.login is None and defaults.storage_state is not None:
+        request = attrs.evolve(request, login=defaults.storage_state)
+    return request
 
 
-def is_meant_for(own_url: str, url: str) -> bool:
-    """Whether headers for one URL may go to another: on the same origin, or that over https."""
-    own = urls.origin_of(own_url)
-    return urls.origin_of(url) in (own, own.replace("http:", "https:", 1))
+def with_credentials(request: Request, general: Credentials) -> Request:
+    """The request's own credentials, on top of these."""
+    return attrs.evolve(
+        request,
+        headers={**general.headers_for(request.url), **request.headers},
+        _credentials=general | request._credentials,
+    )
+
+
+def credentials_of(request: Request) -> Credentials:
+    """All that a request carries, with its own headers bound to its URL's origin."""
+    own = {name: value for name, value in request.headers.items() if name != "content-type"}
+    bound = Credentials.bind(own, [urls.origin_of(request.url)]) if own else NO_CREDENTIALS
+    return request._credentials | bound | Credentials(login=request.login)
+
+
+def identity_of(request: Request) -> Identity:
+    """Requests share a session, and so cookies, only if this is the same."""
+    secrets = request._credentials.secrets | secret_headers(request.headers)
+    return Identity(request.login, frozenset(secrets.items()))
 
 
 def headers_for(request: Request, url: str) -> Mapping[str, str]:
-    return request.headers if is_meant_for(request.url, url) else {}
+    """The headers for one hop of a request."""
+    own = urls.origin_of(request.url)
+    if urls.origin_of(url) == own:
+        return request.headers
+    headers = request._credentials.headers_for(url)
+    return {**headers, **request.headers} if is_within(url, frozenset([own])) else headers
+
+
+def on_behalf_of(request: Request, url: str, **options: Any) -> Request:
+    """A GET that a request leads to, with the same credentials and no more trust."""
+    credentials = credentials_of(request)
+    return Request(
+        url,
+        headers=credentials.headers_for(url),
+        login=request.login,
+        via=(*request.via, request.url),
+        _credentials=credentials,
+        **options,
+    )

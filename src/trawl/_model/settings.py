@@ -9,13 +9,14 @@ import attrs
 from trawl._content.scope import Follow
 from trawl._model import blocking, parsing
 from trawl._model.actions import Action, Click, Scroll, Wait
+from trawl._model.capability import Capability
 from trawl._model.devices import Device
 from trawl._model.headers import Headers
 from trawl._model.login import StorageState
 from trawl._model.option import option
+from trawl._model.page_options import PageOptions, WaitUntil
 from trawl._model.places import CLAIM_TIMEOUT, Place, bodies_place, job_place
 from trawl._model.proxy import Proxy, proxies
-from trawl._model.request import WaitUntil
 from trawl._model.watching import WatchSettings
 
 # fmt: off
@@ -23,7 +24,7 @@ from trawl._model.watching import WatchSettings
 
 @attrs.frozen(kw_only=True)
 class PageSettings:
-    """Defaults for each request. A request's own value beats a crawl's, then a renderer's."""
+    """Defaults for each request. A request's own go on top of a crawl's, then a renderer's."""
 
     wait: WaitUntil | None = option(
         None, parsing.one_of(WaitUntil), "Pages", metavar="WHEN", shapes_records=True,
@@ -62,9 +63,17 @@ class PageSettings:
         help="Start logged in, from Playwright's storage state, JSON cookies or a cookies.txt.")
 
     @functools.cached_property
-    def actions(self) -> tuple[Action, ...]:
+    def page_options(self) -> PageOptions:
         clicks = [Click(selector, optional=True) for selector in self.click]
-        return (*clicks, *[Scroll()] * self.scroll, *[Wait(self.pause)] * (self.pause > 0))
+        actions: list[Action] = [
+            *clicks, *[Scroll()] * self.scroll, *[Wait(self.pause)] * (self.pause > 0)]
+        return PageOptions(
+            wait=self.wait, wait_for=self.wait_for, actions=actions, capture=self.capture,
+            screenshot=self.screenshot, pdf=self.pdf)
+
+    @property
+    def needs(self) -> frozenset[Capability]:
+        return self.page_options.needs | ({Capability.LOGIN} if self.storage_state else set())
 
 
 @attrs.frozen(kw_only=True)
@@ -93,7 +102,7 @@ class RendererSettings(PageSettings):
         help="Fetch from this country (managed only).")
     send_cookies: bool = option(
         False, parsing.switch, "Backend",
-        help="Let a login's cookies go to the managed API.")
+        help="Let a login's cookies go to the managed API. On auto, also passwords and headers.")
     device: Device | None = option(
         None, parsing.one_of(Device), "Pages", metavar="NAME", shapes_records=True,
         help="Show pages as on a desktop (the default), a tablet or a mobile.")
@@ -210,6 +219,9 @@ class CrawlSettings(PageSettings):
     retries: int = option(
         2, parsing.whole(0), "Limits", metavar="N",
         help="Further attempts after a failure that may pass. Default: 2.")
+    max_outage: float = option(
+        900.0, parsing.seconds, "Limits", metavar="S",
+        help="How long to wait for a host that has gone down, before its URLs fail. Default: 900.")
     handler_timeout: float = option(
         120.0, parsing.positive, "Limits", metavar="S",
         help="The deadline for a plugin's handler or login. Default: 120.")

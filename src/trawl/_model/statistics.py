@@ -4,10 +4,12 @@ from collections.abc import Mapping
 
 import attrs
 
+from trawl._content.text import printable
 from trawl._model.errors import Reason
 from trawl._model.result import Outcome
 
 BILLED = "billed"  # in a job's tally: the calls that count against its cap
+SITEMAPS_FAILED = "sitemaps_failed"
 
 
 @attrs.frozen(kw_only=True)
@@ -39,6 +41,7 @@ class JobStatistics:
     pending: int
     endings: Mapping[tuple[Outcome, Reason | None], int]
     tally: Mapping[str, int]  # what has no record: links that were left, sitemaps, final items
+    partial_lists: tuple[str, ...] = ()  # the first URL of each list that is not wholly queued
 
     @property
     def done(self) -> int:
@@ -62,3 +65,9 @@ class CrawlStatistics(JobStatistics):
     retries: int
     duplicates: int  # listed URLs that the job already had
     renderer: RendererStatistics
+
+
+def describe_partial_lists(job: JobStatistics) -> str:
+    first = max(job.partial_lists)
+    which = f"The list that starts with {printable(first)}" if first else "A list"
+    return f"{which} was cut short while it was queued, so the job is not done. Submit it again."

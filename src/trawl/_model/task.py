@@ -10,12 +10,14 @@ import msgspec
 
 from trawl._content.urls import host_of
 from trawl._model.errors import Reason
-from trawl._model.request import WaitUntil
+from trawl._model.page_options import StoredOptions
 from trawl._model.result import Result
 from trawl._model.statistics import JobStatistics
 
 # No real host's name is longer, and a link's can be too long for a database's index.
 LONGEST_HOST = 300
+LONGEST_PROBE_URL = 2000
+LONGEST_PAUSE = 900.0  # the URLs of a host that asks for more end unasked
 # A crash takes bystanders too. Those caught in several go one at a time, which clears them.
 SUSPECT_AFTER = 2
 MAX_CRASHES = 5
@@ -27,29 +29,24 @@ class Kind(enum.StrEnum):
     ROBOTS = "robots"  # read for the sitemaps that it names
 
 
-class Task(msgspec.Struct, frozen=True, omit_defaults=True):
+class Task(StoredOptions, frozen=True):
     """A queued URL, as the job stores it. Its field names are part of the job format."""
 
     url: str
     method: str = "GET"
     body: bytes | None = None
     content_type: str | None = None
-    wait: WaitUntil | None = None
-    wait_for: str | None = None
-    actions: tuple[tuple[str, dict[str, Any]], ...] = ()
-    capture: tuple[str, ...] = ()
-    screenshot: bool = False
-    pdf: bool = False
     plain: bool = False
     truncate: int | None = None
-    data: dict[str, Any] = {}
+    data: dict[str, Any] = msgspec.field(default_factory=dict)
     kind: Kind = Kind.PAGE
     handler: str | None = None
     seed: str | None = None  # the listed URL that it descends from; None if it is listed itself
     referrer: str | None = None
     via: tuple[str, ...] = ()  # other pages that led here, such as where the referrer ended
     depth: int = 0
-    secrets: str | None = None  # a key to its headers and login, which stay in the process
+    secrets: str | None = None  # the id of the listed task whose credentials it needs
+    followed_from: str | None = None  # the id of the task whose handler gave it a Fill's text
     refusal: tuple[Reason, str] | None = None  # why it will not be fetched at all
 
     @property
@@ -98,6 +95,7 @@ class Finished:
     retryable: bool = False  # whether `trawl retry` should pick it up
     found: Sequence[Task] = ()
     tally: Mapping[str, int] = attrs.Factory(dict)
+    has_descendants: bool = False  # in `found`, or queued ahead of it
 
 
 @attrs.frozen
@@ -109,12 +107,22 @@ class Postponed:
 
 
 @attrs.frozen
-class Pace:
-    """A host's gap between starts, and the pause before its next one, in seconds."""
+class HostReport:
+    """What a worker tells the job of a host. Times are in seconds."""
 
-    gap: float
-    pause: float
+    gap: float  # between two starts
+    pause: float  # before the next one
     asked: float = 0.0  # the pause that the host itself asked for, which no worker may shorten
+    probe_url: str | None = None  # if it has answered since the last report, which ends an outage
+    down_for: float | None = None
+
+
+@attrs.frozen
+class HostState:
+    """What the job knows of a host, from all of its runs and workers."""
+
+    probe_url: str | None  # None if it has never given a good answer
+    down_for: float | None
 
 
 @attrs.frozen
@@ -138,10 +146,11 @@ class Batch:
     """Everything that one transaction writes."""
 
     added: list[Task] = attrs.Factory(list)
+    found: list[Task] = attrs.Factory(list)  # by claims that found too many for one commit
     finished: list[Finished] = attrs.Factory(list)
     postponed: list[Postponed] = attrs.Factory(list)
     renewed: list[Claim] = attrs.Factory(list)
-    paces: dict[str, Pace] = attrs.Factory(dict)
+    hosts: dict[str, HostReport] = attrs.Factory(dict)
     cursors: dict[str, Cursor] = attrs.Factory(dict)
     caps: Caps = attrs.Factory(Caps)
     bodies: str | None = None  # where they go, if not into the job

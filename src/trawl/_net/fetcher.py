@@ -24,6 +24,7 @@ from trawl._net.sessions import Session, Sessions, burns_its_session
 DEFAULT_CONCURRENCY = 64
 CAPABILITIES = frozenset({Capability.PLAIN, Capability.POST, Capability.LOGIN})
 
+_ROBOTS_REDIRECTS = 19
 _ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 
 
@@ -59,10 +60,14 @@ class Fetcher:
         refuse_unsupported(request.needs, CAPABILITIES, "A request over plain HTTP")
         slots = self._plain_slots if request.plain else self._page_slots
         timeout = self._settings.timeout or DEFAULT_TIMEOUT
-        hops: list[Redirect] = []
-        async with slots, gate.fetch(request.url, timeout=timeout):
-            with self._sessions.serving(request) as session, sent_if(request, lambda: bool(hops)):
-                page = await self._follow(request, gate, session, hops)
+        answered = trio.Event()
+        try:
+            async with slots, gate.fetch(request.url, timeout=timeout):
+                with self._sessions.serving(request) as session, sent_if(request, answered.is_set):
+                    page = await self._follow(request, gate, session, answered)
+        except RenderError as error:
+            error.silent = error.reason is Reason.TIMEOUT and not answered.is_set()
+            raise
         if burns_its_session(request, page):
             session.retire()
         return page
@@ -72,8 +77,9 @@ class Fetcher:
             await self._idle.pop()[1].aclose()
 
     async def _follow(
-        self, request: Request, gate: Gate, session: Session, hops: list[Redirect]
+        self, request: Request, gate: Gate, session: Session, answered: trio.Event
     ) -> Page:
+        hops: list[Redirect] = []
         url, jar = request.url, session.jar
         trusted = await self._guard.admit(request)
         while True:
@@ -85,6 +91,7 @@ class Fetcher:
                 self._connection(url, session.dialler, trusted) as link,
                 link.send(url, headers, body) as reply,
             ):
+                answered.set()
                 jar.keep(url, reply.values_of(b"set-cookie"))
                 if (location := reply.location) is None:
                     return Page(
@@ -97,12 +104,17 @@ class Fetcher:
                         backend="http",
                     )
                 await _drain(reply)
-            if len(hops) == self._settings.max_redirects:
+            if len(hops) == self._most_redirects(request):
                 raise too_many_redirects(len(hops))
             hops.append(Redirect(url, reply.status))
             url = _next_url(url, location)
             await gate.check(url)
             trusted = await self._guard.admit_hop(url, trusted=trusted)
+
+    def _most_redirects(self, request: Request) -> int:
+        """--max-redirects is for pages, and must not switch off a robots.txt that has moved."""
+        is_robots = request.plain and request.url.endswith("/robots.txt")
+        return max(self._settings.max_redirects, _ROBOTS_REDIRECTS if is_robots else 0)
 
     @asynccontextmanager
     async def _connection(

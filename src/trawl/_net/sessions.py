@@ -9,7 +9,7 @@ import attrs
 import trio
 
 from trawl._model.page import Page, is_a_challenge
-from trawl._model.request import Request
+from trawl._model.request import Request, identity_of
 from trawl._model.settings import RendererSettings
 from trawl._net.dialler import Dialler, Network
 from trawl._net.guard import endpoint_of
@@ -40,7 +40,7 @@ class Session:
 
 
 class Sessions:
-    """Each host and login has one, or under load as many as there are proxies."""
+    """Each host and identity has one, or under load as many as there are proxies."""
 
     def __init__(self, network: Network, settings: RendererSettings) -> None:
         self._network = network
@@ -51,8 +51,7 @@ class Sessions:
     def serving(self, request: Request) -> Iterator[Session]:
         from trawl._net.cookies import Jar
 
-        by_header = (request.headers.get(name) for name in ("authorization", "cookie"))
-        identity = (endpoint_of(request.url)[0], request.login, *by_header)
+        identity = (endpoint_of(request.url)[0], identity_of(request))
         self._kept[identity] = sessions = list(filter(self._is_fit, self._kept.pop(identity, ())))
         if len(self._kept) > _IDENTITIES_KEPT:
             self._kept.popitem(last=False)

@@ -1,21 +1,24 @@
 """The Plugin object, and its decorators."""
 
 import inspect
+import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, TypeVar
 
 import attrs
 
-from trawl._content import globs
+from trawl._content import globs, urls
 from trawl._model import parsing
 from trawl._model.actions import Action
 from trawl._model.capability import Capability
+from trawl._model.credentials import Credentials
 from trawl._model.errors import SetupError
 from trawl._model.option import convert
 from trawl._model.page import Page
+from trawl._model.page_options import PageOptions, WaitUntil
 from trawl._model.renderer import Tab
-from trawl._model.request import Request, WaitUntil
+from trawl._model.request import Request
 from trawl._plugin.visit import Finish, Visit
 
 Render = Callable[[Request], Awaitable[Page]]
@@ -31,6 +34,7 @@ _F = TypeVar("_F", bound=FinishHook)
 _S = TypeVar("_S", bound=Callable[[], Any])
 
 _MARK = "__trawl_handler__"
+_NAMED_ORIGIN = re.compile(r"[a-z*]+://(\*\.)?[^/*]+")
 
 
 @attrs.frozen(eq=False)
@@ -39,25 +43,22 @@ class Handler:
     name: str  # how a job refers to it
     function: PageHandler
     pattern: str | None
-    options: Request  # all but its URL
+    options: PageOptions
+    headers: Mapping[str, str] = attrs.field(repr=False)
     live: bool
 
     @property
     def needs(self) -> frozenset[Capability]:
         return self.options.needs | ({Capability.LIVE} if self.live else set())
 
-    def applied_to(self, request: Request) -> Request:
-        options = self.options
-        return attrs.evolve(
-            request,
-            headers={**options.headers, **request.headers},
-            wait=request.wait or options.wait,
-            wait_for=request.wait_for or options.wait_for,
-            actions=request.actions + options.actions,
-            capture=request.capture + options.capture,
-            screenshot=request.screenshot or options.screenshot,
-            pdf=request.pdf or options.pdf,
-        )
+    def credentials_for(self, url: str, home: Iterable[str]) -> Credentials:
+        """Its headers go to the origins that its glob names or, if it names none, to `home`."""
+        named = _NAMED_ORIGIN.match(self.pattern or "")
+        if named is None:
+            return Credentials.bind(self.headers, home)
+        # A star in a glob also stands for slashes, so the origin is matched by itself.
+        is_named = globs.matches(named[0], origin := urls.origin_of(url))
+        return Credentials.bind(self.headers, [origin] if is_named else home)
 
 
 @attrs.frozen
@@ -109,13 +110,12 @@ class Plugin:
             raise SetupError('Write @plugin.page("/path/*"), or @plugin.page() for no pattern.')
         if pattern is not None:
             convert(parsing.glob, pattern, "A handler's pattern")
-        options = Request(
-            "",
+        fields = convert(parsing.headers, headers or {}, "headers", secret=True)
+        options = PageOptions(
             wait=wait,
             wait_for=wait_for,
             actions=actions,
             capture=capture,
-            headers=headers or {},
             screenshot=screenshot,
             pdf=pdf,
         )
@@ -124,7 +124,7 @@ class Plugin:
             name = f"{self.name}.{_checked(function, 'visit')}"
             if any(h.name == name and h.function is not function for h in self._handlers):
                 raise SetupError(f"Two handlers are named {name}; rename one.")
-            self._handlers.append(Handler(self, name, function, pattern, options, live))
+            self._handlers.append(Handler(self, name, function, pattern, options, fields, live))
             setattr(function, _MARK, self._handlers[-1])
             return function
 

@@ -49,8 +49,17 @@ def _plain(value: object) -> object:
 
 @attrs.frozen
 class Followed:
-    request: Request
+    url: str  # empty if it is invalid
     handler: str | None
+    data: Item
+    template: Request | None  # if there is more to it than a URL
+
+    @property
+    def request(self) -> Request:
+        """Made only when it is needed, since a handler runs on the event loop."""
+        if self.template is None:
+            return Request(self.url, data=self.data)
+        return attrs.evolve(self.template, url=self.url, data=self.data)
 
 
 class Visit:
@@ -83,7 +92,7 @@ class Visit:
 
     @property
     def followed(self) -> list[str]:
-        return [followed.request.url for followed in self._followed]
+        return [followed.url for followed in self._followed]
 
     def in_scope(self, url: str) -> bool:
         """Whether --follow takes a link to this URL. Without --follow, it takes none."""
@@ -106,25 +115,30 @@ class Visit:
         handler = None if to is None else handler_of(to).name
         extra = {} if data is None else as_item(data)
         for target in [targets] if isinstance(targets, Target) else targets:
-            request = self._request_for(target)
-            request = attrs.evolve(request, data={**as_item(request.data), **extra})
-            self._followed.append(Followed(request, handler))
+            if isinstance(target, Request):
+                url, own = self._url_of(_storable(target).url), as_item(target.data)
+                self._followed.append(Followed(url, handler, own | extra, target))
+            elif isinstance(target, Link | str):
+                url = target.url if isinstance(target, Link) else self._url_of(target)
+                self._followed.append(Followed(url, handler, extra, None))
+            else:
+                kind = type(target).__name__
+                raise TypeError(f"follow takes URLs, Links and Requests, not {kind}")
 
-    def _request_for(self, target: Target) -> Request:
-        if not isinstance(target, Target):
-            raise TypeError(f"follow takes URLs, Links and Requests, not {type(target).__name__}")
-        if isinstance(target, Link):
-            return Request(target.url)
-        request = Request(target) if isinstance(target, str) else target
-        if request.login or request.headers.keys() - {"content-type"}:
-            raise ValueError(
-                "A job stores no headers or logins, so a followed request cannot carry them; "
-                "put headers= on its handler"
-            )
+    def _url_of(self, text: str) -> str:
         try:
-            return attrs.evolve(request, url=base_of(self.page).normalize(request.url))
+            return base_of(self.page).normalize(text)
         except urls.InvalidURL:
-            return attrs.evolve(request, url="")
+            return ""
+
+
+def _storable(request: Request) -> Request:
+    if request.login or request.headers.keys() - {"content-type"}:
+        raise ValueError(
+            "A job stores no headers or logins, so a followed request cannot carry them; "
+            "put headers= on its handler"
+        )
+    return request
 
 
 class Finish:

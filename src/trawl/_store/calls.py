@@ -1,6 +1,7 @@
 """Billed calls: their count is a tally, and each that is in flight has a row in `meta`."""
 
 from trawl._model.statistics import BILLED
+from trawl._store import meta
 from trawl._store.database import Database
 
 # Nobody waits longer than this for a call of a worker that may have died. It stays counted.
@@ -10,14 +11,17 @@ LAPSE = 300.0
 def reserve(db: Database, name: str, cap: int | None, now: float) -> tuple[bool, bool]:
     if db.execute("SELECT 1 FROM meta WHERE key = :key", key=f"call:{name}"):
         return True, False
-    db.execute("INSERT INTO tally VALUES (:billed, 0, 0) ON CONFLICT DO NOTHING", billed=BILLED)
+    db.execute(
+        "INSERT INTO tally (name, shard, count) VALUES (:billed, 0, 0) ON CONFLICT DO NOTHING",
+        billed=BILLED,
+    )
     # One statement tests and counts, in one shard, so that two workers cannot take the last call.
     if db.execute(
         "UPDATE tally SET count = count + 1 WHERE name = :billed AND count < :cap RETURNING count",
         billed=BILLED,
         cap=2**62 if cap is None else min(cap, 2**62),
     ):
-        db.execute("INSERT INTO meta VALUES (:key, :now)", key=f"call:{name}", now=str(now))
+        meta.put(db, f"call:{name}", now)
         return True, False
     in_flight = db.execute("SELECT value FROM meta WHERE key LIKE 'call:%'")
     if any(now < float(since) + LAPSE for (since,) in in_flight):

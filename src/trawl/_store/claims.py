@@ -60,18 +60,18 @@ def _ready_hosts(db: Database, demand: Demand, now: float) -> list[Any]:
 
 def _take(db: Database, shares: Mapping[str, int], **values: object) -> list[Any]:
     sql = (
-        "UPDATE task SET token = :token, due = :due WHERE seq {} "
+        "UPDATE queue SET token = :token, due = :due WHERE seq {} "
         "RETURNING seq, host, spec, attempts, crashes"
     ).format
     if not db.is_shared:
         head = sql(
-            "IN (SELECT seq FROM task WHERE host = :h AND due IS NULL ORDER BY seq LIMIT :n)"
+            "IN (SELECT seq FROM queue WHERE host = :h AND due IS NULL ORDER BY seq LIMIT :n)"
         )
         return [row for h, n in shares.items() for row in db.execute(head, h=h, n=n, **values)]
     # With = for BETWEEN, PostgreSQL may walk the whole queue by seq in search of the host.
     heads = sql(
         f"= ANY (ARRAY (SELECT head.seq FROM {db.rows(name='text', n='bigint')}, LATERAL ("
-        "SELECT seq FROM task WHERE host BETWEEN name AND name AND due IS NULL "
+        "SELECT seq FROM queue WHERE host BETWEEN name AND name AND due IS NULL "
         "ORDER BY host, seq LIMIT n) AS head))"
     )
     return db.execute(heads, rows=to_json(list(shares.items())), **values)
@@ -80,7 +80,7 @@ def _take(db: Database, shares: Mapping[str, int], **values: object) -> list[Any
 def next_due(db: Database, per_host: int, now: float) -> float | None:
     """One statement, so that None means that there was a moment with nothing left to wait for."""
     [times] = db.execute(
-        f"SELECT (SELECT min(due) FROM task WHERE due < {NEVER}), "
+        f"SELECT (SELECT min(due) FROM queue WHERE due < {NEVER}), "
         "(SELECT next_at FROM host WHERE queued > 0 AND busy < :cap ORDER BY next_at LIMIT 1), "
         f"(SELECT min(due) FROM hold WHERE name LIKE '{holds.FEED}%' AND due > :now)",
         cap=per_host,

@@ -1,6 +1,6 @@
 """What the store asks of a database. Its SQL has `:name` parameters, and runs on either."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -13,6 +13,7 @@ class Database(Protocol):
     """Everything here blocks."""
 
     is_shared: bool  # whether others write at the same time
+    words: Mapping[str, str]  # its own SQL for the placeholders in the schema
     skip_locked: str  # ends a SELECT whose rows are about to be changed
     longest_silence: float  # within a transaction, before a server ends it
     shard: int  # which row of each tally this writer counts in

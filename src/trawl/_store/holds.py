@@ -17,7 +17,7 @@ def take(
     """Renew those that are ours and, if `anew`, take those that are nobody's."""
     given = db.rows(name="text")
     sql = (
-        f"INSERT INTO hold SELECT name, :token, :due FROM {given} WHERE true "
+        f"INSERT INTO hold (name, token, due) SELECT name, :token, :due FROM {given} WHERE true "
         "ON CONFLICT (name) DO UPDATE SET token = :token, due = :due "
         "WHERE hold.token = :token OR hold.due <= :now RETURNING name"
         if anew

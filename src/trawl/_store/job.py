@@ -17,7 +17,7 @@ from trawl._model.places import CLAIM_TIMEOUT, Place, SharedPlace
 from trawl._model.result import Result
 from trawl._model.sample import Sample
 from trawl._model.statistics import JobStatistics
-from trawl._model.task import Batch, Cursor, Demand, Receipt, Supply, Task
+from trawl._model.task import Batch, Cursor, Demand, HostState, Receipt, Supply, Task
 from trawl._store import (
     bodies,
     calls,
@@ -123,10 +123,11 @@ class Job:
         results.insert(self._db, queue, [row for key, row in rows.items() if key in held])
         for finished in accepted:
             queue.tally.update(finished.tally)
-        added = queue.add(batch.added, [task for f in accepted for task in f.found], batch.caps)
+        found = batch.found + [task for finished in accepted for task in finished.found]
+        added = queue.add(batch.added, found, batch.caps)
         is_just_back = self.line.began < self.line.missed_at + _RETURN_GRACE
         queue.requeue(self.line.now, claims_too=not is_just_back)
-        queue.settle(batch.paces)
+        queue.settle(batch.hosts)
         for name, cursor in sorted(batch.cursors.items()):
             meta.put(self._db, f"cursor:{name}", cursor)
         return Receipt(added, accepted, renewed)
@@ -142,6 +143,7 @@ class Job:
     def void_claims(self) -> None:
         queue = Queue(self._db, self.line.now)
         queue.requeue(NEVER)
+        queue.forget_outages()
         queue.settle({})
         calls.abandon(self._db)
 
@@ -170,17 +172,46 @@ class Job:
         calls.settle(self._db, name, free=free)
 
     @_transaction(write=True)
-    def retry(self, reasons: Collection[Reason]) -> int:
-        """Queue again what ended for these reasons or, with none, whatever might go better."""
+    def retry(
+        self, reasons: Collection[Reason], can_fetch: Callable[[Task], bool] = lambda task: True
+    ) -> tuple[int, int]:
+        """Queue again what ended for these reasons or, with none, whatever might go better.
+
+        Returns how many were queued, and how many keep their records for want of `can_fetch`.
+        """
         queue = Queue(self._db, self.line.now)
-        count = results.queue_again(self._db, queue, reasons)
+        count, left = results.queue_again(self._db, queue, reasons, can_fetch)
+        queue.forget_outages()
         queue.settle({})
         if count:
             # Files hold the records that are now void, and so are written again from the start.
             for (key,) in self._db.execute("SELECT key FROM meta WHERE key LIKE 'cursor:file:%'"):
                 meta.put(self._db, key, Cursor(0, meta.get(self._db, key)["mark"]))
             self._db.execute("DELETE FROM robots")
-        return count
+        return count, left
+
+    @_transaction(write=False)
+    def host_state(self, name: str) -> HostState:
+        sql = "SELECT probe_url, down_since FROM host WHERE name = :name"
+        [(probe_url, since)] = self._db.execute(sql, name=name) or [(None, None)]
+        return HostState(probe_url, None if since is None else self.line.now - since)
+
+    @_transaction(write=True)
+    def forget_outages(self) -> None:
+        Queue(self._db, self.line.now).forget_outages()
+
+    @_transaction(write=True)
+    def mark_partial(self, first_url: str) -> None:
+        tallies.mark_partial(self._db, first_url)
+
+    @_transaction(write=True)
+    def unmark_partial(self, first_urls: Collection[str]) -> None:
+        tallies.unmark_partial(self._db, first_urls)
+
+    @_transaction(write=False)
+    def finished_task(self, id: str) -> Task | None:
+        rows = self._db.execute("SELECT spec FROM result WHERE id = :id", id=id)
+        return codec.decode_task(rows[0][0]) if rows else None
 
     async def results(self, after: int) -> list[tuple[int, Result]]:
         """The next few results. None will ever be committed before the last of these."""
@@ -340,6 +371,8 @@ async def open_job(place: Place, *, write: bool, create: bool = True) -> AsyncIt
             job.line.patience = _WRITERS_PATIENCE
         if write and not job.is_shared:
             await job.void_claims()
+        elif write and not await job.is_running():
+            await job.forget_outages()  # nobody has been probing
         yield job
     finally:
         with trio.CancelScope(shield=True):

@@ -16,7 +16,8 @@ def get(db: Database, key: str) -> Any:
 
 def put(db: Database, key: str, value: object) -> None:
     db.execute(
-        "INSERT INTO meta VALUES (:key, :value) ON CONFLICT (key) DO UPDATE SET value = :value",
+        "INSERT INTO meta (key, value) VALUES (:key, :value) "
+        "ON CONFLICT (key) DO UPDATE SET value = :value",
         key=key,
         value=to_json(value),
     )

@@ -23,7 +23,7 @@ def open_database(
             )
         from trawl._store import postgres
 
-        with postgres.open_database(place, create=write and create) as db:
+        with postgres.open_database(place, write=write, create=create) as db:
             yield db
     elif write:
         with sqlite.write_lock(place):

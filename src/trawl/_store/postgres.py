@@ -6,7 +6,7 @@ import re
 import secrets
 import socket
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
@@ -17,13 +17,18 @@ from psycopg.conninfo import conninfo_to_dict
 
 from trawl._model.errors import SetupError
 from trawl._model.places import SharedPlace
-from trawl._store import schema
+from trawl._store import holds, schema
 from trawl._store.codec import to_json
 from trawl._store.database import Unavailable
 
 _SHARDS = 32
 _STATEMENT_BYTES = 32 * 2**20
 _NOW = "date_part('epoch', clock_timestamp())"
+# The queue's indexes are read from the end at which rows die. Bodies come compressed.
+_TUNING = """
+ALTER TABLE task SET (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 50000);
+ALTER TABLE result ALTER body SET STORAGE EXTERNAL, ALTER extras SET STORAGE EXTERNAL;
+"""
 _WORDS = {
     "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
     "id": "UUID",
@@ -31,12 +36,9 @@ _WORDS = {
     "blob": "BYTEA",
     "without_rowid": "",
     "now": _NOW,
+    "tuning": _TUNING,
+    "replace_demand": "CREATE OR REPLACE VIEW demand",
 }
-# The queue's indexes are read from the end at which rows die. Bodies come compressed.
-_TUNING = """
-ALTER TABLE task SET (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 50000);
-ALTER TABLE result ALTER body SET STORAGE EXTERNAL, ALTER extras SET STORAGE EXTERNAL;
-"""
 # A queue's statistics are always out of date, so the planner is left only the indexes.
 _PLANS_OFF = ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin")
 # So that a server that has vanished is noticed. The URL and libpq's variables win.
@@ -61,6 +63,7 @@ class Database:
     """Keeps nothing in the session, so that a pooler such as PgBouncer may stand in between."""
 
     is_shared = True
+    words: Mapping[str, str] = _WORDS
     skip_locked = "FOR UPDATE SKIP LOCKED"
 
     def __init__(self, place: SharedPlace) -> None:
@@ -207,45 +210,66 @@ def _words_of(error: psycopg.Error) -> str:
     return " ".join(first_line.removeprefix("connection failed: ").split()).rstrip(".")
 
 
-def _check_format(place: SharedPlace, db: Database, *, create: bool) -> None:
-    if create:
-        db.lock("create")
+def _stored_format(place: SharedPlace, db: Database) -> int:
+    """0 if there is no such job."""
     # The comment says whose schema it is, before any table of it is trusted.
     found = db.execute(
         "SELECT obj_description(oid, 'pg_namespace'), has_schema_privilege(oid, 'USAGE') "
         "FROM pg_namespace WHERE nspname = :name",
         name=db.schema.strip('"'),
     )
-    if not found and not create:
-        raise SetupError(f"There is no job {place}. `trawl crawl --job … --submit` makes one.")
     if not found:
-        if db.execute("SHOW server_encoding") not in ([("UTF8",)], [("SQL_ASCII",)]):
-            raise SetupError(f"The database of {place} cannot hold all text; use one in UTF8.")
-        db.execute(
-            f"CREATE SCHEMA {db.schema}; "
-            f"COMMENT ON SCHEMA {db.schema} IS 'trawl job, format {schema.FORMAT}'; "
-            f"{re.sub('--.*', '', schema.TABLES).format(**_WORDS)} {_TUNING}"
-        )
-    elif not (match := re.fullmatch(r"trawl job, format (\d+)", found[0][0] or "")):
+        return 0
+    if not (match := re.fullmatch(r"trawl job, format ([1-9]\d*)", found[0][0] or "")):
         raise SetupError(f"The schema {db.schema} is not a trawl job. Choose another name.")
-    elif not found[0][1]:
+    if not found[0][1]:
         raise SetupError(
             f"The job {place} cannot be used: permission denied for schema {db.schema}. Grant "
             "this role the right, or use the role that submitted it."
         )
-    elif int(match[1]) != schema.FORMAT:
+    if int(match[1]) > schema.FORMAT:
         raise SetupError(
-            f"{place} is a job of format {match[1]}, and this trawl works on format "
-            f"{schema.FORMAT}. Install the version of trawl that submitted it."
+            f"{place} is a job of format {match[1]}, and this trawl reads format {schema.FORMAT} "
+            "at most. Upgrade trawl."
         )
+    return int(match[1])
+
+
+def _migrate(place: SharedPlace, db: Database, now: float) -> None:
+    db.lock("create")
+    stored_format = _stored_format(place, db)  # another writer may have come first
+    if stored_format == schema.FORMAT:
+        return
+    if stored_format == 0:
+        if db.execute("SHOW server_encoding") not in ([("UTF8",)], [("SQL_ASCII",)]):
+            raise SetupError(f"The database of {place} cannot hold all text; use one in UTF8.")
+        db.execute(f"CREATE SCHEMA {db.schema}")
+    else:
+        # Every worker takes a hold before it works, so none can start until this commits.
+        db.execute("LOCK TABLE hold IN EXCLUSIVE MODE")
+        if holds.any_is_held(db, now):
+            raise SetupError(
+                f"{place} is a job of format {stored_format}, and an older trawl is working on it. "
+                "Stop all of its workers, then run this again to upgrade the job. A worker that "
+                "was killed counts until its --claim-timeout has passed."
+            )
+    schema.migrate(db, stored_format)
+    db.execute(f"COMMENT ON SCHEMA {db.schema} IS 'trawl job, format {schema.FORMAT}'")
 
 
 @contextmanager
-def open_database(place: SharedPlace, *, create: bool) -> Iterator[Database]:
+def open_database(place: SharedPlace, *, write: bool, create: bool) -> Iterator[Database]:
     try:
         with closing(Database(place)) as db:
-            with db.transaction(write=create):
-                _check_format(place, db, create=create)
+            with db.transaction(write=False):
+                stored_format = _stored_format(place, db)
+            if not stored_format and not (write and create):
+                raise SetupError(
+                    f"There is no job {place}. `trawl crawl --job … --submit` makes one."
+                )
+            if write and stored_format < schema.FORMAT:
+                with db.transaction(write=True) as now:
+                    _migrate(place, db, now)
             yield db
     except Unavailable as error:
         raise SetupError(

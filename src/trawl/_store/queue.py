@@ -9,13 +9,24 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from trawl._model.errors import Reason
-from trawl._model.task import SUSPECT_AFTER, Caps, Claim, Pace, Postponed, Task
+from trawl._model.task import SUSPECT_AFTER, Caps, Claim, HostReport, Postponed, Task
 from trawl._store import tallies
 from trawl._store.codec import to_json
 from trawl._store.database import Database
 
 NEVER = 1e18
-_STILL_HOLDS = "task.seq = given.seq AND task.token = given.token"  # the fence
+_STILL_HOLDS = "queue.seq = given.seq AND queue.token = given.token"  # the fence
+_HOST_COLUMNS = {
+    "name": "text",
+    "queued": "bigint",
+    "busy": "bigint",
+    "pages": "bigint",
+    "gap": "float",
+    "next_at": "float",
+    "free_at": "float",
+    "probe_url": "text",
+    "down_since": "float",
+}
 
 
 class Queue:
@@ -34,7 +45,7 @@ class Queue:
         if not claims:
             return set()
         held = self._db.execute(
-            "DELETE FROM task WHERE (seq, token) IN "
+            "DELETE FROM queue WHERE (seq, token) IN "
             f"(SELECT * FROM {self._db.rows(seq='bigint', token='bigint')}) "
             "RETURNING seq, token, host",
             rows=to_json([claim.key for claim in claims]),
@@ -49,10 +60,10 @@ class Queue:
             return set()
         given = self._db.rows(seq="bigint", token="bigint", crashes="integer")
         held = self._db.execute(
-            "UPDATE task SET due = :due, crashes = greatest(task.crashes, given.crashes) "
-            f"FROM {given} WHERE {_STILL_HOLDS} RETURNING task.seq, task.token",
+            "UPDATE queue SET due = :due, crashes = greatest(queue.crashes, given.crashes) "
+            f"FROM {given} WHERE {_STILL_HOLDS} RETURNING queue.seq, queue.token",
             rows=to_json([(*claim.key, claim.crashes) for claim in claims]),
-            due=self._now + seconds,
+            due=min(NEVER, self._now + seconds),
         )
         return set(held)
 
@@ -67,7 +78,7 @@ class Queue:
             for p in postponed
         ]
         held = self._db.execute(
-            "UPDATE task SET token = NULL, due = given.due, attempts = given.attempts, "
+            "UPDATE queue SET token = NULL, due = given.due, attempts = given.attempts, "
             f"crashes = given.crashes FROM {given} WHERE {_STILL_HOLDS} RETURNING host",
             rows=to_json(rows),
         )
@@ -78,14 +89,15 @@ class Queue:
         new: dict[str, Task] = {}
         for task in listed:
             new.setdefault(task.id, task)
-        listed_ids, with_secrets = set(new), {id for id, task in new.items() if task.secrets}
+        listed_ids = set(new)
+        with_secrets = {id for id, task in new.items() if task.secrets or task.lacks_fill_texts}
         for task in found:
             new.setdefault(task.id, task)
         if new and caps != Caps():
             new = self._within(caps, new)
         if new:
             unseen = self._db.execute(
-                f"INSERT INTO seen SELECT id FROM {self._db.rows(id='id')} WHERE true "
+                f"INSERT INTO seen (id) SELECT id FROM {self._db.rows(id='id')} WHERE true "
                 "ON CONFLICT DO NOTHING RETURNING id",
                 rows=to_json([[id] for id in sorted(new)]),
             )
@@ -94,14 +106,14 @@ class Queue:
             self.enqueue(new.items())
             self._pages.update(task.host for task in new.values() if task.counts_as_a_page)
         if with_secrets - new.keys():
-            self._db.execute(f"UPDATE task SET due = 0 WHERE due = {NEVER} AND token IS NULL")
+            self._db.execute(f"UPDATE queue SET due = 0 WHERE due = {NEVER} AND token IS NULL")
         return len(listed_ids & new.keys())
 
     def enqueue(self, tasks: Iterable[tuple[str, Task]]) -> None:
         if rows := [(id, task.host, to_json(task)) for id, task in tasks]:
             self._db.execute(
-                "INSERT INTO task (id, host, spec) "
-                f"SELECT * FROM {self._db.rows(id='id', host='text', spec='text')}",
+                "INSERT INTO queue (id, host, spec) "
+                f"SELECT id, host, spec FROM {self._db.rows(id='id', host='text', spec='text')}",
                 rows=to_json(rows),
             )
             self._queued.update(host for _, host, _ in rows)
@@ -110,48 +122,56 @@ class Queue:
     def requeue(self, due_by: float, *, claims_too: bool = True) -> None:
         """Put back the tasks whose wait is over, and those whose claim has lapsed."""
         due = self._db.execute(
-            "SELECT seq, host, token FROM task WHERE due <= :by "
+            "SELECT seq, host, token FROM queue WHERE due <= :by "
             f"{'' if claims_too else 'AND token IS NULL'} {self._db.skip_locked}",
             by=due_by,
         )
         if due:
-            # A lapse makes suspects, and no more: nobody knows which page killed its worker.
+            # Any of these pages may have killed its worker. That can make each a suspect, but
+            # only a death while it runs as the one suspect counts further against it.
             self._db.execute(
-                "UPDATE task SET due = NULL, token = NULL, crashes = crashes + "
+                "UPDATE queue SET due = NULL, token = NULL, crashes = crashes + "
                 "CASE WHEN token IS NOT NULL AND crashes < :most THEN 1 ELSE 0 END "
                 f"WHERE seq IN (SELECT seq FROM {self._db.rows(seq='bigint')})",
                 rows=to_json([[seq] for seq, _, _ in due]),
-                most=SUSPECT_AFTER if self._db.is_shared else 0,
+                most=SUSPECT_AFTER,
             )
             self._queued.update(host for _, host, _ in due)
             self._busy.subtract(host for _, host, token in due if token is not None)
 
-    def settle(self, paces: Mapping[str, Pace]) -> None:
-        """Write the hosts' counts and paces, and the tallies."""
-        now, rows = self._now, []
-        for host in sorted({*self._queued, *self._busy, *paces}):
-            pace = paces.get(host)
-            times = (None, now, 0.0)
-            rows.append(
-                (host, self._queued[host], self._busy[host], self._pages[host])
-                + ((pace.gap, now + pace.pause, pace.asked and now + pace.asked) if pace else times)
-            )
+    def settle(self, reports: Mapping[str, HostReport]) -> None:
+        """Write the hosts' counts, paces and outages, and the tallies."""
+        now = self._now
+        rows: list[tuple[object, ...]] = []
+        for host in sorted({*self._queued, *self._busy, *reports}):
+            counts = (host, self._queued[host], self._busy[host], self._pages[host])
+            if (report := reports.get(host)) is None:
+                rows.append((*counts, None, now, 0.0, None, None))
+                continue
+            pace = (report.gap, now + report.pause, report.asked and now + report.asked)
+            down_since = None if report.down_for is None else now - report.down_for
+            rows.append((*counts, *pace, report.probe_url, down_since))
         if rows:
-            counts = dict.fromkeys(("queued", "busy", "pages"), "bigint")
-            given = self._db.rows(
-                name="text", **counts, gap="float", next_at="float", free_at="float"
-            )
+            names = ", ".join(_HOST_COLUMNS)
             self._db.execute(
-                f"INSERT INTO host SELECT * FROM {given} WHERE true ON CONFLICT (name) DO UPDATE "
+                f"INSERT INTO host ({names}) SELECT {names} FROM {self._db.rows(**_HOST_COLUMNS)} "
+                "WHERE true ON CONFLICT (name) DO UPDATE "
                 "SET queued = host.queued + excluded.queued, busy = host.busy + excluded.busy, "
                 "pages = host.pages + excluded.pages, gap = coalesce(excluded.gap, host.gap), "
                 "free_at = greatest(host.free_at, excluded.free_at), "
                 "next_at = CASE WHEN excluded.gap IS NULL THEN host.next_at "
-                "ELSE greatest(excluded.next_at, excluded.free_at, host.free_at) END",
+                "ELSE greatest(excluded.next_at, excluded.free_at, host.free_at) END, "
+                "probe_url = coalesce(excluded.probe_url, host.probe_url), "
+                "down_since = CASE WHEN excluded.probe_url IS NULL "
+                "THEN coalesce(host.down_since, excluded.down_since) ELSE excluded.down_since END",
                 rows=to_json(rows),
             )
         self.tally[tallies.PAGES] = self._pages.total()
         tallies.add(self._db, self.tally)
+
+    def forget_outages(self) -> None:
+        """Give each host that was down a whole new wait."""
+        self._db.execute("UPDATE host SET down_since = NULL WHERE down_since IS NOT NULL")
 
     def _unseen(self, tasks: dict[str, Task]) -> dict[str, Task]:
         rows = self._db.execute(

@@ -1,13 +1,14 @@
 """The rows of results."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import attrs
 
 from trawl._model.errors import Reason
 from trawl._model.result import Outcome, Result
-from trawl._model.task import Finished, Task
+from trawl._model.statistics import SITEMAPS_FAILED
+from trawl._model.task import Finished, Kind, Task
 from trawl._store import codec, tallies
 from trawl._store.database import Database
 from trawl._store.queue import Queue
@@ -61,14 +62,28 @@ def encode(finished: Iterable[Finished]) -> dict[tuple[int, int], Row]:
     """By the keys of their claims."""
     rows = {}
     for each in finished:
-        if (result := each.result) is not None:
-            record, body, extras = codec.encode_result(result)
-            task, size = each.claim.task, len(body or b"") + len(extras or b"")
-            ending = (result.outcome, result.reason, int(each.retryable))
-            rows[each.claim.key] = Row(
-                task.id, *ending, codec.to_json(task), record, size, None, body, extras
+        if (result := each.result) is None:
+            continue
+        try:
+            rows[each.claim.key] = _row_of(each.claim.task, result, each.retryable)
+        except (TypeError, ValueError) as error:  # or it would fail its whole commit, every time
+            failure = Result(
+                url=result.url,
+                outcome=Outcome.FAILED,
+                reason=Reason.INTERNAL_ERROR,
+                error=f"The page holds something that cannot be stored ({type(error).__name__}).",
+                attempts=result.attempts,
+                fetched_at=result.fetched_at,
             )
+            rows[each.claim.key] = _row_of(each.claim.task, failure, retryable=True)
     return rows
+
+
+def _row_of(task: Task, result: Result, retryable: bool) -> Row:
+    record, body, extras = codec.encode_result(result)
+    size = len(body or b"") + len(extras or b"")
+    ending = (result.outcome, result.reason, int(retryable))
+    return Row(task.id, *ending, codec.to_json(task), record, size, None, body, extras)
 
 
 def insert(db: Database, queue: Queue, rows: Sequence[Row]) -> None:
@@ -110,20 +125,31 @@ def count_retryable(db: Database) -> int:
     return int(db.execute(f"SELECT count(*) FROM result WHERE {_RETRYABLE}")[0][0])
 
 
-def queue_again(db: Database, queue: Queue, reasons: Collection[Reason]) -> int:
+def queue_again(
+    db: Database, queue: Queue, reasons: Collection[Reason], can_fetch: Callable[[Task], bool]
+) -> tuple[int, int]:
     chosen = _RETRYABLE
     if reasons:
         chosen = f"reason IS NOT NULL AND reason IN (SELECT reason FROM {db.rows(reason='text')})"
-    count = 0
+    count = left = after = 0
     while rows := db.execute(
-        f"DELETE FROM result WHERE seq IN (SELECT seq FROM result WHERE {chosen} LIMIT 5000) "
-        "RETURNING seq, id, spec, outcome, reason",
+        f"SELECT seq, spec FROM result WHERE {chosen} AND seq > :after ORDER BY seq LIMIT 5000",
         rows=codec.to_json([[reason] for reason in reasons]),
+        after=after,
     ):
-        queue.enqueue((id, _afresh(codec.decode_task(spec))) for _, id, spec, _, _ in sorted(rows))
-        queue.tally.subtract(tallies.ending(outcome, reason) for *_, outcome, reason in rows)
-        count += len(rows)
-    return count
+        after = rows[-1][0]
+        tasks = {seq: task for seq, spec in rows if can_fetch(task := codec.decode_task(spec))}
+        left += len(rows) - len(tasks)
+        removed = db.execute(
+            f"DELETE FROM result WHERE seq IN (SELECT seq FROM {db.rows(seq='bigint')}) "
+            "RETURNING seq, id, outcome, reason",
+            rows=codec.to_json([[seq] for seq in tasks]),
+        )
+        queue.enqueue((id, _afresh(tasks[seq])) for seq, id, _, _ in sorted(removed))
+        queue.tally.subtract(tallies.ending(outcome, reason) for *_, outcome, reason in removed)
+        queue.tally[SITEMAPS_FAILED] -= sum(tasks[seq].kind is not Kind.PAGE for seq, *_ in removed)
+        count += len(removed)
+    return count, left
 
 
 def _afresh(task: Task) -> Task:

@@ -19,7 +19,7 @@ def step_of(elapsed: float) -> int:
 
 def add(db: Database, sample: Sample) -> None:
     db.execute(
-        "INSERT INTO sample VALUES (:worker, :step, :data) "
+        "INSERT INTO sample (worker, step, data) VALUES (:worker, :step, :data) "
         "ON CONFLICT (worker, step) DO UPDATE SET data = :data",
         worker=sample.worker,
         step=step_of(sample.elapsed),

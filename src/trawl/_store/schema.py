@@ -1,13 +1,24 @@
-"""The job format. A change to it needs a new FORMAT and a migration.
+"""The job format, as the numbered migrations that build it. A new job runs all of them.
 
-So does a new Reason, Outcome or field of a Task: workers of one format share a job, and an older
-one would fail on the first two and ignore the last.
+Any change to what is stored needs a new format, and so does a new Reason, Outcome or field of a
+Task, which an older worker would fail on or ignore. A released migration never changes.
+
+Only a writer migrates. A reader takes a job as it finds it, since the disk may be read-only and an
+older trawl may be at work on it. So a migration keeps what readers select: the tables meta, seen,
+result, final_item, tally, hold and sample.
 """
 
-FORMAT = 1
+import re
+from collections.abc import Mapping
+
+import msgspec
+
+from trawl._model.task import LONGEST_PAUSE, LONGEST_PROBE_URL, Task
+from trawl._store.codec import to_json
+from trawl._store.database import Database
 
 # Each database fills in its own words for what is in braces.
-TABLES = """
+_FORMAT_1 = """
 CREATE TABLE meta (key {name} PRIMARY KEY, value TEXT NOT NULL);
 
 CREATE TABLE seen (id {id} PRIMARY KEY) {without_rowid};
@@ -82,10 +93,24 @@ CREATE TABLE robots (
     body {blob} NOT NULL
 );
 
+{tuning}
+"""
+
+_FORMAT_2 = """
+-- A worker of format 1 that was frozen during the migration then stops at its first commit.
+ALTER TABLE task RENAME TO queue;
+
+-- A URL that the host has answered, with which to probe it; and since when it has been down.
+ALTER TABLE host ADD COLUMN probe_url TEXT;
+ALTER TABLE host ADD COLUMN down_since FLOAT;
+"""
+
+# It holds no data, so every migration ends by defining it anew.
+_DEMAND = """
 -- For autoscalers. A host with a gap can keep only so many pages of about 5 s going, and one that
 -- is paused for long can use none. The last session is for retries that wait, and finish hooks.
 -- 0.4 s is what taking a turn adds to a delay.
-CREATE VIEW demand AS SELECT CAST(greatest(
+{replace_demand} AS SELECT CAST(greatest(
     (SELECT coalesce(sum(greatest(busy, CASE WHEN free_at > {now} + 60 THEN 0 ELSE least(
         queued + busy,
         per_host,
@@ -95,9 +120,58 @@ CREATE VIEW demand AS SELECT CAST(greatest(
         coalesce((SELECT CAST(value AS FLOAT) FROM meta WHERE key = 'delay'), 0) AS delay
     ) AS limits WHERE queued + busy > 0),
     CASE WHEN (SELECT sum(count) FROM tally WHERE name = '#pending') > 0
+        OR EXISTS (SELECT 1 FROM tally WHERE name LIKE '#partial %')
         OR EXISTS (SELECT 1 FROM hold WHERE name LIKE 'feed:%' AND due > {now})
         OR (SELECT max(seq) FROM result)
             <> coalesce((SELECT CAST(value AS BIGINT) FROM meta WHERE key = 'finished'), 0)
     THEN 1 ELSE 0 END
 ) AS BIGINT) AS sessions;
 """
+
+
+def _run(db: Database, script: str) -> None:
+    for statement in re.sub("--.*", "", script).format_map(db.words).split(";"):
+        if statement.strip():
+            db.execute(statement)
+
+
+def _to_format_1(db: Database) -> None:
+    _run(db, _FORMAT_1)
+
+
+def _to_format_2(db: Database) -> None:
+    _run(db, _FORMAT_2)
+    # Format 1 waited out any Crawl-delay, even one of a year.
+    db.execute(
+        "UPDATE host SET gap = NULL, next_at = 0, free_at = 0 WHERE gap > greatest(:longest, "
+        "coalesce((SELECT CAST(value AS FLOAT) FROM meta WHERE key = 'delay'), 0))",
+        longest=LONGEST_PAUSE,
+    )
+    after = 0
+    while rows := db.execute(
+        "SELECT seq, spec FROM result WHERE seq > :after AND outcome = 'ok' "
+        "ORDER BY seq LIMIT 5000",
+        after=after,
+    ):
+        after = rows[-1][0]
+        tasks = (msgspec.json.decode(spec, type=Task) for _, spec in reversed(rows))
+        _set_probe_urls(db, {t.host: t.url for t in tasks if t.method == "GET"})
+
+
+def _set_probe_urls(db: Database, by_host: Mapping[str, str]) -> None:
+    db.execute(
+        f"UPDATE host SET probe_url = given.url FROM {db.rows(name='text', url='text')} "
+        "WHERE host.name = given.name AND probe_url IS NULL",
+        rows=to_json([row for row in by_host.items() if len(row[1]) <= LONGEST_PROBE_URL]),
+    )
+
+
+_MIGRATIONS = (_to_format_1, _to_format_2)
+FORMAT = len(_MIGRATIONS)
+
+
+def migrate(db: Database, stored_format: int) -> None:
+    """Bring a job to FORMAT, within the caller's transaction. An empty database has format 0."""
+    for migration in _MIGRATIONS[stored_format:]:
+        migration(db)
+    _run(db, _DEMAND)

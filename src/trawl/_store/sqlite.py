@@ -2,8 +2,9 @@
 
 import functools
 import math
+import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -20,11 +21,14 @@ _WORDS = {
     "blob": "BLOB",
     "without_rowid": "WITHOUT ROWID",
     "now": "(julianday('now') - julianday('1970-01-01')) * 86400",
+    "tuning": "",
+    "replace_demand": "DROP VIEW IF EXISTS demand; CREATE VIEW demand",
 }
 
 
 class Database:
     is_shared = False
+    words: Mapping[str, str] = _WORDS
     skip_locked = ""
     longest_silence = math.inf
     shard = 0
@@ -135,24 +139,46 @@ def has_writer(path: Path) -> bool:
     return False
 
 
-def _check_format(path: Path, connection: sqlite3.Connection, *, create: bool) -> None:
-    [(owner,)] = connection.execute("PRAGMA application_id")
-    [(version,)] = connection.execute("PRAGMA user_version")
-    [(tables,)] = connection.execute("SELECT count(*) FROM sqlite_master")
-    if create and not tables and not owner:
-        connection.execute("PRAGMA journal_mode = WAL")
-        connection.executescript(
-            f"BEGIN; {_for_sqlite(schema.TABLES.format(**_WORDS))}"
-            f"PRAGMA application_id = {_APPLICATION_ID};"
-            f"PRAGMA user_version = {schema.FORMAT}; COMMIT"
-        )
-    elif owner != _APPLICATION_ID:
+def _stored_format(path: Path, db: Database, *, may_be_empty: bool) -> int:
+    [(owner,)] = db.execute("PRAGMA application_id")
+    [(stored,)] = db.execute("PRAGMA user_version")
+    [(tables,)] = db.execute("SELECT count(*) FROM sqlite_master")
+    if may_be_empty and not tables and not owner:
+        return 0
+    if owner != _APPLICATION_ID:
         raise _no_job(path)
-    elif version > schema.FORMAT:
+    if stored > schema.FORMAT:
         raise SetupError(
-            f"{path} is a job of format {version}, and this trawl reads format {schema.FORMAT} "
+            f"{path} is a job of format {stored}, and this trawl reads format {schema.FORMAT} "
             "at most. Upgrade trawl."
         )
+    return int(stored)
+
+
+def _migrate(path: Path, db: Database, stored_format: int) -> None:
+    # A job holds pages from behind logins. SQLite gives the files beside it the same mode.
+    for file in (path, _beside(path, "wal"), _beside(path, "shm")):
+        with suppress(OSError):  # it is missing, another user's, or on a disk without modes
+            file.chmod(0o600)
+    db.execute("PRAGMA journal_mode = WAL")
+    with db.transaction(write=True):
+        schema.migrate(db, stored_format)
+        db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {schema.FORMAT}")
+
+
+def _connect_reader(path: Path) -> sqlite3.Connection:
+    """SQLite wants to make files beside a job even to read it, which a read-only disk forbids."""
+    if os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK):
+        return _connect(path, "rw", timeout=30)
+    if not _beside(path, "wal").exists():
+        return _connect(path, "ro&immutable=1", timeout=30)
+    if _beside(path, "shm").exists():
+        return _connect(path, "ro", timeout=30)
+    # A killed crawl's log without its index, which this makes SQLite rebuild in memory.
+    connection = _connect(path, "ro&vfs=unix-none", timeout=30)
+    connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return connection
 
 
 @contextmanager
@@ -165,7 +191,8 @@ def open_database(path: Path, *, write: bool) -> Iterator[Database]:
     if path.is_dir():
         raise SetupError(f"{path} is a folder. A job is a file, usually named *.trawl.")
     with _explained(path):
-        connection = _connect(path, "rwc" if write else "rw", timeout=30)
+        connection = _connect(path, "rwc", timeout=30) if write else _connect_reader(path)
+    db = Database(path, connection)
     with closing(connection):
         with _explained(path):
             # A commit survives any kill. A power cut may undo the last few, never half of one.
@@ -173,8 +200,10 @@ def open_database(path: Path, *, write: bool) -> Iterator[Database]:
             connection.execute("PRAGMA cache_size = -32000")
             connection.execute("PRAGMA temp_store = MEMORY")
             connection.execute(f"PRAGMA query_only = {int(not write)}")
-            _check_format(path, connection, create=write)
-        yield Database(path, connection)
+            stored_format = _stored_format(path, db, may_be_empty=write)
+            if write and stored_format < schema.FORMAT:
+                _migrate(path, db, stored_format)
+        yield db
 
 
 def remove(path: Path) -> None:

@@ -1,6 +1,6 @@
 """A job's counts. They are kept as it goes, so that nobody has to count its rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from trawl._model.errors import Reason
 from trawl._model.result import Outcome
@@ -12,6 +12,7 @@ from trawl._store.database import Database
 PENDING = "#pending"
 PAGES = "#pages"  # all that were ever queued, for --max-pages
 _ENDING = "#ending"
+_PARTIAL = "#partial "  # and the first URL of a list that has not been queued to its end
 
 
 def ending(outcome: str, reason: str | None) -> str:
@@ -21,12 +22,23 @@ def ending(outcome: str, reason: str | None) -> str:
 def add(db: Database, counts: Mapping[str, int]) -> None:
     if rows := sorted((name, count) for name, count in counts.items() if count):
         db.execute(
-            "INSERT INTO tally SELECT name, :shard, count "
+            "INSERT INTO tally (name, shard, count) SELECT name, :shard, count "
             f"FROM {db.rows(name='text', count='bigint')} WHERE true "
             "ON CONFLICT (name, shard) DO UPDATE SET count = tally.count + excluded.count",
             rows=to_json(rows),
             shard=db.shard,
         )
+
+
+def mark_partial(db: Database, first_url: str) -> None:
+    add(db, {_PARTIAL + first_url: 1})
+
+
+def unmark_partial(db: Database, first_urls: Iterable[str]) -> None:
+    db.execute(
+        f"DELETE FROM tally WHERE name IN (SELECT name FROM {db.rows(name='text')})",
+        rows=to_json([[_PARTIAL + url] for url in sorted(first_urls)]),
+    )
 
 
 def total(db: Database, name: str) -> int:
@@ -40,5 +52,8 @@ def statistics(db: Database) -> JobStatistics:
         if count and name.startswith(_ENDING):
             _, outcome, reason = name.split(" ")
             endings[Outcome(outcome), Reason(reason) if reason else None] = count
-    tally = {name: count for name, count in counts.items() if not name.startswith("#")}
-    return JobStatistics(pending=counts.get(PENDING, 0), endings=endings, tally=tally)
+    tally = {name: count for name, count in counts.items() if count and name[0] != "#"}
+    partial = tuple(name.removeprefix(_PARTIAL) for name in counts if name.startswith(_PARTIAL))
+    return JobStatistics(
+        pending=counts.get(PENDING, 0), endings=endings, tally=tally, partial_lists=partial
+    )

@@ -16,8 +16,9 @@ from trawl._model.budget import Bill
 from trawl._model.devices import Device
 from trawl._model.errors import Reason, RenderError
 from trawl._model.page import Page
+from trawl._model.page_options import WaitUntil
 from trawl._model.renderer import OPEN_GATE, Renderer
-from trawl._model.request import Request, WaitUntil
+from trawl._model.request import Request
 from trawl._model.scopes import open_background
 from trawl._model.settings import RendererSettings
 from trawl._net.fetcher import open_fetcher

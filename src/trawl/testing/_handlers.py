@@ -25,7 +25,7 @@ async def visit(
     With `html`, nothing is fetched. Without, `url` is rendered with the handler's own options.
     """
     declared, tab = handler_of(handler), None
-    request = declared.applied_to(Request(normalize_typed(url)))
+    request = declared.options.merge(Request(normalize_typed(url), headers=declared.headers))
     async with AsyncExitStack() as stack:
         if html is not None:
             headers = {"content-type": "text/html"}
