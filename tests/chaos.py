@@ -1,6 +1,7 @@
 """A crawl of script-built pages, with faults at random moments. Linux only."""
 
 import collections
+import gzip
 import random
 import signal
 import tempfile
@@ -12,7 +13,9 @@ import psutil
 import trio
 
 from tests.cli.running import lines_in, records_in, start, until, write_list
+from tests.sites.large import font_page, select_page
 from trawl._browser.health import is_renderer
+from trawl._model.scopes import open_background
 from trawl.testing._server import Reply, serve
 
 FAULTS = (
@@ -22,8 +25,13 @@ FAULTS = (
     "kill a browser",
     "freeze a browser",
     "drop connections",
+    "cut compressed bodies",
+    "stop the server",
+    "give gateway errors",
 )
 _DROPS = 3
+_TOO_LARGE = 77  # of each hundred pages, the one that is past a limit
+_OUTAGE = 2.0  # seconds
 
 
 @attrs.define
@@ -41,23 +49,52 @@ class _Site:
     """Each page's script works out a proof that is in nothing that the server sends."""
 
     def __init__(self):
-        self.fetches = self.to_drop = 0
-        self._dropped = set()
+        self.fetches = self.to_drop = self.to_cut = 0
+        self.failing_until = 0.0
+        self.serving = trio.CancelScope()
+        self._spoiled = set()
+
+    async def run(self, task_status):
+        """Cancelling `serving` stops the server for a while."""
+        port = 0
+        while True:
+            with trio.CancelScope() as self.serving:
+                async with serve(self.answer, port=port) as base:
+                    if not port:
+                        port = int(base.rpartition(":")[2])
+                        task_status.started(base)
+                    await trio.sleep_forever()
+            await trio.sleep(_OUTAGE)
 
     async def answer(self, incoming):
+        if trio.current_time() < self.failing_until:
+            return Reply("<h1>Bad gateway</h1>", 502)
         if incoming.path != "/page":
             return Reply(status=404)
         self.fetches += 1
         number = int(incoming.query["n"])
         # Once a page, so that none has the right to fail by using up its retries.
-        if self.to_drop and number not in self._dropped:
+        if (self.to_drop or self.to_cut) and number not in self._spoiled:
+            self._spoiled.add(number)
+            if self.to_cut:
+                self.to_cut -= 1
+                filler = "".join(f"<p>{n}</p>" for n in range(999))
+                packed = gzip.compress(f"<html><body>{filler}{_page(number)}".encode())
+                return Reply(packed[: len(packed) // 2], headers={"content-encoding": "gzip"})
             self.to_drop -= 1
-            self._dropped.add(number)
             return Reply(_half_a_page(), headers={"connection": "close"}) if number % 2 else None
         await trio.sleep(0.02)
-        return Reply(
-            f"<body><script>document.body.innerHTML = `<h1>${{{number} * 7}}</h1>`</script>"
-        )
+        return Reply(f"<body>{_page(number)}")
+
+
+def _page(number):
+    """Three in a hundred are hard on a parser."""
+    hard = {
+        11: font_page(300),
+        44: select_page(5000),
+        _TOO_LARGE: f"<p {' '.join(f'a{n}' for n in range(2000))}>",
+    }.get(number % 100, "")
+    return f"<h1></h1><script>document.querySelector('h1').append({number} * 7)</script>{hard}"
 
 
 async def _half_a_page():
@@ -87,7 +124,18 @@ async def _inflict(fault, crawl, site, chance):
         return True
     if fault == "drop connections":
         site.to_drop += _DROPS
-        return True
+    elif fault == "cut compressed bodies":
+        site.to_cut += _DROPS
+    elif fault == "stop the server":
+        site.serving.cancel()
+    elif fault == "give gateway errors":
+        site.failing_until = trio.current_time() + _OUTAGE
+    else:
+        return _strike(fault, crawl, chance)
+    return True
+
+
+def _strike(fault, crawl, chance):
     verb, _, kind = fault.split()
     if victims := _victims(crawl, kind):
         with suppress(psutil.Error):
@@ -126,8 +174,11 @@ async def run_chaos(*, pages, faults, seed):
     with tempfile.TemporaryDirectory(prefix="chaos-") as folder:
         output, listed = Path(folder, "pages.jsonl"), Path(folder, "urls.txt")
         command = ("crawl", listed, "-o", output, "--job", Path(folder, "job.trawl"))
-        async with serve(site.answer) as base:
-            proofs = {f"{base}/page?n={n}": f"<h1>{n * 7}</h1>" for n in range(pages)}
+        command += ("--max-failed", sum(n % 100 == _TOO_LARGE for n in range(pages)))
+        command += ("--fields", "url,outcome,reason,error,text")
+        async with open_background() as nursery:
+            base = await nursery.start(site.run)
+            proofs = {f"{base}/page?n={n}": n for n in range(pages)}
             write_list(proofs, listed)
             while report.status in (None, -signal.SIGKILL):
                 async with start(*command, env={"TMPDIR": folder}) as crawl:
@@ -151,10 +202,18 @@ def _check_records(report, records, proofs):
     counts = collections.Counter(record["url"] for record in records)
     report.problems += [f"{counts[url]} records of {url}" for url in proofs if counts[url] != 1]
     for record in records:
-        if record["outcome"] == "ok" and proofs[record["url"]] in (record["html"] or ""):
+        if _is_right(record, proofs[record["url"]]):
             report.right += 1
         else:
             report.problems.append(f"a wrong record: {record}")
+
+
+def _is_right(record, number):
+    if number % 100 == _TOO_LARGE:
+        return record["reason"] == "too_large"
+    lines = (record["text"] or "").split("\n")
+    is_whole = number % 100 != 11 or lines[-1] == "line 299"
+    return record["outcome"] == "ok" and lines[0] == str(number * 7) and is_whole
 
 
 async def _check_leftovers(report, seen, folder):
