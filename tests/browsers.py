@@ -9,9 +9,9 @@ from contextlib import asynccontextmanager, suppress
 import psutil
 import trio
 
-from trawl._browser.find import find_browser
-from trawl._browser.flags import flags
-from trawl._browser.privileges import is_root
+from trawl._browser.process.install import find_browser
+from trawl._browser.process.launch import flags
+from trawl._browser.process.privileges import is_root
 
 
 def full_chromium():

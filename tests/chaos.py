@@ -14,8 +14,8 @@ import trio
 
 from tests.cli.running import lines_in, records_in, start, until, write_list
 from tests.sites.large import font_page, select_page
-from trawl._browser.health import is_renderer
-from trawl._model.scopes import open_background
+from trawl._browser.process.browser import is_renderer
+from trawl._model.nurseries import open_background
 from trawl.testing._server import Reply, serve
 
 FAULTS = (

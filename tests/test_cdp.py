@@ -7,21 +7,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.browsers import descendants
-from trawl._browser import process
-from trawl._browser.find import find_browser
-from trawl._browser.privileges import best_isolation
-from trawl._cdp import connection as cdp
-from trawl._cdp.errors import Gone, ProtocolError
-from trawl._cdp.transports import PipeTransport
+from trawl import _cdp as cdp
+from trawl._browser.process import launch
+from trawl._browser.process.install import find_browser
+from trawl._browser.process.privileges import best_isolation
+from trawl._cdp import CdpError, Gone, PipeTransport
 
 
 @pytest.fixture(params=["pipe", "websocket"])
 async def link(request, monkeypatch):
-    monkeypatch.setattr(process, "HAS_PIPES", request.param == "pipe")
+    monkeypatch.setattr(launch, "HAS_PIPES", request.param == "pipe")
     async with (
-        process.open_process(
-            find_browser(None), images=True, isolation=best_isolation()
-        ) as browser,
+        launch.open_process(find_browser(None), images=True, isolation=best_isolation()) as browser,
         browser.open_transport(30) as transport,
         cdp.open_connection(transport) as link,
     ):
@@ -53,7 +50,7 @@ async def test_replies_find_their_calls(link):
         for n in range(40):
             nursery.start_soon(ask, n)
     assert answers == {n: n for n in range(40)}
-    with pytest.raises(ProtocolError, match=r"No\.such"):
+    with pytest.raises(CdpError, match=r"No\.such"):
         await link.browser.call("No.such")
 
 

@@ -4,7 +4,7 @@ import importlib
 import logging
 from typing import TYPE_CHECKING, Any
 
-from trawl._model.identity import VERSION as __version__  # noqa: F401
+from trawl._model.version import VERSION as __version__  # noqa: F401
 
 if TYPE_CHECKING:
     from trawl._public import *  # noqa: F403

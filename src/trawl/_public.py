@@ -1,30 +1,39 @@
 """The names that `trawl` offers. Whatever is listed here stays offered."""
 
-from trawl._api.blocking import Results, crawl
-from trawl._api.crawls import Crawl, open_crawl
+from trawl._api.crawl import Crawl, Results, crawl, open_crawl
 from trawl._api.renderers import open_renderer
-from trawl._content.element import Element
-from trawl._content.links import Link
+from trawl._content.document import Element, Link
 from trawl._model.actions import Action, Click, Evaluate, Fill, Press, Scroll, Wait
 from trawl._model.capability import Capability
-from trawl._model.errors import Reason, RenderError, SetupError, TrawlError
-from trawl._model.login import StorageState
+from trawl._model.credentials import StorageState
+from trawl._model.errors import (
+    AccountError,
+    BrowserError,
+    ConfigError,
+    Reason,
+    RenderError,
+    SetupError,
+    StorageError,
+    TrawlError,
+)
 from trawl._model.page import Page, Redirect, Resource
 from trawl._model.page_options import WaitUntil
 from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab
 from trawl._model.request import Request
 from trawl._model.result import Change, Outcome, Result
 from trawl._model.statistics import CrawlStatistics, PoolStatistics, RendererStatistics
-from trawl._plugin.plugin import Plugin, Render
-from trawl._plugin.visit import Finish, Visit
+from trawl._plugin.plugin import Finish, Plugin, Render, Visit
 from trawl._pool import Pool, open_pool
 
 __all__ = [
     "OPEN_GATE",
+    "AccountError",
     "Action",
+    "BrowserError",
     "Capability",
     "Change",
     "Click",
+    "ConfigError",
     "Crawl",
     "CrawlStatistics",
     "Element",
@@ -51,6 +60,7 @@ __all__ = [
     "Results",
     "Scroll",
     "SetupError",
+    "StorageError",
     "StorageState",
     "Tab",
     "TrawlError",

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import trawl
 from trawl._engine.verdicts import judge_error, judge_page
 from trawl._model.request import normalized
-from trawl._model.task import Batch, Demand, Finished, Task
+from trawl._model.task import Batch, ClaimRequest, Finished, Task
 from trawl._store.job import open_job
 
 
@@ -36,7 +36,7 @@ class Replaying:
             verdict = judge_error(error)
         ending = {name: getattr(verdict, name) for name in ("outcome", "reason", "error", "page")}
         result = trawl.Result(url=request.url, fetched_at=datetime.now(UTC), **ending)
-        task, one = Task(request.url, request.method, request.body), Demand(1, 1, 0)
+        task, one = Task(request.url, request.method, request.body), ClaimRequest(1, 1, 0)
         async with open_job(path, write=True) as job:
             [claim] = (await job.exchange(Batch(added=[task]), one)).claims
             await job.exchange(Batch(finished=[Finished(claim, result)]), one)

@@ -6,8 +6,8 @@ import trio
 
 import trawl
 from tests.cli.running import TRAWL
-from trawl._engine.budget import JobBudget
-from trawl._model.scopes import open_background
+from trawl._engine.coordination import JobBudget
+from trawl._model.nurseries import open_background
 from trawl._store.job import Job, open_job
 from trawl._store.sqlite import open_database
 from trawl.testing._server import Reply

@@ -11,14 +11,12 @@ from hypothesis import strategies as st
 
 import trawl
 from tests.benchmarks import auto_burst
-from trawl._backends import auto_memory
-from trawl._backends.auto import AutoRenderer
-from trawl._backends.auto_looks import Look
-from trawl._backends.auto_memory import Recent, Template
-from trawl._backends.auto_paid import Paid
-from trawl._model.budget import Budget
-from trawl._model.login import StorageState
-from trawl._model.settings import RendererSettings
+from trawl._backends.auto import verifier
+from trawl._backends.auto.renderer import AutoRenderer, ManagedFallback
+from trawl._backends.auto.verifier import PageFingerprint, Recent, Template
+from trawl._config.settings import RendererSettings
+from trawl._model.credentials import StorageState
+from trawl._model.renderer import Budget
 
 SCRIPT = "<script src=/site.js></script>"
 ARTICLE = f"<title>A</title><p>{'Many words. ' * 50}</p>{SCRIPT}"
@@ -53,7 +51,11 @@ class Rig:
         self.log = []
         names = ("http", "local", "managed")
         self.http, self.local, self.managed = (Backend(name, self.log) for name in names)
-        paid = Paid(self.managed, lambda request: not request.login, is_remote) if paid else None
+        paid = (
+            ManagedFallback(self.managed, lambda request: not request.login, is_remote)
+            if paid
+            else None
+        )
         self.auto = AutoRenderer(RendererSettings(**settings), self.http, self.local, paid)
 
     async def route(self, path="/p/1", base="http://127.0.0.1", **options):
@@ -146,7 +148,7 @@ async def test_a_site_that_changes_goes_back_to_the_browser(autojump_clock):
     rig = Rig()
     await rig.routes(100)
     rig.local.answer = ARTICLE + "7 EUR"
-    assert "http" not in (await rig.routes(150))[auto_memory.LONGEST_GAP :]
+    assert "http" not in (await rig.routes(150))[verifier.LONGEST_GAP :]
 
 
 @pytest.mark.parametrize(
@@ -162,10 +164,10 @@ async def test_a_block_gets_a_new_session_and_then_managed(autojump_clock, caplo
     rig.http.answer = rig.local.answer = 403
     assert await rig.routes(5) == ["http local managed"] * 3 + ["managed"] * 2
     assert "goes to managed (blocked)" in caplog.text
-    await trio.sleep(auto_memory.FIRST_PROBE)
+    await trio.sleep(verifier.FIRST_PROBE)
     assert await rig.routes(2) == ["local local managed", "managed"]
     rig.local.answer = ARTICLE
-    await trio.sleep(auto_memory.LONGEST_PROBE)
+    await trio.sleep(verifier.LONGEST_PROBE)
     assert await rig.routes(1) == ["local"]
     assert "managed" not in " ".join(await rig.routes(5))
     served = rig.auto.statistics().served
@@ -225,7 +227,7 @@ def test_overflow_holds_the_wait_down_within_its_cap():
 def test_a_look_that_just_differed_is_not_vouched_for(samples):
     template = Template()
     for slots, alike in samples:
-        look = Look(frozenset({1}), slots, 100, is_wanting=False)
+        look = PageFingerprint(frozenset({1}), slots, 100, is_wanting=False)
         template.learn(look, alike=alike, now=0)
         assert alike or not template.vouch_for(look, now=0)
 

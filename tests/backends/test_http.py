@@ -3,9 +3,9 @@
 import pytest
 
 import trawl
-from trawl._backends.documents import refresh_target
+from trawl._backends.checks import refresh_target
 from trawl._model.page import Redirect
-from trawl._net import addresses
+from trawl._net import guard
 from trawl.testing._conformance import _Gate
 from trawl.testing._site import redirect
 
@@ -72,7 +72,7 @@ async def test_what_it_cannot_do_is_refused_at_open(option):
 
 
 async def test_a_public_page_cannot_refresh_to_a_private_one(site, other_site, monkeypatch):
-    monkeypatch.setattr(addresses, "is_private", lambda address: str(address) != "127.0.0.2")
+    monkeypatch.setattr(guard, "is_private", lambda address: str(address) != "127.0.0.2")
     url = other_site.add("/a", refresh(f"0;url={site.add('/b', '<p>Inside</p>')}"))
     async with trawl.open_crawl([url], backend="http") as crawl:
         assert [result.reason async for result in crawl] == ["address_refused"]

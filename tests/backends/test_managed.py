@@ -9,17 +9,16 @@ import pytest
 import trio
 
 import trawl
-from trawl._backends import managed
-from trawl._backends.managed import Pacer, open_managed
+from trawl._backends.managed.renderer import LONGEST_PAUSE, RateLimiter, open_managed
+from trawl._config.settings import RendererSettings
 from trawl._model.actions import Click, Scroll, Wait
 from trawl._model.capability import Capability
+from trawl._model.credentials import Cookie, StorageState
 from trawl._model.errors import Reason, RenderError, SetupError, TrawlError
-from trawl._model.identity import USER_AGENT
-from trawl._model.login import Cookie, StorageState
 from trawl._model.page import Redirect
 from trawl._model.renderer import OPEN_GATE
 from trawl._model.request import Request
-from trawl._model.settings import RendererSettings
+from trawl._model.version import USER_AGENT
 from trawl.testing._server import Reply
 from trawl.testing._site import redirect
 
@@ -318,7 +317,7 @@ async def test_the_apis_429_is_waited_out_beyond_the_deadline(mock_clock, double
     double.script(429, headers={"retry-after": "30"})
     double.script(429, headers={"retry-after": "86400"})
     page = await render(site.add("/", "page"), timeout=5)
-    assert (page.html, site.log[0].at) == ("page", pytest.approx(30 + managed.LONGEST_PAUSE))
+    assert (page.html, site.log[0].at) == ("page", pytest.approx(30 + LONGEST_PAUSE))
 
 
 async def test_endless_429s_end_and_are_not_blamed_on_the_site(mock_clock, double):
@@ -330,7 +329,7 @@ async def test_endless_429s_end_and_are_not_blamed_on_the_site(mock_clock, doubl
 
 
 async def test_a_pause_holds_back_those_who_already_wait(autojump_clock):
-    pacer, starts = Pacer(gap=1), []
+    pacer, starts = RateLimiter(gap=1), []
 
     async def go():
         await pacer.wait_turn()

@@ -8,7 +8,7 @@ from tests.benchmarks import chart, goals, report
 from tests.benchmarks.drivers import DRIVERS
 from tests.benchmarks.race import race
 from tests.benchmarks.scenarios import SCENARIOS
-from trawl._browser.find import find_browser
+from trawl._browser.process.install import find_browser
 from trawl._model.errors import SetupError
 
 

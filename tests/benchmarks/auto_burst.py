@@ -12,10 +12,9 @@ import trio
 import trio.testing
 
 import trawl
-from trawl._backends.auto import AutoRenderer
-from trawl._backends.auto_paid import Paid
-from trawl._model.budget import Budget
-from trawl._model.settings import RendererSettings
+from trawl._backends.auto.renderer import AutoRenderer, ManagedFallback
+from trawl._config.settings import RendererSettings
+from trawl._model.renderer import Budget
 
 SESSIONS, LOCAL_SECONDS = 10, 2.0  # 5 pages a second
 CALLS, MANAGED_SECONDS = 60, 4.0
@@ -57,7 +56,7 @@ async def simulate(cap):
     budget = Budget(cap)
     local = Simulated("local", SESSIONS, LOCAL_SECONDS, started)
     managed = Simulated("managed", CALLS, MANAGED_SECONDS, started, budget)
-    paid = None if cap is None else Paid(managed, lambda _: True, is_remote=False)
+    paid = None if cap is None else ManagedFallback(managed, lambda _: True, is_remote=False)
     auto = AutoRenderer(RendererSettings(overflow_after=OVERFLOW_AFTER), None, local, paid)
     async with trio.open_nursery() as nursery:
         for seconds, rate in LOAD:

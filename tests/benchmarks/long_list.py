@@ -11,7 +11,7 @@ import attrs
 import click
 import trio
 
-from trawl._model.scopes import open_background
+from trawl._model.nurseries import open_background
 from trawl.testing._server import Reply, serve
 
 FIRST_PAGE_GOAL = 3.0

@@ -11,7 +11,7 @@ import trio
 from tests.cli.running import lines_in, records_in, start, until
 from tests.postgres import free_port
 from tests.sites.python_docs import DOCS
-from trawl._model.scopes import open_background
+from trawl._model.nurseries import open_background
 
 FIELDS = "url,outcome,status,attempts,title,text,links"
 

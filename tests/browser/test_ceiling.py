@@ -2,7 +2,7 @@
 
 import pytest
 
-from trawl._browser.ceiling import Fitted, Fixed, Reading
+from trawl._browser.pool.limit import AdaptiveLimit, FixedLimit, Reading
 
 MB, GB = 2**20, 2**30
 CORES, CPU_A_PAGE = 2, 0.1
@@ -15,7 +15,7 @@ def reading(ceiling, **others):
 
 def simulate(wait, *, seconds=30, link=1e9, demand=1e9, session=40 * MB, budget=32 * GB):
     """The ceiling at each step. A page waits for `wait(at)`; `link` is in pages a second."""
-    rule = Fitted(CORES, budget, timeout=30)
+    rule = AdaptiveLimit(CORES, budget, timeout=30)
     ceilings = [rule.first]
     for step in range(int(seconds / rule.interval)):
         at, busy = step * rule.interval, min(ceilings[-1], demand)
@@ -30,7 +30,7 @@ def simulate(wait, *, seconds=30, link=1e9, demand=1e9, session=40 * MB, budget=
 
 def test_a_fixed_ceiling_falls_fast_and_rises_slowly():
     def after(ceiling, memory):
-        return Fixed(20, 100).next(reading(ceiling, live=min(ceiling, 16), memory=memory))
+        return FixedLimit(20, 100).next(reading(ceiling, live=min(ceiling, 16), memory=memory))
 
     cases = [(20, 90), (1, 90), (12, 75), (12, 50), (20, 50)]
     assert [after(*case) for case in cases] == [12, 1, 12, 13, 20]
@@ -38,7 +38,7 @@ def test_a_fixed_ceiling_falls_fast_and_rises_slowly():
 
 @pytest.mark.parametrize(("memory", "first"), [(100 * MB, 1), (600 * MB, 2), (64 * GB, 16)])
 def test_the_first_ceiling_fits_cores_and_memory(memory, first):
-    assert Fitted(8, memory, timeout=30).first == first
+    assert AdaptiveLimit(8, memory, timeout=30).first == first
 
 
 def test_fast_pages_need_no_more_sessions():

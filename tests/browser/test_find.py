@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from trawl._browser.find import download_folder, find_browser
+from trawl._browser.process.install import download_folder, find_browser
 from trawl._model.errors import SetupError
 
 

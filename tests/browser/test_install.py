@@ -11,8 +11,7 @@ import pytest
 import trio
 from click.testing import CliRunner
 
-from trawl._browser.find import download_folder, find_browser
-from trawl._browser.install import install_browser
+from trawl._browser.process.install import download_folder, find_browser, install_browser
 from trawl._cli.install_browser import install_browser as command
 from trawl._model.errors import SetupError
 from trawl.testing._server import Reply
@@ -79,7 +78,7 @@ def machine(tmp_path, monkeypatch, site):
     monkeypatch.setattr(platform, "machine", lambda: "x86_64")
     monkeypatch.setattr(platform, "freedesktop_os_release", lambda: {"ID": "debian"})
     for default in ("_VERSIONS", "_ARCHIVES"):
-        monkeypatch.setattr(f"trawl._browser.install.{default}", f"{site.base}/{default}")
+        monkeypatch.setattr(f"trawl._browser.process.install.{default}", f"{site.base}/{default}")
     site.add("/LATEST_RELEASE_STABLE", "150.0.1.2\n")
     site.add(ARCHIVE, archive({SHELL: RUNS, f"{FOLDER}/locales/en.pak": "words"}))
     return Machine(tmp_path, site)

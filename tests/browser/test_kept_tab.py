@@ -7,7 +7,7 @@ import trio
 import trawl
 from tests.browsers import descendants, eventually
 from trawl import Request
-from trawl._browser import session
+from trawl._browser.pool import session
 from trawl.testing._server import Reply
 
 DIRTY = """<script>

@@ -6,7 +6,7 @@ import trio
 import trawl
 from tests.browsers import descendants, eventually
 from trawl import Reason, RenderError, Request
-from trawl._model.login import Cookie, StorageState
+from trawl._model.credentials import Cookie, StorageState
 from trawl.testing._server import Reply
 
 WHO = "<script>document.title = [document.cookie, localStorage.token]</script>"

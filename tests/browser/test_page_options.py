@@ -12,7 +12,7 @@ import trawl
 from tests.browsers import browser_elsewhere
 from tests.net.world import resolve
 from trawl import Request, SetupError
-from trawl._browser import pictures
+from trawl._browser.page import read
 from trawl._model.actions import Click, Evaluate
 from trawl.testing._server import Reply
 from trawl.testing._site import redirect
@@ -104,7 +104,7 @@ async def test_pictures_get_images_and_other_pages_do_not(site, tmp_path, elsewh
 
 async def test_a_screenshot_has_a_greatest_height(show):
     page = await show("<p style='height:900000px'>Text", screenshot=True)
-    assert size_of(page.screenshot)[1] == pictures.MAX_HEIGHT
+    assert size_of(page.screenshot)[1] == read.MAX_HEIGHT
 
 
 async def test_device_locale_and_time_zone(site, other_site):

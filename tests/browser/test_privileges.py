@@ -16,8 +16,8 @@ import trustme
 import trawl
 from tests.browsers import descendants
 from trawl import Request
-from trawl._browser import health
-from trawl._browser.find import find_browser
+from trawl._browser.process import browser
+from trawl._browser.process.install import find_browser
 from trawl._net.relay import BROWSER_UID
 from trawl.testing._server import Reply, serve
 
@@ -120,4 +120,4 @@ def test_memory_that_may_not_be_measured_exactly_is_estimated(monkeypatch):
 
     monkeypatch.setattr(psutil.Process, "memory_full_info", denied)
     own = psutil.Process()
-    assert health.memory_used([own], budget=1) == pytest.approx(own.memory_info().rss, rel=0.02)
+    assert browser.memory_used([own], budget=1) == pytest.approx(own.memory_info().rss, rel=0.02)

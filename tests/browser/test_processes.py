@@ -15,9 +15,10 @@ import trio
 import trawl
 from tests.browsers import browser_elsewhere, descendants, eventually
 from trawl import Request, SetupError
-from trawl._browser import browser, browsers, ceiling, family, health, machine, scratch
 from trawl._browser.errors import SandboxError
-from trawl._browser.find import find_browser
+from trawl._browser.pool import limit
+from trawl._browser.process import browser, contexts, resources, scratch
+from trawl._browser.process.install import find_browser
 from trawl.testing._server import Reply
 
 MB = 2**20
@@ -80,8 +81,8 @@ async def test_a_bloated_renderer_is_killed(site):
 
 
 async def test_memory_pressure_sheds_sessions(site, monkeypatch):
-    monkeypatch.setattr(ceiling.Fixed, "interval", 0.2)
-    monkeypatch.setattr(health, "process_limit", lambda _: 2**40)
+    monkeypatch.setattr(limit.FixedLimit, "interval", 0.2)
+    monkeypatch.setattr(browser, "process_limit", lambda _: 2**40)
     async with trawl.open_renderer(concurrency=4, max_memory=50 * MB) as renderer:
         async with trio.open_nursery() as nursery:
             for _ in range(8):
@@ -98,15 +99,15 @@ def test_a_containers_limits_beat_the_machines(tmp_path):
     (group / "memory.max").write_text("max\n")
     (group / "cpu.max").write_text("50000 100000\n")
     (group.parent / "memory.max").write_text(f"{600 * MB}\n")
-    assert (machine.memory_limit(tmp_path), machine.cores(tmp_path)) == (600 * MB, 0.5)
+    assert (resources.memory_limit(tmp_path), resources.cores(tmp_path)) == (600 * MB, 0.5)
     (group / "cpu.stat").write_text("usage_usec 2500000\nuser_usec 9\n")
     (group.parent / "cpu.stat").write_text("usage_usec 7000000\nuser_usec 9\n")
-    assert machine.busy_seconds(tmp_path) == 2.5
+    assert resources.busy_seconds(tmp_path) == 2.5
 
 
 async def test_without_a_concurrency_an_idle_machine_gets_more_sessions(site, monkeypatch):
-    monkeypatch.setattr(machine, "cores", lambda: 0.3)
-    monkeypatch.setattr(machine, "busy_seconds", lambda: 0.0)
+    monkeypatch.setattr(resources, "cores", lambda: 0.3)
+    monkeypatch.setattr(resources, "busy_seconds", lambda: 0.0)
     async with trawl.open_renderer() as renderer:
         assert renderer.concurrency == 1
         async with renderer.lease(), renderer.lease():
@@ -114,7 +115,7 @@ async def test_without_a_concurrency_an_idle_machine_gets_more_sessions(site, mo
 
 
 async def test_sessions_are_spread_over_browsers_and_made_on_demand(site, monkeypatch):
-    monkeypatch.setattr(browsers, "SEATS", 2)
+    monkeypatch.setattr(contexts, "SEATS", 2)
     async with trawl.open_renderer(concurrency=50) as renderer:
         async with trio.open_nursery() as nursery:
             for _ in range(5):
@@ -169,7 +170,7 @@ async def test_a_browser_that_will_not_start_is_quoted(tmp_path):
 
 
 async def test_a_browser_that_will_not_start_again_ends_the_crawl(site, tmp_path, monkeypatch):
-    monkeypatch.setattr(browsers, "START_ATTEMPTS", 2)
+    monkeypatch.setattr(contexts, "START_ATTEMPTS", 2)
     once = (
         f'mkdir {tmp_path}/ran || {{ echo Out of luck; exit 1; }}\nexec {find_browser(None)} "$@"'
     )
@@ -185,7 +186,7 @@ async def test_a_browser_that_will_not_start_again_ends_the_crawl(site, tmp_path
 
 
 async def test_browsers_that_die_on_every_page_end_the_crawl(site, tmp_path, monkeypatch):
-    monkeypatch.setattr(browsers, "MOST_EARLY_DEATHS", 2)
+    monkeypatch.setattr(contexts, "MOST_EARLY_DEATHS", 2)
 
     async def kill(_):
         descendants("browser")[0].kill()
@@ -268,9 +269,11 @@ async def test_descendants_are_followed_as_they_come_and_go():
     async with trio.open_nursery() as nursery:
         run = functools.partial(trio.run_process, stdin=subprocess.PIPE, check=False)
         shell = await nursery.start(run, ["sh", "-c", "read go; sh -c 'cat; :'; read stop"])
-        assert family.descendants(shell.pid) == []
+        assert resources.descendants(shell.pid) == []
         await shell.stdin.send_all(b"\n")
-        await eventually(lambda: [p.name() for p in family.descendants(shell.pid)] == ["sh", "cat"])
-        family.descendants(shell.pid)[-1].kill()
-        await eventually(lambda: not family.descendants(shell.pid))
+        await eventually(
+            lambda: [p.name() for p in resources.descendants(shell.pid)] == ["sh", "cat"]
+        )
+        resources.descendants(shell.pid)[-1].kill()
+        await eventually(lambda: not resources.descendants(shell.pid))
         await shell.stdin.aclose()

@@ -4,8 +4,8 @@ import pytest
 import trio
 
 import trawl
-from trawl._browser import waits
-from trawl._browser.traffic import Traffic
+from trawl._browser.page import read
+from trawl._browser.page.navigation import Traffic
 from trawl.testing._server import Reply
 
 DONE = "const done = () => document.title = 'done';"
@@ -73,7 +73,7 @@ async def test_a_blank_page_gets_longer(show):
 
 async def test_endless_activity_does_not_run_into_the_cap(show, monkeypatch):
     # With no cap, a page that holds the wait up runs into its deadline instead.
-    monkeypatch.setattr(waits, "SETTLE_CAP", 600)
+    monkeypatch.setattr(read, "SETTLE_CAP", 600)
     for name, script in ENDLESS.items():
         with trio.fail_after(15):
             assert name in (await show(f"<p id=p>Text</p>{name}<script>{script}</script>")).html

@@ -6,9 +6,8 @@ import pytest
 
 from trawl import Outcome, Reason
 from trawl._api.plans import propose
-from trawl._browser.usage import measure_usage
-from trawl._model.sample import Ending, Sample, Usage
-from trawl._model.statistics import PoolStatistics
+from trawl._browser.process.resources import measure_usage
+from trawl._model.statistics import Ending, PoolStatistics, Sample, Usage
 from trawl.capacity import _measuring
 
 MB = 2**20

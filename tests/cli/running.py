@@ -13,7 +13,7 @@ from pathlib import Path
 import attrs
 import trio
 
-from trawl._model.scopes import open_background
+from trawl._model.nurseries import open_background
 
 TRAWL = (sys.executable, "-m", "trawl")
 

@@ -11,7 +11,7 @@ import trawl
 from tests.cli.running import start, until
 from tests.cli.test_worker import submit
 from trawl._api import wiring
-from trawl._model.scopes import open_background
+from trawl._model.nurseries import open_background
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import trio
 
 from tests.cli.running import files_here, lines_in, records_in, trawl, until, urls_of
 from trawl import Page, SetupError
-from trawl._api import views
+from trawl._api import status
 from trawl._api.runs import Run
 from trawl._outputs.names import name_for
 from trawl._store import sqlite
@@ -109,7 +109,7 @@ async def test_a_running_crawls_output_is_refused_to_others(stalling, pages, out
             with pytest.raises(SetupError, match="Another trawl is writing"):
                 await crawl(pages, job="second.trawl", **options)
             with pytest.raises(SetupError, match="Another trawl is writing"):
-                await views.export(Path("other.trawl"), options)
+                await status.export(Path("other.trawl"), options)
     assert not [*Path().glob(".*"), *Path().glob("second*")]
 
 

@@ -6,7 +6,7 @@ import trawl
 from tests.cli.running import trawl as run
 from tests.content.test_views import page_of
 from trawl._content.urls import Base
-from trawl._plugin.visit import Visit
+from trawl._plugin.plugin import Visit
 from trawl.testing._server import Reply
 
 XHTML = """<?xml version="1.0" encoding="UTF-8"?>

@@ -9,9 +9,9 @@ import trawl
 from tests.content.test_views import page_of
 from tests.engine.web import Web, answer
 from tests.sites import large
-from trawl._browser import follower
+from trawl._browser.page import events
 from trawl._content import nesting, tags
-from trawl._content.extraction import Field, extract
+from trawl._model.extraction import Field, extract
 from trawl._model.page import document_of, exceeded_limit
 from trawl._model.result import Outcome, Result
 from trawl._outputs.record import Layout
@@ -145,7 +145,7 @@ async def test_a_page_past_a_limit_fails_alone(what, autojump_clock):
 
 
 async def test_a_browser_is_not_left_to_copy_unclosed_fonts(site, monkeypatch):
-    monkeypatch.setattr(follower, "_MAX_COPIES", 1)
+    monkeypatch.setattr(events, "_MAX_COPIES", 1)
     async with trawl.open_renderer("local", concurrency=1) as renderer:
         with pytest.raises(trawl.RenderError, match="copies of unclosed tags") as caught:
             await renderer.render(trawl.Request(site.add("/", large.font_page(3000))))

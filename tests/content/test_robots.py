@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trawl._content.robots import ALLOW_ALL, DISALLOW_ALL, Rules
-from trawl._model.identity import PRODUCT
+from trawl._content.robotstxt import ALLOW_ALL, DISALLOW_ALL, Rules
+from trawl._model.version import PRODUCT
 
 SITE = "https://shop.example"
 PRIVATE = b"User-agent: *\nDisallow: /private\n"

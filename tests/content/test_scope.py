@@ -3,10 +3,9 @@ from urllib.parse import quote
 
 import pytest
 
-from trawl._content import globs
-from trawl._content.scope import within
+from trawl._content import urls
 from trawl._content.traps import keeps_growing, shape, without_session_id, years_out
-from trawl._content.urls import normalize
+from trawl._content.urls import is_in_scope, normalize
 
 SITE = "https://a.example"
 TOKEN = "0123456789abcdef0123456789abcdef"
@@ -27,7 +26,7 @@ TOKEN = "0123456789abcdef0123456789abcdef"
 )
 def test_scope(follow, seed, inside, outside):
     seed, candidates = normalize(f"https://{seed}"), f"{inside} {outside}".split()
-    found = [url for url in candidates if within(follow, seed, normalize(f"http://{url}"))]
+    found = [url for url in candidates if is_in_scope(follow, seed, normalize(f"http://{url}"))]
     assert found == inside.split()
 
 
@@ -45,7 +44,7 @@ def test_scope(follow, seed, inside, outside):
     ],
 )
 def test_globs(pattern, path, expected):
-    assert globs.matches(pattern, SITE + path) is expected
+    assert urls.matches_glob(pattern, SITE + path) is expected
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from tests.postgres import PASSWORD
 
 
 async def test_fleet(reader, shop, postgres, monkeypatch):
+    postgres.query("DROP DATABASE IF EXISTS crawls")
     postgres.query("CREATE DATABASE crawls")
     server = f"postgresql://trawl@{postgres.host}:{postgres.port}"
     reader.sites["postgresql://trawl@db.example"] = server

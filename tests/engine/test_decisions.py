@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trawl import Page, Reason, RenderError
-from trawl._engine.pacer import LONGEST_PAUSE, LONGEST_PENALTY, Pacer
+from trawl._engine.politeness import LONGEST_PAUSE, LONGEST_PENALTY, Pacer
 from trawl._engine.verdicts import LONGEST_BACKOFF, backoff, judge_error, judge_page
 
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from tests.engine.web import answer, failure, in_turn, urls_on
 from tests.report.making import sample
 from trawl import Outcome, Reason
-from trawl._engine.ledger import Ledger
-from trawl._model.sample import LATENCY_BOUNDS
+from trawl._engine.attempt import RunCounters
+from trawl._model.statistics import LATENCY_BOUNDS
 from trawl._store.job import open_job
-from trawl._store.samples import step_of
+from trawl._store.metadata import step_of
 
 WEEK = 7 * 86400
 
@@ -24,7 +24,7 @@ async def runs_of(path):
 
 @given(st.floats(0, 1e6) | st.sampled_from(LATENCY_BOUNDS[:-1]))
 def test_an_attempt_counts_under_the_first_bound_that_it_kept_within(seconds):
-    ledger = Ledger()
+    ledger = RunCounters()
     ledger.note_attempt(seconds, None)
     assert sum(ledger.latency) == 1
     assert LATENCY_BOUNDS[ledger.latency.index(1)] == min(b for b in LATENCY_BOUNDS if seconds <= b)

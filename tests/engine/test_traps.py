@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from tests.engine.web import answer
-from trawl._engine import barren
+from trawl._engine import frontier
 
 A = "http://a.test"
 NOW = datetime.date.today().year
@@ -15,8 +15,8 @@ NOW = datetime.date.today().year
 
 @pytest.fixture(autouse=True)
 def short_walks(monkeypatch):
-    monkeypatch.setattr(barren, "FAR_IN_A_ROW", 20)
-    monkeypatch.setattr(barren, "FAR_DEPTH", 90)
+    monkeypatch.setattr(frontier, "FAR_IN_A_ROW", 20)
+    monkeypatch.setattr(frontier, "FAR_DEPTH", 90)
 
 
 def page(links, text=""):

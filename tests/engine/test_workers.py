@@ -13,7 +13,7 @@ from tests.store.test_job import all_results, query
 from trawl._api.jobs import open_kept, stored_options
 from trawl._api.submissions import submit
 from trawl._api.workers import Worker
-from trawl._model.scopes import open_background
+from trawl._model.nurseries import open_background
 
 
 class Fleet:

@@ -20,7 +20,7 @@ import psutil
 import trio
 
 from tests.cli.running import start
-from trawl._model.scopes import open_background
+from trawl._model.nurseries import open_background
 
 _CLONE_NEWNET = 0x40000000
 _UNSHARE = ("unshare", "--net", "--pid", "--fork", "--mount-proc")

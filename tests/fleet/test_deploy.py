@@ -14,7 +14,7 @@ import yaml
 
 from tests.cli.running import trawl, urls_of, write_list
 from tests.postgres import PASSWORD
-from trawl._browser.install import _PACKAGES
+from trawl._browser.process.install import _PACKAGES
 
 CHECKOUT = Path(__file__).parents[2]
 DEPLOY = CHECKOUT / "docs" / "deploy"
@@ -33,7 +33,9 @@ async def test_the_commands_crawl_a_list_and_the_scaler_follows_the_queue(
     here = f"{postgres.host}:{postgres.port}"
     [pod] = DEPLOYMENT["spec"]["template"]["spec"]["containers"]
     scaler = SCALED["spec"]["triggers"][0]["metadata"]
-    postgres.query(f"CREATE DATABASE {SERVICES['db']['environment']['POSTGRES_DB']}")
+    database = SERVICES["db"]["environment"]["POSTGRES_DB"]
+    postgres.query(f"DROP DATABASE IF EXISTS {database}")  # the manual's examples use it too
+    postgres.query(f"CREATE DATABASE {database}")
     assert f"@{scaler['host']}/" in pod["args"][1]
 
     def ask_as_keda_does():

@@ -1,7 +1,7 @@
 import pytest
 
+from trawl._config.settings import InputSettings
 from trawl._inputs import check_sources, read_sources
-from trawl._model.settings import InputSettings
 
 
 @pytest.fixture

@@ -13,11 +13,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.sites.large import wide_list
+from trawl._config.settings import InputSettings
 from trawl._inputs import json_array, table
 from trawl._inputs.entries import Origin
 from trawl._model.errors import Reason, SetupError
 from trawl._model.request import Request, Unreadable
-from trawl._model.settings import InputSettings
 
 A, B = "https://a.example/x", "https://b.example/"
 reusing_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from trawl._config.settings import InputSettings
 from trawl._inputs import check_sources, read_sources
 from trawl._inputs.entries import Origin
 from trawl._inputs.lines import line_batches
 from trawl._model.errors import Reason, SetupError
 from trawl._model.request import Request
-from trawl._model.settings import InputSettings
 
 A = "https://a.example/x"
 DEFAULTS = InputSettings()

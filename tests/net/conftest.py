@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from tests.net.world import PUBLIC
-from trawl._net import addresses
+from trawl._net import guard
 from trawl.testing._site import open_site
 
 
@@ -15,7 +15,7 @@ def backend(request):
 @pytest.fixture
 async def public(monkeypatch):
     """A site at the one loopback address that counts as public."""
-    monkeypatch.setattr(addresses, "is_private", lambda address: str(address) != PUBLIC)
+    monkeypatch.setattr(guard, "is_private", lambda address: str(address) != PUBLIC)
     async with open_site(host=PUBLIC) as site:
         yield site
 

@@ -11,12 +11,12 @@ import pytest
 import trio
 import trustme
 
+from trawl._config.settings import RendererSettings
 from trawl._model.errors import Reason, RenderError, SetupError
-from trawl._model.identity import USER_AGENT
 from trawl._model.page import Redirect
 from trawl._model.renderer import OPEN_GATE
 from trawl._model.request import Request
-from trawl._model.settings import RendererSettings
+from trawl._model.version import USER_AGENT
 from trawl._net.fetcher import open_fetcher
 from trawl._net.tls import tls_context
 from trawl.testing._server import Reply, serve

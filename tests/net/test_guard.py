@@ -10,7 +10,7 @@ import trawl
 from tests.net.world import PUBLIC, listening, resolve, server_tls
 from trawl import Request
 from trawl._model.errors import Reason, RenderError, SetupError
-from trawl._net import addresses, guard
+from trawl._net import guard
 from trawl.testing._server import Reply
 from trawl.testing._site import open_site, redirect
 
@@ -66,12 +66,12 @@ def test_classes_of_addresses():
         "2001:0:808:808::80ff:fffe",
     ]
     public = ["8.8.8.8", "2606:4700::1", "::ffff:8.8.8.8", "64:ff9b::808:808"]
-    assert [one for one in private + public if addresses.is_private(ip_address(one))] == private
+    assert [one for one in private + public if guard.is_private(ip_address(one))] == private
 
 
 @pytest.mark.parametrize("disguise", ["::ffff:127.0.0.1", "64:ff9b::7f00:1", "0.0.0.0"])
 def test_a_range_covers_its_disguises(disguise):
-    assert addresses.is_within(ip_address(disguise), [ip_network("127.0.0.0/8")])
+    assert guard.is_within(ip_address(disguise), [ip_network("127.0.0.0/8")])
 
 
 async def test_a_public_page_leads_to_no_private_host(backend, public, site):

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, pkcs7
 import trawl
 from tests.net.world import PUBLIC, open_proxy
 from trawl import Reason, RenderError, Request
-from trawl._net import connection, issuers, tls
+from trawl._net import connection, fetcher, tls
 from trawl.testing._server import Reply
 from trawl.testing._site import open_site, redirect
 
@@ -130,7 +130,7 @@ async def test_the_guard_holds(backend, root, serving, public, site, redirected)
 
 async def test_the_fetches_are_bounded(root, serving, site):
     issuer = Certificate("Middle", root)
-    places = [site.add(f"/{n}", Reply(issuer.der + bytes(issuers.LARGEST))) for n in range(20)]
+    places = [site.add(f"/{n}", Reply(issuer.der + bytes(fetcher.LARGEST))) for n in range(20)]
     async with serving(Certificate("127.0.0.1", issuer, *places)) as url:
         await assert_refused(url)
     assert len(site.log) == connection.MOST_ISSUERS

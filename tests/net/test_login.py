@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trawl._backends.http import open_http
+from trawl._config.files import parse_login
+from trawl._config.settings import RendererSettings
+from trawl._model.credentials import Cookie, StorageState
 from trawl._model.errors import SetupError
-from trawl._model.login import Cookie, StorageState
-from trawl._model.login_files import parse_login
 from trawl._model.request import Request
-from trawl._model.settings import RendererSettings
 from trawl._net.cookies import Jar
 from trawl.testing._server import Reply
 

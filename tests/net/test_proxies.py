@@ -9,12 +9,12 @@ import trio
 import trawl
 from tests.net.world import listening, open_proxy, resolve, server_tls
 from trawl import Request
+from trawl._config.settings import RendererSettings
+from trawl._model.credentials import StorageState
 from trawl._model.errors import Reason, RenderError, SetupError
-from trawl._model.login import StorageState
-from trawl._model.settings import RendererSettings
-from trawl._net import dialler, relay
-from trawl._net.dialler import Network
-from trawl._net.proxies import MOST_UNANSWERED, REST, Proxies
+from trawl._net import dialer, relay
+from trawl._net.dialer import Network
+from trawl._net.proxy import MOST_UNANSWERED, REST, Proxies
 from trawl.testing._server import Reply
 from trawl.testing._site import open_site, redirect
 
@@ -126,7 +126,7 @@ async def ignore(stream):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(dialler, "PROXY_TIMEOUT", 0.4)
+    monkeypatch.setattr(dialer, "PROXY_TIMEOUT", 0.4)
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ async def test_a_proxy_that_only_answers_for_itself_rests():
         for _ in range(MOST_UNANSWERED):
             assert network.proxies.any_is_fit(trio.current_time())
             with trio.move_on_after(0.1):
-                await dialler.Dialler(network).dial("shop.test", 80, trusted=False, http=True)
+                await dialer.Dialer(network).dial("shop.test", 80, trusted=False, http=True)
     assert not network.proxies.any_is_fit(trio.current_time())
 
 

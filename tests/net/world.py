@@ -11,8 +11,8 @@ import attrs
 import trio
 import trustme
 
-from trawl._model.scopes import open_background
-from trawl._net import socks
+from trawl._model.nurseries import open_background
+from trawl._net.proxy import counted, message, receive_message
 
 PUBLIC = "127.0.0.3"
 
@@ -53,14 +53,14 @@ class Proxy:
     async def _socks(self, client):
         await client.receive_some()
         await client.send_all(b"\5\2")
-        if not (await client.receive_some()).endswith(socks.counted(self.password.encode())):
+        if not (await client.receive_some()).endswith(counted(self.password.encode())):
             self.rejected += 1
             await client.send_all(b"\1\1")
             return
         await client.send_all(b"\1\0")
-        _, host, port = await socks.receive_message(client)
+        _, host, port = await receive_message(client)
         self.asked.append(f"{host}:{port}")
-        no, yes = (socks.message(code, "0.0.0.0", 0) for code in (5, 0))
+        no, yes = (message(code, "0.0.0.0", 0) for code in (5, 0))
         await _join(client, port, no, yes)
 
     async def _http(self, client):

@@ -1,6 +1,6 @@
 import pytest
 
-from trawl._model.places import job_place
+from trawl._model.location import job_location
 from trawl._store.job import open_job
 
 
@@ -8,7 +8,7 @@ from trawl._store.job import open_job
 def place(request, tmp_path):
     if getattr(request, "param", "sqlite") == "sqlite":
         return tmp_path / "job.trawl"
-    return job_place(request.getfixturevalue("postgres").job())
+    return job_location(request.getfixturevalue("postgres").job())
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import pytest
 
 from trawl import Outcome, Result
-from trawl._model.sample import LATENCY_BOUNDS, Ending, Sample, Usage
-from trawl._model.task import Batch, Demand, Finished, Task
+from trawl._model.statistics import LATENCY_BOUNDS, Ending, Sample, Usage
+from trawl._model.task import Batch, ClaimRequest, Finished, Task
 
 on_both_databases = pytest.mark.parametrize("place", ["sqlite", "postgresql"], indirect=True)
 
@@ -34,11 +34,11 @@ def sample(worker="box:1:aa", *, elapsed=10.0, done=0, **fields):
 
 async def record(job, endings):
     """Give the job a record for each URL, with the fields that it maps to."""
-    everything = Demand(len(endings), len(endings), 0, ())
+    everything = ClaimRequest(len(endings), len(endings), 0, ())
     supply = await job.exchange(Batch(added=[Task(url) for url in endings]), everything)
     finished = [
         Finished(c, Result(url=c.task.url, fetched_at=datetime.now(UTC), **endings[c.task.url]))
         for c in supply.claims
     ]
     assert len(finished) == len(endings)
-    await job.exchange(Batch(finished=finished), Demand(0, 1, 0, ()))
+    await job.exchange(Batch(finished=finished), ClaimRequest(0, 1, 0, ()))

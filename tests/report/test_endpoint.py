@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.report.making import sample
 from trawl import SetupError
-from trawl._model.watching import Address, WatchSettings
+from trawl._config.settings import Address, WatchSettings
 from trawl._report import endpoint, metrics
 
 

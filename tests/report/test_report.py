@@ -7,10 +7,10 @@ from selectolax.lexbor import LexborHTMLParser
 from tests.report.making import on_both_databases, record, sample
 from tests.report.viewing import open_viewer
 from trawl import Outcome, Reason, capacity
-from trawl._model.sample import Ending
+from trawl._model.statistics import Ending
 from trawl._report.findings import examine
 from trawl._report.page import render
-from trawl._store import digest
+from trawl._store import summaries
 
 PRICES = {"node_per_month": 720, "api_tiers": [{"per_1000": 500}], "currency": "EUR"}
 HOSTILE = '</code></td><img src="/loaded" onerror="window.owned=1"><script>owned=1</script>{{7*7}}'
@@ -45,7 +45,7 @@ async def test_failures_are_grouped_by_reason_and_host(job):
 
 
 async def test_a_sample_stands_for_very_many_failures(job, monkeypatch):
-    monkeypatch.setattr(digest, "MOST_READ", 300)
+    monkeypatch.setattr(summaries, "MOST_READ", 300)
     # In turns, which every tenth record would get wrong.
     await record(job, {f"http://{'b' if n % 5 else 'a'}.test/{n}": failed() for n in range(3000)})
     most, few = rows_in(await html_of(job), "#failures")

@@ -2,7 +2,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from trawl._model.places import job_place
+from trawl._model.location import job_location
 from trawl._store.job import open_job
 
 
@@ -10,7 +10,7 @@ from trawl._store.job import open_job
 def place(request, tmp_path):
     if request.param == "sqlite":
         return tmp_path / "job.trawl"
-    return job_place(request.getfixturevalue("postgres").job())
+    return job_location(request.getfixturevalue("postgres").job())
 
 
 @pytest.fixture

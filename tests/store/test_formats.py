@@ -17,7 +17,7 @@ from tests.store.test_job import all_results, query
 from trawl import SetupError
 from trawl._api.jobs import open_kept
 from trawl._api.workers import Worker
-from trawl._model.task import Batch, Demand
+from trawl._model.task import Batch, ClaimRequest
 
 FORMATS = Path(__file__).with_name("formats")
 HOST = "127.0.0.1:33805"
@@ -71,7 +71,7 @@ async def test_a_writer_migrates_it_with_its_records_samples_and_queue(released)
     assert_whole((await trawl("export", released)).records)
     async with open_kept(released, write=True) as job:
         assert await job.retry(()) == (1, 0)
-        supply = await job.exchange(Batch(), Demand(10, 10, 0))
+        supply = await job.exchange(Batch(), ClaimRequest(10, 10, 0))
     queued = {claim.task.url for claim in supply.claims}
     assert queued == {f"http://{host}/{page}" for page in ("broken", "waiting")}
 

@@ -7,14 +7,14 @@ import attrs
 import pytest
 
 from trawl import Outcome, Page, Reason, Redirect, Result
-from trawl._model.task import Batch, Cursor, Demand, Finished, HostReport, Postponed, Task
-from trawl._store import holds
+from trawl._model.task import Batch, ClaimRequest, Cursor, Finished, HostReport, Postponed, Task
+from trawl._store import locks
 
 URL = "http://a.test/"
 
 
 async def exchange(job, count=0, per_host=100, delay=0, **batch):
-    return await job.exchange(Batch(**batch), Demand(count, per_host, delay))
+    return await job.exchange(Batch(**batch), ClaimRequest(count, per_host, delay))
 
 
 def finished(claim, reason=None, **fields):
@@ -132,7 +132,7 @@ async def test_any_history_keeps_the_counters_true_and_each_url_once(job, mock_c
             if claim in held:
                 held.remove(claim)
                 stale = [*stale[-10:], claim]
-        demand = Demand(dice.randrange(6), 2, dice.choice([0, 0, 1]), ("1.test",))
+        demand = ClaimRequest(dice.randrange(6), 2, dice.choice([0, 0, 1]), ("1.test",))
         supply = await job.exchange(batch, demand)
         assert supply.receipt.added == len(set(urls) - listed)
         assert len(supply.claims) <= demand.count
@@ -201,6 +201,6 @@ async def test_one_session_is_usable_until_the_retries_and_the_finish_hooks_are_
     await job.void_claims()
     await exchange(job, finished=list(map(finished, (await exchange(job, 1)).claims)))
     assert await job.usable_sessions() == 1
-    await job.hold([holds.FINISH])
+    await job.hold([locks.FINISH])
     await job.mark_finished(await job.unfinished())
     assert (await job.usable_sessions(), await job.unfinished()) == (0, None)

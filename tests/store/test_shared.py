@@ -10,17 +10,17 @@ import trio
 from tests.postgres import PASSWORD, free_port
 from tests.store.test_job import URL, all_results, assert_counters, exchange, finished
 from trawl import SetupError
-from trawl._model.places import job_place
-from trawl._model.scopes import open_background
-from trawl._model.task import Batch, Caps, Demand, Finished, HostReport, Task
-from trawl._store import holds, results, schema
+from trawl._model.location import job_location
+from trawl._model.nurseries import open_background
+from trawl._model.task import Batch, Caps, ClaimRequest, Finished, HostReport, Task
+from trawl._store import locks, results, schema
 from trawl._store.database import Unavailable
 from trawl._store.job import open_job
 
 
 @pytest.fixture
 def place(postgres):
-    return job_place(postgres.job())
+    return job_location(postgres.job())
 
 
 @asynccontextmanager
@@ -31,7 +31,7 @@ async def writers(place, count):
 
 async def refusal(url, **options):
     with pytest.raises(SetupError) as refused:
-        async with open_job(job_place(url), **{"write": True} | options):
+        async with open_job(job_location(url), **{"write": True} | options):
             pass
     assert PASSWORD not in str(refused.value)
     return str(refused.value)
@@ -55,17 +55,17 @@ async def test_a_claim_lapses_unless_it_is_renewed(job, mock_clock):
 
 async def test_a_hold_is_one_workers_until_it_is_dropped_or_lapses(place):
     async with writers(place, 2) as (one, other):
-        assert await one.hold(["a", holds.FINISH]) == {"a", holds.FINISH}
+        assert await one.hold(["a", locks.FINISH]) == {"a", locks.FINISH}
         assert await other.hold(["a", "b"]) == {"b"}
         await other.drop(["a"])
         assert await other.hold(["a"]) == set()
         one.lapse_after(0)
-        await one.hold([holds.FINISH])
-        assert await other.hold([holds.FINISH]) == {holds.FINISH}
+        await one.hold([locks.FINISH])
+        assert await other.hold([locks.FINISH]) == {locks.FINISH}
         await other.put_final_items(0, [{"by": "other"}])
         await one.put_final_items(0, [{"by": "one"}])
         await one.mark_finished(0)
-        assert await one.hold([holds.FINISH], anew=False) == set()
+        assert await one.hold([locks.FINISH], anew=False) == set()
         assert (await one.final_items(0), await one.unfinished()) == ([(1, {"by": "other"})], 0)
 
 
@@ -83,7 +83,7 @@ async def test_writers_that_race_take_each_url_once_and_never_deadlock(place, ca
                 found = [Task(url, seed=URL) for url in links[claim.task.url]]
                 ended.append(Finished(claim, finished(claim).result, found=found))
                 busy.remove(claim.task.url)
-            supply = await job.exchange(Batch(finished=ended, caps=caps), Demand(10, 25, 0))
+            supply = await job.exchange(Batch(finished=ended, caps=caps), ClaimRequest(10, 25, 0))
             claimed.extend(claim.task.url for claim in supply.claims)
             busy.update(claim.task.url for claim in supply.claims)
             assert hosts > 1 or len(busy) <= 25
@@ -155,7 +155,7 @@ async def test_a_worker_frozen_in_a_commit_loses_its_locks(place):
 
 async def test_what_runs_again_because_its_answer_was_lost_counts_once(job):
     [claim] = (await exchange(job, 1, added=[Task(URL)])).claims
-    await job.hold([holds.FINISH])
+    await job.hold([locks.FINISH])
     commit, lose = job._db.transaction, False
 
     @contextmanager
@@ -205,7 +205,7 @@ async def test_a_turn_closes_its_host_to_every_worker(job, mock_clock):
 
 async def test_jobs_in_one_database_are_apart(postgres):
     for name in ("shop", "shop-2", "0"):
-        async with open_job(job_place(postgres.job(name)), write=True) as job:
+        async with open_job(job_location(postgres.job(name)), write=True) as job:
             assert (await exchange(job, added=[Task(URL)])).receipt.added == 1
 
 
@@ -256,8 +256,8 @@ async def test_a_bad_url_is_explained_without_its_password(postgres):
     ],
 )
 def test_a_place_is_shown_without_its_passwords(url):
-    assert str(job_place(url)) == "postgresql://me@db/crawls?sslmode=require#shop"
-    assert repr(job_place(url)) == f"<SharedPlace {job_place(url)}>"
+    assert str(job_location(url)) == "postgresql://me@db/crawls?sslmode=require#shop"
+    assert repr(job_location(url)) == f"<SharedPlace {job_location(url)}>"
 
 
 async def test_an_exchange_reads_few_rows_however_lopsided_the_queue(job, postgres):
@@ -273,7 +273,7 @@ async def test_an_exchange_reads_few_rows_however_lopsided_the_queue(job, postgr
     def count_rows():
         [(before,)] = job._db.execute(read)
         receipt = job._commit(batch, results.encode(batch.finished))
-        assert len(job._claim(receipt, Demand(20, 5, 0)).claims) == 10
+        assert len(job._claim(receipt, ClaimRequest(20, 5, 0)).claims) == 10
         return job._db.execute(read)[0][0] - before
 
     assert 0 < await job.line.run(count_rows, write=True) < 200

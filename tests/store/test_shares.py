@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trawl._store.shares import share
+from trawl._store.queue import share
 
 hosts = st.sampled_from("abcdef")
 rooms = st.dictionaries(hosts, st.integers(1, 5))

@@ -6,9 +6,9 @@ import pytest
 from selectolax.lexbor import LexborHTMLParser
 
 from trawl._backends.local import open_local
+from trawl._config.settings import RendererSettings
 from trawl._model.errors import SetupError
 from trawl._model.request import Request
-from trawl._model.settings import RendererSettings
 from trawl.testing._shop import PASSWORD, USERNAME, open_shop
 
 LOGIN = {"username": USERNAME, "password": PASSWORD}

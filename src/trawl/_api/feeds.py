@@ -9,10 +9,10 @@ import attrs
 import trio
 
 from trawl._engine.engine import Engine
-from trawl._engine.intake import Intake, Listed
+from trawl._engine.tasks import Listed, TaskFactory
 from trawl._model.errors import SetupError
+from trawl._model.nurseries import open_background
 from trawl._model.request import Request
-from trawl._model.scopes import open_background
 from trawl._model.task import Task
 from trawl._store.job import Job
 
@@ -23,7 +23,7 @@ _LONGEST_MARK = 300  # for the sake of an index
 
 
 class Fed(Protocol):
-    intake: Intake
+    intake: TaskFactory
 
     async def feed(self, tasks: Sequence[Task], *, lazily: bool) -> None: ...
 

@@ -10,11 +10,12 @@ from typing import Any
 import attrs
 import msgspec
 
-from trawl._browser.scratch import open_scratch
+from trawl._browser.process.scratch import open_scratch
+from trawl._config.option import changed, flag_of, options_of
+from trawl._config.settings import OF_EACH_WORKER, CommandSettings, CrawlSettings, RendererSettings
 from trawl._model.errors import SetupError
-from trawl._model.option import changed, convert, flag_of, options_of
-from trawl._model.places import Place, job_place
-from trawl._model.settings import OF_EACH_WORKER, CommandSettings, CrawlSettings, RendererSettings
+from trawl._model.location import JobLocation, job_location
+from trawl._model.parsing import convert
 from trawl._store.job import Job, open_job
 
 _OPTIONS = options_of(RendererSettings, CrawlSettings)
@@ -28,7 +29,7 @@ _FIXED_CAPS = (
 
 
 @asynccontextmanager
-async def open_for_crawl(place: Place | None) -> AsyncIterator[Job]:
+async def open_for_crawl(place: JobLocation | None) -> AsyncIterator[Job]:
     if place is not None:
         async with open_job(place, write=True) as job:
             yield job
@@ -38,8 +39,8 @@ async def open_for_crawl(place: Place | None) -> AsyncIterator[Job]:
             yield job
 
 
-def open_kept(where: str | Place, *, write: bool = False) -> AbstractAsyncContextManager[Job]:
-    place = convert(job_place, where, "JOB")
+def open_kept(where: str | JobLocation, *, write: bool = False) -> AbstractAsyncContextManager[Job]:
+    place = convert(job_location, where, "JOB")
     if isinstance(place, Path) and not os.path.exists(place):  # noqa: PTH110  (it can raise)
         raise SetupError(
             f"There is no job at {place}. A crawl keeps its job if it is given --job, or if "

@@ -13,14 +13,15 @@ import trio
 
 from trawl import capacity
 from trawl._api import jobs
-from trawl._api.crawls import open_crawl
-from trawl._browser.scratch import open_scratch
-from trawl._browser.tab import MAX_PAGES
+from trawl._api.crawl import open_crawl
+from trawl._browser.page.tab import MAX_PAGES
+from trawl._browser.process.scratch import open_scratch
+from trawl._config.files import read_text
+from trawl._config.option import options_of, pick
+from trawl._config.settings import InputSettings
 from trawl._inputs import read_sources
 from trawl._model.errors import SetupError
-from trawl._model.option import convert, options_of, pick
-from trawl._model.settings import InputSettings
-from trawl._model.textfiles import read_text
+from trawl._model.parsing import convert
 from trawl._store.job import Job
 from trawl.capacity._measuring import Estimate, Measurement, measure
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from trawl._api.jobs import open_kept
 from trawl._backends.replay import ReplayRenderer
+from trawl._config.option import changed, flag_of, options_of, pick, refuse_unknown
+from trawl._config.settings import RendererSettings
 from trawl._engine.verdicts import Verdict, judge_error, judge_page
 from trawl._model.capability import Capability
 from trawl._model.errors import RenderError, SetupError
-from trawl._model.option import changed, flag_of, options_of, pick, refuse_unknown
-from trawl._model.places import Place
+from trawl._model.location import JobLocation
 from trawl._model.renderer import Renderer
 from trawl._model.request import Request, normalized
-from trawl._model.settings import RendererSettings
 from trawl._plugin.loading import entry_point_names, load_entry_point
 
 BUILT_IN = ("local", "managed", "http", "auto")
@@ -34,7 +34,7 @@ def open_backend(settings: RendererSettings) -> AbstractAsyncContextManager[Rend
     if settings.replay is not None:
         return _open_replay(settings.replay)
     if settings.backend == "auto":
-        from trawl._backends.auto import open_auto
+        from trawl._backends.auto.renderer import open_auto
 
         return open_auto(settings)
     if settings.backend in BUILT_IN and settings.overflow_after is not None:
@@ -48,14 +48,14 @@ def open_backend(settings: RendererSettings) -> AbstractAsyncContextManager[Rend
 
         return open_local(settings, lazy=False)
     if settings.backend == "managed":
-        from trawl._backends.managed import open_managed
+        from trawl._backends.managed.renderer import open_managed
 
         return open_managed(settings)
     return _open_installed(settings)
 
 
 @asynccontextmanager
-async def _open_replay(place: Place) -> AsyncIterator[Renderer]:
+async def _open_replay(place: JobLocation) -> AsyncIterator[Renderer]:
     async with open_kept(place) as job:
         yield ReplayRenderer(job)
 

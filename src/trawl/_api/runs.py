@@ -8,18 +8,16 @@ from pathlib import Path
 
 from trawl._api import jobs
 from trawl._api.feeds import feed_blocking, feed_shared_list
+from trawl._api.outputs import Outputs, Show, options_of_outputs
 from trawl._api.wiring import Wiring
-from trawl._api.writing import Outputs, Show, options_of_outputs
-from trawl._engine.delivery import STREAM, Delivery
-from trawl._engine.engine import Engine
+from trawl._config import settings
+from trawl._config.option import pick
+from trawl._engine.engine import STREAM, Delivery, Engine
 from trawl._inputs import check_sources, read_sources
-from trawl._model import settings
 from trawl._model.errors import Reason, SetupError
-from trawl._model.option import pick
-from trawl._model.places import Place, SharedPlace
+from trawl._model.location import JobLocation, SharedJobLocation
 from trawl._model.result import Outcome
-from trawl._model.sample import Sample
-from trawl._model.statistics import CrawlStatistics
+from trawl._model.statistics import CrawlStatistics, Sample
 from trawl._model.task import Cursor
 from trawl._store.job import Job
 
@@ -46,7 +44,7 @@ class Run:
         self._input = pick(settings.InputSettings, options)
         self._command = pick(settings.CommandSettings, options)
         check_sources(sources, self._input)
-        self.job_path: Place | None = self.settings.job or self.outputs.implicit_job
+        self.job_path: JobLocation | None = self.settings.job or self.outputs.implicit_job
         self.outputs.refuse_clashes(sources, self.job_path)
         self._engine: Engine | None = None
         self.resumed = False
@@ -84,7 +82,7 @@ class Run:
         is_new = isinstance(self.job_path, Path) and not os.path.lexists(self.job_path)
         self.resumed = self.job_path is not None and not is_new
         async with jobs.open_for_crawl(self.job_path) as job:
-            if isinstance(self.job_path, SharedPlace):
+            if isinstance(self.job_path, SharedJobLocation):
                 self.resumed = await job.get("settings") is not None
             try:
                 async with self.outputs.reserve(owner=job):

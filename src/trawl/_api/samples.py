@@ -7,9 +7,9 @@ import time
 
 import trio
 
-from trawl._browser.usage import measure_usage
+from trawl._browser.process.resources import measure_usage
 from trawl._engine.engine import Engine
-from trawl._model.sample import Sample
+from trawl._model.statistics import Sample
 from trawl._store.job import Job
 
 SHORTEST_INTERVAL = 1.0

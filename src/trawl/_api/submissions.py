@@ -9,15 +9,15 @@ from trawl._api import jobs
 from trawl._api.feeds import feed_iterable, feed_shared_list
 from trawl._api.renderers import check_backend_name
 from trawl._api.wiring import Wiring
-from trawl._engine.holding import announcing
-from trawl._engine.intake import Intake
+from trawl._config import settings
+from trawl._config.option import flag_of, options_of, pick
+from trawl._engine.coordination import announcing
+from trawl._engine.tasks import TaskFactory
 from trawl._inputs import check_sources, read_sources
-from trawl._model import settings
 from trawl._model.errors import Reason, SetupError
-from trawl._model.option import flag_of, options_of, pick
-from trawl._model.places import SharedPlace
-from trawl._model.task import Batch, Caps, Demand, Task
-from trawl._store import holds
+from trawl._model.location import SharedJobLocation
+from trawl._model.task import Batch, Caps, ClaimRequest, Task
+from trawl._store import locks
 from trawl._store.job import Job
 
 
@@ -31,7 +31,7 @@ class Submitted:
 
 
 class _Queuer:
-    def __init__(self, job: Job, crawl: settings.CrawlSettings, intake: Intake) -> None:
+    def __init__(self, job: Job, crawl: settings.CrawlSettings, intake: TaskFactory) -> None:
         self.intake = intake
         self.listed = self.queued = 0
         self._job = job
@@ -42,7 +42,7 @@ class _Queuer:
         async with self._lock:
             if tasks:
                 batch = Batch(added=list(tasks), caps=self._caps)
-                supply = await self._job.exchange(batch, Demand(0, 0, 0))
+                supply = await self._job.exchange(batch, ClaimRequest(0, 0, 0))
                 self.listed += len(tasks)
                 self.queued += supply.receipt.added
 
@@ -60,7 +60,7 @@ async def submit(
     _refuse_what_cannot_be_submitted(options)
     wiring = Wiring(options)
     place = wiring.settings.job
-    if not isinstance(place, SharedPlace):
+    if not isinstance(place, SharedJobLocation):
         raise SetupError("--submit needs a shared job; add --job postgresql://host/database#name.")
     if not sources and retry is None and not wiring.brings_urls:
         raise SetupError("There is nothing to submit; name a file of URLs, a URL, or - for stdin.")
@@ -69,7 +69,7 @@ async def submit(
     if wiring.settings.changed_since is not None:
         async with jobs.open_kept(wiring.settings.changed_since):
             pass  # or it is every worker that finds it missing
-    async with jobs.open_for_crawl(place) as job, announcing(job, holds.FEED):
+    async with jobs.open_for_crawl(place) as job, announcing(job, locks.FEED):
         await wiring.remember(job, pick(settings.CommandSettings, options), submitting=True)
         queuer = _Queuer(job, wiring.settings, wiring.intake)
         again = 0 if retry is None else await wiring.retry(job, retry, ())

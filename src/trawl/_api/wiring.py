@@ -13,28 +13,28 @@ from trawl._api import jobs
 from trawl._api.feeds import feed_iterable, feed_stored
 from trawl._api.renderers import BUILT_IN, open_backend, open_files
 from trawl._api.samples import Sampler
+from trawl._config.option import options_of, pick
+from trawl._config.settings import CrawlSettings, PageSettings, RendererSettings
 from trawl._engine import changes
+from trawl._engine.attempt import Parts
+from trawl._engine.coordination import announcing, foretelling
 from trawl._engine.engine import STOP_GRACE, Engine
-from trawl._engine.holding import announcing, foretelling
-from trawl._engine.intake import Intake, Listed
-from trawl._engine.parts import Parts
-from trawl._engine.plugins import check_plugins, open_lifespans
+from trawl._engine.handlers import check_plugins, open_lifespans
+from trawl._engine.tasks import Listed, TaskFactory
 from trawl._model.capability import Capability
 from trawl._model.errors import Reason, SetupError
-from trawl._model.option import options_of, pick
-from trawl._model.places import is_same_place
+from trawl._model.extraction import Extraction
+from trawl._model.location import is_same_location
+from trawl._model.nurseries import open_background
 from trawl._model.renderer import Renderer
 from trawl._model.request import Request
 from trawl._model.result import Outcome
-from trawl._model.scopes import open_background
-from trawl._model.settings import CrawlSettings, PageSettings, RendererSettings
 from trawl._model.statistics import JobStatistics
-from trawl._plugin.extraction import Extraction
 from trawl._plugin.loading import load_plugins
 from trawl._plugin.plugin import Plugin
-from trawl._store import bodies, holds
+from trawl._store import bodies, locks
+from trawl._store.database import NoAnswer
 from trawl._store.job import Job
-from trawl._store.remote import NoAnswer
 
 Feed = Callable[[Engine], Awaitable[None]]
 
@@ -112,7 +112,7 @@ class Wiring:
         self._selectors = Extraction(self.settings.extract, self.settings.each).selectors
         given = [plugins] if isinstance(plugins, Plugin | str) else plugins
         self._plugins = load_plugins([*given, *self.settings.plugin])
-        self.intake = Intake(self.settings, archive=archive, has_plugins=bool(self._plugins))
+        self.intake = TaskFactory(self.settings, archive=archive, has_plugins=bool(self._plugins))
         if self.settings.depth and not (self.settings.follow or self._plugins):
             raise SetupError("--depth limits the links that are followed; add --follow host.")
 
@@ -140,7 +140,7 @@ class Wiring:
         self, job: Job, *also_stored: attrs.AttrsInstance, submitting: bool = False
     ) -> None:
         for other in filter(None, (self._replay, self.settings.changed_since)):
-            if is_same_place(other, job.place):
+            if is_same_location(other, job.place):
                 raise SetupError(f"{other} is this crawl's own job; give this crawl another one.")
         if self.settings.bodies is not None:
             await trio.to_thread.run_sync(
@@ -177,14 +177,14 @@ class Wiring:
         job.lapse_after(settings.claim_timeout)
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
-            await enter(announcing(job, holds.RUN))
+            await enter(announcing(job, locks.RUN))
             since = settings.changed_since
             earlier = None if since is None else await enter(jobs.open_kept(since))
             renderer = self._renderer or await enter(open_backend(self._backend_for_the_crawl()))
             check_plugins(self._plugins, renderer, settings)
             if not joining:
                 # Workers can join once there are settings, and must not find the job done.
-                await enter(foretelling(job, holds.FEED))
+                await enter(foretelling(job, locks.FEED))
                 # Only now, so that a crawl that cannot start leaves the job as it was.
                 await self.remember(job, *also_stored)
             if Capability.STORED in renderer.capabilities:
@@ -230,7 +230,7 @@ class Wiring:
         engine.intake.refuses_secrets = parts.job.is_shared
         listed_before = engine.listed
         if feed is not None:
-            async with announcing(parts.job, holds.FEED):
+            async with announcing(parts.job, locks.FEED):
                 await feed(engine)
                 await engine.until_queued()
         if self._replay is not None and engine.listed == listed_before:

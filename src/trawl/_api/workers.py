@@ -5,14 +5,15 @@ from collections.abc import Mapping
 import trio
 
 from trawl._api import jobs
+from trawl._api.outputs import Show
 from trawl._api.runs import Run
 from trawl._api.wiring import Wiring
-from trawl._api.writing import Show
+from trawl._config.option import flag_of, options_of
+from trawl._config.settings import CrawlSettings, RendererSettings
 from trawl._model.errors import SetupError
-from trawl._model.option import convert, flag_of, options_of
-from trawl._model.places import Place, job_place
+from trawl._model.location import JobLocation, job_location
+from trawl._model.parsing import convert
 from trawl._model.renderer import Renderer
-from trawl._model.settings import CrawlSettings, RendererSettings
 from trawl._store import bodies
 from trawl._store.job import Job
 
@@ -26,12 +27,12 @@ class Worker(Run):
 
     def __init__(
         self,
-        job: str | Place,
+        job: str | JobLocation,
         options: Mapping[str, object] | None = None,
         *,
         renderer: Renderer | None = None,
     ) -> None:
-        self._place = convert(job_place, job, "JOB")
+        self._place = convert(job_location, job, "JOB")
         self._own = dict(options or {})
         self._renderer = renderer
         # Like a retry, it lists nothing. Its real settings are known once the job is open.

@@ -5,16 +5,14 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 import attrs
 
-from trawl._backends.documents import lacks_its_selector, refresh_target
-from trawl._backends.unsupported import refuse_defaults, refuse_flags
-from trawl._model.budget import Bill
+from trawl._backends.checks import lacks_its_selector, refresh_target, refuse_defaults, refuse_flags
+from trawl._config.settings import RendererSettings, with_defaults
 from trawl._model.errors import Reason, RenderError, SetupError, attributed_to, too_many_redirects
 from trawl._model.page import Page, Redirect
-from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, Tab, no_tab
-from trawl._model.request import Request, credentials_of, headers_for, normalized, with_defaults
-from trawl._model.settings import RendererSettings
+from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Bill, Gate, Tab, no_tab
+from trawl._model.request import Request, credentials_of, headers_for, normalized
 from trawl._model.statistics import RendererStatistics
-from trawl._net.dialler import Network
+from trawl._net.dialer import Network
 from trawl._net.failures import sent_if
 from trawl._net.fetcher import CAPABILITIES, Fetcher, open_fetcher
 from trawl._net.guard import Guard

@@ -8,27 +8,30 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 import attrs
 import trio
 
-from trawl._browser import browser, machine
-from trawl._browser.browsers import open_browsers
-from trawl._browser.ceiling import FEWEST_FILES, MOST_SESSIONS, Fitted, Fixed, sessions_within
-from trawl._browser.context import Context, open_context
-from trawl._browser.crashes import CrashCheck
-from trawl._browser.find import find_browser
-from trawl._browser.governor import govern
-from trawl._browser.launcher import Launcher
-from trawl._browser.live import open_live_tab
-from trawl._browser.session import Session, open_session
-from trawl._browser.trip import needs_images
+from trawl._browser.page.load import needs_images
+from trawl._browser.pool.limit import (
+    FEWEST_FILES,
+    MOST_SESSIONS,
+    AdaptiveLimit,
+    FixedLimit,
+    govern,
+    sessions_within,
+)
+from trawl._browser.pool.session import BrowserSession, open_live_tab, open_session
+from trawl._browser.process import browser, resources
+from trawl._browser.process.browser import Launcher
+from trawl._browser.process.contexts import Context, CrashCheck, open_browsers, open_context
+from trawl._browser.process.install import find_browser
+from trawl._config.settings import RendererSettings, with_defaults
 from trawl._content.urls import origin_of
 from trawl._model.capability import Capability
 from trawl._model.errors import SetupError, attributed_to
+from trawl._model.nurseries import open_background
 from trawl._model.page import Page
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, Tab, refuse_unsupported
-from trawl._model.request import Request, identity_of, normalized, with_defaults
-from trawl._model.scopes import open_background
-from trawl._model.settings import RendererSettings
+from trawl._model.request import Request, identity_of, normalized
 from trawl._model.statistics import RendererStatistics
-from trawl._net.dialler import Network, refuse_guard_flags
+from trawl._net.dialer import Network, refuse_guard_flags
 from trawl._net.fetcher import Fetcher, open_fetcher
 from trawl._net.relay import Relay
 from trawl._pool import Pool, open_pool
@@ -60,8 +63,8 @@ class LocalRenderer:
 
     def __init__(
         self,
-        pool: Pool[Session],
-        rule: Fixed | Fitted,
+        pool: Pool[BrowserSession],
+        rule: FixedLimit | AdaptiveLimit,
         fetcher: Fetcher,
         settings: RendererSettings,
         launcher: Launcher | None,
@@ -104,7 +107,7 @@ class LocalRenderer:
 
 
 def _most_sessions(wanted: int | None) -> int:
-    limit, remedy = machine.file_limit(), "Raise it, for example with `ulimit -n 4096`."
+    limit, remedy = resources.file_limit(), "Raise it, for example with `ulimit -n 4096`."
     if limit < FEWEST_FILES:
         raise SetupError(
             f"The limit on open files is {limit}, and a browser needs {FEWEST_FILES}. {remedy}"
@@ -124,12 +127,12 @@ async def open_local(
     """Unless `lazy`, a browser that will not start is an error here, before any work."""
     if settings.country is not None:
         raise SetupError("The local backend cannot choose a --country; use --backend managed.")
-    memory = settings.max_memory or machine.memory_limit()
+    memory = settings.max_memory or resources.memory_limit()
     most = MOST_SESSIONS if settings.cdp else _most_sessions(settings.concurrency)
     timeout = settings.timeout or DEFAULT_TIMEOUT
-    rule: Fixed | Fitted = Fitted(machine.cores(), memory, timeout, most)
+    rule: FixedLimit | AdaptiveLimit = AdaptiveLimit(resources.cores(), memory, timeout, most)
     if settings.concurrency or settings.cdp:  # of a browser elsewhere, nothing can be measured
-        rule = Fixed(min(settings.concurrency or rule.first, most), memory)
+        rule = FixedLimit(min(settings.concurrency or rule.first, most), memory)
     images = settings.images or settings.screenshot or settings.pdf
     illustrated = attrs.evolve(settings, images=True)
     network = network or Network(settings)
@@ -161,7 +164,7 @@ async def open_local(
             size=rule.first,
             max_age=settings.max_session_age,
             max_uses=settings.max_session_uses,
-            healthy=Session.healthy,
+            healthy=BrowserSession.healthy,
         ) as pool,
         open_background() as nursery,
     ):

@@ -10,7 +10,7 @@ from trawl._cli import CANNOT_GO_ON, INTERRUPTED
 from trawl._cli._streams import guard_standard_streams
 from trawl._content.text import printable
 from trawl._model.errors import SetupError
-from trawl._model.identity import VERSION
+from trawl._model.version import VERSION
 
 _COMMANDS = (
     *("crawl", "render", "status", "export", "retry", "report", "plan", "worker", "fleet"),

@@ -10,7 +10,7 @@ from trawl._cli._summary import count, job_rows
 from trawl._cli._terminal import say, showing_the_log
 from trawl._content.text import printable
 from trawl._fleet.fleet import Fleet, Roll, open_fleet
-from trawl._model.scopes import open_background
+from trawl._model.nurseries import open_background
 
 
 async def see_through(job: str, trial: str | None, options: Mapping[str, object]) -> int:

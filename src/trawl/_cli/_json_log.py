@@ -14,9 +14,9 @@ from typing import TextIO
 import click
 
 from trawl._cli import CANNOT_GO_ON
+from trawl._config.settings import LogFormat
 from trawl._content.text import well_formed
 from trawl._model.errors import SetupError
-from trawl._model.watching import LogFormat
 
 
 class JsonLog(io.TextIOBase):

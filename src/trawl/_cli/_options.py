@@ -10,9 +10,10 @@ import attrs
 import click
 
 from trawl._cli._json_log import in_log_format
+from trawl._config.option import Option, flag_of, options_of, refuse_unknown
+from trawl._config.settings import EVERY_GROUP
 from trawl._model.errors import SetupError
-from trawl._model.option import Option, convert, flag_of, options_of, refuse_unknown
-from trawl._model.settings import EVERY_GROUP
+from trawl._model.parsing import convert
 
 _SECTIONS = (
     "Fleet",

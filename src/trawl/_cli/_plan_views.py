@@ -10,8 +10,8 @@ import click
 from trawl import capacity
 from trawl._api.plans import Proposal
 from trawl._cli._summary import count
+from trawl._config.option import flag_of
 from trawl._content.text import printable
-from trawl._model.option import flag_of
 
 _POLITENESS = ("delay", "per_host", "hosts")
 _BOUNDS = {"cap": "the cap", "ram": "RAM", "cpu": "CPU"}

@@ -16,12 +16,12 @@ from trawl._cli._json_log import JsonLog
 from trawl._cli._summary import count, crawl_rows
 from trawl._cli._terminal import say, show_short_lines, showing_the_log, wants_short_lines
 from trawl._cli._written import output_lines
+from trawl._config.option import pick
+from trawl._config.settings import Address, WatchSettings
 from trawl._content.text import printable
-from trawl._model.option import pick
-from trawl._model.places import SharedPlace
-from trawl._model.scopes import open_background
-from trawl._model.watching import Address, WatchSettings
-from trawl._net.descriptors import spare_descriptors
+from trawl._model.location import SharedJobLocation
+from trawl._model.nurseries import open_background
+from trawl._net.failures import spare_descriptors
 
 
 async def see_through(run: Run, options: Mapping[str, object]) -> int:
@@ -88,7 +88,7 @@ def _summarise(run: Run) -> None:
     crawl = run.statistics()
     if crawl is None:
         return
-    shared = isinstance(run.job_path, SharedPlace)
+    shared = isinstance(run.job_path, SharedJobLocation)
     rows = crawl_rows(crawl, resumed=run.resumed or run.replays, shared=shared)
     if isinstance(sys.stderr, JsonLog):
         fields = job_fields(crawl) | {"complete": run.is_complete, "run": run_fields(crawl)}

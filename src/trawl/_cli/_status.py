@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import click
 
-from trawl._api.views import Status, Worker
+from trawl._api.status import Status, WorkerStatus
 from trawl._cli._json import job_fields
 from trawl._cli._summary import count, duration, job_rows, row
 from trawl._cli._terminal import has_colour
@@ -53,7 +53,7 @@ def _in_words(status: Status) -> str:
     return "\n".join(lines)
 
 
-def _worker_rows(workers: Sequence[Worker]) -> Iterator[str]:
+def _worker_rows(workers: Sequence[WorkerStatus]) -> Iterator[str]:
     past = sorted((w for w in workers if w.state != "working"), key=lambda w: w.silent_for)
     shown = [w for w in workers if w.state == "working"] + past[:_PAST_WORKERS]
     table = [("worker", "state", "sessions", "done", "a second", "last seen")] + [

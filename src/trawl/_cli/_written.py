@@ -1,6 +1,6 @@
 """What became of the outputs, in words."""
 
-from trawl._api.writing import Written
+from trawl._api.outputs import Written
 from trawl._cli._summary import count
 from trawl._content.text import printable, shorten
 from trawl._outputs.columns import as_text

@@ -1,7 +1,7 @@
 import click
 
 from trawl._cli._options import command
-from trawl._model.settings import EVERY_GROUP
+from trawl._config.settings import EVERY_GROUP
 
 
 @command(*EVERY_GROUP)

@@ -22,12 +22,12 @@ def doctor(browser: str | None) -> None:
     """
     import trio
 
-    from trawl._api.checkup import Verdict, check_up
+    from trawl._api.doctor import CheckStatus, check_up
     from trawl._content.text import printable
 
     findings = trio.run(check_up, browser)
     for finding in findings:
         verdict = click.style(f"{finding.verdict:8}", fg=_COLOURS.get(finding.verdict))
         click.echo(f"{verdict} {finding.subject:14} {printable(finding.detail)}")
-    if any(finding.verdict is Verdict.FAILED for finding in findings):
+    if any(finding.verdict is CheckStatus.FAILED for finding in findings):
         sys.exit(2)

@@ -1,8 +1,8 @@
 import click
 
 from trawl._cli._options import Flag, command
+from trawl._config.option import options_of
 from trawl._fleet.settings import PAGE_FIGURES, FleetSettings
-from trawl._model.option import options_of
 from trawl.capacity import Inputs
 
 

@@ -18,7 +18,7 @@ def install_browser(mirror: str | None) -> None:
     It comes from the system's package manager, as root or through sudo. Failing that, Chrome
     for Testing's headless shell is downloaded into your cache folder.
     """
-    from trawl._browser import install
+    from trawl._browser.process import install
     from trawl._content.text import printable
 
     install.install_browser(mirror=mirror, say=lambda step: click.echo(printable(step), err=True))

@@ -6,9 +6,10 @@ import click
 from click.core import ParameterSource
 
 from trawl._cli._options import Flag, Sectioned, command, flag_for
+from trawl._config.option import flag_of, options_of
+from trawl._config.settings import CrawlSettings, InputSettings, RendererSettings
 from trawl._model.errors import SetupError
-from trawl._model.option import convert, flag_of, options_of
-from trawl._model.settings import CrawlSettings, InputSettings, RendererSettings
+from trawl._model.parsing import convert
 from trawl.capacity import Inputs
 
 if TYPE_CHECKING:

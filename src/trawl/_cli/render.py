@@ -3,8 +3,8 @@ import sys
 import click
 
 from trawl._cli._options import command
+from trawl._config.settings import RendererSettings
 from trawl._model.errors import SetupError
-from trawl._model.settings import RendererSettings
 
 
 @command(RendererSettings, without={"concurrency", "max_session_age", "max_session_uses"})

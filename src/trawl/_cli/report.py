@@ -1,7 +1,8 @@
 import click
 
+from trawl._config.option import flag_of, options_of
 from trawl._model import parsing
-from trawl._model.option import convert, flag_of, options_of
+from trawl._model.parsing import convert
 
 
 @click.command()

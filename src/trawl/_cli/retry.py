@@ -1,11 +1,12 @@
 import click
 
 from trawl._cli._options import Flag, command
-from trawl._model import parsing, settings
+from trawl._config import settings
+from trawl._config.settings import WatchSettings
+from trawl._model import parsing
 from trawl._model.errors import Reason
-from trawl._model.option import convert
-from trawl._model.places import SharedPlace
-from trawl._model.watching import WatchSettings
+from trawl._model.location import SharedJobLocation
+from trawl._model.parsing import convert
 
 
 @command(
@@ -51,7 +52,7 @@ def retry(
     reasons = [convert(parsing.one_of(Reason), name, "--reason") for name in names]
     stored = trio.run(options_of_job, job, "output" not in options)
     stored = {name: value for name, value in stored.items() if value is not None}
-    is_shared = isinstance(stored["job"], SharedPlace)
+    is_shared = isinstance(stored["job"], SharedJobLocation)
     options = with_own(stored, options) if is_shared else stored | options
     if options.get("submit"):
         submit_and_tell((), options, retry=reasons)

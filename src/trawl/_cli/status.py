@@ -14,8 +14,8 @@ def status(job: str, watch: bool, as_json: bool) -> None:
     """
     import trio
 
-    from trawl._api import views
+    from trawl._api.status import show_status
     from trawl._cli._status import open_display
 
     with open_display(as_json=as_json, watch=watch) as show:
-        trio.run(views.show_status, job, show, watch)
+        trio.run(show_status, job, show, watch)

@@ -1,9 +1,8 @@
 import click
 
 from trawl._cli._options import command
-from trawl._model.option import options_of
-from trawl._model.settings import OF_EACH_WORKER, CrawlSettings, RendererSettings
-from trawl._model.watching import WatchSettings
+from trawl._config.option import options_of
+from trawl._config.settings import OF_EACH_WORKER, CrawlSettings, RendererSettings, WatchSettings
 
 
 @command(

@@ -12,8 +12,7 @@ import html_to_markdown
 from selectolax.lexbor import LexborNode
 
 from trawl._content import urls
-from trawl._content.readable import BLOCKS, text_of
-from trawl._content.tree import Step, walk
+from trawl._content.tree import BLOCKS, Step, text_of, walk
 
 _OPTIONS = html_to_markdown.ConversionOptions(
     extract_metadata=False, compact_tables=True, autolinks=False, bullets="-"

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import attrs
 
-from trawl._content import encoding, packing, urls
-from trawl._content.markup import Tag, tokens, unescape
+from trawl._content import compression, encoding, urls
+from trawl._content.xml import Tag, tokens, unescape
 
 HEAD = 64 * 1024  # the root element starts within this
 
@@ -67,7 +67,7 @@ def read_sitemap(body: bytes, url: str, limit: int) -> Iterator[Entry]:
             yield from _read_text(chunks)
         elif len(head) > limit:
             raise _too_large(limit)
-    except packing.Damaged as why:
+    except compression.Damaged as why:
         raise SitemapCutShort(f"The sitemap is not whole: {why}.") from None
 
 
@@ -110,7 +110,7 @@ def _to_the_end_of(root: bytes, stream: Iterator[Tag | bytes]) -> Iterator[Tag |
             is_open = not (token.is_end or token.is_empty)
         yield token
     if is_open:
-        raise packing.Damaged("its XML is cut short")
+        raise compression.Damaged("its XML is cut short")
 
 
 def _translation(tag: Tag) -> bytes | None:
@@ -176,17 +176,17 @@ def _entry(text: str, base: str | None, is_sitemap: bool) -> Entry:
 
 def _unpacked(body: bytes, limit: int | None) -> tuple[bytes, Iterator[bytes]]:
     """The head of the content, and all of it. The outer packings are bounded too."""
-    chunks = (body[n : n + packing.CHUNK] for n in range(0, len(body), packing.CHUNK))
-    start, content = packing.peek(chunks)
-    with contextlib.suppress(packing.Damaged):
+    chunks = (body[n : n + compression.CHUNK] for n in range(0, len(body), compression.CHUNK))
+    start, content = compression.peek(chunks)
+    with contextlib.suppress(compression.Damaged):
         for layer in range(_MAX_PACKINGS):
-            if start.startswith(packing.GZIP):
+            if start.startswith(compression.GZIP):
                 if layer and limit is None:  # padding can hide any amount of work before the head
                     content = itertools.islice(content, 16)
                 elif layer and limit is not None:
                     content = _bounded(content, limit)
-                start, content = packing.peek(packing.inflated(content))
-        return _head(packing.narrowed(start, content)[1])
+                start, content = compression.peek(compression.inflated(content))
+        return _head(compression.narrowed(start, content)[1])
     return b"", iter(())
 
 
@@ -196,7 +196,7 @@ def _head(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     try:
         while len(head) < HEAD and (chunk := next(chunks, None)) is not None:
             head += chunk
-    except packing.Damaged as damage:
+    except compression.Damaged as damage:
         return head, _ending_in(head, damage)
     return head, itertools.chain([head], chunks)
 

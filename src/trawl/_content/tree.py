@@ -1,13 +1,16 @@
-"""HTML to the tree that a visitor sees, and a walk over what there is to read in it."""
+"""Parsing HTML into a tree, and reading its text."""
 
 import collections
 import enum
+import itertools
 from collections.abc import Container, Iterator
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
 from trawl._content.nesting import bounded
-from trawl._content.text import well_formed
+from trawl._content.text import SPACES, well_formed
+
+# SECTION: HTML to the tree that a visitor sees, and a walk over what there is to read in it.
 
 _UNREAD = frozenset(
     {"script", "style", "noscript", "template", "head", "title", "desc", "datalist"}
@@ -98,3 +101,46 @@ def _attach(template: LexborNode, shadow: LexborNode) -> None:
 
 def _children(node: LexborNode | None) -> list[LexborNode]:
     return [] if node is None else list(node.iter(include_text=True))
+
+
+# SECTION: The text of an element, laid out in lines.
+
+BLOCKS = frozenset(
+    {"address", "article", "aside", "blockquote", "caption", "center", "dd", "details", "dialog"}
+    | {"div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "header", "hgroup"}
+    | {"h1", "h2", "h3", "h4", "h5", "h6", "hr", "legend", "li", "main", "menu", "nav", "ol"}
+    | {"option", "p", "pre", "section", "summary", "table", "textarea", "tr", "ul"}
+)
+_VERBATIM = frozenset({"pre", "textarea", "script", "style"})
+
+
+def text_of(root: LexborNode, *, max_steps: int | None = None) -> str:
+    """A line for each block, and a tab between cells. Spaces collapse, except in `pre`."""
+    parts: list[str] = []
+    gap = ""  # what must come before any more text
+    verbatim = 0
+    for step, tag, node in itertools.islice(walk(root), max_steps):
+        if step is Step.TEXT:
+            text = words = node.text_content or ""
+            if not verbatim:
+                text = SPACES.sub(" ", text)
+                words = text.strip(" ")
+                gap = gap or " " * text.startswith(" ")
+            if words:
+                if parts and not parts[-1].endswith("\n"):
+                    parts.append(gap)
+                parts.append(words)
+                gap = " " * (not verbatim and text.endswith(" "))
+            continue
+        if tag in _VERBATIM:
+            verbatim += 1 if step is Step.OPEN else -1
+        if tag in BLOCKS:
+            gap = "\n"
+        elif tag in ("td", "th") and gap != "\n":
+            gap = "\t"
+        elif tag == "br" and step is Step.OPEN:
+            if verbatim:
+                parts.append("\n")
+            else:
+                gap = "\n"
+    return "".join(parts)

@@ -1,13 +1,21 @@
-"""URLs as a browser reads them."""
+"""URLs: normalising them, matching them against globs, and a crawl's scope."""
 
+import enum
+import functools
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote, unquote
 
 import ada_url
 
 from trawl._content.encoding import encode
 from trawl._content.text import well_formed
+
+if TYPE_CHECKING:
+    from publicsuffixlist import PublicSuffixList
+
+
+# SECTION: URLs as a browser reads them.
 
 _SCHEME = re.compile(
     r"(?:tel|sms|javascript):|[a-z][a-z0-9+.-]*+:(?!\d+(?:[/?#]|$))", re.IGNORECASE
@@ -124,3 +132,81 @@ def host_of(url: str) -> str:
 def origin_of(url: str) -> str:
     """The scheme and host of a normalised URL."""
     return f"{url.partition(':')[0]}://{host_of(url)}"
+
+
+# SECTION: URL patterns. `*` stands for anything, slashes too; every other character is itself.
+
+
+def matches_glob(pattern: str, url: str) -> bool:
+    """Match a normalised URL: as a whole if the pattern has a scheme, else by its path.
+
+    The query counts only if the pattern has a `?`, or would not match without it.
+    """
+    target = url if "://" in pattern else "/" + url.split("/", 3)[3]
+    return _fits(pattern, target) or _fits(pattern, target.partition("?")[0])
+
+
+def _fits(pattern: str, text: str) -> bool:
+    # No regular expression: on a site's long URL, one with several stars takes too long.
+    first, *middle = pattern.split("*")
+    if not middle:
+        return text == first
+    last, position = middle.pop(), len(first)
+    for part in middle:
+        position = text.find(part, position)
+        if position < 0:
+            return False
+        position += len(part)
+    return text.startswith(first) and text.endswith(last) and position <= len(text) - len(last)
+
+
+# SECTION: Which URLs belong to the crawl that a seed starts.
+
+_PORT = re.compile(r":\d+\Z")
+_ADDRESS = re.compile(r"\[.*|[\d.]+")
+_PATH_END = re.compile("[?#]")
+
+
+class Follow(enum.StrEnum):
+    PREFIX = "prefix"
+    HOST = "host"
+    SITE = "site"
+
+
+def is_in_scope(follow: Follow | str, seed: str, url: str) -> bool:
+    """Both URLs are normalised. The scheme and a leading `www.` make no difference."""
+    if follow == Follow.SITE:
+        return _site(host_of(url)) == _site(host_of(seed))
+    if _plain_host(host_of(url)) != _plain_host(host_of(seed)):
+        return False
+    return follow == Follow.HOST or f"{_path(url)}/".startswith(_folder(seed))
+
+
+@functools.lru_cache(maxsize=4096)
+def _plain_host(host: str) -> str:
+    host = host.replace(".:", ":").removesuffix(".")
+    return host.removeprefix("www.") if host.count(".") > 1 else host
+
+
+@functools.lru_cache(maxsize=4096)
+def _site(host: str) -> str:
+    name = _plain_host(_PORT.sub("", host))
+    return name if _ADDRESS.fullmatch(name) else _suffixes().privatesuffix(name) or name
+
+
+@functools.cache
+def _suffixes() -> "PublicSuffixList":
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList()
+
+
+@functools.lru_cache(maxsize=4096)
+def _folder(seed: str) -> str:
+    path = _path(seed)
+    parent, _, last = path.rpartition("/")
+    return f"{parent}/" if "." in last or not last else f"{path}/"
+
+
+def _path(url: str) -> str:
+    return "/" + _PATH_END.split(url.split("/", 3)[3], maxsplit=1)[0]

@@ -4,22 +4,104 @@ import collections
 import functools
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
+import attrs
 import trio
 
-from trawl._engine.attempts import Attempts
-from trawl._engine.budget import JobBudget
-from trawl._engine.flights import Flights
-from trawl._engine.holding import POLL, finish_once
-from trawl._engine.hosts import Hosts
-from trawl._engine.parts import Parts
-from trawl._engine.signal import Signal
-from trawl._engine.turns import Turns
+from trawl._engine.attempt import Attempts, Parts
+from trawl._engine.coordination import POLL, RENEWALS, JobBudget, Turns, finish_once
+from trawl._engine.politeness import Hosts
 from trawl._model.errors import SetupError
-from trawl._model.scopes import open_background
+from trawl._model.nurseries import open_background
+from trawl._model.result import Result
 from trawl._model.statistics import BILLED, CrawlStatistics, JobStatistics, describe_partial_lists
-from trawl._model.task import Batch, Caps, Claim, Cursor, Demand, Finished, Postponed, Supply, Task
+from trawl._model.task import (
+    Batch,
+    Caps,
+    Claim,
+    ClaimRequest,
+    ClaimResponse,
+    Cursor,
+    Finished,
+    Postponed,
+    Task,
+)
+from trawl._store.job import Job
+
+# SECTION: Waking tasks when shared state has changed.
+
+
+class Signal:
+    def __init__(self) -> None:
+        self._lot = trio.lowlevel.ParkingLot()
+
+    def send(self) -> None:
+        self._lot.unpark_all()
+
+    async def wait(self) -> None:
+        await self._lot.park()
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        await trio.lowlevel.checkpoint()
+        while not condition():
+            await self._lot.park()
+
+
+# SECTION: The claims that this worker has in flight, and when each must be renewed or given up.
+
+# A page is given up a little before its claim lapses, so that it never overlaps its successor.
+_USABLE = 0.9
+
+
+@attrs.define
+class _ActiveClaim:
+    claim: Claim
+    since: float
+    scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
+
+
+class ActiveClaims:
+    def __init__(self, claim_timeout: float = math.inf) -> None:
+        self._timeout = claim_timeout
+        self._flights: dict[tuple[int, int], _ActiveClaim] = {}
+
+    def __len__(self) -> int:
+        return len(self._flights)
+
+    def add(self, claim: Claim, asked_at: float) -> None:
+        flight = self._flights[claim.key] = _ActiveClaim(claim, asked_at)
+        flight.scope.deadline = asked_at + _USABLE * self._timeout
+
+    def scope_of(self, claim: Claim) -> trio.CancelScope:
+        return self._flights[claim.key].scope
+
+    def remove(self, claim: Claim) -> None:
+        del self._flights[claim.key]
+
+    def take_all(self) -> list[Claim]:
+        flights, self._flights = self._flights, {}
+        return [flight.claim for flight in flights.values()]
+
+    def to_renew(self, now: float) -> list[Claim]:
+        due, long_ago = [], now - self._timeout / RENEWALS
+        for flight in self._flights.values():  # the longest unrenewed first
+            if flight.since > long_ago:
+                break
+            due.append(flight.claim)
+        return due
+
+    def note_renewals(
+        self, asked: Iterable[Claim], renewed: Collection[tuple[int, int]], asked_at: float
+    ) -> None:
+        for claim in asked:
+            if flight := self._flights.pop(claim.key, None):
+                self._flights[claim.key], flight.since = flight, asked_at
+                is_ours = claim.key in renewed
+                flight.scope.deadline = asked_at + _USABLE * self._timeout if is_ours else -math.inf
+
+
+# SECTION: The crawl loop: commit what has ended, claim what fits, and start it.
 
 STOP_GRACE = 5.0
 DRAIN = 20.0  # the same in a shared job, well within the 30 s that Kubernetes allows
@@ -49,7 +131,7 @@ class Engine:
         self._attempts = Attempts(parts, self._hosts, self._budget, self._queue_found, self._wake)
         self.ledger = self._attempts.ledger
         self._batch = Batch()
-        self._in_flight = Flights(parts.job.claim_timeout)
+        self._in_flight = ActiveClaims(parts.job.claim_timeout)
         self._just_left: list[str] = []
         self._streaks: collections.Counter[str] = collections.Counter()
         self._workers = trio.CancelScope()
@@ -154,7 +236,7 @@ class Engine:
         self.ended_at = trio.current_time()
         self.changed.send()
 
-    async def flush(self) -> Supply:
+    async def flush(self) -> ClaimResponse:
         """Commit what has ended, and hand back what has not."""
         self._batch.postponed += map(Postponed, self._in_flight.take_all())
         return await self._exchange(0)
@@ -197,14 +279,16 @@ class Engine:
         is_awaited = bool(self._batch.found) or self._hosts.is_urgent
         return ended >= enough or len(self._batch.added) >= FULL_BATCH or is_awaited
 
-    async def _exchange(self, wanted: int) -> Supply:
+    async def _exchange(self, wanted: int) -> ClaimResponse:
         await trio.lowlevel.checkpoint_if_cancelled()
         batch, self._batch = self._batch, Batch()
         batch.hosts = self._hosts.take_reports()
         batch.caps = Caps(self._settings.max_pages, self._settings.max_pages_per_host)
         batch.bodies = self._settings.bodies
         batch.renewed = self._in_flight.to_renew(asked_at := trio.current_time())
-        demand = Demand(wanted, self._settings.per_host, self._settings.delay, self._preferred())
+        demand = ClaimRequest(
+            wanted, self._settings.per_host, self._settings.delay, self._preferred()
+        )
         # The batch has left our hands, so it must reach the store.
         with trio.CancelScope(shield=True):
             supply = await self._job.exchange(batch, demand)
@@ -270,3 +354,41 @@ class Engine:
     def _wake(self) -> None:
         self._news, self._is_idle = True, False
         self.changed.send()
+
+
+# SECTION: Reading a running crawl's results out of the store, at least once each.
+
+STREAM = "stream"
+"""The reader that standard output and `async for` share."""
+
+
+class Delivery:
+    def __init__(self, job: Job, engine: Engine, reader: str, start: int, *, keep: bool) -> None:
+        self._job = job
+        self._engine = engine
+        self._reader = reader
+        self._keep = keep
+        self._taken = self._dropped = start
+        engine.has_reader = True
+
+    async def take(self) -> list[tuple[int, Result]]:
+        """The next results and their places. None are left once the crawl has ended."""
+        engine = self._engine
+        # A job that nobody will open again need not grow with a long-lived crawl.
+        if not self._keep and self._taken - self._dropped >= 100:
+            await self._job.drop_bodies(self._dropped, self._taken)
+            self._dropped = self._taken
+        while True:
+            ended, done = engine.ended_at is not None, engine.done
+            if results := await self._job.results(self._taken):
+                self._taken = results[-1][0]
+            if results or ended:
+                return results
+            await self._other_than(done)
+
+    def confirm(self, cursor: Cursor, count: int) -> None:
+        self._engine.confirm(self._reader, cursor, count)
+
+    async def _other_than(self, done: int) -> None:
+        engine = self._engine
+        await engine.changed.until(lambda: engine.done != done or engine.ended_at is not None)

@@ -4,19 +4,101 @@ import collections
 import itertools
 import logging
 import re
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 
 import attrs
 
-from trawl._content import globs, scope, sitemaps, traps, urls
-from trawl._engine.barren import Walks
+from trawl._config.settings import CrawlSettings
+from trawl._content import sitemaps, traps, urls
 from trawl._model.errors import Reason, RenderError
 from trawl._model.page import Page, count_invalid_links
 from trawl._model.request import Request
-from trawl._model.settings import CrawlSettings
-from trawl._model.task import Kind, Task
-from trawl._plugin.visit import Visit
+from trawl._model.task import Task, TaskKind
+from trawl._plugin.plugin import Visit
+
+# SECTION: Ending endless walks, such as a calendar, or `?page=N` past the last result. No I/O.
+
+FROM_DEPTH = 100  # sites are shallow, so only a long walk is looked at
+IN_A_ROW = 100
+FAR_IN_A_ROW = 200  # pages with a far date, at any depth
+FAR_DEPTH = 1000  # ends a calendar whose every page has new text
+_REMEMBERED = 1000
+_SITE_SECTION = re.compile(r"[^/]*/(?:[^/?]*/)?")
+
+
+@attrs.define
+class _Walk:
+    seen: collections.deque[int] = attrs.Factory(lambda: collections.deque(maxlen=_REMEMBERED))
+    barren: int = 0
+
+
+class PaginationTrapDetector:
+    """Counts the pages of each kind that have brought nothing new. Threads may share it."""
+
+    def __init__(self, year: int) -> None:
+        self._year = year
+        self._by_kind: dict[str, _Walk] = {}
+        self._lock = threading.Lock()
+
+    def endless_links(self, page: Page, depth: int, *, is_bounded: bool) -> Callable[[str], bool]:
+        """Take note of a page. Returns a test of whether a link on it goes on with a trap.
+
+        `is_bounded` says that the user has set a depth, and so may know that the walk is long.
+        """
+        url = page.final_url
+        is_growing = depth > 1 and traps.is_large(url)
+        out = traps.years_out(url, self._year)
+        is_too_far = bool(out) and (
+            self._is_far_exhausted(page, out) or (depth >= FAR_DEPTH and not is_bounded)
+        )
+        is_exhausted = depth >= FROM_DEPTH and not is_bounded and self._is_exhausted(page)
+        own = traps.shape(page.url) if is_exhausted else None
+
+        def is_endless(link: str) -> bool:
+            return (
+                (is_growing and traps.keeps_growing(url, link))
+                or (is_too_far and traps.years_out(link, self._year) / out > 1)
+                or (is_exhausted and traps.shape(link) == own)
+            )
+
+        return is_endless
+
+    def _is_exhausted(self, page: Page) -> bool:
+        """Whether pages of this shape of URL have long brought nothing but more of it."""
+        own = traps.shape(page.url)
+        content = _content(page, lambda link: traps.shape(link) != own)
+        return self._count_barren(own, content) >= IN_A_ROW
+
+    def _is_far_exhausted(self, page: Page, out: int) -> bool:
+        """A calendar's views of days, weeks and months count together, in each direction."""
+        section = _SITE_SECTION.findall(traps.shape(page.final_url))[0]
+        if out > 0:  # no archive goes on into the future, whatever its pages say
+            return self._count_barren(f"future {section}", 0) >= FAR_IN_A_ROW
+        content = _content(page, lambda link: not traps.years_out(link, self._year))
+        return self._count_barren(f"past {section}", content) >= FAR_IN_A_ROW
+
+    def _count_barren(self, kind: str, content: int) -> int:
+        with self._lock:
+            if kind not in self._by_kind and len(self._by_kind) >= _REMEMBERED:
+                del self._by_kind[next(iter(self._by_kind))]
+            walk = self._by_kind.setdefault(kind, _Walk())
+            if content in walk.seen:
+                walk.barren += 1
+            else:
+                walk.seen.append(content)
+                walk.barren = 0
+            return walk.barren
+
+
+def _content(page: Page, leads_elsewhere: Callable[[str], bool]) -> int:
+    """A hash of the text without its numbers, and of the links that leave the walk."""
+    others = frozenset(link.url for link in page.links if leads_elsewhere(link.url))
+    return hash((re.sub(r"\d+", "", page.text or ""), others))
+
+
+# SECTION: Which of the URLs that a crawl comes across it takes on. No I/O.
 
 _NESTED_SITEMAPS = 5
 _NAMED_LIKE_A_SITEMAP = re.compile(r"[^?]*//[^/]*/[^?]*sitemap[^?]*\.(xml|txt|gz)(\?.*)?", re.I)
@@ -26,7 +108,7 @@ logger = logging.getLogger("trawl")
 
 
 def _any_matches(patterns: Iterable[str], url: str) -> bool:
-    return any(globs.matches(pattern, url) for pattern in patterns)
+    return any(urls.matches_glob(pattern, url) for pattern in patterns)
 
 
 Tally = collections.Counter[str]
@@ -53,12 +135,12 @@ class Frontier:
     ) -> None:
         self._settings = settings
         self._task_for_followed = task_for_followed
-        self._walks = Walks(date.today().year)
+        self._walks = PaginationTrapDetector(date.today().year)
 
     def is_named_sitemap(self, task: Task) -> bool:
         """By the user, by robots.txt or by an index. Such a file needs no browser."""
         listed = task.seed is None and task.method == "GET"
-        return task.kind is Kind.SITEMAP or (
+        return task.kind is TaskKind.SITEMAP or (
             listed and bool(_NAMED_LIKE_A_SITEMAP.fullmatch(task.url))
         )
 
@@ -68,7 +150,7 @@ class Frontier:
 
     def check_redirect(self, task: Task, url: str) -> None:
         """What the user listed, or a plugin sent out of scope, may lead anywhere."""
-        discovered = task.seed is not None and task.kind is Kind.PAGE
+        discovered = task.seed is not None and task.kind is TaskKind.PAGE
         leaves = self.in_scope(task, task.url) and not self.in_scope(task, url)
         if discovered and (leaves or self._is_excluded(url)):
             raise RenderError(Reason.OUT_OF_SCOPE, f"It redirects out of scope, to {url}.")
@@ -78,7 +160,7 @@ class Frontier:
         tasks = _with_source(self._links(task, page, visits, tally), task, page) if page else ()
         robots = []
         if self._settings.sitemap and task.seed is None and task.refusal is None:
-            file = Task(f"{urls.origin_of(task.url)}/robots.txt", kind=Kind.ROBOTS)
+            file = Task(f"{urls.origin_of(task.url)}/robots.txt", kind=TaskKind.ROBOTS)
             robots.append(self._descend(task, file, seed=self._sitemap_seed(task)))
         return Found(itertools.chain(tasks, robots), tally)
 
@@ -106,7 +188,7 @@ class Frontier:
                 tally["too_deep"] += 1
             elif entry.is_sitemap:
                 yield self._sitemap(task, entry.url)
-            elif not scope.within(self._settings.follow or scope.Follow.SITE, seed, entry.url):
+            elif not urls.is_in_scope(self._settings.follow or urls.Follow.SITE, seed, entry.url):
                 tally["out_of_scope"] += 1
             elif self._admits(entry.url, tally):
                 yield self._descend(task, Task(entry.url, referrer=task.url), seed=seed)
@@ -167,7 +249,7 @@ class Frontier:
         return False
 
     def _sitemap(self, task: Task, url: str) -> Task:
-        child = Task(url, kind=Kind.SITEMAP, depth=task.depth + 1, referrer=task.url)
+        child = Task(url, kind=TaskKind.SITEMAP, depth=task.depth + 1, referrer=task.url)
         return self._descend(task, child, seed=task.seed or f"{urls.origin_of(task.url)}/")
 
     def _descend(self, parent: Task, child: Task, **changes: object) -> Task:
@@ -176,12 +258,12 @@ class Frontier:
         return child.replace(**{"url": url, "seed": seed, "secrets": parent.secrets, **changes})
 
     def _sitemap_seed(self, task: Task) -> str:
-        by_prefix = self._settings.follow is scope.Follow.PREFIX
+        by_prefix = self._settings.follow is urls.Follow.PREFIX
         return task.url if by_prefix else f"{urls.origin_of(task.url)}/"
 
     def in_scope(self, task: Task, url: str) -> bool:
         follow = self._settings.follow
-        return follow is not None and scope.within(follow, task.seed or task.url, url)
+        return follow is not None and urls.is_in_scope(follow, task.seed or task.url, url)
 
     def _is_excluded(self, url: str) -> bool:
         return _any_matches(self._settings.exclude, url)

@@ -5,9 +5,7 @@ from collections.abc import Callable
 
 import trio
 
-from trawl._engine.gate import CrawlGate
-from trawl._engine.hosts import Host, Hosts
-from trawl._engine.outages import HostDown
+from trawl._engine.politeness import CrawlGate, Host, HostDown, Hosts
 from trawl._engine.verdicts import Verdict, judge_render
 from trawl._model.capability import Capability
 from trawl._model.renderer import Renderer

@@ -10,22 +10,19 @@ from collections.abc import Callable, Collection
 import attrs
 import trio
 
-from trawl._content.robots import ALLOW_ALL, Rules
+from trawl._config.settings import CrawlSettings
+from trawl._content.robotstxt import ALLOW_ALL, Rules
 from trawl._content.urls import host_of, origin_of
-from trawl._engine.gate import CrawlGate
-from trawl._engine.gathering import Gathered
-from trawl._engine.holding import POLL, dropping
-from trawl._engine.hosts import Hosts
-from trawl._engine.outages import UNPROVEN_WAIT
+from trawl._engine.coordination import POLL, CallBatcher, dropping
+from trawl._engine.politeness import UNPROVEN_WAIT, CrawlGate, Hosts
 from trawl._engine.probes import Prober
 from trawl._engine.verdicts import NoRobots, Verdict, backoff, judge_render
 from trawl._model.errors import Reason, RenderError
 from trawl._model.renderer import Renderer
 from trawl._model.request import Request, on_behalf_of
 from trawl._model.result import Outcome
-from trawl._model.settings import CrawlSettings
 from trawl._model.task import LONGEST_HOST, LONGEST_PAUSE
-from trawl._store import holds
+from trawl._store import locks
 from trawl._store.job import Job
 
 KEPT_FOR = 86_400.0
@@ -58,10 +55,10 @@ class Robots:
         settings: CrawlSettings,
     ) -> None:
         self._job = job
-        self._read: Gathered[None, dict[str, tuple[bytes, float]]] = Gathered(job.robots)
-        self._keep: Gathered[bytes, None] = Gathered(job.keep_robots)
-        self._hold: Gathered[None, Collection[str]] = Gathered(job.hold)
-        self._drop: Gathered[None, None] = Gathered(job.drop)
+        self._read: CallBatcher[None, dict[str, tuple[bytes, float]]] = CallBatcher(job.robots)
+        self._keep: CallBatcher[bytes, None] = CallBatcher(job.keep_robots)
+        self._hold: CallBatcher[None, Collection[str]] = CallBatcher(job.hold)
+        self._drop: CallBatcher[None, None] = CallBatcher(job.drop)
         self._files = files
         self._hosts = hosts
         self._prober = prober
@@ -101,7 +98,7 @@ class Robots:
 
     async def _refresh(self, entry: _Entry, origin: str, request: Request) -> None:
         """Of the workers that want it at once, one fetches it, and the others wait for that."""
-        name = holds.ROBOTS + origin[:LONGEST_HOST]
+        name = locks.ROBOTS + origin[:LONGEST_HOST]
         while (stored := await self._stored(origin))[1] >= KEPT_FOR and self._job.is_shared:
             if name in await self._hold(name, None):
                 async with dropping(lambda: self._drop(name, None)):

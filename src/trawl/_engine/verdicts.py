@@ -17,9 +17,10 @@ from trawl._model.errors import (
 from trawl._model.headers import retry_after
 from trawl._model.page import Page, exceeded_limit, is_a_challenge
 from trawl._model.result import Outcome
-from trawl._plugin.blame import describe
-from trawl._plugin.visit import Visit
+from trawl._plugin.loading import describe
+from trawl._plugin.plugin import Visit
 
+LARGE_PAGE = 2**18  # bytes; a larger one is read in a thread, so that other pages go on
 FIRST_BACKOFF = 1.0
 LONGEST_BACKOFF = 60.0
 

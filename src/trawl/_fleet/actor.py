@@ -23,7 +23,7 @@ class Exit:
     last_words: str
 
 
-class Worker:
+class WorkerActor:
     def __init__(self) -> None:
         self._their_end, our_end = os.pipe()
         self._tether = os.fdopen(our_end, "wb")

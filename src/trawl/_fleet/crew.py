@@ -14,7 +14,7 @@ import ray
 import trio
 
 from trawl._fleet import tether
-from trawl._fleet.actor import Exit, Worker
+from trawl._fleet.actor import Exit, WorkerActor
 from trawl._fleet.sizing import Size
 from trawl._model.errors import SetupError
 
@@ -65,7 +65,7 @@ class Crew:
 
     def __init__(self, arguments: Sequence[str], size: Size) -> None:
         self._arguments = arguments
-        self._actor: Any = ray.remote(Worker).options(
+        self._actor: Any = ray.remote(WorkerActor).options(
             num_cpus=size.cores,
             memory=size.memory,
             max_restarts=-1,

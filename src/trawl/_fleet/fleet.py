@@ -11,12 +11,12 @@ import attrs
 import trio
 
 from trawl._api import jobs, plans
+from trawl._config.option import pick
 from trawl._fleet.scaling import Scaler
 from trawl._fleet.settings import PAGE_FIGURES, FleetSettings
 from trawl._fleet.sizing import Size, size_of
 from trawl._model.errors import SetupError
-from trawl._model.option import pick
-from trawl._model.places import SharedPlace, job_place
+from trawl._model.location import SharedJobLocation, job_location
 from trawl._store.job import Job
 
 if TYPE_CHECKING:
@@ -109,13 +109,13 @@ async def open_fleet(
 
 
 def _check_places(name: str, trial: str | None) -> None:
-    if not isinstance(job_place(name), SharedPlace):
+    if not isinstance(job_location(name), SharedJobLocation):
         raise SetupError(
             "A fleet works on a job in PostgreSQL, and not on a file. Make one with "
             "`trawl crawl … --job postgresql://user@host/database#name --submit`."
         )
     for text in filter(None, (name, trial)):
-        if isinstance(place := job_place(text), SharedPlace) and str(place) != text:
+        if isinstance(place := job_location(text), SharedJobLocation) and str(place) != text:
             raise SetupError(
                 "Ray keeps the command line of whoever joins it, so take the password out of the "
                 "job's URL. Put it in PGPASSWORD or ~/.pgpass, here and on every node."

@@ -2,9 +2,9 @@
 
 import attrs
 
+from trawl._config.option import option
 from trawl._fleet.scaling import Bounds, bounds
 from trawl._model import parsing
-from trawl._model.option import option
 
 # Those of the planner's inputs that size a worker.
 PAGE_FIGURES = ("seconds_per_page", "cpu_seconds_per_page", "session_ram_mb")

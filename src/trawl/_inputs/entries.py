@@ -7,11 +7,11 @@ from typing import Any
 
 import attrs
 
+from trawl._config.settings import InputSettings
 from trawl._content import urls
 from trawl._content.text import printable, shorten
 from trawl._model.errors import Reason
 from trawl._model.request import Request, Unreadable
-from trawl._model.settings import InputSettings
 
 Entry = Request | Unreadable
 

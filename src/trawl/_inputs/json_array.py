@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from trawl._content.packing import Damaged
+from trawl._content.compression import Damaged
 from trawl._inputs.entries import KEPT_OF_BAD_LINE, Origin, is_remark
 from trawl._inputs.lines import Line, line_of
 from trawl._model.errors import SetupError

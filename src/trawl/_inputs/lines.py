@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from trawl._content.compression import Damaged
 from trawl._content.encoding import decode_undeclared
-from trawl._content.packing import Damaged
 from trawl._inputs.entries import KEPT_OF_BAD_LINE, Origin
 from trawl._model.errors import SetupError
 

@@ -11,14 +11,14 @@ from typing import BinaryIO
 
 import attrs
 
-from trawl._content import packing, sitemaps, urls
+from trawl._config.settings import InputSettings
+from trawl._content import compression, sitemaps, urls
 from trawl._content.text import printable, shorten
 from trawl._inputs import delimited, json_array, jsonl, streams, xlsx
 from trawl._inputs.entries import Entry, Origin, holds_url, is_remark, looks_like_host
 from trawl._inputs.lines import Line, line_batches
 from trawl._inputs.table import SAMPLE_ROWS
 from trawl._model.errors import SetupError
-from trawl._model.settings import InputSettings
 
 _URL = re.compile(r"\s*[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 _SPREADSHEET_NAME = re.compile(r"\.[ct]sv(?:\.gz)?$", re.IGNORECASE)
@@ -53,9 +53,9 @@ def _read(source: str, settings: InputSettings) -> Generator[Entry, None, None]:
             if start.startswith(xlsx.SIGNATURE):
                 yield from xlsx.read(chunks, origin)
                 return
-            start, chunks = packing.narrowed(start, chunks)
+            start, chunks = compression.narrowed(start, chunks)
             if _PROLOGUE.match(start):  # a pipe may not have brought the root element yet
-                start, chunks = packing.peek(chunks, sitemaps.HEAD)
+                start, chunks = compression.peek(chunks, sitemaps.HEAD)
             if sitemaps.is_xml_sitemap(start):
                 yield from _read_sitemap(start, chunks, origin)
                 return
@@ -72,7 +72,7 @@ def _read(source: str, settings: InputSettings) -> Generator[Entry, None, None]:
         raise SetupError(f"Cannot read {name}: no such file. {remedy}") from None
     except IsADirectoryError:
         raise SetupError(f"{name} is a folder. Name the lists in it.") from None
-    except (OSError, packing.Damaged) as error:
+    except (OSError, compression.Damaged) as error:
         cause = getattr(error, "strerror", None) or str(error)
         raise SetupError(f"Cannot read {name}: {cause.lower()}.") from None
 

@@ -6,7 +6,7 @@ import select
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from trawl._content.packing import CHUNK, GZIP, inflated, peek
+from trawl._content.compression import CHUNK, GZIP, inflated, peek
 from trawl._model.errors import SetupError
 
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")

@@ -6,7 +6,34 @@ from collections.abc import Iterable, Mapping
 import attrs
 
 from trawl._content.urls import origin_of
-from trawl._model.login import StorageState
+
+# SECTION: Login state. It stays in the process: no log, record or job holds it.
+
+
+@attrs.frozen(kw_only=True)
+class Cookie:
+    """Bytes of it that are not UTF-8 are held as surrogate escapes."""
+
+    name: str
+    value: str = attrs.field(repr=False)
+    domain: str  # with a leading dot, also for subdomains
+    path: str = "/"
+    expires: float | None = None
+    secure: bool = False
+    http_only: bool = False
+    same_site: str | None = None
+
+
+@attrs.frozen(eq=False)
+class StorageState:
+    """One identity. A session serves one of these, and two are never the same."""
+
+    cookies: tuple[Cookie, ...] = ()
+    local_storage: Mapping[str, Mapping[str, str]] = attrs.field(factory=dict, repr=False)
+
+
+# SECTION: Who is asking: headers, the passwords of URLs, and a login. No log, record or job holds
+# them.
 
 # Any other header may say who is asking, since an API key can have any name.
 _NOT_SECRET = re.compile(

@@ -41,7 +41,23 @@ class SetupError(TrawlError):
     """trawl cannot run, or cannot go on. The message gives cause and remedy."""
 
 
-class UnsupportedRequest(SetupError):
+class ConfigError(SetupError):
+    """An option, a list or a plugin is wrong. Whoever wrote the command or the program must act."""
+
+
+class BrowserError(SetupError):
+    """The machine cannot run a browser, or lacks what a crawl needs. Its administrator must act."""
+
+
+class StorageError(SetupError):
+    """A job, an output or a store of bodies cannot be used: it is full, locked, away or damaged."""
+
+
+class AccountError(SetupError):
+    """A service refuses trawl: the managed API, a proxy or a site's login. Its owner must act."""
+
+
+class UnsupportedRequest(ConfigError):
     """The backend cannot do what one request asks. In a crawl, that fails its URL alone."""
 
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import msgspec
 
-from trawl._content import encoding, media, tags, urls, xhtml
-from trawl._content.element import Element as Element
-from trawl._content.links import Link as Link
+from trawl._content import encoding, media, tags, urls, xml
+from trawl._content.document import Element as Element
+from trawl._content.document import Link as Link
 from trawl._content.text import well_formed
 from trawl._model.headers import Headers
 
@@ -162,7 +162,7 @@ class Page:
             logger.warning("%s is not parsed: it has %s.", self.final_url, self._exceeded_limit)
             return None
         if self.html is not None and self.content_type == "application/xhtml+xml":
-            return xhtml.as_html(self.html)
+            return xml.as_html(self.html)
         return self.html
 
     @functools.cached_property

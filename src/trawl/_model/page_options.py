@@ -11,7 +11,7 @@ from trawl._model import parsing
 from trawl._model.actions import Action, Fill
 from trawl._model.capability import Capability
 from trawl._model.errors import SetupError
-from trawl._model.option import convert
+from trawl._model.parsing import convert
 
 _O = TypeVar("_O", bound="PageOptions")
 

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from trawl._content.text import shorten
+from trawl._model.errors import SetupError
 from trawl._model.headers import Headers
-from trawl._model.login import StorageState
-from trawl._model.textfiles import read_text
 
 _T = TypeVar("_T")
 _E = TypeVar("_E", bound=enum.StrEnum)
@@ -168,26 +168,10 @@ def file_or_name(value: object) -> str:
     return os.path.abspath(name) if name.endswith(".py") else name  # noqa: PTH100
 
 
-def field(value: object) -> str:
-    from trawl._content.extraction import Field
-
-    Field.parse(text(value))
-    return str(value)
-
-
 def method(value: object) -> str:
     if str(value).upper() not in ("GET", "POST"):
         raise ValueError("GET or POST")
     return str(value).upper()
-
-
-def storage_state(value: object) -> StorageState:
-    if isinstance(value, StorageState):
-        return value
-    from trawl._model.login_files import parse_login
-
-    # curl and wget save a cookie in the bytes that the site sent.
-    return parse_login(read_text(path(value), "surrogateescape"))
 
 
 class Viewport(str):
@@ -246,3 +230,11 @@ def headers(value: Any) -> Headers:
         if name.lower() in _SET_BY_THE_CLIENT:
             raise ValueError(f"a header other than {name}, which belongs to the connection")
     return Headers((name, content.strip()) for name, _, content in fields)
+
+
+def convert(parse: Callable[[Any], _T], value: object, label: str, *, secret: bool = False) -> _T:
+    try:
+        return parse(value)
+    except ValueError as expected:
+        found = "" if secret else f", not {shorten(repr(value), 60)}"
+        raise SetupError(f"{label} must be {expected}{found}.") from None

@@ -1,4 +1,4 @@
-"""What to fetch."""
+"""What to fetch, and what each hop of it is sent."""
 
 import base64
 from collections.abc import Callable, Iterable, Mapping
@@ -13,18 +13,21 @@ from trawl._model.credentials import (
     NO_CREDENTIALS,
     Credentials,
     Identity,
+    StorageState,
     is_within,
     secret_headers,
 )
 from trawl._model.errors import Reason, RenderError
 from trawl._model.headers import Headers
-from trawl._model.login import StorageState
-from trawl._model.option import convert
+from trawl._model.page import Redirect
 from trawl._model.page_options import PageOptions
+from trawl._model.parsing import convert
 
 if TYPE_CHECKING:
     from trawl._model.page import Page
-    from trawl._model.settings import PageSettings
+
+
+# SECTION: What to fetch.
 
 
 def _headers(value: Mapping[str, str]) -> Headers:
@@ -112,19 +115,6 @@ def normalized(request: Request) -> Request:
     return attrs.evolve(request, url=url, headers={"authorization": basic, **request.headers})
 
 
-def with_defaults(request: Request, defaults: "PageSettings") -> Request:
-    """The default headers go to the listed URL's origin, and not to where its links lead."""
-    if not request.plain:
-        request = defaults.page_options.merge(request)
-    # A file that is asked for by itself may be the robots.txt of a stranger's site.
-    if defaults.header and (request.via or not request.plain):
-        home = request._credentials.home or {urls.origin_of((*request.via, request.url)[0])}
-        request = with_credentials(request, Credentials.bind(defaults.header, home))
-    if request.login is None and defaults.storage_state is not None:
-        request = attrs.evolve(request, login=defaults.storage_state)
-    return request
-
-
 def with_credentials(request: Request, general: Credentials) -> Request:
     """The request's own credentials, on top of these."""
     return attrs.evolve(
@@ -167,3 +157,26 @@ def on_behalf_of(request: Request, url: str, **options: Any) -> Request:
         _credentials=credentials,
         **options,
     )
+
+
+# SECTION: What a browser does with a POST.
+
+FORM = "application/x-www-form-urlencoded"
+
+
+def content_type(request: Request) -> str:
+    return request.headers.get("content-type", FORM)
+
+
+def is_still_posted(request: Request, hops: Iterable[Redirect]) -> bool:
+    """Any redirect but 307 and 308 turns a POST into a GET."""
+    return request.method == "POST" and all(hop.status in (307, 308) for hop in hops)
+
+
+def headers_to(url: str, request: Request, *, posted: bool) -> Mapping[str, str]:
+    """The request's headers for `url`. The type of its body goes where the body goes."""
+    headers = headers_for(request, url)
+    if request.method != "POST":
+        return headers
+    others = {name: value for name, value in headers.items() if name != "content-type"}
+    return {**others, "content-type": content_type(request)} if posted else others

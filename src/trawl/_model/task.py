@@ -23,7 +23,7 @@ SUSPECT_AFTER = 2
 MAX_CRASHES = 5
 
 
-class Kind(enum.StrEnum):
+class TaskKind(enum.StrEnum):
     PAGE = "page"
     SITEMAP = "sitemap"
     ROBOTS = "robots"  # read for the sitemaps that it names
@@ -39,7 +39,7 @@ class Task(StoredOptions, frozen=True):
     plain: bool = False
     truncate: int | None = None
     data: dict[str, Any] = msgspec.field(default_factory=dict)
-    kind: Kind = Kind.PAGE
+    kind: TaskKind = TaskKind.PAGE
     handler: str | None = None
     seed: str | None = None  # the listed URL that it descends from; None if it is listed itself
     referrer: str | None = None
@@ -55,7 +55,7 @@ class Task(StoredOptions, frozen=True):
         if self.refusal and (not self.url or self.url.endswith("…")):
             # What is left of an empty or overlong line is too little to tell it from another.
             identity += f" {self.refusal[1]}".encode()
-        elif self.kind is not Kind.PAGE:
+        elif self.kind is not TaskKind.PAGE:
             identity += f" {self.kind} {self.seed}".encode()
         elif self.method != "GET":
             identity += f" {self.method} ".encode() + (self.body or b"")
@@ -67,7 +67,7 @@ class Task(StoredOptions, frozen=True):
 
     @property
     def counts_as_a_page(self) -> bool:
-        return self.kind is Kind.PAGE and self.refusal is None
+        return self.kind is TaskKind.PAGE and self.refusal is None
 
     def replace(self, **changes: object) -> "Task":
         return msgspec.structs.replace(self, **changes)
@@ -157,7 +157,7 @@ class Batch:
 
 
 @attrs.frozen
-class Demand:
+class ClaimRequest:
     """How many claims the engine wants, and the hosts that its free sessions were last on."""
 
     count: int
@@ -176,7 +176,7 @@ class Receipt:
 
 
 @attrs.frozen
-class Supply:
+class ClaimResponse:
     claims: list[Claim]
     receipt: Receipt
     next_due: float | None  # seconds until waiting alone brings more; None if it never does

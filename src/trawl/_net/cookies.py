@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, cast
 from urllib.parse import urlsplit
 
-from trawl._model.login import Cookie, StorageState
+from trawl._model.credentials import Cookie, StorageState
 
 # A browser's limits for one site.
 _MOST_COOKIES = 180

@@ -1,25 +1,143 @@
-"""One document over plain HTTP, with its redirects."""
+"""Fetching one document over plain HTTP, with its redirects and its session."""
 
+import collections
 import functools
-from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager, suppress
+import logging
+from collections.abc import AsyncIterator, Hashable, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from typing import TYPE_CHECKING
 
+import attrs
 import trio
 
+from trawl._config.settings import RendererSettings
 from trawl._content import urls
 from trawl._model.capability import Capability
 from trawl._model.errors import Reason, RenderError, too_many_redirects
-from trawl._model.identity import USER_AGENT
-from trawl._model.page import Page, Redirect
+from trawl._model.page import Page, Redirect, is_a_challenge
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, refuse_unsupported
-from trawl._model.request import Request
-from trawl._model.settings import RendererSettings
-from trawl._net import posts
+from trawl._model.request import Request, headers_to, identity_of, is_still_posted
+from trawl._model.version import USER_AGENT
+from trawl._net import tls
 from trawl._net.connection import Connection, Response
-from trawl._net.dialler import Dialler, Network
+from trawl._net.dialer import Dialer, Network
 from trawl._net.failures import sent_if
-from trawl._net.issuers import Issuers
-from trawl._net.sessions import Session, Sessions, burns_its_session
+from trawl._net.guard import Guard, endpoint_of
+
+if TYPE_CHECKING:
+    from trawl._net.cookies import Jar
+
+
+# SECTION: Fetching the certificates that a server's own certificate points to (AIA, RFC 5280).
+
+LARGEST = 2**16
+MOST_REDIRECTS = 3
+TIMEOUT = 10.0
+_KEPT = 256
+
+logger = logging.getLogger("trawl")
+
+
+class Issuers:
+    """What has been fetched, by URL. None of it is trusted: it can only complete a chain."""
+
+    def __init__(self, guard: Guard, user_agent: str) -> None:
+        self._guard = guard
+        self._headers = {"user-agent": user_agent, "accept": "*/*"}
+        self._kept: dict[str, frozenset[bytes]] = {}
+
+    async def fetch(self, url: str, *, dialler: Dialer, trusted: bool) -> frozenset[bytes]:
+        """Nothing, if they cannot be had. `trusted` is the guard's word on the server."""
+        if url in self._kept:
+            return self._kept[url]
+        file = b""
+        try:
+            with trio.move_on_after(TIMEOUT):
+                file = await self._download(url, dialler, trusted)
+        except (RenderError, urls.InvalidURL) as error:
+            logger.info("A missing certificate could not be fetched: %s", error)
+        if found := tls.intermediates_in(file):
+            self._kept[url] = found
+            if len(self._kept) > _KEPT:
+                del self._kept[next(iter(self._kept))]
+        return found
+
+    async def _download(self, location: str, dialler: Dialer, trusted: bool) -> bytes:
+        url = None
+        for _ in range(1 + MOST_REDIRECTS):
+            url, _password = urls.split_credentials(urls.normalize(location, url))
+            trusted = await self._guard.admit_hop(url, trusted=trusted)
+            dial = functools.partial(dialler.dial, trusted=trusted, http=url.startswith("http:"))
+            async with (
+                aclosing(Connection(urls.origin_of(url), dial)) as connection,
+                connection.send(url, self._headers) as reply,
+            ):
+                if (onward := reply.location) is None:
+                    return await reply.read(LARGEST) if reply.status == 200 else b""
+            location = onward
+        return b""
+
+
+# SECTION: Sessions over plain HTTP: cookies and a proxy, which stay together for a while.
+
+_IDENTITIES_KEPT = 1024
+
+
+def burns_its_session(request: Request, page: Page) -> bool:
+    """A block does, unless the session is logged in: its successor would be the same user."""
+    return request.login is None and (page.status in (403, 429) or is_a_challenge(page))
+
+
+@attrs.define(eq=False)
+class HttpSession:
+    jar: "Jar"
+    dialler: Dialer
+    born: float
+    uses: int = 0
+    busy: int = 0
+    retired: bool = False
+
+    def retire(self) -> None:
+        self.retired = True
+        self.dialler.retire()
+
+
+class HttpSessions:
+    """Each host and identity has one, or under load as many as there are proxies."""
+
+    def __init__(self, network: Network, settings: RendererSettings) -> None:
+        self._network = network
+        self._settings = settings
+        self._kept: collections.OrderedDict[Hashable, list[HttpSession]] = collections.OrderedDict()
+
+    @contextmanager
+    def serving(self, request: Request) -> Iterator[HttpSession]:
+        from trawl._net.cookies import Jar
+
+        identity = (endpoint_of(request.url)[0], identity_of(request))
+        self._kept[identity] = sessions = list(filter(self._is_fit, self._kept.pop(identity, ())))
+        if len(self._kept) > _IDENTITIES_KEPT:
+            self._kept.popitem(last=False)
+        if all(one.busy for one in sessions) and len(sessions) < (len(self._network.proxies) or 1):
+            dialler = Dialer(self._network)
+            sessions.append(HttpSession(Jar(request.login), dialler, trio.current_time()))
+        session = min(sessions, key=lambda one: one.busy)
+        session.uses += 1
+        session.busy += 1
+        try:
+            yield session
+        finally:
+            session.busy -= 1
+
+    def _is_fit(self, session: HttpSession) -> bool:
+        return (
+            not (session.retired or session.dialler.failure)
+            and session.uses < self._settings.max_session_uses
+            and trio.current_time() - session.born < self._settings.max_session_age
+        )
+
+
+# SECTION: One document over plain HTTP, with its redirects.
 
 DEFAULT_CONCURRENCY = 64
 CAPABILITIES = frozenset({Capability.PLAIN, Capability.POST, Capability.LOGIN})
@@ -42,7 +160,7 @@ class Fetcher:
         self.concurrency = min(settings.concurrency or DEFAULT_CONCURRENCY, most - plain)
         self._settings = settings
         self._guard = network.guard
-        self._sessions = Sessions(network, settings)
+        self._sessions = HttpSessions(network, settings)
         self._headers = {"user-agent": settings.user_agent or USER_AGENT, "accept": _ACCEPT}
         if settings.locale:
             first, *others = languages(settings.locale)
@@ -50,7 +168,7 @@ class Fetcher:
         # Apart, because a page keeps its slot while the gate fetches its redirect's robots.txt.
         self._page_slots = trio.Semaphore(self.concurrency)
         self._plain_slots = trio.Semaphore(plain)
-        self._idle: list[tuple[Dialler, Connection]] = []  # the least recently used first
+        self._idle: list[tuple[Dialer, Connection]] = []  # the least recently used first
         self._busy = 0
         self._most_open = min(most, 2 * max(self.concurrency, DEFAULT_CONCURRENCY))
         self._issuers = Issuers(network.guard, self._headers["user-agent"])
@@ -77,14 +195,14 @@ class Fetcher:
             await self._idle.pop()[1].aclose()
 
     async def _follow(
-        self, request: Request, gate: Gate, session: Session, answered: trio.Event
+        self, request: Request, gate: Gate, session: HttpSession, answered: trio.Event
     ) -> Page:
         hops: list[Redirect] = []
         url, jar = request.url, session.jar
         trusted = await self._guard.admit(request)
         while True:
-            posted = posts.is_still_posted(request, hops)
-            own = posts.headers_to(url, request, posted=posted)
+            posted = is_still_posted(request, hops)
+            own = headers_to(url, request, posted=posted)
             headers = jar.added_to({**self._headers, **own}, url)
             body = (request.body or b"") if posted else None
             async with (
@@ -118,7 +236,7 @@ class Fetcher:
 
     @asynccontextmanager
     async def _connection(
-        self, url: str, dialler: Dialler, trusted: bool
+        self, url: str, dialler: Dialer, trusted: bool
     ) -> AsyncIterator[Connection]:
         origin = urls.origin_of(url)
         alike = (one for by, one in reversed(self._idle) if by is dialler and one.origin == origin)

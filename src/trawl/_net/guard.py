@@ -1,24 +1,70 @@
-"""Which addresses may be dialled, and for whom.
-
-A request is *trusted* while all its way from the user's list lies on private hosts, and only a
-trusted one reaches a private address. The host of a document is private or public as first seen,
-and from then on is dialled only at addresses of that class. So no DNS answer can win trust.
-"""
+"""The address guard: which addresses may be dialled, and for whom."""
 
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from ipaddress import ip_address
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 import trio
 
+from trawl._config.settings import RendererSettings
 from trawl._content.urls import host_of
 from trawl._model.errors import Reason, RenderError
 from trawl._model.request import Request
-from trawl._model.settings import RendererSettings
-from trawl._net import addresses
-from trawl._net.addresses import Address
-from trawl._net.descriptors import refuse_if_exhausted
+from trawl._net.failures import refuse_if_exhausted
+
+# SECTION: Which addresses belong to the internet at large. No I/O.
+
+Address = IPv4Address | IPv6Address
+Range = IPv4Network | IPv6Network
+
+LOOPBACK = (IPv4Address("127.0.0.1"), IPv6Address("::1"))
+
+# Mapped, translated, compatible and NAT64: each ends in the IPv4 address that it stands for.
+_ENDING_IN_IPV4 = tuple(
+    map(ip_network, ("::ffff:0:0/96", "::ffff:0:0:0/96", "::/96", "64:ff9b::/96"))
+)
+# `is_global` passes these, at least in some versions of Python. The last is Azure's host agent.
+_ALSO_PRIVATE = tuple(
+    map(ip_network, ("192.0.0.0/24", "64:ff9b:1::/48", "fec0::/10", "168.63.129.16/32"))
+)
+
+
+def known_without_asking(host: str) -> tuple[Address, ...]:
+    """The addresses of a literal, or of localhost and its subdomains, as in a browser."""
+    if f".{host}".removesuffix(".").endswith(".localhost"):
+        return LOOPBACK
+    try:
+        return (ip_address(host),)
+    except ValueError:
+        return ()
+
+
+def is_private(address: Address) -> bool:
+    """Also loopback, link-local, multicast and whatever else is not routed in public."""
+    target = _target(address)
+    return not target.is_global or target.is_multicast or is_within(target, _ALSO_PRIVATE)
+
+
+def is_within(address: Address, ranges: Iterable[Range]) -> bool:
+    return any(address in one or _target(address) in one for one in ranges)
+
+
+def _target(address: Address) -> Address:
+    """Where packets to this address end up."""
+    if isinstance(address, IPv6Address) and int(address) > 1:
+        if any(address in one for one in _ENDING_IN_IPV4):
+            address = IPv4Address(address.packed[-4:])
+        else:
+            address = address.sixtofour or (address.teredo[1] if address.teredo else address)
+    return LOOPBACK[address.version == 6] if address.is_unspecified else address
+
+
+# SECTION: Which addresses may be dialled, and for whom.
+#
+# A request is *trusted* while all its way from the user's list lies on private hosts, and only a
+# trusted one reaches a private address. The host of a document is private or public as first seen,
+# and from then on is dialled only at addresses of that class. So no DNS answer can win trust.
 
 ANSWER_KEPT_FOR = 60.0
 _ANSWERS_KEPT = 1024
@@ -65,16 +111,16 @@ class Guard:
     async def addresses_of(self, host: str, *, trusted: bool) -> Sequence[Address]:
         """Those that may be dialled: one or more, unless the name is left to a proxy."""
         found = await self._resolve(host)
-        if any(addresses.is_within(address, self._denied) for address in found):
+        if any(is_within(address, self._denied) for address in found):
             raise _refused(host, "is at an address that --deny-net refuses")
         was_private = self._is_private.get(host)
-        alike = [one for one in found if was_private in (None, addresses.is_private(one))]
+        alike = [one for one in found if was_private in (None, is_private(one))]
         if found and not alike:
             now = "public" if was_private else "private"
             raise _refused(host, f"has moved to a {now} address during this run")
         if trusted and not self._public_only:
             return alike
-        public = [one for one in alike if not addresses.is_private(one)]
+        public = [one for one in alike if not is_private(one)]
         if found and not public:
             raise self._refusal_of_private(host)
         return public
@@ -86,11 +132,11 @@ class Guard:
     async def _class_of(self, host: str) -> bool:
         if host not in self._is_private:
             found = await self._resolve(host)
-            self._is_private.setdefault(host, bool(found) and all(map(addresses.is_private, found)))
+            self._is_private.setdefault(host, bool(found) and all(map(is_private, found)))
         return self._is_private[host]
 
     async def _resolve(self, host: str) -> Sequence[Address]:
-        if (found := addresses.known_without_asking(host)) or not self._resolves:
+        if (found := known_without_asking(host)) or not self._resolves:
             return found
         expires, answer = self._answers.get(host, (0.0, ()))
         if not answer or trio.current_time() >= expires:

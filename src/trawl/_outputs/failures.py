@@ -8,7 +8,7 @@ import attrs
 
 from trawl._model.errors import Reason, RenderError, SetupError
 from trawl._model.result import Outcome, Result, variant_of
-from trawl._plugin.blame import describe
+from trawl._plugin.loading import describe
 
 _WARNINGS = 10
 

@@ -17,8 +17,7 @@ from trawl._outputs.columns import Columns, Record, Write
 from trawl._outputs.delimited import open_csv
 from trawl._outputs.parquet import open_parquet
 from trawl._outputs.record import FIELDS, FIELDS_WITHOUT_BODIES, Layout
-from trawl._plugin.blame import describe, source_of
-from trawl._plugin.loading import entry_point_names, load_entry_point
+from trawl._plugin.loading import describe, entry_point_names, load_entry_point, source_of
 
 _GROUP = "trawl.outputs"
 

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import attrs
 import trio
 
-from trawl._browser.scratch import open_scratch
+from trawl._browser.process.scratch import open_scratch
 from trawl._model.errors import SetupError
 from trawl._model.flushing import flush_descriptor
 from trawl._outputs import disk, formats, markdown, marks

@@ -9,10 +9,10 @@ from http import HTTPStatus
 import h11
 import trio
 
+from trawl._config.settings import Address
 from trawl._model.errors import SetupError
-from trawl._model.sample import Sample
-from trawl._model.scopes import open_background
-from trawl._model.watching import Address
+from trawl._model.nurseries import open_background
+from trawl._model.statistics import Sample
 from trawl._report import metrics
 
 PATIENCE = 10.0  # with one client

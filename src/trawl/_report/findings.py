@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
-from trawl._api import plans, views
+from trawl._api import plans
+from trawl._api.status import status_of
 from trawl._model.errors import Reason
 from trawl._model.result import Outcome
-from trawl._model.sample import LATENCY_BOUNDS, Sample
-from trawl._model.statistics import JobStatistics
+from trawl._model.statistics import LATENCY_BOUNDS, JobStatistics, Sample
 from trawl._report.timeline import Timeline
-from trawl._store import digest
+from trawl._store import summaries
 from trawl._store.job import Job
 
 
@@ -45,7 +45,7 @@ class Findings:
     retryable: int
     runs: Sequence[Sample]
     timeline: Timeline
-    troubles: Sequence[digest.Trouble]
+    troubles: Sequence[summaries.Trouble]
     measurement: plans.Measurement | None
 
     @property
@@ -63,7 +63,7 @@ class Findings:
 
 
 async def examine(job: Job) -> Findings:
-    status, runs = await views.status_of(job), await job.runs()
+    status, runs = await status_of(job), await job.runs()
     timeline = Timeline(runs)
     for run in runs:
         # A running job may have added samples since.
@@ -80,10 +80,10 @@ async def examine(job: Job) -> Findings:
     )
 
 
-async def _troubles(job: Job, statistics: JobStatistics) -> list[digest.Trouble]:
+async def _troubles(job: Job, statistics: JobStatistics) -> list[summaries.Trouble]:
     by_reason: dict[Reason, dict[Outcome, int]] = collections.defaultdict(dict)
     for (outcome, reason), count in statistics.endings.items():
         if reason and count:
             by_reason[reason][outcome] = count
-    found = [each for item in by_reason.items() for each in await digest.troubles(job, *item)]
+    found = [each for item in by_reason.items() for each in await summaries.troubles(job, *item)]
     return sorted(found, key=lambda each: (each.outcome is Outcome.SKIPPED, -each.count))

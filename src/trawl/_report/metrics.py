@@ -10,9 +10,8 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.core import HistogramMetricFamily as Histogram
 from prometheus_client.utils import floatToGoString
 
-from trawl._model.identity import VERSION
-from trawl._model.sample import LATENCY_BOUNDS, Sample
-from trawl._model.statistics import PoolStatistics
+from trawl._model.statistics import LATENCY_BOUNDS, PoolStatistics, Sample
+from trawl._model.version import VERSION
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

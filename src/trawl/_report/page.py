@@ -10,7 +10,7 @@ from trawl import capacity
 from trawl._api import jobs
 from trawl._content.text import printable, shorten
 from trawl._model.errors import SetupError
-from trawl._model.identity import VERSION
+from trawl._model.version import VERSION
 from trawl._outputs import disk
 from trawl._outputs.jsonl import write_all
 from trawl._report import charts, costs, words

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import attrs
 
-from trawl._api.views import sessions_of
+from trawl._api.status import sessions_of
 from trawl._model.result import Outcome
-from trawl._model.sample import Sample
+from trawl._model.statistics import Sample
 
 MOST_BINS = 120
 SHORTEST_BIN = 2.0  # seconds: samples are a second or more apart

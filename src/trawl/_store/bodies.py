@@ -19,7 +19,7 @@ from trawl._model.errors import SetupError
 from trawl._model.flushing import flush
 from trawl._model.result import Result
 from trawl._store.codec import to_json
-from trawl._store.results import Row
+from trawl._store.results import ResultRow
 
 if TYPE_CHECKING:
     from obstore.store import LocalStore, S3Store
@@ -50,7 +50,7 @@ def check(place: str) -> None:
         store.put(_new_key("probe"), b"")
 
 
-def put(place: str, rows: Mapping[_K, Row]) -> dict[_K, Row]:
+def put(place: str, rows: Mapping[_K, ResultRow]) -> dict[_K, ResultRow]:
     """Before the commit, under a new key. If there is no commit, nothing refers to it."""
     key = _new_key("zst")
     packed, moved = bytearray(), dict(rows)
@@ -67,7 +67,7 @@ def put(place: str, rows: Mapping[_K, Row]) -> dict[_K, Row]:
     return moved
 
 
-def decode(rows: Mapping[int, Row]) -> list[tuple[int, Result]]:
+def decode(rows: Mapping[int, ResultRow]) -> list[tuple[int, Result]]:
     """The first few of these results: a few kilobytes can inflate to many megabytes."""
     decoded, total = [], 0
     for seq, row in _with_bodies(rows):
@@ -78,7 +78,7 @@ def decode(rows: Mapping[int, Row]) -> list[tuple[int, Result]]:
     return decoded
 
 
-def _with_bodies(rows: Mapping[int, Row]) -> Iterator[tuple[int, Row]]:
+def _with_bodies(rows: Mapping[int, ResultRow]) -> Iterator[tuple[int, ResultRow]]:
     """An object is read once, when the first of its rows is asked for."""
     locations: dict[int, _Location] = {}
     unread: dict[tuple[str, str], dict[int, range]] = collections.defaultdict(dict)

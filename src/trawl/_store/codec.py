@@ -8,9 +8,9 @@ import zstandard
 
 from trawl._model.errors import Reason
 from trawl._model.page import Page, Redirect, Resource
+from trawl._model.request import FORM
 from trawl._model.result import Change, Outcome, Result
 from trawl._model.task import Task
-from trawl._net.posts import FORM
 
 _EXTRAS = ("captured", "resources", "evaluated", "screenshot", "pdf")
 

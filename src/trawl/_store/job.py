@@ -1,41 +1,60 @@
 """A job, as the rest of trawl sees it: the same in a file and in PostgreSQL."""
 
 import functools
+import importlib.util
 import logging
 import math
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import msgspec
 import trio
 
-from trawl._model.errors import Reason
-from trawl._model.places import CLAIM_TIMEOUT, Place, SharedPlace
+from trawl._model.errors import Reason, SetupError
+from trawl._model.location import CLAIM_TIMEOUT, JobLocation, SharedJobLocation
 from trawl._model.result import Result
-from trawl._model.sample import Sample
-from trawl._model.statistics import JobStatistics
-from trawl._model.task import Batch, Cursor, Demand, HostState, Receipt, Supply, Task
-from trawl._store import (
-    bodies,
-    calls,
-    claims,
-    codec,
-    holds,
-    meta,
-    results,
-    samples,
-    sqlite,
-    tallies,
-)
-from trawl._store.database import Database
-from trawl._store.line import Line
-from trawl._store.opening import open_database
-from trawl._store.queue import NEVER, Queue
-from trawl._store.remote import RemoteCalls
-from trawl._store.results import Row
+from trawl._model.statistics import JobStatistics, Sample
+from trawl._model.task import Batch, ClaimRequest, ClaimResponse, Cursor, HostState, Receipt, Task
+from trawl._store import bodies, codec, counters, locks, metadata, results, sqlite
+from trawl._store.database import Database, RemoteCalls, TransactionRunner
+from trawl._store.queue import NEVER, Queue, claim, next_due, take_turns
+from trawl._store.results import ResultRow
+
+# SECTION: Opening a job's database, whichever it is. This blocks.
+
+
+@contextmanager
+def open_database(
+    place: JobLocation, *, write: bool, create: bool, is_spent: Callable[[], bool]
+) -> Iterator[Database]:
+    """A file that `is_spent` at the end is removed, while its writer still has the lock."""
+    db: Database
+    if isinstance(place, SharedJobLocation):
+        if importlib.util.find_spec("psycopg") is None:
+            raise SetupError(
+                "A shared job needs psycopg; install it with `pip install 'trawl[postgres]'`."
+            )
+        from trawl._store import postgres
+
+        with postgres.open_database(place, write=write, create=create) as db:
+            yield db
+    elif write:
+        with sqlite.write_lock(place):
+            try:
+                with sqlite.open_database(place, write=True) as db:
+                    yield db
+            finally:
+                if is_spent():
+                    sqlite.remove(place)
+    else:
+        with sqlite.open_database(place, write=False) as db:
+            yield db
+
+
+# SECTION: A job, as the rest of trawl sees it: the same in a file and in PostgreSQL.
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -64,13 +83,13 @@ def _transaction(
     return decorate
 
 
-def _encode(batch: Batch) -> dict[tuple[int, int], Row]:
+def _encode(batch: Batch) -> dict[tuple[int, int], ResultRow]:
     rows = results.encode(batch.finished)
     return bodies.put(batch.bodies, rows) if batch.bodies else rows
 
 
 class Job:
-    def __init__(self, database: Database, place: Place) -> None:
+    def __init__(self, database: Database, place: JobLocation) -> None:
         self.place = place
         self.name = str(place)  # as it may be shown
         self.path = place if isinstance(place, Path) else None
@@ -78,7 +97,7 @@ class Job:
         self.remove_on_close = False
         self.damaged: set[int] = set()  # the seqs of results that were read as `damaged`
         self.claim_timeout = math.inf  # a file's claims end with its one writer
-        self.line = Line(database, self.name)
+        self.line = TransactionRunner(database, self.name)
         self._bodies = RemoteCalls("The store of --bodies")
         self._db = database
         self._token = secrets.randbits(62)  # of its holds
@@ -101,9 +120,9 @@ class Job:
     async def is_running(self) -> bool:
         if self.path is not None:
             return await trio.to_thread.run_sync(sqlite.has_writer, self.path)
-        return await self.line.run(lambda: holds.any_is_held(self._db, self.line.now), write=False)
+        return await self.line.run(lambda: locks.any_is_held(self._db, self.line.now), write=False)
 
-    async def exchange(self, batch: Batch, demand: Demand) -> Supply:
+    async def exchange(self, batch: Batch, demand: ClaimRequest) -> ClaimResponse:
         """Commit a batch, and claim the next work."""
         if not (self.is_shared or batch.bodies):
             return await self.line.run(
@@ -114,7 +133,7 @@ class Job:
         receipt = await self.line.run(lambda: self._commit(batch, rows), write=True)
         return await self.line.run(lambda: self._claim(receipt, demand), write=True)
 
-    def _commit(self, batch: Batch, rows: Mapping[tuple[int, int], Row]) -> Receipt:
+    def _commit(self, batch: Batch, rows: Mapping[tuple[int, int], ResultRow]) -> Receipt:
         queue = Queue(self._db, self.line.now)
         held = queue.release([finished.claim for finished in batch.finished])
         renewed = queue.renew(batch.renewed, self.claim_timeout)
@@ -129,15 +148,15 @@ class Job:
         queue.requeue(self.line.now, claims_too=not is_just_back)
         queue.settle(batch.hosts)
         for name, cursor in sorted(batch.cursors.items()):
-            meta.put(self._db, f"cursor:{name}", cursor)
+            metadata.put(self._db, f"cursor:{name}", cursor)
         return Receipt(added, accepted, renewed)
 
-    def _claim(self, receipt: Receipt, demand: Demand) -> Supply:
+    def _claim(self, receipt: Receipt, demand: ClaimRequest) -> ClaimResponse:
         db, now = self._db, self.line.now
-        taken = claims.claim(db, demand, now, min(NEVER, now + self.claim_timeout))
+        taken = claim(db, demand, now, min(NEVER, now + self.claim_timeout))
         is_met = 0 < demand.count == len(taken)
-        next_due = 0.0 if is_met else claims.next_due(db, demand.per_host, now)
-        return Supply(taken, receipt, next_due, tallies.statistics(db))
+        due_in = 0.0 if is_met else next_due(db, demand.per_host, now)
+        return ClaimResponse(taken, receipt, due_in, counters.statistics(db))
 
     @_transaction(write=True)
     def void_claims(self) -> None:
@@ -145,31 +164,31 @@ class Job:
         queue.requeue(NEVER)
         queue.forget_outages()
         queue.settle({})
-        calls.abandon(self._db)
+        counters.abandon_calls(self._db)
 
     @_transaction(write=True)
     def take_turns(self, gaps: Mapping[str, float]) -> tuple[dict[str, float], float]:
         """The waits for the hosts whose turn is not free, and when it asked, by trio's clock."""
-        return claims.take_turns(self._db, gaps, self.line.now), self.line.began
+        return take_turns(self._db, gaps, self.line.now), self.line.began
 
     @_transaction(write=True)
     def hold(self, names: Collection[str], *, anew: bool = True) -> Collection[str]:
         """Take or renew holds. Returns those that are ours."""
         now, seconds = self.line.now, self.claim_timeout
-        return holds.take(self._db, names, self._token, now, seconds, anew=anew)
+        return locks.take(self._db, names, self._token, now, seconds, anew=anew)
 
     @_transaction(write=True)
     def drop(self, names: Collection[str]) -> None:
-        holds.drop(self._db, names, self._token)
+        locks.drop(self._db, names, self._token)
 
     @_transaction(write=True)
     def reserve_call(self, name: str, cap: int | None) -> tuple[bool, bool]:
         """Count a call. Returns whether there was room and, if not, whether any is in flight."""
-        return calls.reserve(self._db, name, cap, self.line.now)
+        return counters.reserve_call(self._db, name, cap, self.line.now)
 
     @_transaction(write=True)
     def settle_call(self, name: str, *, free: bool) -> None:
-        calls.settle(self._db, name, free=free)
+        counters.settle_call(self._db, name, free=free)
 
     @_transaction(write=True)
     def retry(
@@ -186,7 +205,7 @@ class Job:
         if count:
             # Files hold the records that are now void, and so are written again from the start.
             for (key,) in self._db.execute("SELECT key FROM meta WHERE key LIKE 'cursor:file:%'"):
-                meta.put(self._db, key, Cursor(0, meta.get(self._db, key)["mark"]))
+                metadata.put(self._db, key, Cursor(0, metadata.get(self._db, key)["mark"]))
             self._db.execute("DELETE FROM robots")
         return count, left
 
@@ -202,11 +221,11 @@ class Job:
 
     @_transaction(write=True)
     def mark_partial(self, first_url: str) -> None:
-        tallies.mark_partial(self._db, first_url)
+        counters.mark_partial(self._db, first_url)
 
     @_transaction(write=True)
     def unmark_partial(self, first_urls: Collection[str]) -> None:
-        tallies.unmark_partial(self._db, first_urls)
+        counters.unmark_partial(self._db, first_urls)
 
     @_transaction(write=False)
     def finished_task(self, id: str) -> Task | None:
@@ -218,7 +237,7 @@ class Job:
         if self.is_shared:
             return await self._decode(await self._settled_after(after, results.between))
 
-        def read() -> tuple[dict[int, Row], list[tuple[int, Result]]]:
+        def read() -> tuple[dict[int, ResultRow], list[tuple[int, Result]]]:
             # In one step where it can be, so that a caller who polls with a timeout gets on.
             rows = results.between(self._db, after, 2**62)
             is_elsewhere = any(row.location for row in rows.values())
@@ -227,10 +246,10 @@ class Job:
         rows, decoded = await self.line.run(read, write=False)
         return decoded or await self._decode(rows)
 
-    async def _decode(self, rows: Mapping[int, Row]) -> list[tuple[int, Result]]:
+    async def _decode(self, rows: Mapping[int, ResultRow]) -> list[tuple[int, Result]]:
         return await self._bodies.run(lambda: self._decode_now(rows)) if rows else []
 
-    def _decode_now(self, rows: Mapping[int, Row]) -> list[tuple[int, Result]]:
+    def _decode_now(self, rows: Mapping[int, ResultRow]) -> list[tuple[int, Result]]:
         decoded = bodies.decode(rows)
         for seq, result in decoded:
             if result.reason != rows[seq].reason:
@@ -269,8 +288,8 @@ class Job:
     @_transaction(write=False)
     def unfinished(self) -> int | None:
         """The last result's seq, if none is pending and the finish hooks have not seen it."""
-        last, pending = results.last_seq(self._db), tallies.total(self._db, tallies.PENDING)
-        return None if pending or meta.get(self._db, "finished") == last else last
+        last, pending = results.last_seq(self._db), counters.total(self._db, counters.PENDING)
+        return None if pending or metadata.get(self._db, "finished") == last else last
 
     @_transaction(write=False)
     def last_seq(self) -> int:
@@ -279,15 +298,15 @@ class Job:
     @_transaction(write=True)
     def put_final_items(self, after: int, items: list[dict[str, Any]]) -> None:
         """In the place of all but the first `after`. It takes the finish hold."""
-        if holds.is_ours(self._db, holds.FINISH, self._token):
+        if locks.is_ours(self._db, locks.FINISH, self._token):
             self._db.execute("DELETE FROM final_item WHERE seq > :after", after=after)
             rows = [(seq, codec.to_json(item)) for seq, item in enumerate(items, after + 1)]
             self._db.insert("final_item", rows, seq="bigint", item="text")
 
     @_transaction(write=True)
     def mark_finished(self, last: int) -> None:
-        if holds.is_ours(self._db, holds.FINISH, self._token):
-            meta.put(self._db, "finished", last)
+        if locks.is_ours(self._db, locks.FINISH, self._token):
+            metadata.put(self._db, "finished", last)
 
     @_transaction(write=False)
     def final_items(self, after: int) -> list[tuple[int, dict[str, Any]]]:
@@ -308,7 +327,7 @@ class Job:
 
     @_transaction(write=False)
     def statistics(self) -> JobStatistics:
-        return tallies.statistics(self._db)
+        return counters.statistics(self._db)
 
     @_transaction(write=False)
     def usable_sessions(self) -> int:
@@ -317,16 +336,16 @@ class Job:
 
     @_transaction(write=True)
     def add_sample(self, sample: Sample) -> None:
-        samples.add(self._db, sample)
+        metadata.add_sample(self._db, sample)
 
     @_transaction(write=False)
     def runs(self) -> list[Sample]:
         """The latest sample of each run, in the order in which they began."""
-        return samples.latest(self._db)
+        return metadata.latest_samples(self._db)
 
     @_transaction(write=False)
     def samples(self, worker: str) -> list[Sample]:
-        return samples.of_worker(self._db, worker)
+        return metadata.samples_of(self._db, worker)
 
     @_transaction(write=False)
     def count_retryable(self) -> int:
@@ -334,11 +353,11 @@ class Job:
 
     @_transaction(write=False)
     def get(self, key: str) -> Any:
-        return meta.get(self._db, key)
+        return metadata.get(self._db, key)
 
     @_transaction(write=True)
     def set(self, key: str, value: object) -> None:
-        meta.put(self._db, key, value)
+        metadata.put(self._db, key, value)
 
     async def cursor(self, name: str) -> Cursor | None:
         stored = await self.get(f"cursor:{name}")
@@ -347,15 +366,15 @@ class Job:
     @_transaction(write=False)
     def robots(self, origins: Collection[str]) -> dict[str, tuple[bytes, float]]:
         """Each origin's robots.txt and its age, if the job has it."""
-        return meta.robots(self._db, origins, self.line.now)
+        return metadata.robots(self._db, origins, self.line.now)
 
     @_transaction(write=True)
     def keep_robots(self, files: Mapping[str, bytes]) -> None:
-        meta.keep_robots(self._db, files, self.line.now)
+        metadata.keep_robots(self._db, files, self.line.now)
 
 
 @asynccontextmanager
-async def open_job(place: Place, *, write: bool, create: bool = True) -> AsyncIterator[Job]:
+async def open_job(place: JobLocation, *, write: bool, create: bool = True) -> AsyncIterator[Job]:
     """A writer may create the job. Of a file, it is the only writer, and voids the old claims."""
     stack = ExitStack()
     job: Job | None = None
@@ -364,7 +383,7 @@ async def open_job(place: Place, *, write: bool, create: bool = True) -> AsyncIt
     )
     try:
         database = await trio.to_thread.run_sync(
-            stack.enter_context, opening, abandon_on_cancel=isinstance(place, SharedPlace)
+            stack.enter_context, opening, abandon_on_cancel=isinstance(place, SharedJobLocation)
         )
         job = Job(database, place)
         if write:

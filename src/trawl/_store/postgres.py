@@ -16,8 +16,8 @@ from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
 
 from trawl._model.errors import SetupError
-from trawl._model.places import SharedPlace
-from trawl._store import holds, schema
+from trawl._model.location import SharedJobLocation
+from trawl._store import locks, schema
 from trawl._store.codec import to_json
 from trawl._store.database import Unavailable
 
@@ -59,14 +59,14 @@ class _IdLoader(Loader):
         return bytes(data).replace(b"-", b"").decode()
 
 
-class Database:
+class PostgresDatabase:
     """Keeps nothing in the session, so that a pooler such as PgBouncer may stand in between."""
 
     is_shared = True
     words: Mapping[str, str] = _WORDS
     skip_locked = "FOR UPDATE SKIP LOCKED"
 
-    def __init__(self, place: SharedPlace) -> None:
+    def __init__(self, place: SharedJobLocation) -> None:
         self.schema = f'"trawl_{place.name}"'
         self.shard = secrets.randbelow(_SHARDS)
         self.longest_silence = 10.0
@@ -210,7 +210,7 @@ def _words_of(error: psycopg.Error) -> str:
     return " ".join(first_line.removeprefix("connection failed: ").split()).rstrip(".")
 
 
-def _stored_format(place: SharedPlace, db: Database) -> int:
+def _stored_format(place: SharedJobLocation, db: PostgresDatabase) -> int:
     """0 if there is no such job."""
     # The comment says whose schema it is, before any table of it is trusted.
     found = db.execute(
@@ -235,7 +235,7 @@ def _stored_format(place: SharedPlace, db: Database) -> int:
     return int(match[1])
 
 
-def _migrate(place: SharedPlace, db: Database, now: float) -> None:
+def _migrate(place: SharedJobLocation, db: PostgresDatabase, now: float) -> None:
     db.lock("create")
     stored_format = _stored_format(place, db)  # another writer may have come first
     if stored_format == schema.FORMAT:
@@ -247,7 +247,7 @@ def _migrate(place: SharedPlace, db: Database, now: float) -> None:
     else:
         # Every worker takes a hold before it works, so none can start until this commits.
         db.execute("LOCK TABLE hold IN EXCLUSIVE MODE")
-        if holds.any_is_held(db, now):
+        if locks.any_is_held(db, now):
             raise SetupError(
                 f"{place} is a job of format {stored_format}, and an older trawl is working on it. "
                 "Stop all of its workers, then run this again to upgrade the job. A worker that "
@@ -258,9 +258,11 @@ def _migrate(place: SharedPlace, db: Database, now: float) -> None:
 
 
 @contextmanager
-def open_database(place: SharedPlace, *, write: bool, create: bool) -> Iterator[Database]:
+def open_database(
+    place: SharedJobLocation, *, write: bool, create: bool
+) -> Iterator[PostgresDatabase]:
     try:
-        with closing(Database(place)) as db:
+        with closing(PostgresDatabase(place)) as db:
             with db.transaction(write=False):
                 stored_format = _stored_format(place, db)
             if not stored_format and not (write and create):

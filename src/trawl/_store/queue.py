@@ -1,18 +1,21 @@
-"""What a commit does to the queue: adding tasks, and ending or renewing claims.
-
-Writers take their locks in one order, and so never deadlock: their own tasks, the caps, seen ids,
-hosts, tallies. The last three are each written by one statement, in sorted order.
-"""
+"""The queue: adding tasks, handing out claims, and ending them."""
 
 import collections
 import math
+import secrets
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from trawl._model.errors import Reason
-from trawl._model.task import SUSPECT_AFTER, Caps, Claim, HostReport, Postponed, Task
-from trawl._store import tallies
-from trawl._store.codec import to_json
+from trawl._model.task import SUSPECT_AFTER, Caps, Claim, ClaimRequest, HostReport, Postponed, Task
+from trawl._store import counters, locks
+from trawl._store.codec import decode_task, to_json
 from trawl._store.database import Database
+
+# SECTION: What a commit does to the queue: adding tasks, and ending or renewing claims.
+#
+# Writers take their locks in one order, and so never deadlock: their own tasks, the caps, seen ids,
+# hosts, tallies. The last three are each written by one statement, in sorted order.
 
 NEVER = 1e18
 _STILL_HOLDS = "queue.seq = given.seq AND queue.token = given.token"  # the fence
@@ -51,7 +54,7 @@ class Queue:
             rows=to_json([claim.key for claim in claims]),
         )
         self._busy.subtract(host for _, _, host in held)
-        self.tally[tallies.PENDING] -= len(held)
+        self.tally[counters.PENDING] -= len(held)
         return {(seq, token) for seq, token, _ in held}
 
     def renew(self, claims: Sequence[Claim], seconds: float) -> set[tuple[int, int]]:
@@ -117,7 +120,7 @@ class Queue:
                 rows=to_json(rows),
             )
             self._queued.update(host for _, host, _ in rows)
-            self.tally[tallies.PENDING] += len(rows)
+            self.tally[counters.PENDING] += len(rows)
 
     def requeue(self, due_by: float, *, claims_too: bool = True) -> None:
         """Put back the tasks whose wait is over, and those whose claim has lapsed."""
@@ -166,8 +169,8 @@ class Queue:
                 "THEN coalesce(host.down_since, excluded.down_since) ELSE excluded.down_since END",
                 rows=to_json(rows),
             )
-        self.tally[tallies.PAGES] = self._pages.total()
-        tallies.add(self._db, self.tally)
+        self.tally[counters.PAGES] = self._pages.total()
+        counters.add(self._db, self.tally)
 
     def forget_outages(self) -> None:
         """Give each host that was down a whole new wait."""
@@ -186,7 +189,7 @@ class Queue:
         self._db.lock("caps")
         if not (tasks := self._unseen(tasks)):
             return tasks
-        total = tallies.total(self._db, tallies.PAGES)
+        total = counters.total(self._db, counters.PAGES)
         named = self._db.rows(name="text")
         rows = self._db.execute(
             f"SELECT name, pages FROM host WHERE name IN (SELECT * FROM {named})",
@@ -207,3 +210,119 @@ class Queue:
             else:
                 self.tally["over_cap"] += 1
         return kept
+
+
+# SECTION: Dividing claims among hosts. No I/O.
+
+
+def share(count: int, room: Mapping[str, int], preferred: Sequence[str]) -> dict[str, int]:
+    """One claim for each mention in `preferred`, then one for each host in turn."""
+    taken: collections.Counter[str] = collections.Counter()
+    turn = [host for host in preferred if host in room]
+    # The hosts that have waited longest come before a second helping for the preferred.
+    others = sorted(room, key=set(turn).__contains__)
+    while count and (turn or others):
+        for host in turn:
+            if count and taken[host] < room[host]:
+                taken[host] += 1
+                count -= 1
+        turn = others = [host for host in others if taken[host] < room[host]]
+    return dict(taken)
+
+
+# SECTION: Handing out claims and turns. Whoever has locked a host's row may take its queued tasks.
+
+_IS_READY = "queued > 0 AND busy < :cap AND next_at <= :now"
+_READY = (
+    "SELECT name, least(queued, :cap - busy), greatest(coalesce(gap, 0), :delay) "
+    f"FROM host WHERE {_IS_READY}"
+)
+
+
+def claim(db: Database, demand: ClaimRequest, now: float, lapses_at: float) -> list[Claim]:
+    hosts = _ready_hosts(db, demand, now) if demand.count else []
+    # The nameless host stands for lines that are no URL, and nobody minds their pace.
+    gaps = {name: gap if name else 0.0 for name, _, gap in hosts}
+    room = {name: 1 if gaps[name] else free for name, free, _ in hosts}
+    if not (shares := share(demand.count, room, demand.preferred)):
+        return []
+    token = secrets.randbits(62)
+    rows = _take(db, shares, token=token, due=lapses_at)
+    taken = collections.Counter(host for _, host, *_ in rows)
+    db.execute(
+        "UPDATE host SET queued = queued - n, busy = busy + n, next_at = ready_at "
+        f"FROM {db.rows(name='text', n='bigint', ready_at='float')} WHERE host.name = given.name",
+        rows=to_json([(host, n, now + gaps[host]) for host, n in taken.items()]),
+    )
+    order = {host: place for place, host in enumerate(shares)}
+    rows.sort(key=lambda row: (order[row[1]], row[0]))
+    return [Claim(seq, token, decode_task(spec), *tries) for seq, _, spec, *tries in rows]
+
+
+def _ready_hosts(db: Database, demand: ClaimRequest, now: float) -> list[Any]:
+    """Each with its room and its gap. They stay locked."""
+    limits = {"cap": demand.per_host, "delay": demand.delay, "now": now}
+    wishes = collections.Counter(demand.preferred)
+    preferred = []
+    if wishes:
+        sql = f"{_READY} AND name IN (SELECT name FROM {db.rows(name='text')}) {db.skip_locked}"
+        preferred = db.execute(sql, rows=to_json([[name] for name in wishes]), **limits)
+    if sum(min(wishes[name], 1 if gap else free) for name, free, gap in preferred) >= demand.count:
+        return preferred
+    sql = f"{_READY} ORDER BY next_at LIMIT :n {db.skip_locked}"
+    hosts = db.execute(sql, n=demand.count, **limits) + preferred
+    if hosts or not db.is_shared:
+        return hosts
+    # On one large host, the only ready row is nearly always locked, and worth the wait.
+    first = f"SELECT name FROM host WHERE {_IS_READY} ORDER BY next_at LIMIT 1"
+    return db.execute(f"{_READY} AND name = ({first}) FOR UPDATE", **limits)
+
+
+def _take(db: Database, shares: Mapping[str, int], **values: object) -> list[Any]:
+    sql = (
+        "UPDATE queue SET token = :token, due = :due WHERE seq {} "
+        "RETURNING seq, host, spec, attempts, crashes"
+    ).format
+    if not db.is_shared:
+        head = sql(
+            "IN (SELECT seq FROM queue WHERE host = :h AND due IS NULL ORDER BY seq LIMIT :n)"
+        )
+        return [row for h, n in shares.items() for row in db.execute(head, h=h, n=n, **values)]
+    # With = for BETWEEN, PostgreSQL may walk the whole queue by seq in search of the host.
+    heads = sql(
+        f"= ANY (ARRAY (SELECT head.seq FROM {db.rows(name='text', n='bigint')}, LATERAL ("
+        "SELECT seq FROM queue WHERE host BETWEEN name AND name AND due IS NULL "
+        "ORDER BY host, seq LIMIT n) AS head))"
+    )
+    return db.execute(heads, rows=to_json(list(shares.items())), **values)
+
+
+def next_due(db: Database, per_host: int, now: float) -> float | None:
+    """One statement, so that None means that there was a moment with nothing left to wait for."""
+    [times] = db.execute(
+        f"SELECT (SELECT min(due) FROM queue WHERE due < {NEVER}), "
+        "(SELECT next_at FROM host WHERE queued > 0 AND busy < :cap ORDER BY next_at LIMIT 1), "
+        f"(SELECT min(due) FROM hold WHERE name LIKE '{locks.FEED}%' AND due > :now)",
+        cap=per_host,
+        now=now,
+    )
+    return min((at - now for at in times if at is not None), default=None)
+
+
+def take_turns(db: Database, gaps: Mapping[str, float], now: float) -> dict[str, float]:
+    """Take each free host's turn, and close it for its gap. Returns the waits for the others."""
+    given = db.rows(name="text", free_at="float")
+    rows = to_json([(host, now + gap) for host, gap in sorted(gaps.items())])
+    taken = db.execute(
+        f"INSERT INTO host (name, next_at, free_at) SELECT name, free_at, free_at FROM {given} "
+        "WHERE true ON CONFLICT (name) DO UPDATE SET free_at = excluded.free_at, "
+        "next_at = greatest(host.next_at, excluded.free_at) WHERE host.free_at <= :now "
+        "RETURNING name",
+        rows=rows,
+        now=now,
+    )
+    if len(taken) == len(gaps):
+        return {}
+    sql = f"SELECT name, free_at FROM host WHERE name IN (SELECT name FROM {given})"
+    ours = {host for (host,) in taken}
+    return {host: at - now for host, at in db.execute(sql, rows=rows) if host not in ours}

@@ -8,8 +8,8 @@ import attrs
 from trawl._model.errors import Reason
 from trawl._model.result import Outcome, Result
 from trawl._model.statistics import SITEMAPS_FAILED
-from trawl._model.task import Finished, Kind, Task
-from trawl._store import codec, tallies
+from trawl._model.task import Finished, Task, TaskKind
+from trawl._store import codec, counters
 from trawl._store.database import Database
 from trawl._store.queue import Queue
 
@@ -18,7 +18,7 @@ _READ_BYTES = 2 * 2**20  # compressed
 _RETRYABLE = "reason IS NOT NULL AND retryable = 1"
 
 
-class Row(NamedTuple):
+class ResultRow(NamedTuple):
     id: str
     outcome: str
     reason: str | None
@@ -48,7 +48,7 @@ class Row(NamedTuple):
         ), 0
 
 
-_COLUMNS = dict.fromkeys(Row._fields, "text") | {
+_COLUMNS = dict.fromkeys(ResultRow._fields, "text") | {
     "id": "id",
     "retryable": "integer",
     "size": "bigint",
@@ -58,7 +58,7 @@ _COLUMNS = dict.fromkeys(Row._fields, "text") | {
 _ALL = ", ".join(_COLUMNS)
 
 
-def encode(finished: Iterable[Finished]) -> dict[tuple[int, int], Row]:
+def encode(finished: Iterable[Finished]) -> dict[tuple[int, int], ResultRow]:
     """By the keys of their claims."""
     rows = {}
     for each in finished:
@@ -79,23 +79,23 @@ def encode(finished: Iterable[Finished]) -> dict[tuple[int, int], Row]:
     return rows
 
 
-def _row_of(task: Task, result: Result, retryable: bool) -> Row:
+def _row_of(task: Task, result: Result, retryable: bool) -> ResultRow:
     record, body, extras = codec.encode_result(result)
     size = len(body or b"") + len(extras or b"")
     ending = (result.outcome, result.reason, int(retryable))
-    return Row(task.id, *ending, codec.to_json(task), record, size, None, body, extras)
+    return ResultRow(task.id, *ending, codec.to_json(task), record, size, None, body, extras)
 
 
-def insert(db: Database, queue: Queue, rows: Sequence[Row]) -> None:
+def insert(db: Database, queue: Queue, rows: Sequence[ResultRow]) -> None:
     db.insert("result", rows, **_COLUMNS)
-    queue.tally.update(tallies.ending(row.outcome, row.reason) for row in rows)
+    queue.tally.update(counters.ending(row.outcome, row.reason) for row in rows)
 
 
 def last_seq(db: Database) -> int:
     return int(db.execute("SELECT max(seq) FROM result")[0][0] or 0)
 
 
-def between(db: Database, after: int, last: int) -> dict[int, Row]:
+def between(db: Database, after: int, last: int) -> dict[int, ResultRow]:
     """The first few."""
     where = "FROM result WHERE seq > :after AND seq <= :last ORDER BY seq"
     end, total = after, 0
@@ -108,7 +108,7 @@ def between(db: Database, after: int, last: int) -> dict[int, Row]:
         if len(sizes) < limit or total >= _READ_BYTES:
             break
     rows = db.execute(f"SELECT seq, {_ALL} {where}", after=after, last=end)
-    return {seq: Row(*row) for seq, *row in rows}
+    return {seq: ResultRow(*row) for seq, *row in rows}
 
 
 def tasks_between(db: Database, after: int, last: int) -> list[tuple[int, Task]]:
@@ -116,9 +116,9 @@ def tasks_between(db: Database, after: int, last: int) -> list[tuple[int, Task]]
     return [(seq, codec.decode_task(spec)) for seq, spec in db.execute(sql, after=after, last=last)]
 
 
-def of_task(db: Database, task: Task) -> dict[int, Row]:
+def of_task(db: Database, task: Task) -> dict[int, ResultRow]:
     rows = db.execute(f"SELECT seq, {_ALL} FROM result WHERE id = :id", id=task.id)
-    return {seq: Row(*row) for seq, *row in rows}
+    return {seq: ResultRow(*row) for seq, *row in rows}
 
 
 def count_retryable(db: Database) -> int:
@@ -146,8 +146,10 @@ def queue_again(
             rows=codec.to_json([[seq] for seq in tasks]),
         )
         queue.enqueue((id, _afresh(tasks[seq])) for seq, id, _, _ in sorted(removed))
-        queue.tally.subtract(tallies.ending(outcome, reason) for *_, outcome, reason in removed)
-        queue.tally[SITEMAPS_FAILED] -= sum(tasks[seq].kind is not Kind.PAGE for seq, *_ in removed)
+        queue.tally.subtract(counters.ending(outcome, reason) for *_, outcome, reason in removed)
+        queue.tally[SITEMAPS_FAILED] -= sum(
+            tasks[seq].kind is not TaskKind.PAGE for seq, *_ in removed
+        )
         count += len(removed)
     return count, left
 

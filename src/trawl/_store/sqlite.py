@@ -26,7 +26,7 @@ _WORDS = {
 }
 
 
-class Database:
+class SqliteDatabase:
     is_shared = False
     words: Mapping[str, str] = _WORDS
     skip_locked = ""
@@ -139,7 +139,7 @@ def has_writer(path: Path) -> bool:
     return False
 
 
-def _stored_format(path: Path, db: Database, *, may_be_empty: bool) -> int:
+def _stored_format(path: Path, db: SqliteDatabase, *, may_be_empty: bool) -> int:
     [(owner,)] = db.execute("PRAGMA application_id")
     [(stored,)] = db.execute("PRAGMA user_version")
     [(tables,)] = db.execute("SELECT count(*) FROM sqlite_master")
@@ -155,7 +155,7 @@ def _stored_format(path: Path, db: Database, *, may_be_empty: bool) -> int:
     return int(stored)
 
 
-def _migrate(path: Path, db: Database, stored_format: int) -> None:
+def _migrate(path: Path, db: SqliteDatabase, stored_format: int) -> None:
     # A job holds pages from behind logins. SQLite gives the files beside it the same mode.
     for file in (path, _beside(path, "wal"), _beside(path, "shm")):
         with suppress(OSError):  # it is missing, another user's, or on a disk without modes
@@ -182,7 +182,7 @@ def _connect_reader(path: Path) -> sqlite3.Connection:
 
 
 @contextmanager
-def open_database(path: Path, *, write: bool) -> Iterator[Database]:
+def open_database(path: Path, *, write: bool) -> Iterator[SqliteDatabase]:
     if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
         raise SetupError(
             f"trawl needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}. "
@@ -192,7 +192,7 @@ def open_database(path: Path, *, write: bool) -> Iterator[Database]:
         raise SetupError(f"{path} is a folder. A job is a file, usually named *.trawl.")
     with _explained(path):
         connection = _connect(path, "rwc", timeout=30) if write else _connect_reader(path)
-    db = Database(path, connection)
+    db = SqliteDatabase(path, connection)
     with closing(connection):
         with _explained(path):
             # A commit survives any kill. A power cut may undo the last few, never half of one.

@@ -2,8 +2,8 @@
 
 import attrs
 
+from trawl._config.option import option
 from trawl._model.errors import SetupError
-from trawl._model.option import option
 from trawl.capacity import _numbers
 
 # fmt: off

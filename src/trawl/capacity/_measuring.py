@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import attrs
 
 from trawl._model.result import Outcome
-from trawl._model.sample import Sample
+from trawl._model.statistics import Sample
 
 WINDOWS = 5  # the parts of a run whose figures give the range
 WARM_AFTER = 2  # pages for each session; the first ones pay for starting it

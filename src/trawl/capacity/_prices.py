@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import attrs
 
+from trawl._config.option import option, options_of, refuse_unknown
 from trawl._model import parsing
 from trawl._model.errors import SetupError
-from trawl._model.option import option, options_of, refuse_unknown
 from trawl.capacity import _numbers
 
 _amount = _numbers.at_least(0)

@@ -4,8 +4,8 @@ from typing import Any
 
 from trawl._model.actions import Click, Evaluate, Fill, Press, Scroll, Wait
 from trawl._model.capability import Capability
+from trawl._model.credentials import Cookie, StorageState
 from trawl._model.errors import SetupError
-from trawl._model.login import Cookie, StorageState
 from trawl._model.page import Page
 from trawl._model.renderer import Renderer
 from trawl._model.request import Request

@@ -10,17 +10,15 @@ from urllib.parse import urlsplit
 import attrs
 import trio
 
+from trawl._config.settings import Device, RendererSettings
 from trawl._model import parsing
 from trawl._model.actions import Action, Click, Evaluate, Scroll, Wait
-from trawl._model.budget import Bill
-from trawl._model.devices import Device
 from trawl._model.errors import Reason, RenderError
+from trawl._model.nurseries import open_background
 from trawl._model.page import Page
 from trawl._model.page_options import WaitUntil
-from trawl._model.renderer import OPEN_GATE, Renderer
+from trawl._model.renderer import OPEN_GATE, Bill, Renderer
 from trawl._model.request import Request
-from trawl._model.scopes import open_background
-from trawl._model.settings import RendererSettings
 from trawl._net.fetcher import open_fetcher
 
 TIMEOUT = 90.0

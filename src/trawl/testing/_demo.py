@@ -12,7 +12,7 @@ from pathlib import Path
 
 import trio
 
-from trawl._browser.find import find_browser
+from trawl._browser.process.install import find_browser
 from trawl.testing._crawlbase import open_crawlbase_double
 from trawl.testing._shop import open_shop
 

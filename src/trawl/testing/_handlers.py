@@ -8,8 +8,7 @@ from trawl._api.renderers import open_renderer
 from trawl._content.urls import normalize_typed
 from trawl._model.page import Page
 from trawl._model.request import Request
-from trawl._plugin.plugin import PageHandler, handler_of
-from trawl._plugin.visit import Visit
+from trawl._plugin.plugin import PageHandler, Visit, handler_of
 
 
 async def visit(

@@ -12,7 +12,7 @@ import h11
 import trio
 
 from trawl._model.headers import Headers
-from trawl._model.scopes import open_background
+from trawl._model.nurseries import open_background
 
 
 @attrs.frozen

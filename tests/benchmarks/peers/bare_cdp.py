@@ -5,9 +5,9 @@ import json
 import trio
 from arguments import BROWSER, CONCURRENCY, SELECTOR, URLS, write
 
-from trawl._browser.privileges import best_isolation
-from trawl._browser.process import open_process
-from trawl._cdp.connection import open_connection
+from trawl._browser.process.launch import open_process
+from trawl._browser.process.privileges import best_isolation
+from trawl._cdp import open_connection
 
 READ = f"""new Promise((resolve) => {{
   const look = () => document.querySelector({json.dumps(SELECTOR)})

@@ -1,0 +1,451 @@
+"""A job's outputs: what is asked for, whose it is, and writing it from the store."""
+
+import functools
+import logging
+import os
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import Any
+
+import attrs
+import trio
+
+from trawl._api import jobs
+from trawl._config.option import pick
+from trawl._config.settings import OutputSettings
+from trawl._engine.engine import STREAM
+from trawl._model.errors import SetupError
+from trawl._model.flushing import flush
+from trawl._model.location import JobLocation
+from trawl._model.result import Result
+from trawl._model.task import Cursor
+from trawl._outputs import disk, formats, items, jsonl, locks, marks
+from trawl._outputs.columns import Record
+from trawl._outputs.failures import PageFailures
+from trawl._outputs.files import FILE_KEYS, Files
+from trawl._outputs.formats import AsyncWrite
+from trawl._outputs.record import Layout
+from trawl._outputs.target import Target
+from trawl._store.job import Job
+
+Show = Callable[[Sequence[Result]], None]
+_Note = Callable[[Path, Any], Awaitable[None]]
+
+_KEY_OF_FLAG = {
+    "select": "markdown",
+    "capture": "captured",
+    "files": "file",
+    "screenshot": "screenshot",
+    "pdf": "pdf",
+    "changed_since": "change",
+    "extract": "items",
+    "plugin": "items",
+}
+_PATHS = ("output", "items", "files")
+_SHOWN_ITEMS = 3
+
+_in_thread = functools.partial(trio.to_thread.run_sync, abandon_on_cancel=True)
+
+logger = logging.getLogger("trawl")
+
+
+@attrs.define
+class Written:
+    """What the summary tells of the outputs."""
+
+    records: int = 0
+    items: int | None = None  # None unless --items was written
+    unwritten_items: int = 0  # those of finish hooks, for want of --items
+    first_unwritten: list[Record] = attrs.Factory(list)
+    unmatched_select: str | None = None
+    damaged: int = 0  # pages that the job could not read
+    failed: int = 0  # pages that could not be shaped, or their files kept
+    uncompared: int = 0  # pages that the job of --changed-since could not read
+
+    @property
+    def has_failures(self) -> bool:
+        return bool(self.damaged or self.failed or self.uncompared)
+
+
+class Outputs:
+    """Checks all that it can when it is made."""
+
+    def __init__(self, options: Mapping[str, object]) -> None:
+        self._settings = settings = pick(OutputSettings, options)
+        self._items = Target.for_items(settings.items) if settings.items else None
+        self._records = None
+        if settings.output or not settings.items:
+            given = settings.output or "-"
+            self._records = Target.for_records(given, settings.format, force=settings.force)
+        self._targets = [target for target in (self._records, self._items) if target]
+        if [target.path for target in self._targets] == [None, None]:
+            raise SetupError("Records and items cannot share standard output; name a file for one.")
+        self._format = self._records.format if self._records else formats.JSONL
+        implied = [key for flag, key in _KEY_OF_FLAG.items() if options.get(flag)]
+        fields = settings.fields or (*self._format.fields, *implied)
+        if self._records and self._records.is_folder:
+            fields = ("url", *fields, "markdown")
+        if settings.select and not (self._records and {"markdown", "text"} & {*fields}):
+            raise SetupError("--select narrows a record's markdown and text; write one of them.")
+        self._files = self._files_for(FILE_KEYS & {*fields, *implied})
+        self._layout = Layout(
+            fields,
+            html_as_text="text" in (settings.fields or ()),
+            select=settings.select,
+            files=self._files,
+        )
+        self._failures = PageFailures()
+        self.written = Written()
+
+    def _files_for(self, keys: frozenset[str]) -> Files | None:
+        if not keys:
+            return None
+        folder = self._settings.files or self._beside(".files")
+        if folder is None:
+            raise SetupError(
+                "Downloads, screenshots and PDFs need a folder; add --files DIR, or -o FILE."
+            )
+        disk.check_writable(next(filter(os.path.exists, (folder, *folder.parents))), folder=True)
+        return Files(folder, with_downloads="file" in keys)
+
+    def _beside(self, suffix: str) -> Path | None:
+        path = next((target.file for target in self._targets if target.file), None)
+        if path is None:
+            return None
+        return Path(f"{path.resolve() if path.name in ('', '..') else path}{suffix}")
+
+    @property
+    def implicit_job(self) -> Path | None:
+        return self._beside(".trawl")
+
+    @property
+    def wants_resources(self) -> bool:
+        return self._format.wants_resources
+
+    @property
+    def uses_standard_output(self) -> bool:
+        return any(target.path is None for target in self._targets)
+
+    @property
+    def reads_bodies_again(self) -> bool:
+        return self._live is None or self._files is not None
+
+    @property
+    def _live(self) -> Target | None:
+        """The target that takes records as pages finish."""
+        return self._records if self._format is formats.JSONL else None
+
+    @property
+    def _places(self) -> dict[Path, Callable[[], bool]]:
+        """Each file or folder, and whether it holds something that writing could destroy."""
+        places = {target.file: target.is_occupied for target in self._targets if target.file}
+        return ({self._files.folder: self._files.is_occupied} if self._files else {}) | places
+
+    def refuse_clashes(self, sources: Sequence[str], place: JobLocation | None) -> None:
+        job = place if isinstance(place, Path) else None
+        paths = [target.file for target in self._targets] + [job]
+        if self._files and not (self._records and self._records.is_folder):
+            paths.append(self._files.folder)
+        written = [os.path.realpath(path) for path in paths if path is not None]
+        if job is not None and written.count(os.path.realpath(job)) > 1:
+            raise SetupError(f"{job} is the job itself; name another output.")
+        if len(set(written)) < len(written) or {*map(os.path.realpath, sources)} & {*written}:
+            raise SetupError(
+                "The list, the outputs and the job must be different files; rename one."
+            )
+
+    @asynccontextmanager
+    async def reserve(self, owner: Job | None = None) -> AsyncIterator[None]:
+        """Keep other writers out. Without --force, refuse to destroy what `owner` did not write."""
+        with ExitStack() as stack:
+            for path in {os.path.realpath(path): path for path in self._places}.values():
+                stack.enter_context(locks.locked(path))
+            for path, is_occupied in self._places.items():
+                with disk.explained(path):
+                    if not self._settings.force and is_occupied():
+                        await self._refuse_unless_owned(path, owner)
+            yield
+
+    async def _refuse_unless_owned(self, path: Path, job: Job | None) -> None:
+        if job is None or (cursor := await job.cursor(_reader(path, job))) is None:
+            raise SetupError(f"{path} exists and belongs to no job. Name another, or add --force.")
+        if await _in_thread(marks.fits, path, cursor.mark):
+            return
+        if not (self._live and self._live.file == path and await self._has_all_lines(job, path)):
+            raise SetupError(
+                f"{path} holds what the job {job.name} did not write: it was edited, or another "
+                "job wrote it. Move it away, or add --force, and it is written again from the job."
+            )
+
+    async def _has_all_lines(self, job: Job, path: Path) -> bool:
+        """Whether writing the file again would bring back each of its lines."""
+        with path.open("rb") as file:
+            lines = jsonl.whole_lines(file)
+            line = next(lines, None)
+            async for taken in _results(job):
+                for _, result in taken:
+                    if line is None:
+                        return True
+                    if line == self._line_of(result):
+                        line = next(lines, None)
+            return line is None
+
+    async def claim(self, job: Job) -> tuple[str, Cursor]:
+        """Make the outputs the job's own. Returns the live reader's name and place."""
+        if job.path is not None:  # a shared job is run from many machines, and names no files
+            stored, folder = jobs.storable(self._settings), job.path.parent
+            stored.pop("force", None)
+            for name in stored.keys() & _PATHS:
+                stored[name] = _moved(stored[name], lambda p: os.path.relpath(p, folder))
+            await job.set("output", stored)
+        for path in self._places:
+            if await job.cursor(_reader(path, job)) is None:
+                await _note(job, path, await _in_thread(self._first_mark, path))
+        live = self._live
+        reader = "progress" if live is None else _reader(live.file, job) if live.file else STREAM
+        cursor = await job.cursor(reader) or Cursor()
+        if live and live.file:
+            await job.set(
+                f"cursor:{reader}", cursor := Cursor(cursor.seq, marks.reopened(cursor.mark))
+            )
+        return reader, cursor
+
+    def _first_mark(self, path: Path) -> object:
+        """A folder has no checksum. But an empty one for Markdown must stay so until written."""
+        target = next((target for target in self._targets if target.file == path), None)
+        with disk.explained(path):
+            if target is None or (target.is_folder and target.is_occupied()):
+                return None
+            return marks.of_whole(path)
+
+    @asynccontextmanager
+    async def open_live(
+        self, job: Job, cursor: Cursor, show: Show | None, *, resumable: bool = False
+    ) -> AsyncIterator["Live"]:
+        """`show`, if given, takes the results in the place of standard output."""
+        target = self._live
+        if target is None:
+            yield Live(cursor.seq, None, show, None)
+            return
+        sink: jsonl.JsonLinesFile | jsonl.JsonLinesStream
+
+        def write(results: Sequence[Result]) -> None:
+            if self._files is not None:
+                results = [self._with_files_kept(result, disk.put) for result in results]
+            if show is None:
+                sink.write(map(self._line_of, results))
+                return
+            for result in results:
+                with self._failures.caught(result):
+                    show([result])
+
+        with ExitStack() as stack:
+            with disk.explained(target.path):
+                if target.file is None:
+                    stream = stack.enter_context(await disk.open_stream(target.path))
+                    # A stream cannot be checked later, so no cursor may be ahead of the disk.
+                    sink = jsonl.JsonLinesStream(stream.fileno(), always_flush=resumable)
+                else:
+                    mark = cursor.mark if cursor.seq else None
+                    opened = jsonl.open_jsonl(target.file, self._layout, mark)
+                    sink = await trio.to_thread.run_sync(stack.enter_context, opened)
+            start = cursor.seq if target.file is None or sink.mark else 0
+            yield Live(start, target, write, sink, lambda: bool(self._failures or job.damaged))
+            if isinstance(sink, jsonl.JsonLinesStream):
+                with disk.explained(target.path):
+                    await _in_thread(sink.flush)
+
+    def _with_files_kept(self, result: Result, put: Callable[[Path, bytes], None]) -> Result:
+        assert self._files is not None
+        with self._failures.caught(result) as instead:
+            self._files.keep(result, put)
+            return result
+        return instead[0]
+
+    def _line_of(self, result: Result) -> bytes:
+        with self._failures.caught(result) as instead:
+            return jsonl.encode_line(self._layout.record(result))
+        return jsonl.encode_line(self._layout.record(instead[0]))
+
+    async def finish(self, job: Job, live: "Live") -> None:
+        """Write from the store whatever the outputs lack, and flush them all to disk."""
+        await self._write_whole(job, None, functools.partial(_note, job))
+        if path := self._live and self._live.file:
+            cursor = await self._settle(job, path, live)
+            await job.set(
+                f"cursor:{_reader(path, job)}", Cursor(cursor.seq, marks.closed(cursor.mark))
+            )
+        self._count_failures(job)
+        select, matched = self._settings.select, self._layout.select_matched
+        if matched:
+            await job.set("matched_select", select)
+        elif matched is False and await job.get("matched_select") != select:
+            self.written.unmatched_select = select
+
+    async def export(self, job: Job, show: Show | None) -> None:
+        async with self.open_live(job, Cursor(), show) as live:
+            await self._write_whole(job, live, None)
+        if path := self._live and self._live.file:
+            await self._settle(job, path, live)
+        self._count_failures(job)
+        if self._layout.select_matched is False:
+            self.written.unmatched_select = self._settings.select
+
+    def _count_failures(self, job: Job) -> None:
+        self.written.damaged, self.written.failed = len(job.damaged), len(self._failures)
+
+    async def _settle(self, job: Job, path: Path, live: "Live") -> Cursor:
+        """Flush the file that grew. If it is not as it was written, write it again first."""
+        if await _flush_if_intact(path, live.mark):
+            return live.cursor
+        logger.warning("%s was changed while trawl wrote it, and is written again.", path)
+        async with self.open_live(job, Cursor(), None) as live:
+            async for taken in _results(job):
+                await live.write(taken)
+        if not await _flush_if_intact(path, live.mark):
+            raise SetupError(
+                f"Another program keeps changing {path}. Stop it, and run the same command with "
+                "--force. The job has all records."
+            )
+        return live.cursor
+
+    async def _write_whole(self, job: Job, live: "Live | None", note: _Note | None) -> None:
+        records = None if self._live else self._records
+        async with AsyncExitStack() as stack:
+            spool = put = write = None
+            if self._items is not None:
+                spool = stack.enter_context(_open_spool(self._items))
+            if self._files is not None:
+                # Those that were kept as pages finished too: they may have been lost since.
+                put = stack.enter_context(disk.open_folder(self._files.folder))
+            if records is not None:
+                opened = records.open_whole(self._layout.columns, note)
+                write = await stack.enter_async_context(opened)
+            if live or write or put or spool:
+                async for taken in _results(job):
+                    if live is not None:
+                        await live.write(taken)
+                    for _, result in taken:
+                        kept = result if put is None else self._with_files_kept(result, put)
+                        is_written = write is not None and await self._write_record(write, kept)
+                        self.written.records += bool(is_written or self._live)
+                        if spool is not None:
+                            with self._failures.caught(result):
+                                for row in items.rows_of(result):
+                                    spool.add(row)
+            await self._write_items(job, spool, note)
+
+    async def _write_record(self, write: AsyncWrite, result: Result) -> bool:
+        """False if the format has no place for it."""
+
+        async def attempt(result: Result) -> bool:
+            if record := self._format.shape(self._layout, result):
+                await write(record)
+                return True
+            return False
+
+        with self._failures.caught(result) as instead:
+            return await attempt(result)
+        return await attempt(instead[0])
+
+    async def _write_items(self, job: Job, spool: items.Spool | None, note: _Note | None) -> None:
+        after, written = 0, self.written
+        while some := await job.final_items(after):
+            after = some[-1][0]
+            for row in (items.flatten(item) for _, item in some):
+                if spool is not None:
+                    spool.add(row)
+                    continue
+                written.unwritten_items += 1
+                if written.unwritten_items <= _SHOWN_ITEMS:
+                    written.first_unwritten.append(row)
+        if self._items is not None and spool is not None:
+            async with self._items.open_whole(spool.columns, note) as write:
+                for row in spool:
+                    await write(row)
+            written.items = spool.count
+
+
+@attrs.define
+class Live:
+    """Takes results as pages finish, from the one after `seq`."""
+
+    seq: int
+    _target: Target | None
+    _write: Show | None
+    _sink: jsonl.JsonLinesFile | jsonl.JsonLinesStream | None
+    _has_failures: Callable[[], bool] = lambda: False
+
+    @property
+    def mark(self) -> Any:
+        return self._sink and self._sink.mark
+
+    @property
+    def cursor(self) -> Cursor:
+        """Where a later run goes on. A file with pages that failed starts again, to try them."""
+        return Cursor(0 if self.mark and self._has_failures() else self.seq, self.mark)
+
+    async def write(self, taken: Sequence[tuple[int, Result]]) -> None:
+        if self._write is not None:
+            await self._write_in_thread(self._write, [result for _, result in taken])
+        self.seq = taken[-1][0]
+
+    async def _write_in_thread(self, write: Show, results: Sequence[Result]) -> None:
+        # A pipe can block for ever. A file is waited for, so that no line is torn.
+        is_file = self._target is not None and self._target.file is not None
+        with disk.explained(self._target.path if self._target else None):
+            await trio.to_thread.run_sync(write, results, abandon_on_cancel=not is_file)
+
+
+async def options_of_outputs(job: Job) -> dict[str, object]:
+    """The output options with which a job last ran."""
+    if job.path is None:
+        return {}
+    folder = job.path.parent
+    stored: dict[str, object] = await job.get("output") or {}
+    for name in _PATHS:
+        if stored.get(name):
+            stored[name] = _moved(stored[name], lambda p: os.path.normpath(folder / p))
+    return stored
+
+
+def _moved(given: object, move: Callable[[str], str]) -> str:
+    """A job names its files relative to itself, so that they can be moved together."""
+    path = str(given)
+    if path == "-" or path.startswith("/dev/"):
+        return path
+    return move(path) + "/" * path.endswith("/")
+
+
+def _reader(path: Path, job: Job) -> str:
+    return f"file:{os.path.relpath(path, job.path.parent) if job.path else path.absolute()}"
+
+
+async def _note(job: Job, path: Path, mark: Any) -> None:
+    await job.set(f"cursor:{_reader(path, job)}", Cursor(0, mark))
+
+
+async def _flush_if_intact(path: Path, mark: Any) -> bool:
+    with disk.explained(path):
+        if not await _in_thread(marks.fits, path, marks.closed(mark)):
+            return False
+        await _in_thread(flush, path, Path(os.path.realpath(path)).parent)
+    return True
+
+
+@contextmanager
+def _open_spool(target: Target) -> Iterator[items.Spool]:
+    # Beside the output, since the temporary folder may be in memory.
+    folder = target.file and target.file.parent
+    with disk.explained(target.path), tempfile.TemporaryFile(dir=folder) as file:
+        yield items.Spool(file)
+
+
+async def _results(job: Job) -> AsyncIterator[list[tuple[int, Result]]]:
+    """Those that the job has now, however many a running crawl adds."""
+    after, left = 0, (await job.statistics()).done
+    while left and (taken := (await job.results(after))[:left]):
+        after, left = taken[-1][0], left - len(taken)
+        yield taken

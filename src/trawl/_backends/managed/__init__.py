@@ -1,0 +1,1 @@
+"""The managed backend: the Crawlbase API."""

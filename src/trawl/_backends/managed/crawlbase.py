@@ -1,0 +1,401 @@
+"""The wire format of Crawlbase's Crawling API. No I/O."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from urllib.parse import quote, unquote, urlencode
+
+import attrs
+
+from trawl._backends.checks import refuse_defaults, refuse_flags
+from trawl._config.settings import Device, RendererSettings
+from trawl._content import media, urls
+from trawl._content.text import printable, shorten
+from trawl._model.actions import Action, Click, Scroll, Wait
+from trawl._model.capability import Capability
+from trawl._model.errors import Reason, RenderError, SetupError, UnsupportedRequest
+from trawl._model.headers import Headers, retry_after
+from trawl._model.page import Page, Redirect
+from trawl._model.page_options import WaitUntil
+from trawl._model.request import Request, content_type, headers_to
+from trawl._model.version import USER_AGENT
+from trawl._net.cookies import Jar
+from trawl._net.dialer import refuse_guard_flags
+
+# SECTION: Actions as Crawlbase's options. It clicks, then scrolls, then waits, and in no other
+# order.
+
+SELECTOR_WAIT = 2.0  # the API cannot wait for a selector, only for a time
+LONGEST_WAIT = 60.0
+LONGEST_SCROLL = 60
+# The API scrolls for a time. This makes a default Scroll the 8 s that are billed as one call.
+SECONDS_A_SCROLL = 8 / Scroll().limit
+
+
+def options_for(actions: Sequence[Action], wait_for: str | None) -> dict[str, str]:
+    """Raises UnsupportedRequest for what the API cannot express."""
+    clicks = [action for action in actions if isinstance(action, Click)]
+    scrolls = [action for action in actions if isinstance(action, Scroll)]
+    waits = [action for action in actions if isinstance(action, Wait)]
+    if list(actions) != [*clicks, *scrolls[:1], *waits]:
+        raise _refusal("can only click, then scroll once, then wait, in that order")
+    options = {}
+    if clicks:
+        options["css_click_selector"] = "|".join(map(_selector, clicks))
+    if scrolls:
+        seconds = min(math.ceil(scrolls[0].limit * SECONDS_A_SCROLL), LONGEST_SCROLL)
+        options |= {"scroll": "true", "scroll_interval": str(seconds)}
+    pause = sum(map(_seconds, waits))
+    if pause > LONGEST_WAIT:
+        raise _refusal(f"cannot wait longer than {LONGEST_WAIT:g} s")
+    if milliseconds := math.ceil(1000 * (pause + (SELECTOR_WAIT if wait_for else 0))):
+        options["page_wait"] = str(milliseconds)
+    return options
+
+
+def _selector(click: Click) -> str:
+    if "|" in click.selector:
+        raise _refusal(f"cannot click {click.selector!r}, which holds a '|'")
+    return click.selector + ",body" * click.optional
+
+
+def _seconds(wait: Wait) -> float:
+    if isinstance(wait.until, str):
+        raise _refusal(f"cannot wait for {wait.until!r} between actions, only for a time")
+    return wait.until
+
+
+def _refusal(why: str) -> UnsupportedRequest:
+    return UnsupportedRequest(f"Crawlbase {why}. Change the actions, or use --backend local.")
+
+
+# SECTION: The wire format of Crawlbase's Crawling API. No I/O.
+#
+# It follows published material, which disagrees with itself in places. Where it does, every reading
+# is accepted.
+
+ENDPOINT = "https://api.crawlbase.com/"
+
+_WITH_A_BROWSER = frozenset(
+    {
+        Capability.SCRIPTS,
+        Capability.CLICK,
+        Capability.SCROLL,
+        Capability.WAIT,
+        Capability.SCREENSHOT,
+    }
+)
+_NOTHING_TO_CLICK = 595
+_NEEDS_SCRIPTS = 207
+_DELIVERED = (200, _NEEDS_SCRIPTS)
+_REDIRECTS = (301, 302, 303, 307, 308)
+_PASSED_ON = (404, 410, 451)  # the site's status, given as the verdict
+_BILLED = (200, 201, 301, 302, 303, 307, 308, 404, 410)
+_BLOCKED = (503, 525, 576, 705)
+_UNREACHABLE = (521, 522, 523)
+_IMPLIED_STATUS = {702: 429, 704: 500}
+_NO_ANSWER = {
+    0: (Reason.TIMEOUT, "got no answer from the site"),
+    422: (Reason.INVALID_URL, "cannot read this URL"),
+    515: (Reason.DNS, "found no address for the site"),
+    521: (Reason.CONNECT, "found the site down"),
+    522: (Reason.TIMEOUT, "timed out connecting to the site"),
+    523: (Reason.CONNECT, "cannot reach the site from the country that it tried"),
+    599: (Reason.CONNECT, "had a fault of its own"),
+}
+_REFUSALS = {
+    401: "Crawlbase does not know the token in {}; copy it again from your dashboard.",
+    402: "The Crawlbase account behind {} has no credit left; add some, then run this again.",
+    403: "Crawlbase refuses the token in {}: it is of the other kind, the plan lacks an option "
+    "that was asked for, or the account is blocked. Check your dashboard.",
+}
+
+
+@attrs.frozen
+class Token:
+    variable: str
+    secret: str = attrs.field(repr=False)
+    renders: bool
+
+    def struck_from(self, text: str) -> str:
+        return text.replace(self.secret, "[token]")
+
+
+@attrs.frozen
+class Account:
+    endpoint: str
+    for_pages: Token
+    for_files: Token
+
+    def capabilities(self, *, send_cookies: bool) -> frozenset[Capability]:
+        return frozenset(
+            {
+                Capability.PLAIN,
+                *(_WITH_A_BROWSER if self.for_pages.renders else ()),
+                *(() if self.for_files.renders else [Capability.POST]),
+                *([Capability.LOGIN] if send_cookies else ()),
+            }
+        )
+
+    def token_for(self, request: Request) -> Token:
+        return self.for_files if request.plain or request.method == "POST" else self.for_pages
+
+
+def account_in(environ: Mapping[str, str]) -> Account:
+    tokens = [
+        Token(variable, secret, renders)
+        for variable, renders in (("CRAWLBASE_JS_TOKEN", True), ("CRAWLBASE_TOKEN", False))
+        if (secret := environ.get(variable, "").strip())
+    ]
+    if not tokens:
+        raise SetupError(
+            "The managed backend needs a Crawlbase token. Set CRAWLBASE_JS_TOKEN, "
+            "or CRAWLBASE_TOKEN for pages that need no JavaScript."
+        )
+    for token in tokens:
+        if not token.secret.isascii() or quote(token.secret, safe="") != token.secret:
+            raise SetupError(f"{token.variable} holds more than a token; look for stray quotes.")
+    return Account(_endpoint(environ.get("TRAWL_CRAWLBASE_URL") or ENDPOINT), tokens[0], tokens[-1])
+
+
+def _endpoint(text: str) -> str:
+    with suppress(urls.InvalidURL):
+        url = urls.normalize(text)
+        if not set(url) & set("@?#"):
+            return url
+    raise SetupError(f"TRAWL_CRAWLBASE_URL must be a URL with no query, such as {ENDPOINT}")
+
+
+def refuse_settings(settings: RendererSettings, account: Account) -> None:
+    token = account.for_pages
+    refuse_flags(settings, "managed", "viewport", "locale", "timezone", "block")
+    refuse_guard_flags(settings, "the managed API")
+    if settings.backend == "managed":  # under auto, proxies are for the other backends
+        refuse_flags(settings, "managed", "proxy")
+    if settings.insecure:
+        raise SetupError("Crawlbase judges certificates itself; drop --insecure.")
+    if settings.max_redirects != RendererSettings().max_redirects:
+        raise SetupError("Crawlbase follows redirects itself; drop --max-redirects.")
+    if settings.images and not token.renders:
+        raise SetupError("--images needs Crawlbase's browser; set CRAWLBASE_JS_TOKEN.")
+    has = account.capabilities(send_cookies=settings.send_cookies)
+    refuse_options(refuse_defaults(settings, has), token)
+
+
+def refuse_options(request: Request, token: Token) -> None:
+    waits = not request.plain and (request.wait or request.wait_for)
+    if request.method == "POST" and (waits or request.actions or request.screenshot):
+        raise UnsupportedRequest(
+            "Crawlbase relays a POST without its browser, so with no wait, action or screenshot. "
+            "Leave those out, or use --backend local."
+        )
+    if waits and not token.renders:
+        raise UnsupportedRequest(
+            "--wait and --wait-for need Crawlbase's browser; set CRAWLBASE_JS_TOKEN."
+        )
+    options_for(request.actions, request.wait_for)
+    for name, value in request.headers.items():
+        if "|" in name + value and name not in ("user-agent", "cookie"):
+            raise UnsupportedRequest(
+                f"Crawlbase cannot pass on the header {name}, which holds a '|'. "
+                "Drop it, or use another backend."
+            )
+
+
+def call_url(endpoint: str, token: Token, request: Request, settings: RendererSettings) -> str:
+    jar = Jar(request.login if settings.send_cookies else None)
+    headers = dict(jar.added_to(headers_to(request.url, request, posted=False), request.url))
+    agent = settings.user_agent or (settings.device or Device.DESKTOP).user_agent(USER_AGENT)
+    options = {
+        "token": token.secret,
+        "url": request.url,
+        "get_headers": "true",
+        "country": settings.country,
+        "user_agent": headers.pop("user-agent", None) or agent,
+        "device": settings.device,
+        "post_content_type": content_type(request) if request.method == "POST" else None,
+        "cookies": headers.pop("cookie", None),
+        "request_headers": "|".join(f"{name}:{value}" for name, value in headers.items()),
+    }
+    if token.renders and not request.plain:
+        options |= options_for(request.actions, request.wait_for)
+        if request.wait_for or request.wait in (None, WaitUntil.SETTLED):
+            options["ajax_wait"] = "true"
+        if request.screenshot:
+            options["screenshot"] = "true"
+    given = {name: value for name, value in options.items() if value}
+    return f"{endpoint}?{urlencode(given, quote_via=quote, errors='surrogateescape')}"
+
+
+@attrs.frozen
+class Answer:
+    """The head of the API's response."""
+
+    outer: int
+    headers: Headers
+
+    @property
+    def own(self) -> bool:
+        """Whether the API speaks for itself, and reports on no site."""
+        names = ("cb_status", "pc_status", "original_status")
+        return all(self._number(name) is None for name in names)
+
+    @property
+    def verdict(self) -> int:
+        named = (self._number("cb_status"), self._number("pc_status"))
+        return next((number for number in named if number is not None), self.outer)
+
+    @property
+    def original(self) -> int | None:
+        """What the URL that was asked for answered. Failures carry made-up values, such as 0."""
+        status = self._number("original_status")
+        return status if status is not None and 200 <= status <= 999 else None
+
+    @property
+    def redirected(self) -> bool:
+        """If so, the verdict is all that is known of the final page's status."""
+        return self.original in _REDIRECTS
+
+    @property
+    def needs_scripts(self) -> bool:
+        return not self.own and self.verdict == _NEEDS_SCRIPTS
+
+    @property
+    def throttled(self) -> bool:
+        """The plan's limit, not the site's."""
+        return self.outer == 429 and self.original is None
+
+    @property
+    def billed(self) -> bool:
+        return not self.own and self.verdict in _DELIVERED and (self.original or 200) in _BILLED
+
+    def _number(self, name: str) -> int | None:
+        value = self.headers.get(name, "")
+        return int(value) if value.isdecimal() and len(value) <= 4 else None
+
+
+def page_of(answer: Answer, body: bytes, request: Request, token: Token) -> Page:
+    """Raises RenderError if the answer holds no page, and SetupError if none will."""
+    # An error page may quote the query that it was asked.
+    body = body.replace(token.secret.encode(), b"[token]")
+    if answer.outer in _REFUSALS and answer.original is None:
+        raise SetupError(_REFUSALS[answer.outer].format(token.variable))
+    if answer.own:
+        raise _own_failure(answer.outer, body)
+    if answer.verdict == _NOTHING_TO_CLICK:
+        clicks = [action for action in request.actions if isinstance(action, Click)]
+        named = " or ".join(repr(click.selector) for click in clicks if not click.optional)
+        raise RenderError(Reason.TIMEOUT, f"Crawlbase found no {named or 'element'} to click.")
+    headers = {name: token.struck_from(value) for name, value in _site_headers(answer.headers)}
+    final_url = _final_url(token.struck_from(answer.headers.get("url", "")), request.url, answer)
+    if answer.verdict in _PASSED_ON:
+        status = answer.verdict
+    elif answer.verdict not in _DELIVERED:
+        status, body = _status_behind_failure(answer, headers), b""
+    elif not answer.redirected:
+        status = answer.original or 200
+    elif final_url != request.url or _came_back(request.url, headers, body):
+        status = 200
+    else:
+        message = f"Crawlbase did not follow the page's {answer.original} redirect to its end."
+        raise RenderError(Reason.REDIRECT_LOOP, message)
+    if answer.redirected and "location" in headers:
+        headers = {}  # they are the redirect's, and say nothing about the page
+    if body and "content-type" in answer.headers:
+        headers.setdefault("content-type", answer.headers["content-type"])
+    # A browser's DOM comes as UTF-8, whatever its meta tag and the site's header still claim.
+    rendered = token.renders and media.is_html(media.declared_type(headers.get("content-type", "")))
+    return Page(
+        url=request.url,
+        final_url=final_url,
+        status=status,
+        headers=headers,
+        body=body,
+        encoding="utf-8" if rendered and _is_utf8(body) else None,
+        redirects=(Redirect(request.url, answer.original or 0),) if answer.redirected else (),
+        backend="managed",
+    )
+
+
+def _came_back(url: str, headers: Mapping[str, str], body: bytes) -> bool:
+    """Whether a redirect led to a page at its own URL, as after a POST or to set a cookie."""
+    try:
+        target = urls.normalize(headers.get("location", url), url)
+    except urls.InvalidURL:
+        return False
+    return bool(body) and target.partition("#")[0] == url.partition("#")[0]
+
+
+def _own_failure(outer: int, body: bytes) -> RenderError:
+    said = shorten(printable(body[:1000].decode("utf-8", "replace")).strip(), 200)
+    if outer in (400, 414, 422):
+        message = f"Crawlbase rejected the request (HTTP {outer}): {said or 'no reason given.'}"
+        return RenderError(Reason.INVALID_URL, message)
+    if outer < 499:
+        message = f"The API answered HTTP {outer} with no verdict. Check TRAWL_CRAWLBASE_URL."
+        return RenderError(Reason.CONNECT, message)
+    # Not even its 504 is a timeout, which would pass for the site's silence.
+    return RenderError(Reason.CONNECT, f"Crawlbase itself failed (HTTP {outer}).")
+
+
+def _status_behind_failure(answer: Answer, headers: Mapping[str, str]) -> int:
+    """The site's own status, if that explains why there is no body. Otherwise, raises."""
+    verdict, status = answer.verdict, None if answer.redirected else answer.original
+    if verdict in _NO_ANSWER:
+        reason, what = _NO_ANSWER[verdict]
+    elif verdict in _BLOCKED and status not in (403, 429):
+        # With any other status, a block would pass for a good page or for an outage.
+        message = f"The site blocked Crawlbase, or sent it a challenge (cb_status {verdict})."
+        pause = retry_after(headers)
+        raise RenderError(Reason.CHALLENGE, message, status=status, retry_after=pause)
+    elif status is not None and (status in (403, 429) or 500 <= status <= 599):
+        return status
+    elif verdict in _IMPLIED_STATUS:
+        return _IMPLIED_STATUS[verdict]
+    elif status is not None and (400 <= status <= 499 or status in (204, 205)):
+        return status
+    else:
+        reason, what = Reason.CONNECT, "could not fetch the page"
+    unreachable = verdict in _UNREACHABLE
+    error = RenderError(reason, f"Crawlbase {what} (cb_status {verdict}).", unreachable=unreachable)
+    if answer.redirected:  # so the host that was asked is up, and has seen the request
+        error.unreachable = error.unsent = False
+    raise error
+
+
+def _site_headers(headers: Headers) -> Iterator[tuple[str, str]]:
+    for field, value in headers.items():
+        name = field.replace("_", "-")
+        if name == "original-headers":
+            yield from _fields_in_json(value)
+        elif name.startswith("original-") and name != "original-status":
+            yield name.removeprefix("original-").removeprefix("header-"), value
+
+
+def _fields_in_json(text: str) -> list[tuple[str, str]]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(fields := json.loads(text), dict):
+            return [
+                (printable(name).lower(), printable(str(value))) for name, value in fields.items()
+            ]
+    return []
+
+
+def _final_url(reported: str, asked: str, answer: Answer) -> str:
+    address, mark, route = asked.partition("#")
+    for text in (reported, unquote(reported)):
+        with suppress(urls.InvalidURL):
+            url, _ = urls.split_credentials(urls.normalize(text))
+            # As in a browser, a route outlives a redirect that names no fragment of its own.
+            keeps_route = url == address or (answer.redirected and "#" not in url)
+            return url + mark + route if keeps_route else url
+    return asked
+
+
+def _is_utf8(body: bytes) -> bool:
+    try:
+        body.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Loading one page in a tab."""

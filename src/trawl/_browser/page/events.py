@@ -1,0 +1,369 @@
+"""Following what the browser reports of a tab, and answering the requests that it pauses."""
+
+import functools
+import math
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import trio
+
+from trawl._browser.page.completeness import LostResources, TruncationCheck
+from trawl._browser.page.interception import Paused, Recorder, is_attachment, is_for_the_renderer
+from trawl._browser.page.navigation import (
+    DocumentResponse,
+    Fetch,
+    LoadedDocument,
+    Navigation,
+    Traffic,
+    next_url,
+)
+from trawl._cdp import Attachment, CdpError, Gone, Json, Listener
+from trawl._config.network import Blocklist
+from trawl._config.settings import RendererSettings
+from trawl._content import media, urls
+from trawl._content.tags import FORMATTING
+from trawl._model.errors import RenderError, too_large, too_much_to_parse
+from trawl._model.page import Page
+from trawl._model.renderer import Gate
+from trawl._model.request import Request, is_still_posted
+from trawl._net.relay import Relay
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_NO_CONTENT = (204, 205)
+_EVENTS = frozenset(
+    {
+        "Fetch.requestPaused",
+        "Network.dataReceived",
+        "Network.loadingFailed",
+        "Network.loadingFinished",
+        "Network.requestWillBeSent",
+        "Network.responseReceived",
+        "Page.domContentEventFired",
+        "Page.frameNavigated",
+        "Page.frameRequestedNavigation",
+        "Page.frameScheduledNavigation",
+        "Page.frameStoppedLoading",
+        "Page.javascriptDialogOpening",
+        "Page.loadEventFired",
+    }
+)
+_PARSER_CHECK_INTERVAL = 1.0
+_MAX_COPIES = 50_000
+_FORMATTING = f":is({','.join(sorted(FORMATTING))})"
+_PILED = ">".join([_FORMATTING] * 8)  # no page that closes its tags nests these so deep
+_COUNT_PILED = f"document.querySelectorAll({_PILED!r}).length"
+
+
+class TabEvents:
+    """It follows one request, and wherever the page goes from there, until it has an `ending`."""
+
+    _nursery: trio.Nursery
+    _events: Listener
+
+    def __init__(
+        self,
+        attachment: Attachment,
+        frame_id: str,
+        request: Request,
+        gate: Gate,
+        settings: RendererSettings,
+        relay: Relay | None,
+    ) -> None:
+        self.attachment = attachment
+        self.frame_id = frame_id
+        self.request = request
+        self.gate = gate
+        self.settings = settings
+        self.navigation = Navigation(settings.max_redirects)
+        self.traffic = Traffic()
+        self.recorder = Recorder(request, settings.max_body_size)
+        self.ending: Page | Exception | None = None  # a Page is a file, which no tab shows
+        self.origins: set[str] = set()  # of every document and frame that the tab showed
+        self.top_origins: set[str] = set()
+        self.showing: str | None = None
+        self.shows_error_page = False
+        self.questions = 0  # that the gate has yet to answer
+        self.checks = 0  # of documents that may be cut short, still under way
+        self.is_loading = True  # until the first Page; a live tab goes on after that
+        self.lost_resources = LostResources("about:blank", relay)
+        self._truncation = TruncationCheck(attachment, relay, gate, settings)
+        self._unchecked: Paused | None = None  # the response of the latest document
+        self._recording: set[str] = set()  # the requests whose bodies are being taken
+        self._relay = relay
+        self._blocklist = Blocklist.of(settings.block)
+        self._changed = trio.Event()
+        self._following = trio.CancelScope()
+        self._attention = trio.CancelScope()
+        self._stopped = trio.Event()
+
+    async def run(self, task_status: trio.TaskStatus[None]) -> None:
+        try:
+            with self._following, self.attachment.listen(_EVENTS) as self._events:
+                async with trio.open_nursery() as self._nursery:
+                    self._spawn(self._follow_events)
+                    self._spawn(self._watch_parser)
+                    task_status.started()
+        finally:
+            self.end(Gone("the tab was closed"))
+            self._stopped.set()
+
+    def end(self, ending: Page | Exception) -> None:
+        if self.ending is None:
+            self.ending = ending
+            self._following.cancel()
+            self._attention.cancel()
+
+    async def stop(self) -> None:
+        self._following.cancel()
+        with trio.CancelScope(shield=True):
+            await self._stopped.wait()
+
+    # For whoever drives the page
+
+    @contextmanager
+    def attended(self) -> Iterator[None]:
+        """A block that an ending cuts short. If that is an error, it is raised."""
+        with trio.CancelScope() as self._attention:
+            if self.ending is not None:
+                self._attention.cancel()
+            yield
+        if isinstance(self.ending, Exception):
+            raise self.ending
+
+    def readable(self) -> LoadedDocument | None:
+        return self.navigation.readable(trio.current_time())
+
+    async def until(self, condition: Callable[[], object], deadline: float = math.inf) -> None:
+        while not condition() and (now := trio.current_time()) < deadline:
+            leaving_until = self.navigation.leaving_until
+            await self.next_change(
+                min(deadline, leaving_until if leaving_until > now else math.inf)
+            )
+
+    async def next_change(self, deadline: float) -> None:
+        self._changed = trio.Event()
+        with trio.move_on_at(deadline):
+            await self._changed.wait()
+
+    def catch_up(self) -> None:
+        try:
+            for method, event in self._events.drain():
+                if self.ending is None:
+                    self._on_event(method, event, trio.current_time())
+                    self._changed.set()
+        except Exception as error:
+            self.end(error)
+
+    def on_failure(self, loader: str, code: str) -> None:
+        if fetch := self.navigation.failed(loader, code):
+            self.shows_error_page = True  # full Chromium goes on to show one of its own
+            self.end(self._file(fetch, b""))
+
+    # Events
+
+    def _spawn(self, work: Callable[..., Awaitable[None]], *arguments: object) -> None:
+        async def guarded() -> None:
+            try:
+                await work(*arguments)
+            except Exception as error:
+                self.end(error)
+
+        self._nursery.start_soon(guarded)
+
+    async def _follow_events(self) -> None:
+        while self.ending is None:
+            await self._events.wait()
+            self.catch_up()
+
+    async def _watch_parser(self) -> None:
+        """Chromium copies each unclosed `<font>` into every later block, which can take minutes."""
+        while True:
+            await trio.sleep(_PARSER_CHECK_INTERVAL)
+            if (document := self.navigation.document) is None or document.parsed:
+                continue
+            with suppress(CdpError):  # the document went away
+                reply = await self.attachment.call("Runtime.evaluate", expression=_COUNT_PILED)
+                if reply["result"].get("value", 0) > _MAX_COPIES:
+                    raise too_much_to_parse(f"more than {_MAX_COPIES:,} copies of unclosed tags")
+
+    def _on_event(self, method: str, event: Json, now: float) -> None:
+        navigation, document = self.navigation, self.navigation.document
+        in_main_frame = event.get("frameId") == self.frame_id
+        match method:
+            case "Fetch.requestPaused" if (
+                in_main_frame and event["resourceType"] == "LoadedDocument"
+            ):
+                self._on_document(Paused(self.attachment, event))
+            case "Fetch.requestPaused":
+                self._on_subresource(Paused(self.attachment, event))
+            case "Network.requestWillBeSent" if document and event["loaderId"] == document.loader:
+                url, kind = event["request"]["url"], event.get("type", "")
+                self.traffic.started(event["requestId"], url, kind, now)
+                self.lost_resources.started(event["requestId"], url, kind)
+            case "Network.responseReceived":
+                self.traffic.answered(event["requestId"], event["type"], now)
+            case "Network.dataReceived" if document and event["requestId"] == document.loader:
+                document.received += event["dataLength"]
+                if document.received > self.settings.max_body_size:
+                    raise too_large(self.settings.max_body_size)
+            case "Network.loadingFinished":
+                self.traffic.ended(event["requestId"], now)
+                self.lost_resources.ended(event["requestId"])
+                if document and event["requestId"] == document.loader:
+                    self._on_document_loaded(document)
+            case "Network.loadingFailed":
+                self.traffic.ended(event["requestId"], now)
+                self._recording.discard(event["requestId"])
+                self._on_resource_failure(event["requestId"], event["errorText"])
+                self.on_failure(event["requestId"], event["errorText"])
+            case "Page.frameNavigated":
+                self._on_commit(event["frame"])
+            case "Page.domContentEventFired":
+                navigation.progressed(loaded=False)
+            case "Page.loadEventFired":
+                navigation.progressed(loaded=True)
+            case "Page.frameStoppedLoading" if in_main_frame:
+                navigation.progressed(loaded=True)
+            case "Page.frameRequestedNavigation" | "Page.frameScheduledNavigation" if in_main_frame:
+                at_once = (
+                    not event.get("delay")
+                    and event.get("disposition", "currentTab") == "currentTab"
+                )
+                if at_once and event["url"].startswith("http") and "#" not in event["url"]:
+                    navigation.announced_leaving(now)
+            case "Page.javascriptDialogOpening":
+                self.attachment.post("Page.handleJavaScriptDialog", accept=True)
+
+    def _on_commit(self, frame: Json) -> None:
+        origins = {urls.origin_of(frame["url"])} if frame["url"].startswith("http") else set()
+        self.origins |= origins
+        if frame["id"] == self.frame_id:
+            self.navigation.committed(frame["loaderId"], frame["url"])
+            self.traffic = Traffic()
+            self.lost_resources = LostResources(frame["url"], self._relay)
+            self._recording.clear()
+            self.showing = frame["url"]
+            self.top_origins |= origins
+
+    def _on_resource_failure(self, request_id: str, code: str) -> None:
+        if (failure := self.lost_resources.ended(request_id, code)) and self.is_loading:
+            raise failure
+
+    def _on_document_loaded(self, document: LoadedDocument) -> None:
+        async def check(paused: Paused) -> None:
+            await self._truncation.check_document(paused, document.received)
+            self.checks -= 1
+            self._changed.set()
+
+        if self._unchecked is not None and self._unchecked.loader == document.loader:
+            self.checks += 1
+            self._spawn(check, self._unchecked)
+
+    # Paused requests
+
+    def _on_subresource(self, paused: Paused) -> None:
+        if paused.is_request and self._blocklist.blocks(paused.url, paused.kind):
+            paused.block()
+        elif paused.kind == "Image" and not self.settings.images:
+            paused.answer_with_a_pixel()
+        elif paused.is_request and not self.navigation.is_on_the_origin_of(paused.url):
+            # Another site's page must not borrow the credentials that are meant for this one.
+            paused.proceed_unchanged()
+        else:
+            self._let_through(paused)
+
+    def _on_document(self, paused: Paused) -> None:
+        if paused.is_request:
+            fetch = self.navigation.requested(paused.loader, paused.url)
+            self._truncation.expect(paused.url)
+            posted = is_still_posted(self.request, fetch.redirects) and not self.showing
+            if fetch.redirects:
+                self.questions += 1
+                self._spawn(self._ask_the_gate, paused, posted)
+            else:
+                paused.proceed(self.request, posted=posted)
+        elif paused.status is None:
+            paused.proceed(self.request)
+        else:
+            self._on_response(
+                paused, DocumentResponse(paused.url, paused.status, paused.response_headers)
+            )
+
+    def _on_response(self, paused: Paused, response: DocumentResponse) -> None:
+        fetch = self.navigation.responded(paused.loader, response)
+        stays = response.status in _NO_CONTENT or is_attachment(response.headers)
+        if fetch is None or (stays and self.navigation.document):
+            paused.abort()
+        elif response.status in _REDIRECTS and "location" in response.headers:
+            next_url(response.headers["location"], response.url)
+            self._let_through(paused)
+        elif paused.announced_length > self.settings.max_body_size:
+            raise too_large(self.settings.max_body_size)
+        elif not is_for_the_renderer(response.headers) or stays or response.status == 304:
+            self._spawn(self._take_file, paused, fetch)
+        else:
+            self._pass_to_the_renderer(paused)
+
+    def _pass_to_the_renderer(self, paused: Paused) -> None:
+        self._unchecked = paused
+        if self.request.archive:
+            self._spawn(
+                functools.partial(self.recorder.keep_and_pass_on, whatever_its_size=True), paused
+            )
+        else:
+            paused.proceed(self.request)
+
+    def _let_through(self, paused: Paused) -> None:
+        if self.recorder.wants(paused):
+            self._recording.add(paused.loader)
+            self._spawn(self._record, paused)
+        else:
+            paused.proceed(self.request)
+
+    async def _record(self, paused: Paused) -> None:
+        try:
+            await self.recorder.record(paused)
+        except RenderError:
+            self.catch_up()
+            if paused.loader not in self._recording or self.navigation.fetch is not None:
+                return  # the page called it off, or is leaving
+            if self.recorder.captures(paused):
+                raise
+            self._on_resource_failure(paused.loader, "net::ERR_CONNECTION_CLOSED")
+        finally:
+            self._recording.discard(paused.loader)
+
+    async def _ask_the_gate(self, paused: Paused, posted: bool) -> None:
+        url = next_url(paused.url)
+        await self.gate.check(url)
+        if self._relay is not None:
+            await self._relay.admit_hop(url)
+        paused.proceed(self.request, posted=posted)
+        self.questions -= 1
+        self._changed.set()
+
+    async def _take_file(self, paused: Paused, fetch: Fetch) -> None:
+        body = b""
+        if paused.has_body:
+            body = await paused.take_body(self.settings.max_body_size)
+            body = await self._truncation.whole_file(paused, body)
+        self.recorder.keep(paused, body, whatever_its_size=True)
+        page = self._file(fetch, body)
+        undeclared = media.declared_type(page.headers.get("content-type", "")) is None
+        if undeclared and page.html is not None and not is_attachment(page.headers):
+            paused.answer_as_html(body)
+        else:
+            paused.abort()
+            self.end(page)
+
+    def _file(self, fetch: Fetch, body: bytes) -> Page:
+        assert fetch.response is not None
+        return Page(
+            url=self.request.url,
+            final_url=next_url(fetch.url),
+            status=fetch.response.status,
+            headers=fetch.response.headers,
+            body=body,
+            redirects=fetch.redirects,
+            backend="local",
+        )

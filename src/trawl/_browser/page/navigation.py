@@ -1,0 +1,210 @@
+"""The state of a tab's main frame and of its requests. No I/O."""
+
+import math
+
+import attrs
+
+from trawl._browser.errors import network_error
+from trawl._content import urls
+from trawl._content.text import shorten
+from trawl._model.credentials import is_within
+from trawl._model.errors import Reason, RenderError, too_many_redirects
+from trawl._model.headers import Headers
+from trawl._model.page import Redirect
+
+# SECTION: Which document a tab holds, and how it got there. No I/O.
+
+# A page says that it is leaving a moment before the request shows, and sometimes then stays.
+_LEAVING_GRACE = 1.0
+
+
+@attrs.frozen
+class DocumentResponse:
+    url: str
+    status: int
+    headers: Headers
+
+
+@attrs.define(eq=False)
+class LoadedDocument:
+    loader: str
+    response: DocumentResponse
+    redirects: tuple[Redirect, ...]
+    parsed: bool = False
+    loaded: bool = False
+    received: int = 0
+
+
+@attrs.define
+class Fetch:
+    """The main frame's request for its next document."""
+
+    loader: str
+    url: str
+    redirects: tuple[Redirect, ...]
+    response: DocumentResponse | None = None
+
+
+@attrs.define
+class Navigation:
+    max_redirects: int
+    document: LoadedDocument | None = None
+    fetch: Fetch | None = None
+    leaving_until: float = 0.0
+    _forgiven: int = 0
+
+    def requested(self, loader: str, url: str) -> Fetch:
+        redirects: tuple[Redirect, ...] = ()
+        if self.fetch is not None and self.fetch.loader == loader:
+            # With no response, the browser redirected by itself, as it does for HSTS.
+            status = self.fetch.response.status if self.fetch.response else 307
+            redirects = (*self.fetch.redirects, Redirect(self.fetch.url, status))
+        elif self.document is not None:
+            left = self.document.response
+            redirects = (*self.document.redirects, Redirect(left.url, left.status))
+        if len(redirects) - self._forgiven > self.max_redirects:
+            raise too_many_redirects(self.max_redirects)
+        self.fetch = Fetch(loader, url, redirects)
+        self.leaving_until = 0.0
+        return self.fetch
+
+    def was_answered(self) -> bool:
+        return bool(self.document or (self.fetch and (self.fetch.response or self.fetch.redirects)))
+
+    def is_on_the_origin_of(self, url: str) -> bool:
+        """Whether the main frame's latest response came from there, or from there over http."""
+        response = (self.fetch and self.fetch.response) or (
+            self.document and self.document.response
+        )
+        if not response or not url.startswith("http"):
+            return False
+        return is_within(url, frozenset([urls.origin_of(response.url)]))
+
+    def forgive_hops(self) -> None:
+        """An action starts the count of redirects anew, and where it leads is not one."""
+        if self.document is not None:
+            self._forgiven = len(self.document.redirects) + 1
+
+    def responded(self, loader: str, response: DocumentResponse) -> Fetch | None:
+        """The fetch that this answers, unless a newer one has replaced it."""
+        if self.fetch is None or self.fetch.loader != loader:
+            return None
+        self.fetch.response = response
+        return self.fetch
+
+    def committed(self, loader: str, url: str) -> None:
+        if self.fetch is not None and self.fetch.loader == loader and self.fetch.response:
+            self.document = LoadedDocument(loader, self.fetch.response, self.fetch.redirects)
+            self.fetch = None
+            self.leaving_until = 0.0
+        elif self.document is not None:
+            raise RenderError(Reason.INVALID_URL, f"The page went on to {shorten(url, 60)}.")
+
+    def failed(self, loader: str, code: str) -> Fetch | None:
+        """Raise if the trip is lost. Return the fetch if its error status is all there is."""
+        fetch = self.fetch if self.fetch and self.fetch.loader == loader else None
+        ours = fetch or (self.document and self.document.loader == loader)
+        if code == "net::ERR_ABORTED" and self.document is not None:
+            # A redirect was called off, or cut the body short: the document stays.
+            if fetch is not None:
+                self.fetch = None
+        elif fetch is not None and fetch.response and fetch.response.status >= 400:
+            return fetch
+        elif ours:
+            raise network_error(code)
+        return None
+
+    def progressed(self, *, loaded: bool) -> None:
+        # Before the first commit, these events are the previous page's.
+        if self.document is not None:
+            self.document.parsed = True
+            self.document.loaded |= loaded
+
+    def announced_leaving(self, now: float) -> None:
+        if self.document is not None:
+            self.leaving_until = now + _LEAVING_GRACE
+
+    def readable(self, now: float) -> LoadedDocument | None:
+        """The document, if it is parsed and not on its way out."""
+        staying = self.fetch is None and now >= self.leaving_until
+        return self.document if self.document and self.document.parsed and staying else None
+
+
+def next_url(location: str, base: str | None = None) -> str:
+    try:
+        return urls.split_credentials(urls.normalize(location, base))[0]
+    except urls.InvalidURL as why:
+        raise RenderError(Reason.INVALID_URL, f"A redirect cannot be followed: {why}.") from None
+
+
+# SECTION: Whether a page still waits for requests that may bring content. No I/O.
+#
+# Pings, polls and streams must not hold a page up, while chains and bursts of calls must.
+
+_COUNTED_TYPES = ("XHR", "Fetch", "Script")
+_ALWAYS_COUNTED = 2  # for each URL without its query
+_COUNTED_IN_A_CHAIN = 10
+_CHAIN_GAP = 0.06
+_LONG_POLL = 3.0
+_UNREAD_BODY = 1.0  # a body that no script reads never finishes
+
+
+@attrs.define
+class _Endpoint:
+    count: int = 0
+    last_active: float = -math.inf
+
+
+@attrs.define
+class _Request:
+    endpoint: _Endpoint
+    counts_until: float
+    answered: bool = False
+
+
+@attrs.define
+class Traffic:
+    changes: int = 0  # counted starts and ends so far
+    _endpoints: dict[str, _Endpoint] = attrs.Factory(dict)
+    _in_flight: dict[str, _Request] = attrs.Factory(dict)
+
+    def started(self, request_id: str, url: str, kind: str, now: float) -> None:
+        if kind not in _COUNTED_TYPES or request_id in self._in_flight:
+            return
+        endpoint = self._endpoints.setdefault(url.partition("?")[0], _Endpoint())
+        chained = now - endpoint.last_active <= _CHAIN_GAP
+        if endpoint.count < (_COUNTED_IN_A_CHAIN if chained else _ALWAYS_COUNTED):
+            endpoint.count += 1
+            endpoint.last_active = now
+            self._in_flight[request_id] = _Request(endpoint, now + _LONG_POLL)
+            self.changes += 1
+
+    def answered(self, request_id: str, kind: str, now: float) -> None:
+        if request := self._in_flight.get(request_id):
+            request.answered = True
+            request.endpoint.last_active = now
+            request.counts_until = now + (_UNREAD_BODY if kind == "Fetch" else _LONG_POLL)
+
+    def ended(self, request_id: str, now: float) -> None:
+        if request := self._in_flight.pop(request_id, None):
+            request.endpoint.last_active = now
+            self.changes += 1
+
+    def forget(self, now: float) -> None:
+        """Count each endpoint from nothing again, and give up on long polls for good."""
+        self._endpoints.clear()
+        self._in_flight = {
+            key: request for key, request in self._in_flight.items() if request.counts_until > now
+        }
+
+    @property
+    def busy_until(self) -> float:
+        """When the last request in flight stops counting, if nothing else happens."""
+        return max(
+            (request.counts_until for request in self._in_flight.values()), default=-math.inf
+        )
+
+    @property
+    def unanswered(self) -> bool:
+        """Whether some request has had no reply yet, however long it has taken."""
+        return any(not request.answered for request in self._in_flight.values())

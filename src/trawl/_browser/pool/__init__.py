@@ -1,0 +1,1 @@
+"""Sessions, and how many of them run at once."""

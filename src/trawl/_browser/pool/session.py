@@ -1,0 +1,295 @@
+"""A session: one browser context at a time, its kept tab, and the tab that `lease()` gives."""
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
+from typing import Any
+
+import attrs
+import trio
+
+from trawl._browser.page import storage
+from trawl._browser.page.actions import failed
+from trawl._browser.page.load import PageLoad, needs_images
+from trawl._browser.page.tab import BrowserTab, open_tab
+from trawl._browser.process.contexts import CHORE_TIMEOUT, Context
+from trawl._cdp import CdpError, Gone
+from trawl._config.settings import RendererSettings, with_defaults
+from trawl._model.actions import Action, Click, Evaluate, Fill, Press, Wait
+from trawl._model.credentials import Identity, StorageState
+from trawl._model.errors import Reason, RenderError, UnsupportedRequest, attributed_to
+from trawl._model.nurseries import open_background
+from trawl._model.page import Page
+from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, deadline
+from trawl._model.request import Request, identity_of, normalized
+from trawl._net.dialer import Network
+from trawl._net.fetcher import burns_its_session
+from trawl._net.relay import Relay, open_relay
+
+# SECTION: A session: one browser context at a time, and the tab that it keeps.
+
+PARK_AFTER = 2.0
+
+ContextOpener = Callable[[bool, Relay | None], AbstractAsyncContextManager[Context]]
+"""Its first argument says whether pages need their images, whatever the renderer's setting."""
+
+
+class BrowserSession:
+    def __init__(
+        self, nursery: trio.Nursery, opener: ContextOpener, network: Network | None, images: bool
+    ) -> None:
+        self._network = network  # None for a browser elsewhere
+        self._nursery = nursery
+        self._opener = opener
+        self._always_images = images
+        self._holder = AsyncExitStack()
+        self._context: Context | None = None
+        self._lock = trio.Lock()
+        self._idle_since = trio.current_time()
+        self._broken = False
+        self._closed = False
+        self.tab: BrowserTab | None = None
+        self.identity = Identity()
+        self._has_live_visitor = False
+
+    def healthy(self) -> bool:
+        if self._broken or self._context is None:
+            return not self._broken
+        relay = self._context.relay
+        return self._context.browser.usable and not (relay and relay.dialler.failure)
+
+    async def load(self, request: Request, gate: Gate, *, live: bool = False) -> Page:
+        async with self._lock:
+            try:
+                trusted = await self._admit(request, gate)
+                with self.noting_crashes():
+                    tab = await self._tab_for(request, live, trusted)
+                    page = await tab.load(request, gate, self._nursery)
+            except BaseException:
+                # After any failure the tab may be spinning, or about to show an error page.
+                self.close_tab()
+                raise
+            finally:
+                self._idle_since = trio.current_time()
+            if not live and burns_its_session(request, page):
+                self._retire()
+            elif tab.spent:
+                self.close_tab()
+            return page
+
+    async def storage_state(self) -> StorageState:
+        """The state as it is now, which is this session's identity from here on."""
+        with self.noting_crashes():
+            context = self._context or await self._replace_context(None, self._always_images, False)
+            login = await storage.export(context)
+        self.identity = attrs.evolve(self.identity, login=login)
+        return login
+
+    async def make_room_for_a_live_tab(self) -> None:
+        async with self._lock:
+            self.close_tab()
+        self._has_live_visitor = False
+        if self._context is not None:
+            login = self.identity.login
+            self._context.origins = set(login.local_storage if login else ())
+
+    def close_tab(self) -> None:
+        if self.tab is not None:
+            self.tab.close()
+            self.tab = None
+
+    @contextmanager
+    def noting_crashes(self) -> Iterator[None]:
+        try:
+            yield
+        except (Gone, CdpError) as why:
+            self._broken = True
+            raise RenderError(Reason.CRASHED, f"The browser failed on this page: {why}.") from None
+
+    def _retire(self) -> None:
+        self.close_tab()
+        self._broken = True
+        if self._context is not None and self._context.relay is not None:
+            self._context.relay.dialler.retire()
+
+    async def _admit(self, request: Request, gate: Gate) -> bool:
+        """Whether the page may reach private addresses."""
+        try:
+            with deadline(DEFAULT_TIMEOUT):
+                return self._network is not None and await self._network.guard.admit(request)
+        except RenderError as error:
+            if not error.unreachable:
+                raise
+            async with gate.fetch(request.url):  # so that it counts against the host
+                raise
+
+    async def _tab_for(self, request: Request, live: bool, trusted: bool) -> BrowserTab:
+        context = await self._context_for(request, live, trusted)
+        if self.tab is not None and not await self.tab.prepare(request):
+            self.close_tab()
+        if self.tab is None:
+            with trio.move_on_after(CHORE_TIMEOUT):
+                self.tab = await open_tab(context, live=live)
+                await self.tab.prepare(request)
+                return self.tab
+            raise Gone("no tab would open")
+        return self.tab
+
+    async def _context_for(self, request: Request, live: bool, trusted: bool) -> Context:
+        context, images = self._context, self._always_images or needs_images(request)
+        identity = identity_of(request)
+        # A live tab stays logged in from page to page, unless it is told to be someone else.
+        if live and self._has_live_visitor and self.identity.admits(identity):
+            secrets = identity.secrets | self.identity.secrets
+            self.identity = identity = Identity(identity.login, secrets)
+        if context is None or identity != self.identity or not self.healthy():
+            context = await self._replace_context(request.login, images, trusted)
+        elif context.relay is not None and context.relay.trusted != trusted:
+            # A public page's workers live on in their context, so that can never become trusted.
+            state = await storage.export(context) if live else request.login
+            context = await self._replace_context(state, images, trusted)
+        elif images != context.settings.images and (images or not live):
+            # Images are on or off for a whole browser, so the session moves, with its cookies.
+            context = await self._replace_context(await storage.export(context), images, trusted)
+        self.identity, self._has_live_visitor = identity, live
+        return context
+
+    async def _replace_context(
+        self, state: StorageState | None, images: bool, trusted: bool
+    ) -> Context:
+        await self._drop_context()
+        async with AsyncExitStack() as holder:
+            relay = None
+            if self._network is not None:
+                opening = open_relay(self._nursery, self._network, trusted=trusted)
+                relay = await holder.enter_async_context(opening)
+            context = await holder.enter_async_context(self._opener(images, relay))
+            if state is not None:
+                await storage.seed(context, state)
+            if self._closed:
+                raise trio.ClosedResourceError("This renderer is closed.")
+            self._holder, self._context, self._broken = holder.pop_all(), context, False
+        return context
+
+    async def _drop_context(self) -> None:
+        self.close_tab()
+        self._context = None
+        await self._holder.aclose()
+
+    async def _park_when_idle(self) -> None:
+        """A page that is left open goes on animating and polling its site."""
+        while True:
+            await trio.sleep(PARK_AFTER)
+            async with self._lock:
+                idle = trio.current_time() - self._idle_since >= PARK_AFTER
+                if idle and self.tab and not self.tab.live and not await self.tab.park():
+                    self.close_tab()
+
+
+@asynccontextmanager
+async def open_session(
+    opener: ContextOpener, network: Network | None, *, images: bool
+) -> AsyncIterator[BrowserSession]:
+    async with open_background() as nursery:
+        session = BrowserSession(nursery, opener, network, images)
+        nursery.start_soon(session._park_when_idle)
+        try:
+            yield session
+        finally:
+            session._closed = True
+            await session._drop_context()  # noqa: ASYNC102  (shielded inside)
+
+
+# SECTION: The tab that `lease()` gives.
+
+
+class LiveTab:
+    def __init__(self, session: BrowserSession, settings: RendererSettings) -> None:
+        self._session = session
+        self._settings = settings
+        self._lock = trio.Lock()
+        self._has_identity = False
+        self._closed = False
+
+    async def goto(self, url: str | Request, gate: Gate = OPEN_GATE) -> Page:
+        async with self._turn():
+            asked = normalized(url if isinstance(url, Request) else Request(url))
+            if asked.plain:
+                raise UnsupportedRequest(
+                    "A tab cannot load a plain request; give that to render()."
+                )
+            request = with_defaults(asked, self._settings)
+            # Going on to another page does not log the tab out.
+            if self._has_identity and asked.login is None:
+                request = attrs.evolve(request, login=self._session.identity.login)
+            try:
+                return await self._session.load(request, gate, live=True)
+            finally:
+                self._has_identity = self._session.identity.login is request.login
+
+    async def click(self, selector: str) -> None:
+        await self._act(Click(selector))
+
+    async def fill(self, selector: str, text: str) -> None:
+        await self._act(Fill(selector, text))
+
+    async def press(self, key: str) -> None:
+        await self._act(Press(key))
+
+    async def wait_for(self, selector: str) -> None:
+        await self._act(Wait(selector))
+
+    async def evaluate(self, script: str) -> Any:
+        return await self._act(Evaluate(script))
+
+    async def snapshot(self) -> Page:
+        async with self._on_the_page() as trip:
+            return await trip.snapshot()
+
+    async def storage_state(self) -> StorageState:
+        async with self._turn():
+            state = await self._session.storage_state()
+            self._has_identity = True
+            return state
+
+    async def _act(self, action: Action) -> Any:
+        async with self._on_the_page() as trip:
+            return await trip.act(action)
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        async with self._lock:
+            if self._closed:
+                raise trio.ClosedResourceError(
+                    "This tab is closed: use it inside its `async with`."
+                )
+            with attributed_to("local"):
+                yield
+
+    @asynccontextmanager
+    async def _on_the_page(self) -> AsyncIterator[PageLoad]:
+        async with self._turn():
+            tab = self._session.tab
+            if tab is None or tab.trip is None:
+                raise failed("The tab shows no page; call goto() first.")
+            with self._session.noting_crashes():
+                async with tab.explaining_failures(tab.trip):
+                    with deadline(self._settings.timeout or DEFAULT_TIMEOUT):
+                        yield tab.trip
+
+
+@asynccontextmanager
+async def open_live_tab(
+    session: BrowserSession, settings: RendererSettings
+) -> AsyncIterator[LiveTab]:
+    await session.make_room_for_a_live_tab()
+    tab = LiveTab(session, settings)
+    try:
+        yield tab
+    finally:
+        tab._closed = True
+        session.close_tab()

@@ -1,0 +1,1 @@
+"""Browser processes and their contexts."""

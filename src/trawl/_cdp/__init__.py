@@ -1,1 +1,0 @@
-"""The DevTools protocol: transports, calls and events."""

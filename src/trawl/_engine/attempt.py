@@ -1,0 +1,443 @@
+"""One claim's way: robots.txt, the host's turn, the fetch, and its result."""
+
+import bisect
+import collections
+import functools
+import itertools
+import logging
+import math
+import random
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+import attrs
+import trio
+
+from trawl._config.settings import CrawlSettings
+from trawl._content import sitemaps
+from trawl._engine.changes import change_between
+from trawl._engine.frontier import Found, Frontier
+from trawl._engine.handlers import Visits
+from trawl._engine.politeness import CrawlGate, Host, HostDown, Hosts
+from trawl._engine.probes import Prober
+from trawl._engine.robots import Robots
+from trawl._engine.tasks import TaskFactory
+from trawl._engine.verdicts import (
+    LARGE_PAGE,
+    Verdict,
+    as_page_failure,
+    backoff,
+    judge_error,
+    judge_page,
+)
+from trawl._model.errors import Reason, RenderError
+from trawl._model.extraction import Extraction
+from trawl._model.page import Page
+from trawl._model.renderer import Budget, Renderer
+from trawl._model.request import Request
+from trawl._model.result import Outcome, Result
+from trawl._model.statistics import LATENCY_BOUNDS, SITEMAPS_FAILED, Ending
+from trawl._model.task import (
+    MAX_CRASHES,
+    SUSPECT_AFTER,
+    Batch,
+    Claim,
+    ClaimRequest,
+    Finished,
+    Postponed,
+    Task,
+    TaskKind,
+)
+from trawl._plugin.plugin import Plugin
+from trawl._store.job import Job
+
+# SECTION: What an engine is made of.
+
+
+@attrs.frozen(kw_only=True)
+class Parts:
+    job: Job
+    settings: CrawlSettings
+    renderer: Renderer
+    files: Renderer  # fetches robots.txt and sitemaps
+    plugins: Mapping[Plugin, Any]  # and the states that their lifespans yielded
+    earlier: Job | None  # for --changed-since
+    intake: TaskFactory
+
+
+# SECTION: What this run has done. No I/O.
+
+
+class RunCounters:
+    def __init__(self) -> None:
+        self.latency = [0] * len(LATENCY_BOUNDS)
+        self.fetch_seconds = 0.0
+        self.retries = self.crashes = 0
+        self._endings: collections.Counter[tuple[str | None, Outcome, Reason | None]]
+        self._endings = collections.Counter()
+
+    @property
+    def endings(self) -> tuple[Ending, ...]:
+        return tuple(Ending(*kind, count) for kind, count in self._endings.items())
+
+    def note_attempt(self, seconds: float, reason: Reason | None) -> None:
+        self.latency[bisect.bisect_left(LATENCY_BOUNDS, seconds)] += 1
+        self.fetch_seconds += seconds
+        self.crashes += reason is Reason.CRASHED
+
+    def note_results(self, results: Iterable[Result]) -> None:
+        self._endings.update((result.backend, result.outcome, result.reason) for result in results)
+
+
+# SECTION: One claim's attempt: robots.txt, the host's turn, the render, and what comes of it.
+
+# A host is parked with another once so many of its URLs in a row have redirected to that one.
+REDIRECTS_TO_AN_OUTAGE = 8
+
+logger = logging.getLogger("trawl")
+
+
+QueueFound = Callable[[Sequence[Task]], Awaitable[None]]
+"""Queues tasks ahead of their claim's ending, once the next commit has room for them."""
+
+
+class Attempts:
+    """Takes each claim to its ending. Whatever goes wrong with one URL fails that URL alone."""
+
+    def __init__(
+        self,
+        parts: Parts,
+        hosts: Hosts,
+        budget: Budget,
+        queue_found: QueueFound,
+        on_waiting: Callable[[], None],
+    ) -> None:
+        self._job = parts.job
+        self._files = parts.files
+        self._settings = settings = parts.settings
+        self._hosts = hosts
+        self._intake = parts.intake
+        self._on_waiting = on_waiting
+        self._new_gate = new_gate = functools.partial(CrawlGate, hosts, budget, settings.timeout)
+        self._prober = Prober(parts.job, parts.renderer, hosts, new_gate, settings.max_outage)
+        self._robots = Robots(parts.job, parts.files, hosts, self._prober, new_gate, settings)
+        self._frontier = Frontier(settings, parts.intake.task_for_followed)
+        self._endings = ResultBuilder(self._frontier, parts.earlier, settings, queue_found)
+        self.visits = Visits(parts.plugins, parts.renderer, settings, self._frontier, new_gate)
+        extraction = Extraction(settings.extract, settings.each)
+        self._extract = (lambda page: extraction.apply(page)[0]) if settings.extract else None
+        self._one_suspect = trio.Lock()
+        self._recovering_texts = trio.Lock()
+        # Since when each claim has waited for robots.txt or a probe, and so holds no session.
+        self.waiting: dict[tuple[int, int], float] = {}
+        self.ledger = RunCounters()
+
+    async def make(self, claim: Claim) -> Finished | Postponed:
+        try:
+            with as_page_failure(claim.task.url):
+                return await self._make(claim)
+        except HostDown as down:
+            return Postponed(claim, down.seconds)
+        except RenderError as error:
+            return await self._endings.of(claim, judge_error(error))
+
+    async def _make(self, claim: Claim) -> Finished | Postponed:
+        task = claim.task
+        if task.refusal is not None:
+            raise RenderError(*task.refusal)
+        if claim.crashes >= MAX_CRASHES:
+            error = f"This page was caught in {MAX_CRASHES} crashes, and the last took its worker."
+            return await self._conclude(claim, judge_error(RenderError(Reason.CRASHED, error)))
+        if not self._intake.can_fetch(task):
+            return Postponed(claim, math.inf)
+        if not self._intake.has_fill_texts(task):
+            await self._recover_fill_texts(task)
+        host = self._hosts[task.host]
+        try:
+            return await self._ask(claim, host)
+        finally:
+            # Also if nothing was fetched: the store then gives the unused turn to the next URL.
+            self._hosts.report(host)
+
+    async def _recover_fill_texts(self, task: Task) -> None:
+        """A job does not store them, so run the handlers again that queued this task."""
+        async with self._recovering_texts:
+            if task.followed_from and not self._intake.has_fill_texts(task):
+                parent = await self._job.finished_task(task.followed_from)
+                result = parent and await self._job.result_of(parent)
+                if parent and result and result.page:
+                    for request in await self.visits.followed_from(parent, result.page):
+                        self._intake.task_for_followed(parent, request)
+        if not self._intake.has_fill_texts(task):
+            raise RenderError(
+                Reason.ACTION_FAILED,
+                "A job does not store the text of a Fill, and the handler that queued this URL "
+                "did not give it again. Put the Fill in the actions of this URL's own handler.",
+            )
+
+    async def _ask(self, claim: Claim, host: Host) -> Finished | Postponed:
+        if verdict := host.pacer.given_up(trio.current_time()):
+            return await self._endings.of(claim, verdict)
+        request = self._intake.request_for(claim.task)
+        with self._waiting(claim):
+            if claim.task.kind is TaskKind.ROBOTS:
+                rules = await self._robots.rules(request, request.url)
+                found = self._frontier.from_robots(claim.task, rules.sitemaps)
+                return await self._endings.without_a_record(claim, found)
+            await self._robots.permit(request, request.url)
+            if host.availability.is_down and request.method != "GET":
+                await self._prober.check(host, request)  # since this could not be sent again
+        if not host.is_ready():
+            return Postponed(claim)
+        if claim.crashes < SUSPECT_AFTER:
+            return await self._fetch(claim, request, host)
+        if self._one_suspect.locked():
+            return Postponed(claim, backoff(1, random.random()))
+        async with self._one_suspect:
+            # Counted ahead, in case it kills the process. Any other ending undoes that.
+            charged = attrs.evolve(claim, crashes=claim.crashes + 1)
+            await self._job.exchange(Batch(renewed=[charged]), ClaimRequest(0, 0, 0))
+            return await self._fetch(claim, request, host)
+
+    async def _fetch(self, claim: Claim, request: Request, host: Host) -> Finished | Postponed:
+        was_down = host.availability.is_down
+        with host.working():
+            verdict, gate = await self._render(claim.task, request, host)
+            may_repeat = request.method == "GET" or (verdict.was_not_acted_on and not gate.hops)
+            try:
+                await self._tell_hosts(claim, request, verdict, gate)
+                host.redirects_to_an_outage = 0
+            except HostDown as down:
+                self._park_with_its_target(host, gate, down)
+                if may_repeat:
+                    raise
+        self.ledger.note_attempt(gate.elapsed, verdict.reason)
+        is_over = not host.availability.is_down or host.pacer.given_up(trio.current_time())
+        if was_down and is_over and may_repeat and verdict.suggests_an_outage:
+            return Postponed(claim)  # it was sent before the host came back, or was given up
+        if not may_repeat and (verdict.may_pass or verdict.reason is Reason.CRASHED):
+            error = f"{verdict.error} The site may have acted on this POST, so it was sent once."
+            verdict = attrs.evolve(verdict, error=error)
+        return await self._conclude(claim, verdict, gate.elapsed, may_repeat=may_repeat)
+
+    async def _render(self, task: Task, request: Request, host: Host) -> tuple[Verdict, CrawlGate]:
+        via = list(request.via)  # with each hop, so that robots.txt is guarded as its page is
+
+        async def permit(url: str) -> None:
+            self._frontier.check_redirect(task, url)
+            await self._robots.permit(attrs.evolve(request, via=via), url)
+            via.append(url)
+
+        with ExitStack() as until_its_turn:
+            until_its_turn.enter_context(host.expecting())
+            gate = self._new_gate(permit, until_its_turn.close)
+            try:
+                with as_page_failure(task.url):
+                    verdict = await self._visit(task, request, gate)
+            except RenderError as error:
+                verdict = judge_error(error)
+        if not gate.has_begun:
+            verdict = attrs.evolve(verdict, unsent=True)
+        return verdict, gate
+
+    async def _visit(self, task: Task, request: Request, gate: CrawlGate) -> Verdict:
+        if request.plain or self._frontier.is_named_sitemap(task):
+            return judge_page(await self._files.render(attrs.evolve(request, plain=True), gate))
+        if handlers := self.visits.handlers_for(task):
+            request = self._intake.request_for(task, handlers)
+        if self._extract is not None:
+            request = attrs.evolve(request, extract=self._extract)
+        return await self.visits.make(task, request, gate, handlers)
+
+    async def _tell_hosts(
+        self, claim: Claim, request: Request, verdict: Verdict, gate: CrawlGate
+    ) -> None:
+        """Have the host where the fetch ended learn from it. Raises HostDown if that is down."""
+        if gate.outage is not None:
+            raise gate.outage
+        if gate.last_turn is None:
+            return
+        host, began = gate.last_turn
+        if verdict.retry_after or not (host.availability.is_down and verdict.suggests_an_outage):
+            host.pacer.learn(verdict, began, trio.current_time())
+        self._hosts.report(host)
+        if verdict.suggests_an_outage:
+            with self._waiting(claim):
+                self._on_waiting()
+                if not await self._prober.check(host, request) and verdict.is_no_answer:
+                    self._prober.count_unproven_failure(host, verdict, began)
+        elif verdict.status is not None:
+            if verdict.outcome is Outcome.OK or verdict.reason is Reason.PLUGIN_ERROR:
+                is_page = verdict.status < 300 and request.method == "GET" and not request.plain
+                host.availability.offer_probe_url(gate.last_url, is_page=is_page)
+            self._hosts.note_answer(host, began)
+
+    def _park_with_its_target(self, host: Host, gate: CrawlGate, down: HostDown) -> None:
+        """Or a host that only redirects, as to its www, would be asked for its whole queue."""
+        if gate.hops and not host.availability.is_down:
+            host.redirects_to_an_outage += 1
+            if host.redirects_to_an_outage >= REDIRECTS_TO_AN_OUTAGE:
+                host.pacer.pause_until(trio.current_time() + down.seconds)
+
+    async def _conclude(
+        self, claim: Claim, verdict: Verdict, elapsed: float = 0.0, *, may_repeat: bool = True
+    ) -> Finished | Postponed:
+        if verdict.reason is Reason.CRASHED and may_repeat and claim.crashes + 1 < MAX_CRASHES:
+            claim = attrs.evolve(claim, crashes=claim.crashes + 1)
+            return self._retry(claim, verdict, backoff(1, random.random()))
+        claim = attrs.evolve(claim, attempts=claim.attempts + 1)
+        try:
+            if finished := await self._endings.of_sitemap(claim, verdict):
+                return finished
+        except RenderError as error:
+            verdict = judge_error(error)
+        if verdict.may_pass and may_repeat and claim.attempts <= self._settings.retries:
+            return self._retry(claim, verdict, backoff(claim.attempts, random.random()))
+        return await self._endings.of(claim, verdict, elapsed=elapsed)
+
+    def _retry(self, claim: Claim, verdict: Verdict, pause: float) -> Postponed:
+        self.ledger.retries += 1
+        logger.info("Retrying %s in %.1f s. %s", claim.task.url, pause, verdict.error)
+        return Postponed(claim, pause)
+
+    @contextmanager
+    def _waiting(self, claim: Claim) -> Iterator[None]:
+        self.waiting[claim.key] = trio.current_time()
+        try:
+            yield
+        finally:
+            del self.waiting[claim.key]
+
+
+# SECTION: What is committed for a claim that is done: its record, and the URLs that it found.
+
+MAX_SITEMAP_SIZE = 256 * 2**20  # inflated; the protocol allows 50 MB
+FOUND_PER_COMMIT = 2500
+
+
+_R = TypeVar("_R")
+
+
+class ResultBuilder:
+    def __init__(
+        self,
+        frontier: Frontier,
+        earlier: Job | None,
+        settings: CrawlSettings,
+        queue_found: QueueFound,
+    ) -> None:
+        self._frontier = frontier
+        self._earlier = earlier
+        self._queue_found = queue_found
+        self._extraction = Extraction(settings.extract, settings.each)
+
+    async def of_sitemap(self, claim: Claim, verdict: Verdict) -> Finished | None:
+        """None if the page is no sitemap. Raises RenderError if it is not whole."""
+        task, page = claim.task, _good_page(verdict)
+        if page is None or not self._frontier.may_be_a_sitemap(task):
+            return None
+        if not sitemaps.is_sitemap(page.body):
+            # A site with no sitemap often answers with its home page.
+            if task.kind is TaskKind.SITEMAP and page.html is None:
+                raise RenderError(Reason.CONNECT, "The sitemap is empty, or damaged at its start.")
+            return None
+        found = self._frontier.from_sitemap(task, page, MAX_SITEMAP_SIZE)
+        try:
+            return await self.without_a_record(claim, found)
+        except sitemaps.SitemapTooLarge as error:
+            raise RenderError(Reason.TOO_LARGE, str(error)) from None
+        except sitemaps.SitemapCutShort as error:
+            raise RenderError(Reason.CONNECT, str(error)) from None
+
+    async def without_a_record(self, claim: Claim, found: Found) -> Finished:
+        tasks = await self._queue_all_but_the_last(found.tasks, in_thread=True)
+        return Finished(claim, None, found=tasks, tally=found.tally, has_descendants=True)
+
+    async def of(self, claim: Claim, verdict: Verdict, *, elapsed: float = 0.0) -> Finished:
+        task, page = claim.task, _good_page(verdict)
+        failed = verdict.outcome in (Outcome.FAILED, Outcome.BLOCKED)
+        retryable = (failed or verdict.reason is Reason.BUDGET) and not _is_hopeless(task)
+        if task.kind is not TaskKind.PAGE and not retryable:
+            return Finished(claim, None, tally=_missing_sitemap(task, verdict))
+        if verdict.outcome is not Outcome.OK:
+            logger.info(
+                "%s ends %s (%s). %s", task.url, verdict.outcome, verdict.reason, verdict.error
+            )
+        is_large = page is not None and len(page.body) > LARGE_PAGE
+        found = self._frontier.from_page(task, page, verdict.visits)
+        items = await _call(lambda: self._extracted(page, found), in_thread=is_large)
+        tasks = await self._queue_all_but_the_last(found.tasks, in_thread=is_large)
+        result = Result(
+            url=task.url,
+            outcome=verdict.outcome,
+            reason=verdict.reason,
+            error=verdict.error,
+            page=verdict.page,
+            backend=verdict.page.backend if verdict.page else verdict.backend,
+            attempts=claim.attempts,
+            elapsed=round(elapsed, 3),
+            fetched_at=datetime.now(UTC),
+            items=(*items, *(item for visit in verdict.visits for item in visit.items)),
+        )
+        if task.kind is not TaskKind.PAGE:
+            found.tally[SITEMAPS_FAILED] += 1
+        elif self._earlier is not None:
+            before = await self._earlier.result_of(task)
+            change = await _call(lambda: change_between(before, result), in_thread=is_large)
+            result = attrs.evolve(result, change=change)
+            found.tally.update([f"change:{change}"] if change else [])
+        has_descendants = bool(tasks) or self._frontier.may_be_a_sitemap(task)
+        return Finished(claim, result, retryable, tasks, found.tally, has_descendants)
+
+    async def _queue_all_but_the_last(
+        self, tasks: Iterator[Task], *, in_thread: bool
+    ) -> list[Task]:
+        """Keep each commit small. The last tasks are returned, to be committed with their page."""
+        some: list[Task] = []
+
+        def take_more() -> None:
+            some.extend(itertools.islice(tasks, FOUND_PER_COMMIT + 1 - len(some)))
+
+        while True:
+            try:
+                await _call(take_more, in_thread=in_thread)
+            except (sitemaps.SitemapCutShort, sitemaps.SitemapTooLarge):
+                await self._queue_found(some)  # what came before is good
+                raise
+            if len(some) <= FOUND_PER_COMMIT:
+                return some
+            await self._queue_found(some[:-1])
+            del some[:-1]
+
+    def _extracted(self, page: Page | None, found: Found) -> list[dict[str, Any]]:
+        if page is None:
+            return []
+        items, matched = self._extraction.apply(page)
+        found.tally.update(f"matched:{selector}" for selector in matched)
+        return items
+
+
+async def _call(function: Callable[[], _R], *, in_thread: bool) -> _R:
+    if in_thread:
+        return await trio.to_thread.run_sync(function, abandon_on_cancel=True)
+    return function()
+
+
+def _good_page(verdict: Verdict) -> Page | None:
+    """A plugin's error costs its page, but not the rest of the site behind it."""
+    usable = verdict.reason in (None, Reason.PLUGIN_ERROR) and 200 <= (verdict.status or 0) < 300
+    return verdict.page if usable else None
+
+
+def _is_hopeless(task: Task) -> bool:
+    return task.refusal is not None and task.refusal[0] is not Reason.BUDGET
+
+
+def _missing_sitemap(task: Task, verdict: Verdict) -> dict[str, int]:
+    if verdict.reason is Reason.NOT_STORED:
+        return {}
+    why = verdict.error or f"It answered with status {verdict.status}, and is no sitemap."
+    logger.warning("The sitemap %s was not read. %s", task.url, why)
+    return {SITEMAPS_FAILED: 1}

@@ -1,0 +1,366 @@
+"""A request's way through the plugins: login, middleware, the renderer, then the handlers."""
+
+import collections
+import functools
+import logging
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, cast
+
+import attrs
+import trio
+
+from trawl._config.settings import CrawlSettings, with_defaults
+from trawl._content.urls import origin_of
+from trawl._engine.frontier import Frontier
+from trawl._engine.verdicts import LARGE_PAGE, Verdict, as_page_failure, judge_page
+from trawl._model.capability import Capability
+from trawl._model.credentials import StorageState
+from trawl._model.errors import Reason, RenderError, SetupError, TrawlError
+from trawl._model.headers import Headers
+from trawl._model.page import Page, exceeded_limit
+from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab, refuse_unsupported
+from trawl._model.request import Request, credentials_of, normalized, with_credentials
+from trawl._model.result import Outcome
+from trawl._model.task import Task
+from trawl._plugin.loading import describe, source_of
+from trawl._plugin.plugin import Finish, Handler, Login, Middleware, Plugin, Render, Visit
+from trawl._store.job import Job
+
+# SECTION: Making plugins ready for a crawl.
+
+logger = logging.getLogger("trawl")
+
+
+def check_plugins(plugins: Sequence[Plugin], renderer: Renderer, settings: CrawlSettings) -> None:
+    has = renderer.capabilities
+    refuse_unsupported(settings.needs, has, "This crawl")
+    if sum(plugin._login is not None for plugin in plugins) > 1:
+        raise SetupError(
+            "A crawl has one login, but several plugins bring one; leave out the rest."
+        )
+    for plugin in plugins:
+        if plugin._login is not None and Capability.STORED not in has:
+            refuse_unsupported(
+                {Capability.LIVE, Capability.LOGIN}, has, f"The login of {plugin.name}"
+            )
+        for handler in plugin._handlers:
+            refuse_unsupported(handler.needs, has, f"The handler {handler.name}")
+
+
+@asynccontextmanager
+async def open_lifespans(plugins: Sequence[Plugin]) -> AsyncIterator[dict[Plugin, Any]]:
+    states: dict[Plugin, Any] = dict.fromkeys(plugins)
+    from_the_block: BaseException | None = None
+    try:
+        async with AsyncExitStack() as stack:
+            for plugin in plugins:
+                if plugin._lifespan is not None:
+                    states[plugin] = await stack.enter_async_context(plugin._lifespan())
+            try:
+                yield states
+            except Exception as error:
+                # Kept from the lifespans: their clean-up runs, and they cannot swallow or wrap it.
+                from_the_block = error
+    except SetupError:
+        raise
+    except Exception as error:
+        if from_the_block is None:
+            raise SetupError(f"A plugin's lifespan failed. {describe(error, None)}") from error
+        logger.warning("A plugin's lifespan failed: %s", describe(error, None))
+    if from_the_block is not None:
+        raise from_the_block
+
+
+# SECTION: One login for all sessions, renewed by whichever page first finds it expired.
+
+# Sites lock accounts that log in again and again.
+FRUITLESS_AT_FIRST = 3
+FRUITLESS_LATER = 10
+ATTEMPTS = 3
+
+
+class _GatedTab:
+    def __init__(self, tab: Tab, gate: Gate, visitor: Request) -> None:
+        self._tab = tab
+        self._gate = gate
+        self._visitor = visitor
+
+    async def goto(self, url: str | Request, gate: Gate = OPEN_GATE) -> Page:
+        request = normalized(Request(url) if isinstance(url, str) else url)
+        if not credentials_of(request).home:  # else it comes from the crawl, and has them
+            request = with_credentials(request, credentials_of(self._visitor))
+        return await self._tab.goto(attrs.evolve(request, login=self._visitor.login), self._gate)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._tab, name)
+
+
+def gated(tab: Tab, gate: Gate, visitor: Request) -> Tab:
+    """A tab for a plugin. Wherever it is sent, it keeps the crawl's rules and credentials."""
+    return cast(Tab, _GatedTab(tab, gate, visitor))
+
+
+class Logins:
+    def __init__(
+        self,
+        hook: Login,
+        renderer: Renderer,
+        state: StorageState | None,
+        new_gate: Callable[[], Gate],
+        timeout: float,
+    ) -> None:
+        self._hook = hook
+        self._renderer = renderer
+        self._state = state
+        self._new_gate = new_gate
+        self._timeout = timeout
+        self._lock = trio.Lock()
+        self._fruitless = 0
+        self._fruitless_allowed = FRUITLESS_AT_FIRST
+
+    async def current(self, request: Request) -> StorageState:
+        """`request` lends its credentials, for a login form that is behind a password itself."""
+        async with self._lock:
+            if self._state is None:
+                self._state = await self._log_in(attrs.evolve(request, login=StorageState()))
+            return self._state
+
+    def is_expired(self, page: Page) -> bool:
+        try:
+            return bool(self._hook.expired(page))
+        except Exception as error:
+            message = describe(error, source_of(self._hook.expired))
+            raise RenderError(Reason.PLUGIN_ERROR, message) from error
+
+    def worked(self) -> None:
+        self._fruitless, self._fruitless_allowed = 0, FRUITLESS_LATER
+
+    def discard(self, state: StorageState) -> bool:
+        """False if another page has done so already."""
+        if state is not self._state:
+            return False
+        self._state = None
+        return True
+
+    async def _log_in(self, visitor: Request) -> StorageState:
+        if self._fruitless >= self._fruitless_allowed:
+            raise SetupError(
+                f"After {self._fruitless} logins, pages still count as expired. Check the "
+                "credentials, that the login function waits for its success, and expired=."
+            )
+        self._fruitless += 1
+        logger.info("Logging in.")
+        try:
+            for _ in range(ATTEMPTS - 1):
+                try:
+                    return await self._run_hook(visitor)
+                except RenderError as error:
+                    if error.reason not in (Reason.CRASHED, Reason.CONNECT):
+                        raise
+            return await self._run_hook(visitor)
+        except SetupError:
+            raise
+        except Exception as error:
+            where = describe(error, source_of(self._hook.function))
+            raise SetupError(f"The login failed. {where}") from error
+
+    async def _run_hook(self, visitor: Request) -> StorageState:
+        async with self._renderer.lease() as tab:
+            with trio.fail_after(self._timeout):
+                await self._hook.function(gated(tab, self._new_gate(), visitor))
+            return await tab.storage_state()
+
+
+# SECTION: A request's way through the plugins: login, middleware, the renderer, then the handlers.
+
+HOPELESS_AFTER = 12  # failures of a function that has never once returned
+OWN_LOGINS = 2
+LOGINS_FOR_A_PAGE = 8
+
+
+async def _render_or_fail(render: Render, request: Request) -> Page:
+    """So that a backend's bug is not taken for the middleware's."""
+    with as_page_failure(request.url):
+        return await render(request)
+
+
+class Visits:
+    def __init__(
+        self,
+        plugins: Mapping[Plugin, Any],  # and the states that their lifespans yielded
+        renderer: Renderer,
+        settings: CrawlSettings,
+        frontier: Frontier,
+        new_gate: Callable[[], Gate],
+    ) -> None:
+        self._plugins = plugins
+        self._renderer = renderer
+        # The intake has put the headers on those requests that they are meant for.
+        self._settings = attrs.evolve(settings, header=Headers())
+        self._frontier = frontier
+        self._middleware = [function for plugin in plugins for function in plugin._middleware]
+        self._failures: collections.Counter[object] = collections.Counter()
+        self._has_worked: set[object] = set()
+        self._told_of: set[Handler] = set()
+        self._logins = None
+        for plugin in plugins:
+            # Stored pages need no login.
+            if plugin._login is not None and Capability.STORED not in renderer.capabilities:
+                state, timeout = settings.storage_state, settings.handler_timeout
+                self._logins = Logins(plugin._login, renderer, state, new_gate, timeout)
+
+    def handlers_for(self, task: Task) -> list[Handler]:
+        handlers = [
+            h for plugin in self._plugins if (h := plugin._handler_for(task.url, task.handler))
+        ]
+        is_lost = task.handler not in (None, *(handler.name for handler in handlers))
+        # A replayed job may have been crawled with other plugins.
+        if is_lost and Capability.STORED not in self._renderer.capabilities:
+            raise RenderError(Reason.PLUGIN_ERROR, f"No plugin has the handler {task.handler}.")
+        return handlers
+
+    async def followed_from(self, task: Task, page: Page) -> list[Request]:
+        """What the handlers follow from a stored page, as far as they need no tab for that."""
+        handlers = [handler for handler in self.handlers_for(task) if not handler.live]
+        visits = [await self._handle(handler, task, page, None) for handler in handlers]
+        return [followed.request for visit in visits for followed in visit._followed]
+
+    async def make(
+        self, task: Task, request: Request, gate: Gate, handlers: Sequence[Handler]
+    ) -> Verdict:
+        for handler in reversed(handlers):
+            request = handler.options.merge(request)
+            self._tell_of_withheld_headers(handler, request)
+        request = with_defaults(request, self._settings)
+        refuse_unsupported(request.needs, self._renderer.capabilities, "This request")
+        if self._logins is None:
+            verdict = await self._visit(task, request, gate, handlers)
+            assert verdict is not None
+            return verdict
+        renewals = 0
+        for _ in range(LOGINS_FOR_A_PAGE):
+            login = await self._logins.current(request)
+            request = attrs.evolve(request, login=login, is_dead_end=self._logins.is_expired)
+            if verdict := await self._visit(task, request, gate, handlers):
+                self._logins.worked()
+                return verdict
+            if renewals == OWN_LOGINS:
+                break
+            renewals += self._logins.discard(login)
+        raise RenderError(Reason.LOGGED_OUT, "Even after new logins, this page counts as expired.")
+
+    async def finish(self, job: Job) -> None:
+        count = 0
+
+        async def keep(items: list[dict[str, Any]]) -> None:
+            nonlocal count
+            after, count = count, count + len(items)
+            await job.put_final_items(after, items)
+
+        await keep([])
+        for plugin, state in self._plugins.items():
+            for function in plugin._finish:
+                results = Finish(job.results, keep, state)
+                try:
+                    await function(results)
+                except SetupError:
+                    raise
+                except Exception as error:
+                    where = describe(error, source_of(function))
+                    raise SetupError(
+                        f"The plugin {plugin.name} failed at the end. {where}"
+                    ) from error
+                await results._flush()
+
+    async def _visit(
+        self, task: Task, request: Request, gate: Gate, handlers: Sequence[Handler]
+    ) -> Verdict | None:
+        """None if the login has expired."""
+        async with AsyncExitStack() as stack:
+            render: Render = functools.partial(self._renderer.render, gate=gate)
+            tab = None
+            if any(handler.live for handler in handlers):
+                tab = gated(await stack.enter_async_context(self._renderer.lease()), gate, request)
+                render = tab.goto
+            render = functools.partial(_render_or_fail, render)
+            for function in reversed(self._middleware):
+                render = functools.partial(self._around, function, render)
+            page = await render(request)
+            if len(page.body) > LARGE_PAGE:
+                await trio.to_thread.run_sync(exceeded_limit, page)  # the page keeps the answer
+            verdict = judge_page(page)
+            is_the_sites_own = verdict.reason is not Reason.CHALLENGE and page.status < 500
+            if self._logins and is_the_sites_own and self._logins.is_expired(page):
+                return None
+            if verdict.outcome is not Outcome.OK or not 200 <= page.status < 300:
+                return verdict
+            try:
+                visits = [await self._handle(handler, task, page, tab) for handler in handlers]
+            except RenderError as error:
+                if error.reason is not Reason.PLUGIN_ERROR:
+                    raise
+                return attrs.evolve(
+                    verdict, outcome=Outcome.FAILED, reason=error.reason, error=error.message
+                )
+            return attrs.evolve(verdict, visits=visits)
+
+    def _tell_of_withheld_headers(self, handler: Handler, request: Request) -> None:
+        if handler.headers.keys() - request.headers.keys() and handler not in self._told_of:
+            self._told_of.add(handler)
+            logger.warning(
+                "The headers of %s are not sent to %s, which is not a listed site. To send them "
+                "there, name it in the handler's glob.",
+                handler.name,
+                origin_of(request.url),
+            )
+
+    async def _around(self, function: Middleware, render: Render, request: Request) -> Page:
+        try:
+            page = await function(request, render)
+            if not isinstance(page, Page):
+                raise TypeError(f"{function.__name__} must return a Page, not {page!r:.40}")
+        except TrawlError:
+            raise
+        except Exception as error:
+            raise self._failure(function, error) from error
+        self._has_worked.add(function)
+        return page
+
+    async def _handle(self, handler: Handler, task: Task, page: Page, tab: Tab | None) -> Visit:
+        state, timeout = self._plugins[handler.plugin], self._settings.handler_timeout
+        visit = Visit(
+            page,
+            data=task.data,
+            depth=task.depth,
+            state=state,
+            tab=tab if handler.live else None,
+            in_scope=functools.partial(self._frontier.in_scope, task),
+        )
+        try:
+            with trio.move_on_after(timeout) as scope:
+                await handler.function(visit)
+            if scope.cancelled_caught:
+                raise TimeoutError(
+                    f"{handler.name} took more than {timeout:g} s (--handler-timeout)"
+                )
+        except SetupError:
+            raise
+        except Exception as error:
+            # A live tab's crash is the browser's fault, and the page deserves another go.
+            if isinstance(error, RenderError) and error.reason is Reason.CRASHED:
+                raise
+            raise self._failure(handler.function, error) from error
+        self._has_worked.add(handler.function)
+        return visit
+
+    def _failure(self, function: Callable[..., object], error: Exception) -> TrawlError:
+        message = describe(error, source_of(function))
+        self._failures[function] += 1
+        if self._failures[function] == 1:
+            logger.warning("A plugin failed: %s", message, exc_info=error)
+        if self._failures[function] >= HOPELESS_AFTER and function not in self._has_worked:
+            return SetupError(
+                f"A plugin has failed on all of its first {HOPELESS_AFTER} pages. {message}"
+            )
+        return RenderError(Reason.PLUGIN_ERROR, message)

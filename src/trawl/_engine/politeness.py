@@ -1,0 +1,401 @@
+"""Each host's pace and availability, and the gate that holds a fetch to them."""
+
+import collections
+import logging
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
+
+import attrs
+import trio
+
+from trawl._content.urls import host_of
+from trawl._engine.verdicts import Verdict
+from trawl._model.errors import Reason, RenderError
+from trawl._model.renderer import DEFAULT_TIMEOUT, Bill, Budget, deadline
+from trawl._model.result import Outcome
+from trawl._model.task import LONGEST_HOST, LONGEST_PAUSE, LONGEST_PROBE_URL, HostReport
+
+# SECTION: When a host may next be asked. No I/O.
+
+# A request reaches the server some time after its start. Until it has ended, the gap is
+# counted from this much later, so that the server never sees two starts too close together.
+LAG = 0.3
+FIRST_PENALTY = 0.25
+LONGEST_PENALTY = 10.0
+RECOVERY = 0.8
+
+
+@attrs.define
+class Pacer:
+    delay: float
+    penalty: float = 0.0
+    asked_until: float = -math.inf  # by a Retry-After
+    _started: float = -math.inf
+    _arrived_by: float = -math.inf
+    _paused_until: float = -math.inf
+    _slowed_at: float = -math.inf
+    _given_up: tuple[Verdict, float] | None = None
+
+    @property
+    def gap(self) -> float:
+        return max(self.delay, self.penalty)
+
+    @property
+    def free_at(self) -> float:
+        polite = self._arrived_by + self.delay if self.delay else -math.inf
+        return max(polite, self._started + self.penalty, self._paused_until)
+
+    def start(self, now: float) -> None:
+        self._started, self._arrived_by = now, now + LAG
+
+    def end(self, started: float, now: float) -> None:
+        if started == self._started:
+            self._arrived_by = min(self._arrived_by, now)
+
+    def given_up(self, now: float) -> Verdict | None:
+        """How this host's URLs end, unasked, if it has been given up."""
+        return self._given_up[0] if self._given_up and now < self._given_up[1] else None
+
+    def learn(self, verdict: Verdict, started: float, now: float) -> None:
+        # Pages that were in flight together tell of one event, and count once.
+        news = started >= self._slowed_at
+        if verdict.throttled or verdict.unreachable:
+            if news:
+                self.penalty = min(LONGEST_PENALTY, max(FIRST_PENALTY, self.penalty * 2))
+                self._slowed_at = now
+            self._pause(verdict, now)
+        elif verdict.status is not None and news:
+            self.penalty = self.penalty * RECOVERY if self.penalty > FIRST_PENALTY / 5 else 0.0
+
+    def pause_until(self, time: float) -> None:
+        self._paused_until = max(self._paused_until, time)
+
+    def give_up(self, verdict: Verdict, error: str, until: float) -> None:
+        self._given_up = (attrs.evolve(verdict, error=error, page=None), until)
+
+    def _pause(self, verdict: Verdict, now: float) -> None:
+        pause = verdict.retry_after or 0.0
+        if pause > LONGEST_PAUSE:
+            self.give_up(verdict, f"The host asked for a pause of {pause:,.0f} s.", now + pause)
+        else:
+            self.pause_until(now + max(pause, self.penalty))
+            self.asked_until = max(self.asked_until, now + pause)
+
+
+# SECTION: Whether a host is down, and for how long to wait for it. No I/O.
+#
+# A failure alone does not tell a host that is down from a URL that always fails. So the host is
+# then
+# probed with a URL that it has answered before, and it is down only if that fails too.
+
+FIRST_INTERVAL = 1.0
+LONGEST_INTERVAL = 30.0
+
+# A host that has never given a good answer cannot be probed. It is given up after so many
+# refusals, which take about 4 s, or once its pages have done nothing but fail for this long.
+REFUSALS = 5
+UNPROVEN_WAIT = 20.0
+UNPROVEN_FAILURES = 4  # twice as many if robots.txt has come, as a few URLs may always hang
+
+
+class HostDown(RenderError):
+    """The host is down, so the URL is put back for `seconds` and uses up no attempt."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(Reason.CONNECT, "The host is down.", unreachable=True)
+        self.seconds = seconds
+
+
+@attrs.define
+class Availability:
+    """What one worker knows of whether a host answers. Times are when requests began."""
+
+    probe_url: str | None = None
+    has_robots: bool = False
+    down_since: float | None = None
+    interval: float = 0.0  # between two probes, while it is down
+    next_probe: float = -math.inf
+    answered_at: float = -math.inf
+    _failing_since: float = math.inf
+    _failures: int = 0
+    _refusals: int = 0
+    _refused_at: float = -math.inf
+
+    @property
+    def is_down(self) -> bool:
+        return self.down_since is not None
+
+    def note_answer(self, began: float) -> None:
+        self.answered_at = max(self.answered_at, began)
+        if self.down_since is None or began >= self.down_since:
+            self.down_since, self.interval, self.next_probe = None, 0.0, -math.inf
+            self._failing_since, self._failures, self._refusals = math.inf, 0, 0
+
+    def offer_probe_url(self, url: str, *, is_page: bool) -> None:
+        """A page is the best probe: a web server can send files and 404s while its app is down."""
+        if (is_page or self.probe_url is None) and len(url) <= LONGEST_PROBE_URL:
+            self.probe_url = url
+
+    def note_failed_probe(self, down_since: float, now: float, max_outage: float) -> bool:
+        """Schedule the next probe. False if the outage has lasted too long for that."""
+        self.down_since = down_since
+        self.interval = min(LONGEST_INTERVAL, max(FIRST_INTERVAL, 2 * self.interval))
+        self.next_probe = min(now + self.interval, down_since + max_outage)
+        return self.next_probe > now
+
+    def note_unproven_failure(self, began: float, now: float, *, refused: bool) -> bool:
+        """For a host with no probe URL. Returns whether to give it up."""
+        self._failing_since = min(self._failing_since, began)
+        self._failures += 1
+        # Pages that were in flight together tell of one refusal.
+        if refused and began >= self._refused_at:
+            self._refusals, self._refused_at = self._refusals + 1, now
+        enough = UNPROVEN_FAILURES * (2 if self.has_robots else 1)
+        has_lasted = self._failures >= enough and now - self._failing_since >= UNPROVEN_WAIT
+        return has_lasted or self._refusals >= REFUSALS
+
+
+# SECTION: Each host's turns, as this process sees them.
+
+_REMEMBERED = 10_000
+
+TakeTurn = Callable[[str, float], Awaitable[None]]
+
+logger = logging.getLogger("trawl")
+
+
+@attrs.define(eq=False)
+class Host:
+    name: str
+    pacer: Pacer
+    slots: trio.Semaphore
+    take_shared_turn: TakeTurn | None = None
+    line: trio.StrictFIFOLock = attrs.Factory(trio.StrictFIFOLock)
+    expected: int = 0  # claims on their way to a turn
+    active: int = 0  # claims from there to their verdict
+    availability: Availability = attrs.Factory(Availability)
+    probe_lock: trio.Lock = attrs.Factory(trio.Lock)
+    redirects_to_an_outage: int = 0  # of its latest URLs, in a row
+    _ended: trio.Event = attrs.Factory(trio.Event)
+
+    def is_ready(self) -> bool:
+        """Whether one more claim would get its turn without holding a session idle."""
+        now = trio.current_time()
+        soon = self.pacer.free_at <= now + LAG and not self.pacer.given_up(now)
+        is_being_tried = self.availability.is_down and self.active
+        return soon and not (self.pacer.gap and self.expected) and not is_being_tried
+
+    def raise_if_parked(self) -> None:
+        if (left := self.availability.next_probe - trio.current_time()) > 0:
+            raise HostDown(left)
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        self.active += 1
+        try:
+            yield
+        finally:
+            self.active -= 1
+
+    @contextmanager
+    def expecting(self) -> Iterator[None]:
+        self.expected += 1
+        try:
+            yield
+        finally:
+            self.expected -= 1
+
+    async def begin(self) -> float:
+        """Wait for a turn, and return when it began."""
+        async with self.line:
+            await self.slots.acquire()
+            try:
+                await self._wait_until_free()
+            except BaseException:
+                self.slots.release()
+                raise
+            self.pacer.start(began := trio.current_time())
+            return began
+
+    async def _wait_until_free(self) -> None:
+        while True:
+            # A Retry-After can put the turn off while we wait, and a page's end can hasten it.
+            while trio.current_time() < self.pacer.free_at:
+                self._ended = trio.Event()
+                with trio.move_on_at(self.pacer.free_at):
+                    await self._ended.wait()
+            if self.take_shared_turn is None:
+                return
+            if self.pacer.delay:
+                await self.take_shared_turn(self.name, self.pacer.delay)
+            # A worker that was frozen learns here, and not after the fetch, that its claim lapsed.
+            await trio.lowlevel.checkpoint()
+            if trio.current_time() >= self.pacer.free_at:
+                return
+
+    def end(self, began: float) -> None:
+        self.pacer.end(began, trio.current_time())
+        self.slots.release()
+        self._ended.set()
+
+
+class Hosts:
+    def __init__(self, per_host: int, delay: float, take_turn: TakeTurn | None = None) -> None:
+        self._take_turn = take_turn
+        self._per_host = per_host
+        self._delay = delay
+        self._hosts: collections.OrderedDict[str, Host] = collections.OrderedDict()
+        self._changed: set[Host] = set()
+        self._answered: set[Host] = set()  # these two also since the last report
+        self._found_down: set[Host] = set()
+        self.is_urgent = False  # a host has asked for a pause, and other workers do not know yet
+
+    def __getitem__(self, name: str) -> Host:
+        name = name[:LONGEST_HOST]
+        if name not in self._hosts:
+            self._forget_one()
+            slots = trio.Semaphore(self._per_host)
+            self._hosts[name] = Host(name, Pacer(self._delay), slots, self._take_turn)
+        self._hosts.move_to_end(name)
+        return self._hosts[name]
+
+    def report(self, host: Host) -> None:
+        """Have the store told of this host's pace."""
+        self._changed.add(host)
+        self.is_urgent |= host.pacer.asked_until > trio.current_time()
+
+    def note_answer(self, host: Host, began: float) -> None:
+        was_down = host.availability.is_down
+        host.availability.note_answer(began)
+        if not host.availability.is_down:
+            self._answered.add(host)
+            self._changed.add(host)
+            if was_down:
+                self.is_urgent = True
+                logger.warning("%s is back.", host.name)
+
+    def note_outage(self, host: Host) -> None:
+        host.pacer.pause_until(host.availability.next_probe)
+        self._found_down.add(host)
+        self._changed.add(host)
+        self.is_urgent = True
+
+    def take_reports(self) -> dict[str, HostReport]:
+        reports = {host.name: self._report_of(host) for host in self._changed}
+        self._changed, self._answered, self._found_down = set(), set(), set()
+        self.is_urgent = False
+        return reports
+
+    def _report_of(self, host: Host) -> HostReport:
+        now, pacer, availability = trio.current_time(), host.pacer, host.availability
+        probe_url = availability.probe_url if host in self._answered else None
+        since = availability.down_since if host in self._found_down else None
+        down_for = None if since is None else now - since
+        if pacer.given_up(now):
+            return HostReport(0, 0, 0, probe_url, down_for)
+        # A little early, to get a session in time; but well within what `is_ready` accepts.
+        pause = max(pacer.free_at - now - LAG / 2, pacer.gap * host.expected, 0)
+        if availability.is_down and host.active:
+            pause = max(pause, availability.interval)
+        gap, asked = max(pacer.gap, availability.interval), max(pacer.asked_until - now, 0)
+        return HostReport(gap, pause, asked, probe_url, down_for)
+
+    def _forget_one(self) -> None:
+        if len(self._hosts) >= _REMEMBERED:
+            idle = (
+                h
+                for h in self._hosts.values()
+                if h.slots.value == self._per_host and not (h.expected or h.active)
+            )
+            if host := next(idle, None):
+                del self._hosts[host.name]
+
+
+# SECTION: The gate of one attempt.
+
+
+class CrawlGate:
+    def __init__(
+        self,
+        hosts: Hosts,
+        budget: Budget,
+        timeout: float | None,
+        permit: Callable[[str], Awaitable[None]] | None = None,
+        on_turn: Callable[[], object] = lambda: None,
+    ) -> None:
+        self._hosts = hosts
+        self._budget = budget
+        self._timeout = timeout
+        self._permit = permit
+        self._on_turn = on_turn
+        self._lock = trio.Lock()
+        self._deadline: trio.CancelScope | None = None
+        self._holds_turn = False
+        self.last_turn: tuple[Host, float] | None = None  # where the fetch ended, and since when
+        self.last_url = ""
+        self.has_begun = False
+        self.hops = 0
+        self.outage: HostDown | None = None  # of a host that a redirect led to
+        self.elapsed = 0.0  # spent fetching, not waiting
+
+    @asynccontextmanager
+    async def fetch(
+        self, url: str, *, billed: bool = False, timeout: float = DEFAULT_TIMEOUT
+    ) -> AsyncIterator[Bill]:
+        self.last_turn = None  # if the budget refuses, no host has had a say
+        async with self._budget.reserve() if billed else nullcontext(Bill()) as bill:
+            bill.free = True  # if it is cancelled before its turn
+            await self._take_turn(url)
+            bill.free = False
+            try:
+                with deadline(self._timeout or timeout) as self._deadline:
+                    yield bill
+            finally:
+                self._deadline = None
+                self._end_turn()
+
+    async def check(self, url: str) -> None:
+        async with self._lock:
+            scope, self.hops = self._deadline, self.hops + 1
+            if scope is not None:
+                # A redirect is a new request to its host. Waiting for that stops the clock.
+                left, scope.deadline = scope.deadline - trio.current_time(), math.inf
+                self._end_turn()
+                self._credit_redirect(url)
+            try:
+                if self._permit is not None:
+                    await self._permit(url)
+                if scope is not None:
+                    self._hosts[host_of(url)].raise_if_parked()
+                    await self._take_turn(url)
+            except RenderError as error:
+                self.outage = error if isinstance(error, HostDown) else None
+                self.last_turn = None  # the host that redirected is not to blame
+                raise
+            finally:
+                if scope is not None:
+                    scope.deadline = trio.current_time() + left
+
+    def _credit_redirect(self, url: str) -> None:
+        # Only the last host hears the verdict, so one that always redirects would never recover.
+        if self.last_turn is not None and self.last_turn[0].name != host_of(url):
+            host, began = self.last_turn
+            host.pacer.learn(Verdict(Outcome.OK, status=302), began, trio.current_time())
+            host.availability.offer_probe_url(self.last_url, is_page=False)
+            self._hosts.note_answer(host, began)
+
+    async def _take_turn(self, url: str) -> None:
+        host = self._hosts[host_of(url)]
+        self.last_turn = (host, await host.begin())
+        self.last_url, self._holds_turn, self.has_begun = url, True, True
+        self._on_turn()
+        if host.pacer.gap:
+            self._hosts.report(host)
+
+    def _end_turn(self) -> None:
+        if self._holds_turn and self.last_turn is not None:
+            host, began = self.last_turn
+            host.end(began)
+            self.elapsed += trio.current_time() - began
+            self._holds_turn = False

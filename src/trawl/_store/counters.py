@@ -1,0 +1,102 @@
+"""A job's counts, billed calls included."""
+
+from collections.abc import Iterable, Mapping
+
+from trawl._model.errors import Reason
+from trawl._model.result import Outcome
+from trawl._model.statistics import BILLED, JobStatistics
+from trawl._store import metadata
+from trawl._store.codec import to_json
+from trawl._store.database import Database
+
+# SECTION: A job's counts. They are kept as it goes, so that nobody has to count its rows.
+
+# The store's own names start with #.
+PENDING = "#pending"
+PAGES = "#pages"  # all that were ever queued, for --max-pages
+_ENDING = "#ending"
+_PARTIAL = "#partial "  # and the first URL of a list that has not been queued to its end
+
+
+def ending(outcome: str, reason: str | None) -> str:
+    return f"{_ENDING} {outcome} {reason or ''}"
+
+
+def add(db: Database, counts: Mapping[str, int]) -> None:
+    if rows := sorted((name, count) for name, count in counts.items() if count):
+        db.execute(
+            "INSERT INTO tally (name, shard, count) SELECT name, :shard, count "
+            f"FROM {db.rows(name='text', count='bigint')} WHERE true "
+            "ON CONFLICT (name, shard) DO UPDATE SET count = tally.count + excluded.count",
+            rows=to_json(rows),
+            shard=db.shard,
+        )
+
+
+def mark_partial(db: Database, first_url: str) -> None:
+    add(db, {_PARTIAL + first_url: 1})
+
+
+def unmark_partial(db: Database, first_urls: Iterable[str]) -> None:
+    db.execute(
+        f"DELETE FROM tally WHERE name IN (SELECT name FROM {db.rows(name='text')})",
+        rows=to_json([[_PARTIAL + url] for url in sorted(first_urls)]),
+    )
+
+
+def total(db: Database, name: str) -> int:
+    return int(db.execute("SELECT sum(count) FROM tally WHERE name = :name", name=name)[0][0] or 0)
+
+
+def statistics(db: Database) -> JobStatistics:
+    counts = dict(db.execute("SELECT name, CAST(sum(count) AS BIGINT) FROM tally GROUP BY name"))
+    endings: dict[tuple[Outcome, Reason | None], int] = {}
+    for name, count in counts.items():
+        if count and name.startswith(_ENDING):
+            _, outcome, reason = name.split(" ")
+            endings[Outcome(outcome), Reason(reason) if reason else None] = count
+    tally = {name: count for name, count in counts.items() if count and name[0] != "#"}
+    partial = tuple(name.removeprefix(_PARTIAL) for name in counts if name.startswith(_PARTIAL))
+    return JobStatistics(
+        pending=counts.get(PENDING, 0), endings=endings, tally=tally, partial_lists=partial
+    )
+
+
+# SECTION: Billed calls: their count is a tally, and each that is in flight has a row in `meta`.
+
+# Nobody waits longer than this for a call of a worker that may have died. It stays counted.
+LAPSE = 300.0
+
+
+def reserve_call(db: Database, name: str, cap: int | None, now: float) -> tuple[bool, bool]:
+    if db.execute("SELECT 1 FROM meta WHERE key = :key", key=f"call:{name}"):
+        return True, False
+    db.execute(
+        "INSERT INTO tally (name, shard, count) VALUES (:billed, 0, 0) ON CONFLICT DO NOTHING",
+        billed=BILLED,
+    )
+    # One statement tests and counts, in one shard, so that two workers cannot take the last call.
+    if db.execute(
+        "UPDATE tally SET count = count + 1 WHERE name = :billed AND count < :cap RETURNING count",
+        billed=BILLED,
+        cap=2**62 if cap is None else min(cap, 2**62),
+    ):
+        metadata.put(db, f"call:{name}", now)
+        return True, False
+    in_flight = db.execute("SELECT value FROM meta WHERE key LIKE 'call:%'")
+    if any(now < float(since) + LAPSE for (since,) in in_flight):
+        return False, True
+    # Another worker may have settled a free call since the count was tested.
+    [(count,)] = db.execute("SELECT count FROM tally WHERE name = :billed", billed=BILLED)
+    return False, cap is not None and count < cap
+
+
+def settle_call(db: Database, name: str, *, free: bool) -> None:
+    was_open = db.execute("DELETE FROM meta WHERE key = :key RETURNING key", key=f"call:{name}")
+    if free and was_open:
+        db.execute("UPDATE tally SET count = count - 1 WHERE name = :billed", billed=BILLED)
+
+
+def abandon_calls(db: Database) -> None:
+    """What became of a dead process's calls is unknown, so they stay counted."""
+    db.execute("DELETE FROM meta WHERE key LIKE 'call:%'")

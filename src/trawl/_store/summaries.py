@@ -1,0 +1,107 @@
+"""Small answers about a large job, for `status` and the report."""
+
+import collections
+import random
+from collections.abc import Iterator, Sequence
+
+import attrs
+import msgspec
+
+from trawl._content.urls import host_of
+from trawl._model.errors import Reason
+from trawl._model.result import Outcome
+from trawl._model.statistics import Sample
+from trawl._store.job import Job, _transaction
+from trawl._store.metadata import step_of
+
+MOST_READ = 50_000  # records of one reason; of more, a random sample stands for the rest
+HOSTS = 5
+EXAMPLES = 3  # at least, as far as there are any
+_CHUNK = 2000
+
+
+@attrs.frozen
+class Example:
+    url: str
+    error: str
+
+
+@attrs.frozen
+class HostShare:
+    host: str | None  # None for what is no URL
+    count: int
+    examples: Sequence[Example]
+
+
+@attrs.frozen
+class Trouble:
+    """The URLs with one ending other than ok."""
+
+    outcome: Outcome
+    reason: Reason
+    count: int
+    hosts: Sequence[HostShare]  # those with the most
+    has_other_hosts: bool
+    is_estimate: bool  # of the counts by host
+
+
+class _Spec(msgspec.Struct):
+    url: str
+
+
+class _Record(msgspec.Struct):
+    error: str | None = None
+
+
+@_transaction(write=False)
+def sample_before(job: Job, later: Sample, seconds: float) -> Sample | None:
+    """The latest sample of the same run that is older by at least so many seconds."""
+    rows = job._db.execute(
+        "SELECT data FROM sample WHERE worker = :worker AND step < :step "
+        "ORDER BY step DESC LIMIT 1",
+        worker=later.worker,
+        step=step_of(later.elapsed - seconds),
+    )
+    return msgspec.json.decode(rows[0][0], type=Sample) if rows else None
+
+
+@_transaction(write=False)
+def troubles(job: Job, reason: Reason, counts: dict[Outcome, int]) -> list[Trouble]:
+    """`counts` has the job's own figures for the outcomes that have this reason."""
+    rows = job._db.execute("SELECT seq FROM result WHERE reason = :reason", reason=reason.value)
+    read = random.Random(0).sample(rows, MOST_READ) if len(rows) > MOST_READ else rows
+    by_host: dict[str, dict[str | None, list[int]]] = collections.defaultdict(dict)
+    for seq, outcome, spec in _select(job, "seq, outcome, spec", sorted(seq for (seq,) in read)):
+        by_host[outcome].setdefault(_host_in(spec), []).append(seq)
+    found = []
+    for outcome, count in counts.items():
+        largest = sorted(by_host[outcome].items(), key=lambda host: -len(host[1]))
+        seen = sum(len(seqs) for _, seqs in largest)
+        each = max(1, EXAMPLES // max(1, len(largest)))
+        hosts = [
+            HostShare(host, round(count * len(seqs) / seen), _examples(job, seqs[:each]))
+            for host, seqs in largest[:HOSTS]
+        ]
+        found.append(Trouble(outcome, reason, count, hosts, len(largest) > HOSTS, seen != count))
+    return found
+
+
+def _select(job: Job, columns: str, seqs: Sequence[int]) -> Iterator[tuple[int, str, str]]:
+    for start in range(0, len(seqs), _CHUNK):
+        listed = ", ".join(map(str, seqs[start : start + _CHUNK]))
+        yield from job._db.execute(
+            f"SELECT {columns} FROM result WHERE seq IN ({listed}) ORDER BY seq"
+        )
+
+
+def _host_in(spec: str) -> str | None:
+    url = msgspec.json.decode(spec, type=_Spec).url
+    return host_of(url) or None if url.startswith(("http://", "https://")) else None
+
+
+def _examples(job: Job, seqs: Sequence[int]) -> list[Example]:
+    decode = msgspec.json.decode
+    return [
+        Example(decode(spec, type=_Spec).url, decode(record, type=_Record).error or "")
+        for _, spec, record in _select(job, "seq, spec, record", seqs)
+    ]
