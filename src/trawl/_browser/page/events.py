@@ -190,9 +190,7 @@ class TabEvents:
         navigation, document = self.navigation, self.navigation.document
         in_main_frame = event.get("frameId") == self.frame_id
         match method:
-            case "Fetch.requestPaused" if (
-                in_main_frame and event["resourceType"] == "LoadedDocument"
-            ):
+            case "Fetch.requestPaused" if in_main_frame and event["resourceType"] == "Document":
                 self._on_document(Paused(self.attachment, event))
             case "Fetch.requestPaused":
                 self._on_subresource(Paused(self.attachment, event))
