@@ -38,5 +38,5 @@ class Replaying:
         result = trawl.Result(url=request.url, fetched_at=datetime.now(UTC), **ending)
         task, one = Task(request.url, request.method, request.body), ClaimRequest(1, 1, 0)
         async with open_job(path, write=True) as job:
-            [claim] = (await job.exchange(Batch(added=[task]), one)).claims
-            await job.exchange(Batch(finished=[Finished(claim, result)]), one)
+            [claim] = (await job.commit_and_claim(Batch(added=[task]), one)).claims
+            await job.commit_and_claim(Batch(finished=[Finished(claim, result)]), one)

@@ -27,13 +27,13 @@ def web(monkeypatch):
 @pytest.fixture
 def exchanges(monkeypatch):
     """When the engine went to its store."""
-    times, exchange = [], Job.exchange
+    times, exchange = [], Job.commit_and_claim
 
     async def counted(*args):
         times.append(trio.current_time())
         return await exchange(*args)
 
-    monkeypatch.setattr(Job, "exchange", counted)
+    monkeypatch.setattr(Job, "commit_and_claim", counted)
     return times
 
 

@@ -99,13 +99,13 @@ def urlset(urls):
 
 @pytest.mark.parametrize("kind", ["links", "sitemap"])
 async def test_many_urls_are_queued_in_small_commits(web, autojump_clock, monkeypatch, kind):
-    urls, sizes, exchange = urls_on("a.test", 4 * FOUND_PER_COMMIT + 7), [], Job.exchange
+    urls, sizes, exchange = urls_on("a.test", 4 * FOUND_PER_COMMIT + 7), [], Job.commit_and_claim
 
     async def measured(job, batch, demand):
         sizes.append(len(batch.found) + sum(len(one.found) for one in batch.finished))
         return await exchange(job, batch, demand)
 
-    monkeypatch.setattr(Job, "exchange", measured)
+    monkeypatch.setattr(Job, "commit_and_claim", measured)
     body = urlset(urls) if kind == "sitemap" else "".join(f"<a href={url}>a</a>" for url in urls)
     web.sites[start := f"http://a.test/{kind}.xml"] = answer(body=body, content_type="text/html")
     await web.crawl([start], follow="host", max_pages=3)

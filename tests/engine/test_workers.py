@@ -186,7 +186,7 @@ async def test_a_page_is_given_up_when_its_claim_is_lost(fleet):
     async with trio.open_nursery() as nursery, open_kept(fleet.job, write=True) as job:
         nursery.start_soon(fleet.work, 1)
         await until(lambda: fleet.web.log)
-        await job.void_claims()
+        await job.release_all_claims()
     assert len(fleet.web.log) == 2
     assert fleet.web.log[0].ended - fleet.web.log[0].at < 50
 
@@ -276,7 +276,7 @@ async def test_a_plugins_password_outlasts_a_result_that_the_job_refuses(fleet, 
     async with open_kept(fleet.job, write=True) as job:
 
         async def too_late(url):
-            await job.void_claims()
+            await job.release_all_claims()
             return trawl.Page(url=url)
 
         fleet.web.sites["a.test"] = in_turn(too_late, answer(seconds=0))

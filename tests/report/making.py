@@ -35,10 +35,10 @@ def sample(worker="box:1:aa", *, elapsed=10.0, done=0, **fields):
 async def record(job, endings):
     """Give the job a record for each URL, with the fields that it maps to."""
     everything = ClaimRequest(len(endings), len(endings), 0, ())
-    supply = await job.exchange(Batch(added=[Task(url) for url in endings]), everything)
+    supply = await job.commit_and_claim(Batch(added=[Task(url) for url in endings]), everything)
     finished = [
         Finished(c, Result(url=c.task.url, fetched_at=datetime.now(UTC), **endings[c.task.url]))
         for c in supply.claims
     ]
     assert len(finished) == len(endings)
-    await job.exchange(Batch(finished=finished), ClaimRequest(0, 1, 0, ()))
+    await job.commit_and_claim(Batch(finished=finished), ClaimRequest(0, 1, 0, ()))

@@ -17,8 +17,8 @@ async def shown(job, capsys, *, as_json=False):
 @on_both_databases
 async def test_the_rate_is_the_recent_one_of_those_who_work(job, capsys):
     tasks = [Task(f"http://a.test/{n}") for n in range(600)]
-    await job.exchange(Batch(added=tasks), ClaimRequest(0, 1, 0, ()))
-    await job.hold([f"{locks.RUN}slowed"])
+    await job.commit_and_claim(Batch(added=tasks), ClaimRequest(0, 1, 0, ()))
+    await job.acquire_locks([f"{locks.RUN}slowed"])
     for second in range(1, 91):
         done = 50 * min(second, 60) + 2 * second
         await job.add_sample(sample("slowed", elapsed=second, done=done))

@@ -25,5 +25,5 @@ async def job(place):
                 yield None
 
         job._db.transaction = without_the_servers_time
-        job.lapse_after(10_000)
+        job.set_claim_timeout(10_000)
         yield job

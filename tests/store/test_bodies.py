@@ -113,9 +113,9 @@ async def test_a_store_that_is_out_of_reach_is_an_error(job, tmp_path):
 @pytest.mark.parametrize("body", ["NULL", "substr(body, 2)", "substr(body, 2) || 'x'"])
 async def test_a_damaged_body_in_the_job_costs_its_page(job, body):
     await store(job, random_pages(range(3)))
-    value = body if job.is_shared else f"CAST({body} AS BLOB)"
+    value = body if job.path is None else f"CAST({body} AS BLOB)"
     sql = f"UPDATE result SET body = {value} WHERE seq = 2"
-    await job.line.run(lambda: job._db.execute(sql), write=True)
+    await job.transactions.run(lambda: job._db.execute(sql), write=True)
     assert [result.reason for result in await all_results(job)] == [None, "damaged", None]
 
 

@@ -38,7 +38,7 @@ async def assert_refused_untouched(path, complaint):
 
 async def test_a_second_writer_is_refused_and_a_reader_is_not(path):
     async with open_job(path, write=True) as job:
-        await job.exchange(Batch(added=[Task("http://a.test/")]), ClaimRequest(0, 1, 0))
+        await job.commit_and_claim(Batch(added=[Task("http://a.test/")]), ClaimRequest(0, 1, 0))
         with pytest.raises(SetupError, match="Another crawl"):
             await visit(path)
         assert sqlite.has_writer(path)
@@ -63,7 +63,7 @@ async def test_a_writer_that_waited_for_another_keeps_out_a_third(path):
 async def test_opening_for_writing_voids_old_claims(path):
     for _ in range(2):
         async with open_job(path, write=True) as job:
-            supply = await job.exchange(
+            supply = await job.commit_and_claim(
                 Batch(added=[Task("http://a.test/")]), ClaimRequest(1, 1, 0)
             )
             assert len(supply.claims) == 1
@@ -95,8 +95,8 @@ async def test_a_place_that_cannot_hold_a_job_is_explained(tmp_path, name, compl
 async def test_a_full_disk_is_explained_and_leaves_the_job_whole(path):
     tasks = [Task(f"http://a.test/{n}") for n in range(2000)]
     async with open_job(path, write=True) as job:
-        await job.exchange(Batch(added=tasks[:1]), ClaimRequest(0, 1, 0))
+        await job.commit_and_claim(Batch(added=tasks[:1]), ClaimRequest(0, 1, 0))
         job._db.execute("PRAGMA max_page_count = 1")
         with pytest.raises(SetupError, match="Free some space"):
-            await job.exchange(Batch(added=tasks), ClaimRequest(0, 1, 0))
+            await job.commit_and_claim(Batch(added=tasks), ClaimRequest(0, 1, 0))
     assert (await visit(path)).pending == 1

@@ -71,7 +71,7 @@ async def test_a_writer_migrates_it_with_its_records_samples_and_queue(released)
     assert_whole((await trawl("export", released)).records)
     async with open_kept(released, write=True) as job:
         assert await job.retry(()) == (1, 0)
-        supply = await job.exchange(Batch(), ClaimRequest(10, 10, 0))
+        supply = await job.commit_and_claim(Batch(), ClaimRequest(10, 10, 0))
     queued = {claim.task.url for claim in supply.claims}
     assert queued == {f"http://{host}/{page}" for page in ("broken", "waiting")}
 

@@ -14,7 +14,7 @@ URL = "http://a.test/"
 
 
 async def exchange(job, count=0, per_host=100, delay=0, **batch):
-    return await job.exchange(Batch(**batch), ClaimRequest(count, per_host, delay))
+    return await job.commit_and_claim(Batch(**batch), ClaimRequest(count, per_host, delay))
 
 
 def finished(claim, reason=None, **fields):
@@ -24,7 +24,7 @@ def finished(claim, reason=None, **fields):
 
 
 async def query(job, sql):
-    return await job.line.run(lambda: job._db.execute(sql), write=False)
+    return await job.transactions.run(lambda: job._db.execute(sql), write=False)
 
 
 async def all_results(job):
@@ -55,7 +55,7 @@ async def test_a_result_comes_back_whole_and_its_body_is_stored_compressed(job):
 
 async def test_a_stale_claim_is_refused_even_beside_its_successor(job):
     [stale] = (await exchange(job, 1, added=[Task(URL)])).claims
-    await job.void_claims()
+    await job.release_all_claims()
     [fresh] = (await exchange(job, 1)).claims
     supply = await exchange(job, 1, finished=[finished(stale)], postponed=[Postponed(stale)])
     assert (supply.claims, await all_results(job)) == ([], [])
@@ -116,7 +116,7 @@ async def test_any_history_keeps_the_counters_true_and_each_url_once(job, mock_c
     for _ in range(120):
         mock_clock.jump(dice.random())
         if dice.random() < 0.1:
-            await job.void_claims()
+            await job.release_all_claims()
             held, stale = [], stale + held
         if dice.random() < 0.1:
             assert await job.retry([]) == (sum(map(bool, done.values())), 0)
@@ -133,13 +133,13 @@ async def test_any_history_keeps_the_counters_true_and_each_url_once(job, mock_c
                 held.remove(claim)
                 stale = [*stale[-10:], claim]
         demand = ClaimRequest(dice.randrange(6), 2, dice.choice([0, 0, 1]), ("1.test",))
-        supply = await job.exchange(batch, demand)
+        supply = await job.commit_and_claim(batch, demand)
         assert supply.receipt.added == len(set(urls) - listed)
         assert len(supply.claims) <= demand.count
         listed.update(urls)
         held += supply.claims
         await assert_counters(job, held, supply.job)
-    await job.void_claims()
+    await job.release_all_claims()
     mock_clock.jump(10)
     await exchange(job, finished=list(map(finished, (await exchange(job, 1000)).claims)))
     results = await all_results(job)
@@ -198,9 +198,9 @@ async def test_one_session_is_usable_until_the_retries_and_the_finish_hooks_are_
     [claim] = (await exchange(job, 1, added=[Task(URL)])).claims
     await exchange(job, postponed=[Postponed(claim, 500)])
     assert await job.usable_sessions() == 1
-    await job.void_claims()
+    await job.release_all_claims()
     await exchange(job, finished=list(map(finished, (await exchange(job, 1)).claims)))
     assert await job.usable_sessions() == 1
-    await job.hold([locks.FINISH])
+    await job.acquire_locks([locks.FINISH])
     await job.mark_finished(await job.unfinished())
     assert (await job.usable_sessions(), await job.unfinished()) == (0, None)

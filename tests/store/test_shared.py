@@ -38,7 +38,7 @@ async def refusal(url, **options):
 
 
 async def test_a_claim_lapses_unless_it_is_renewed(job, mock_clock):
-    job.lapse_after(40)
+    job.set_claim_timeout(40)
     kept, lost = (await exchange(job, 2, added=[Task(f"{URL}1"), Task(f"{URL}2")])).claims
     mock_clock.jump(30)
     supply = await exchange(job, 2, renewed=[kept])
@@ -55,17 +55,17 @@ async def test_a_claim_lapses_unless_it_is_renewed(job, mock_clock):
 
 async def test_a_hold_is_one_workers_until_it_is_dropped_or_lapses(place):
     async with writers(place, 2) as (one, other):
-        assert await one.hold(["a", locks.FINISH]) == {"a", locks.FINISH}
-        assert await other.hold(["a", "b"]) == {"b"}
-        await other.drop(["a"])
-        assert await other.hold(["a"]) == set()
-        one.lapse_after(0)
-        await one.hold([locks.FINISH])
-        assert await other.hold([locks.FINISH]) == {locks.FINISH}
+        assert await one.acquire_locks(["a", locks.FINISH]) == {"a", locks.FINISH}
+        assert await other.acquire_locks(["a", "b"]) == {"b"}
+        await other.release_locks(["a"])
+        assert await other.acquire_locks(["a"]) == set()
+        one.set_claim_timeout(0)
+        await one.acquire_locks([locks.FINISH])
+        assert await other.acquire_locks([locks.FINISH]) == {locks.FINISH}
         await other.put_final_items(0, [{"by": "other"}])
         await one.put_final_items(0, [{"by": "one"}])
         await one.mark_finished(0)
-        assert await one.hold([locks.FINISH], anew=False) == set()
+        assert await one.acquire_locks([locks.FINISH], renew_only=True) == set()
         assert (await one.final_items(0), await one.unfinished()) == ([(1, {"by": "other"})], 0)
 
 
@@ -83,7 +83,9 @@ async def test_writers_that_race_take_each_url_once_and_never_deadlock(place, ca
                 found = [Task(url, seed=URL) for url in links[claim.task.url]]
                 ended.append(Finished(claim, finished(claim).result, found=found))
                 busy.remove(claim.task.url)
-            supply = await job.exchange(Batch(finished=ended, caps=caps), ClaimRequest(10, 25, 0))
+            supply = await job.commit_and_claim(
+                Batch(finished=ended, caps=caps), ClaimRequest(10, 25, 0)
+            )
             claimed.extend(claim.task.url for claim in supply.claims)
             busy.update(claim.task.url for claim in supply.claims)
             assert hosts > 1 or len(busy) <= 25
@@ -122,7 +124,7 @@ async def stuck_in_a_commit(job, claim):
         go_on.wait()
 
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(lambda: job.line.run(commit, write=True))
+        nursery.start_soon(lambda: job.transactions.run(commit, write=True))
         await trio.to_thread.run_sync(written.wait)
         try:
             yield
@@ -144,7 +146,7 @@ async def test_a_reader_skips_no_result_that_is_committed_late(place):
 
 async def test_a_worker_frozen_in_a_commit_loses_its_locks(place):
     async with writers(place, 2) as (frozen, other):
-        frozen.lapse_after(1)
+        frozen.set_claim_timeout(1)
         [claim] = (await exchange(frozen, 1, added=[Task(URL)])).claims
         async with stuck_in_a_commit(frozen, claim):
             while not (claims := (await exchange(other, 1)).claims):
@@ -155,7 +157,7 @@ async def test_a_worker_frozen_in_a_commit_loses_its_locks(place):
 
 async def test_what_runs_again_because_its_answer_was_lost_counts_once(job):
     [claim] = (await exchange(job, 1, added=[Task(URL)])).claims
-    await job.hold([locks.FINISH])
+    await job.acquire_locks([locks.FINISH])
     commit, lose = job._db.transaction, False
 
     @contextmanager
@@ -180,12 +182,12 @@ async def test_what_runs_again_because_its_answer_was_lost_counts_once(job):
 
 async def test_an_outage_is_waited_out_and_does_not_cost_the_claims_in_hand(place, postgres):
     async with writers(place, 3) as (job, other, hasty):
-        job.lapse_after(0.1)
+        job.set_claim_timeout(0.1)
         [claim] = (await exchange(job, 1, added=[Task(URL)])).claims
         await trio.to_thread.run_sync(lambda: postgres.stop(crash=True))
         async with trio.open_nursery() as nursery:
             try:
-                hasty.line.patience = 0.2
+                hasty.transactions.reconnect_timeout = 0.2
                 with pytest.raises(SetupError, match="is away"):
                     await hasty.statistics()
             finally:
@@ -276,4 +278,4 @@ async def test_an_exchange_reads_few_rows_however_lopsided_the_queue(job, postgr
         assert len(job._claim(receipt, ClaimRequest(20, 5, 0)).claims) == 10
         return job._db.execute(read)[0][0] - before
 
-    assert 0 < await job.line.run(count_rows, write=True) < 200
+    assert 0 < await job.transactions.run(count_rows, write=True) < 200

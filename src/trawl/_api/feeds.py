@@ -23,7 +23,7 @@ _LONGEST_MARK = 300  # for the sake of an index
 
 
 class Fed(Protocol):
-    intake: TaskFactory
+    task_factory: TaskFactory
 
     async def feed(self, tasks: Sequence[Task], *, lazily: bool) -> None: ...
 
@@ -34,11 +34,11 @@ async def feed_iterable(urls: Iterable[Listed] | AsyncIterable[Listed], engine: 
     """A collection is queued whole. Anything else may be endless, and is read as needed."""
     if isinstance(urls, AsyncIterable):
         async for url in urls:
-            await engine.feed([engine.intake.task_for(url)], lazily=True)
+            await engine.feed([engine.task_factory.task_for(url)], lazily=True)
     else:
         lazily, items = not isinstance(urls, Collection), iter(urls)
         while some := list(itertools.islice(items, 1 if lazily else _SLICE)):
-            await engine.feed([engine.intake.task_for(url) for url in some], lazily=lazily)
+            await engine.feed([engine.task_factory.task_for(url) for url in some], lazily=lazily)
 
 
 async def feed_blocking(urls: Iterator[Listed], engine: Fed, *, lazily: bool = False) -> None:
@@ -50,7 +50,7 @@ async def feed_blocking(urls: Iterator[Listed], engine: Fed, *, lazily: bool = F
         nonlocal exhausted
         count = 0
         for count, url in enumerate(itertools.islice(urls, size), 1):  # noqa: B007
-            ready.append(engine.intake.task_for(url))
+            ready.append(engine.task_factory.task_for(url))
         exhausted = count < size
 
     async def pass_on() -> None:
@@ -74,7 +74,7 @@ class _MarkedList:
     """Marks a list in its job by its first URL, and notes which earlier lists it repeats."""
 
     def __init__(self, job: Job, fed: Fed, partial_lists: Iterable[str]) -> None:
-        self.intake = fed.intake
+        self.task_factory = fed.task_factory
         self.marks = {""}  # which stands for a list that has given no URL yet
         self._has_begun = False
         self._job = job

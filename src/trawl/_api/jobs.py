@@ -69,7 +69,7 @@ async def stored_options(job: Job) -> dict[str, object]:
             "Upgrade trawl."
         )
     options = {name: value for name, value in stored.items() if name in known}
-    return (_shareable(options) if job.is_shared else options) | {"job": job.place}
+    return (_shareable(options) if job.path is None else options) | {"job": job.place}
 
 
 def _shareable(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -109,7 +109,7 @@ async def remember_settings(
     given = changed(crawl) | (changed(renderer) if renderer else {})
     now["withheld"] = withheld = [name for name in _WITHHELD if name in given]
     now.pop("job", None)
-    now = _shareable(now) if job.is_shared else now
+    now = _shareable(now) if job.path is None else now
     before = await job.get("settings")
     if submitting and before is not None:  # it fetches nothing, and so needs no secret
         now["withheld"] = withheld = before["withheld"]

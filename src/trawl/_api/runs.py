@@ -104,7 +104,7 @@ class Run:
             elif self.settings.job is not None:
                 await job.set("named", True)
             reader, cursor = await self.outputs.claim(job)
-            if job.is_shared and self._retry is not None and reader == STREAM:
+            if job.path is None and self._retry is not None and reader == STREAM:
                 cursor = Cursor(last_before)  # workers printed nothing, and need not be made up for
             opened = self.outputs.open_live(job, cursor, show, resumable=self.job_path is not None)
             live = await stack.enter_async_context(opened)
@@ -123,7 +123,7 @@ class Run:
 
     async def _feed(self, job: Job, engine: Engine) -> None:
         urls = read_sources(self._sources, self._input)
-        if job.is_shared and self._sources:
+        if job.path is None and self._sources:
             await feed_shared_list(job, urls, engine)
         else:
             await feed_blocking(urls, engine)

@@ -1,5 +1,6 @@
 """Sampling a running engine into its job."""
 
+import math
 import os
 import secrets
 import socket
@@ -24,17 +25,17 @@ class Sampler:
 
     async def take(self, *, is_last: bool = False) -> Sample:
         usage = await trio.to_thread.run_sync(measure_usage)
-        crawl, ledger = self._engine.statistics(), self._engine.ledger
+        crawl, counters = self._engine.statistics(), self._engine.counters
         return Sample(
             worker=self._worker,
             at=time.time(),
             elapsed=crawl.elapsed,
             is_last=is_last,
-            endings=ledger.endings,
-            latency=tuple(ledger.latency),
-            fetch_seconds=ledger.fetch_seconds,
-            retries=ledger.retries,
-            crashes=ledger.crashes,
+            endings=counters.endings,
+            latency=tuple(counters.latency),
+            fetch_seconds=counters.fetch_seconds,
+            retries=counters.retries,
+            crashes=counters.crashes,
             pending=crawl.pending,
             in_flight=crawl.in_flight,
             concurrency=self._engine.concurrency,
@@ -50,7 +51,10 @@ class Sampler:
             await self._job.add_sample(sample := await self.take())
             await trio.sleep(min(max(SHORTEST_INTERVAL, sample.elapsed / 100), LONGEST_INTERVAL))
             # In a shared job, samples are a worker's signs of life.
-            if not self._job.is_shared and self._engine.committed == seen:
+            if (
+                self._engine.coordinator.poll_interval == math.inf
+                and self._engine.committed == seen
+            ):
                 await self._engine.changed.wait()  # an idle crawl writes nothing
 
     async def sign_off(self) -> None:

@@ -11,7 +11,7 @@ from trawl._api.renderers import check_backend_name
 from trawl._api.wiring import Wiring
 from trawl._config import settings
 from trawl._config.option import flag_of, options_of, pick
-from trawl._engine.coordination import announcing
+from trawl._engine.coordination import coordinator_for
 from trawl._engine.tasks import TaskFactory
 from trawl._inputs import check_sources, read_sources
 from trawl._model.errors import Reason, SetupError
@@ -31,8 +31,8 @@ class Submitted:
 
 
 class _Queuer:
-    def __init__(self, job: Job, crawl: settings.CrawlSettings, intake: TaskFactory) -> None:
-        self.intake = intake
+    def __init__(self, job: Job, crawl: settings.CrawlSettings, task_factory: TaskFactory) -> None:
+        self.task_factory = task_factory
         self.listed = self.queued = 0
         self._job = job
         self._caps = Caps(crawl.max_pages, crawl.max_pages_per_host)
@@ -42,7 +42,7 @@ class _Queuer:
         async with self._lock:
             if tasks:
                 batch = Batch(added=list(tasks), caps=self._caps)
-                supply = await self._job.exchange(batch, ClaimRequest(0, 0, 0))
+                supply = await self._job.commit_and_claim(batch, ClaimRequest(0, 0, 0))
                 self.listed += len(tasks)
                 self.queued += supply.receipt.added
 
@@ -69,12 +69,12 @@ async def submit(
     if wiring.settings.changed_since is not None:
         async with jobs.open_kept(wiring.settings.changed_since):
             pass  # or it is every worker that finds it missing
-    async with jobs.open_for_crawl(place) as job, announcing(job, locks.FEED):
+    async with jobs.open_for_crawl(place) as job, coordinator_for(job).announce(locks.FEED):
         await wiring.remember(job, pick(settings.CommandSettings, options), submitting=True)
-        queuer = _Queuer(job, wiring.settings, wiring.intake)
+        queuer = _Queuer(job, wiring.settings, wiring.task_factory)
         again = 0 if retry is None else await wiring.retry(job, retry, ())
         await feed_iterable(wiring.start_urls, queuer)
-        queuer.intake.refuses_secrets = True
+        queuer.task_factory.refuses_secrets = True
         if sources:
             await feed_shared_list(job, read_sources(sources, reading), queuer)
         return Submitted(

@@ -17,8 +17,8 @@ from trawl._config.option import options_of, pick
 from trawl._config.settings import CrawlSettings, PageSettings, RendererSettings
 from trawl._engine import changes
 from trawl._engine.attempt import Parts
-from trawl._engine.coordination import announcing, foretelling
-from trawl._engine.engine import STOP_GRACE, Engine
+from trawl._engine.coordination import STOP_GRACE, coordinator_for
+from trawl._engine.engine import Engine
 from trawl._engine.handlers import check_plugins, open_lifespans
 from trawl._engine.tasks import Listed, TaskFactory
 from trawl._model.capability import Capability
@@ -48,7 +48,7 @@ async def _hurry_when_cancelled(job: Job) -> None:
     try:
         await trio.sleep_forever()
     finally:
-        job.line.patience = STOP_GRACE
+        job.transactions.reconnect_timeout = STOP_GRACE
 
 
 @asynccontextmanager
@@ -112,7 +112,9 @@ class Wiring:
         self._selectors = Extraction(self.settings.extract, self.settings.each).selectors
         given = [plugins] if isinstance(plugins, Plugin | str) else plugins
         self._plugins = load_plugins([*given, *self.settings.plugin])
-        self.intake = TaskFactory(self.settings, archive=archive, has_plugins=bool(self._plugins))
+        self.task_factory = TaskFactory(
+            self.settings, archive=archive, has_plugins=bool(self._plugins)
+        )
         if self.settings.depth and not (self.settings.follow or self._plugins):
             raise SetupError("--depth limits the links that are followed; add --follow host.")
 
@@ -156,10 +158,10 @@ class Wiring:
 
         def read_secrets() -> None:
             for url in itertools.chain(self.start_urls, listed):
-                self.intake.task_for(url)
+                self.task_factory.task_for(url)
 
         await trio.to_thread.run_sync(read_secrets, abandon_on_cancel=True)
-        queued, left = await job.retry(reasons, self.intake.can_fetch)
+        queued, left = await job.retry(reasons, self.task_factory.can_fetch)
         if left:
             logger.warning(
                 "URLs that need a password or headers keep their records (%s of them), since a job "
@@ -174,29 +176,31 @@ class Wiring:
     ) -> AsyncIterator[Parts]:
         """One who is `joining` has taken the settings from the job, and leaves them as they are."""
         settings = self.settings
-        job.lapse_after(settings.claim_timeout)
+        job.set_claim_timeout(settings.claim_timeout)
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
-            await enter(announcing(job, locks.RUN))
+            coordinator = coordinator_for(job)
+            await enter(coordinator.announce(locks.RUN))
             since = settings.changed_since
             earlier = None if since is None else await enter(jobs.open_kept(since))
             renderer = self._renderer or await enter(open_backend(self._backend_for_the_crawl()))
             check_plugins(self._plugins, renderer, settings)
             if not joining:
                 # Workers can join once there are settings, and must not find the job done.
-                await enter(foretelling(job, locks.FEED))
+                await enter(coordinator.announce(locks.FEED, renew=False))
                 # Only now, so that a crawl that cannot start leaves the job as it was.
                 await self.remember(job, *also_stored)
             if Capability.STORED in renderer.capabilities:
                 settings = attrs.evolve(settings, ignore_robots=True, delay=0, retries=0)
             yield Parts(
                 job=job,
+                coordinator=coordinator,
                 settings=settings,
                 renderer=renderer,
                 files=await enter(open_files(renderer, self._backend)),
                 plugins=await enter(open_lifespans(self._plugins)),
                 earlier=earlier,
-                intake=self.intake,
+                task_factory=self.task_factory,
             )
 
     @asynccontextmanager
@@ -227,10 +231,10 @@ class Wiring:
     async def _feed_to_the_end(self, parts: Parts, feed: Feed | None, engine: Engine) -> None:
         # Every worker has the plugins, and so the headers and logins of their URLs.
         await feed_iterable(self.start_urls, engine)
-        engine.intake.refuses_secrets = parts.job.is_shared
+        engine.task_factory.refuses_secrets = parts.job.path is None
         listed_before = engine.listed
         if feed is not None:
-            async with announcing(parts.job, locks.FEED):
+            async with parts.coordinator.announce(locks.FEED):
                 await feed(engine)
                 await engine.until_queued()
         if self._replay is not None and engine.listed == listed_before:

@@ -18,6 +18,7 @@ import trio
 from trawl._config.settings import CrawlSettings
 from trawl._content import sitemaps
 from trawl._engine.changes import change_between
+from trawl._engine.coordination import Coordinator
 from trawl._engine.frontier import Found, Frontier
 from trawl._engine.handlers import Visits
 from trawl._engine.politeness import CrawlGate, Host, HostDown, Hosts
@@ -59,12 +60,13 @@ from trawl._store.job import Job
 @attrs.frozen(kw_only=True)
 class Parts:
     job: Job
+    coordinator: Coordinator
     settings: CrawlSettings
     renderer: Renderer
     files: Renderer  # fetches robots.txt and sitemaps
     plugins: Mapping[Plugin, Any]  # and the states that their lifespans yielded
     earlier: Job | None  # for --changed-since
-    intake: TaskFactory
+    task_factory: TaskFactory
 
 
 # SECTION: What this run has done. No I/O.
@@ -118,12 +120,14 @@ class Attempts:
         self._files = parts.files
         self._settings = settings = parts.settings
         self._hosts = hosts
-        self._intake = parts.intake
+        self._task_factory = parts.task_factory
         self._on_waiting = on_waiting
         self._new_gate = new_gate = functools.partial(CrawlGate, hosts, budget, settings.timeout)
         self._prober = Prober(parts.job, parts.renderer, hosts, new_gate, settings.max_outage)
-        self._robots = Robots(parts.job, parts.files, hosts, self._prober, new_gate, settings)
-        self._frontier = Frontier(settings, parts.intake.task_for_followed)
+        self._robots = Robots(
+            parts.job, parts.coordinator, parts.files, hosts, self._prober, new_gate, settings
+        )
+        self._frontier = Frontier(settings, parts.task_factory.task_for_followed)
         self._endings = ResultBuilder(self._frontier, parts.earlier, settings, queue_found)
         self.visits = Visits(parts.plugins, parts.renderer, settings, self._frontier, new_gate)
         extraction = Extraction(settings.extract, settings.each)
@@ -132,7 +136,7 @@ class Attempts:
         self._recovering_texts = trio.Lock()
         # Since when each claim has waited for robots.txt or a probe, and so holds no session.
         self.waiting: dict[tuple[int, int], float] = {}
-        self.ledger = RunCounters()
+        self.counters = RunCounters()
 
     async def make(self, claim: Claim) -> Finished | Postponed:
         try:
@@ -150,9 +154,9 @@ class Attempts:
         if claim.crashes >= MAX_CRASHES:
             error = f"This page was caught in {MAX_CRASHES} crashes, and the last took its worker."
             return await self._conclude(claim, judge_error(RenderError(Reason.CRASHED, error)))
-        if not self._intake.can_fetch(task):
+        if not self._task_factory.can_fetch(task):
             return Postponed(claim, math.inf)
-        if not self._intake.has_fill_texts(task):
+        if not self._task_factory.has_fill_texts(task):
             await self._recover_fill_texts(task)
         host = self._hosts[task.host]
         try:
@@ -164,13 +168,13 @@ class Attempts:
     async def _recover_fill_texts(self, task: Task) -> None:
         """A job does not store them, so run the handlers again that queued this task."""
         async with self._recovering_texts:
-            if task.followed_from and not self._intake.has_fill_texts(task):
+            if task.followed_from and not self._task_factory.has_fill_texts(task):
                 parent = await self._job.finished_task(task.followed_from)
                 result = parent and await self._job.result_of(parent)
                 if parent and result and result.page:
                     for request in await self.visits.followed_from(parent, result.page):
-                        self._intake.task_for_followed(parent, request)
-        if not self._intake.has_fill_texts(task):
+                        self._task_factory.task_for_followed(parent, request)
+        if not self._task_factory.has_fill_texts(task):
             raise RenderError(
                 Reason.ACTION_FAILED,
                 "A job does not store the text of a Fill, and the handler that queued this URL "
@@ -180,7 +184,7 @@ class Attempts:
     async def _ask(self, claim: Claim, host: Host) -> Finished | Postponed:
         if verdict := host.pacer.given_up(trio.current_time()):
             return await self._endings.of(claim, verdict)
-        request = self._intake.request_for(claim.task)
+        request = self._task_factory.request_for(claim.task)
         with self._waiting(claim):
             if claim.task.kind is TaskKind.ROBOTS:
                 rules = await self._robots.rules(request, request.url)
@@ -198,7 +202,7 @@ class Attempts:
         async with self._one_suspect:
             # Counted ahead, in case it kills the process. Any other ending undoes that.
             charged = attrs.evolve(claim, crashes=claim.crashes + 1)
-            await self._job.exchange(Batch(renewed=[charged]), ClaimRequest(0, 0, 0))
+            await self._job.commit_and_claim(Batch(renewed=[charged]), ClaimRequest(0, 0, 0))
             return await self._fetch(claim, request, host)
 
     async def _fetch(self, claim: Claim, request: Request, host: Host) -> Finished | Postponed:
@@ -213,7 +217,7 @@ class Attempts:
                 self._park_with_its_target(host, gate, down)
                 if may_repeat:
                     raise
-        self.ledger.note_attempt(gate.elapsed, verdict.reason)
+        self.counters.note_attempt(gate.elapsed, verdict.reason)
         is_over = not host.availability.is_down or host.pacer.given_up(trio.current_time())
         if was_down and is_over and may_repeat and verdict.suggests_an_outage:
             return Postponed(claim)  # it was sent before the host came back, or was given up
@@ -246,7 +250,7 @@ class Attempts:
         if request.plain or self._frontier.is_named_sitemap(task):
             return judge_page(await self._files.render(attrs.evolve(request, plain=True), gate))
         if handlers := self.visits.handlers_for(task):
-            request = self._intake.request_for(task, handlers)
+            request = self._task_factory.request_for(task, handlers)
         if self._extract is not None:
             request = attrs.evolve(request, extract=self._extract)
         return await self.visits.make(task, request, gate, handlers)
@@ -298,7 +302,7 @@ class Attempts:
         return await self._endings.of(claim, verdict, elapsed=elapsed)
 
     def _retry(self, claim: Claim, verdict: Verdict, pause: float) -> Postponed:
-        self.ledger.retries += 1
+        self.counters.retries += 1
         logger.info("Retrying %s in %.1f s. %s", claim.task.url, pause, verdict.error)
         return Postponed(claim, pause)
 

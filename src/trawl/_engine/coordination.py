@@ -1,144 +1,190 @@
-"""What a worker does differently when it shares its job with others."""
+"""All that differs between a job with one writer and a job that workers share."""
 
+import math
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
-from typing import Generic, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from typing import Generic, Protocol, TypeVar
 
 import attrs
 import trio
 
-from trawl._engine.politeness import LAG
 from trawl._model.errors import SetupError
 from trawl._model.nurseries import open_background
 from trawl._model.renderer import Bill, Budget
 from trawl._store import locks
 from trawl._store.job import Job
 
-# SECTION: Many small questions to the store, asked as one.
-
-_V = TypeVar("_V")
-_R = TypeVar("_R")
-
-
-@attrs.define
-class _Round(Generic[_V, _R]):
-    given: dict[str, _V] = attrs.Factory(dict)
-    answer: list[_R] = attrs.Factory(list)
-
-
-class CallBatcher(Generic[_V, _R]):
-    """Calls that come while one is under way go together in the next, and share its answer."""
-
-    def __init__(self, ask: Callable[[dict[str, _V]], Awaitable[_R]]) -> None:
-        self._ask = ask
-        self._lock = trio.StrictFIFOLock()
-        self._next: _Round[_V, _R] = _Round()
-
-    async def __call__(self, key: str, value: _V) -> _R:
-        ours = self._next
-        ours.given[key] = value
-        async with self._lock:
-            if ours is self._next:
-                self._next = _Round()
-            if not ours.answer:
-                ours.answer.append(await self._ask(ours.given))
-        return ours.answer[0]
-
-
-# SECTION: Keeping a hold in a shared job. A file has one writer, who needs none.
-
-POLL = 0.5  # nobody tells a worker what the others have done
+POLL = 0.5  # seconds; nothing tells a worker what the others have done
 RENEWALS = 4  # within one claim timeout
-
-
-async def _renew(job: Job, name: str, if_lost: trio.CancelScope | None) -> None:
-    while True:
-        await trio.sleep(job.claim_timeout / RENEWALS)
-        if not await job.hold([name], anew=if_lost is None) and if_lost is not None:
-            if_lost.cancel()
-
-
-@asynccontextmanager
-async def dropping(drop: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
-    """Drop a hold however the block ends. If that fails, it lapses."""
-    try:
-        yield
-    finally:
-        with trio.move_on_after(1, shield=True), suppress(SetupError):
-            await drop()
-
-
-@asynccontextmanager
-async def foretelling(job: Job, kind: str) -> AsyncIterator[None]:
-    """Announce ahead what a task within the block will soon take over, and may end early."""
-    if not job.is_shared:
-        yield
-        return
-    names = [job.hold_of_ours(kind)]
-    async with dropping(lambda: job.drop(names)):
-        await job.hold(names)
-        yield
-
-
-@asynccontextmanager
-async def announcing(job: Job, kind: str) -> AsyncIterator[None]:
-    """Let the others know of a run or a feed, for the length of the block."""
-    async with foretelling(job, kind), open_background() as nursery:
-        if job.is_shared:
-            nursery.start_soon(_renew, job, job.hold_of_ours(kind), None)
-        yield
-
-
-async def finish_once(
-    job: Job, finish: Callable[[], Awaitable[None]], is_stopping: Callable[[], bool]
-) -> bool:
-    """Have one worker run `finish`, while the others wait. False if stopped before it is done."""
-
-    async def finish_if_needed() -> None:
-        last = await job.unfinished()
-        if last is not None or not job.is_shared:
-            await finish()
-        if last is not None:
-            await job.mark_finished(last)
-
-    if not job.is_shared:
-        await finish_if_needed()
-        return True
-    while await job.unfinished() is not None:
-        if await job.hold([locks.FINISH]):
-            async with dropping(lambda: job.drop([locks.FINISH])), open_background() as nursery:
-                nursery.start_soon(_renew, job, locks.FINISH, nursery.cancel_scope)
-                await finish_if_needed()
-        elif is_stopping():
-            return False
-        else:
-            await trio.sleep(POLL)
-    return True
-
-
-# SECTION: Taking a host's turn in a shared job, so that its delay holds among all workers.
+STOP_GRACE = 5.0
+FULL_BATCH = 50
+# A request reaches the server some time after its start. Until it has ended, a delay is counted
+# from this much later, so that the server never sees two starts too close together.
+LAG = 0.3
 
 _LEAST_SLACK = 0.1
 _MOST_SLACK = 5.0
 
+_V = TypeVar("_V")
+_R = TypeVar("_R")
 
-class Turns:
+FinishHooks = Callable[[], Awaitable[None]]
+
+
+class Coordinator(Protocol):
+    """Keeps a run in step with the job's other workers. The engine never asks if there are any."""
+
+    stop_grace: float  # how long pages in flight may go on after a stop
+    poll_interval: float  # the longest that a run may go without a word to the job
+
+    def announce(self, kind: str, *, renew: bool = True) -> AbstractAsyncContextManager[None]:
+        """Let the others know of a run or a feed, for the length of the block.
+
+        Without `renew`, this announces early what a block within will take over, and may end.
+        """
+
+    def try_lock(self, name: str) -> AbstractAsyncContextManager[bool]:
+        """Yields whether this worker has the lock."""
+
+    async def take_turn(self, host: str, delay: float) -> None:
+        """Returns when a fetch may start at once, `delay` after any other worker's."""
+
+    async def wait_for_others_turn(self, seconds: float) -> None:
+        """Wait out a delay that another worker did not know of when it took its turn."""
+
+    def commit_wait(self, next_due: float) -> float:
+        """How long to wait for news before the next commit, if a claim is due that soon."""
+
+    def is_worth_a_commit(self, ended: int, in_flight: int) -> bool: ...
+
+    def billed_calls(self, in_job: int, own: int) -> int:
+        """The more current of two counts: the job's at the last commit, and this run's."""
+
+    async def finish_once(self, finish: FinishHooks, is_stopping: Callable[[], bool]) -> bool:
+        """Have one worker run `finish` while the others wait. False if stopped before its end."""
+
+
+def coordinator_for(job: Job) -> Coordinator:
+    return SharedCoordinator(job) if job.path is None else LocalCoordinator(job)
+
+
+class LocalCoordinator:
+    """For a job file. It has one writer, so there is nobody to wait for."""
+
+    stop_grace = STOP_GRACE
+    poll_interval = math.inf
+
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._slack = _LEAST_SLACK  # how long after it was asked for a turn may still be used
-        self._ask = CallBatcher(self._ask_for_all)
 
-    async def take(self, host: str, delay: float) -> None:
-        """Returns when a fetch may start, which it must do at once."""
-        while True:
-            waits, good_until = await self._ask(host, delay)
+    def announce(self, kind: str, *, renew: bool = True) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
+
+    def try_lock(self, name: str) -> AbstractAsyncContextManager[bool]:
+        return nullcontext(True)
+
+    async def take_turn(self, host: str, delay: float) -> None:
+        pass
+
+    async def wait_for_others_turn(self, seconds: float) -> None:
+        pass
+
+    def commit_wait(self, next_due: float) -> float:
+        return next_due
+
+    def is_worth_a_commit(self, ended: int, in_flight: int) -> bool:
+        return True
+
+    def billed_calls(self, in_job: int, own: int) -> int:
+        return own
+
+    async def finish_once(self, finish: FinishHooks, is_stopping: Callable[[], bool]) -> bool:
+        last = await self._job.unfinished()
+        await finish()
+        if last is not None:
+            await self._job.mark_finished(last)
+        return True
+
+
+class SharedCoordinator:
+    """For a job in PostgreSQL. Its locks expire as claims do, so a dead worker blocks nobody."""
+
+    stop_grace = 20.0  # well within the 30 s that Kubernetes allows
+    poll_interval = POLL
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._acquire: CallBatcher[None, Collection[str]] = CallBatcher(job.acquire_locks)
+        self._release: CallBatcher[None, None] = CallBatcher(job.release_locks)
+        self._ask_for_turn = CallBatcher(self._ask_for_turns)
+        self._slack = _LEAST_SLACK  # how long after it was asked for a turn may still be used
+
+    @asynccontextmanager
+    async def announce(self, kind: str, *, renew: bool = True) -> AsyncIterator[None]:
+        name = self._job.own_lock_name(kind)
+        async with self.try_lock(name), open_background() as nursery:
+            if renew:
+                nursery.start_soon(self._keep_renewing, name, None)
+            yield
+
+    @asynccontextmanager
+    async def try_lock(self, name: str) -> AsyncIterator[bool]:
+        is_ours = True  # a call that is cancelled may still take the lock
+        try:
+            is_ours = name in await self._acquire(name, None)
+            yield is_ours
+        finally:
+            # If this fails, the lock expires.
+            with trio.move_on_after(1, shield=True), suppress(SetupError):
+                if is_ours:
+                    await self._release(name, None)
+
+    async def take_turn(self, host: str, delay: float) -> None:
+        while delay:
+            waits, good_until = await self._ask_for_turn(host, delay)
             if host in waits:
                 await trio.sleep(max(0.0, waits[host]))
             elif trio.current_time() <= good_until:
-                return
+                break
+        # A worker that was frozen learns here, and not after the fetch, that its claim expired.
+        await trio.lowlevel.checkpoint()
 
-    async def _ask_for_all(self, delays: dict[str, float]) -> tuple[dict[str, float], float]:
+    async def wait_for_others_turn(self, seconds: float) -> None:
+        await trio.sleep(max(0.0, seconds))
+
+    def commit_wait(self, next_due: float) -> float:
+        return min(max(next_due, POLL / 10), POLL)
+
+    def is_worth_a_commit(self, ended: int, in_flight: int) -> bool:
+        """A commit for each page would be slow, so wait for a tenth of the pages in flight."""
+        return ended >= min(FULL_BATCH, (ended + in_flight) / 10)
+
+    def billed_calls(self, in_job: int, own: int) -> int:
+        return in_job
+
+    async def finish_once(self, finish: FinishHooks, is_stopping: Callable[[], bool]) -> bool:
+        while await self._job.unfinished() is not None:
+            async with self.try_lock(locks.FINISH) as is_ours, open_background() as nursery:
+                if is_ours:
+                    nursery.start_soon(self._keep_renewing, locks.FINISH, nursery.cancel_scope)
+                    if (last := await self._job.unfinished()) is not None:
+                        await finish()
+                        await self._job.mark_finished(last)
+                elif is_stopping():
+                    return False
+                else:
+                    await trio.sleep(POLL)
+        return True
+
+    async def _keep_renewing(self, name: str, if_lost: trio.CancelScope | None) -> None:
+        while True:
+            await trio.sleep(self._job.claim_timeout / RENEWALS)
+            is_ours = await self._job.acquire_locks([name], renew_only=if_lost is not None)
+            if not is_ours and if_lost is not None:
+                if_lost.cancel()
+
+    async def _ask_for_turns(self, delays: dict[str, float]) -> tuple[dict[str, float], float]:
         slack = self._slack
         gaps = {host: slack + LAG + delay for host, delay in delays.items()}
         waits, asked_at = await self._job.take_turns(gaps)
@@ -147,20 +193,41 @@ class Turns:
         return waits, asked_at + slack
 
 
-# SECTION: The cap on billed calls, counted in the job, so that it outlasts the process.
-
-
 class JobBudget(Budget):
+    """The cap on billed calls, counted in the job, so that it holds across runs and workers."""
+
     def __init__(self, job: Job, cap: int | None, used: int) -> None:
         super().__init__(cap, used)
         self._job = job
         self._worker = uuid.uuid4().hex
 
     async def _take(self, bill: Bill) -> tuple[bool, bool]:
-        return await self._job.reserve_call(self._name(bill), self.cap)
+        return await self._job.reserve_call(f"{self._worker}:{id(bill)}", self.cap)
 
     async def _settle(self, bill: Bill) -> None:
-        await self._job.settle_call(self._name(bill), free=bill.free)
+        await self._job.settle_call(f"{self._worker}:{id(bill)}", free=bill.free)
 
-    def _name(self, bill: Bill) -> str:
-        return f"{self._worker}:{id(bill)}"
+
+@attrs.define
+class _PendingCall(Generic[_V, _R]):
+    arguments: dict[str, _V] = attrs.Factory(dict)
+    answer: list[_R] = attrs.Factory(list)  # empty until it has come
+
+
+class CallBatcher(Generic[_V, _R]):
+    """Joins small calls to the store: those that come during one go together in the next."""
+
+    def __init__(self, call: Callable[[dict[str, _V]], Awaitable[_R]]) -> None:
+        self._call = call
+        self._lock = trio.StrictFIFOLock()
+        self._next: _PendingCall[_V, _R] = _PendingCall()
+
+    async def __call__(self, key: str, value: _V) -> _R:
+        ours = self._next
+        ours.arguments[key] = value
+        async with self._lock:
+            if ours is self._next:
+                self._next = _PendingCall()
+            if not ours.answer:
+                ours.answer.append(await self._call(ours.arguments))
+        return ours.answer[0]

@@ -10,7 +10,7 @@ import attrs
 import trio
 
 from trawl._engine.attempt import Attempts, Parts
-from trawl._engine.coordination import POLL, RENEWALS, JobBudget, Turns, finish_once
+from trawl._engine.coordination import FULL_BATCH, RENEWALS, STOP_GRACE, JobBudget
 from trawl._engine.politeness import Hosts
 from trawl._model.errors import SetupError
 from trawl._model.nurseries import open_background
@@ -103,8 +103,6 @@ class ActiveClaims:
 
 # SECTION: The crawl loop: commit what has ended, claim what fits, and start it.
 
-STOP_GRACE = 5.0
-DRAIN = 20.0  # the same in a shared job, well within the 30 s that Kubernetes allows
 MAX_BATCH = 5000
 READ_AHEAD = 1000
 # A free session's last host gets the next claim, until it has had this many in a row.
@@ -112,8 +110,7 @@ STREAK = 25
 # After this long, a claim that waits for robots.txt or a probe leaves its place to another.
 ROBOTS_PATIENCE = 0.25
 LOOK_AGAIN = 0.25
-# A shared job is slow page by page. A batch waits for this many, or a tenth of the sessions.
-FULL_BATCH = 50
+
 
 logger = logging.getLogger("trawl")
 
@@ -123,13 +120,13 @@ class Engine:
         self._job = parts.job
         self._renderer = parts.renderer
         self._settings = settings = parts.settings
-        take_turn = Turns(parts.job).take if parts.job.is_shared else None
-        self._hosts = Hosts(settings.per_host, settings.delay, take_turn)
-        self.intake = parts.intake
+        self.coordinator = parts.coordinator
+        self._hosts = Hosts(settings.per_host, settings.delay, parts.coordinator)
+        self.task_factory = parts.task_factory
         cap = parts.renderer.statistics().max_billed_calls
         self._budget = JobBudget(parts.job, cap, before.tally.get(BILLED, 0))
         self._attempts = Attempts(parts, self._hosts, self._budget, self._queue_found, self._wake)
-        self.ledger = self._attempts.ledger
+        self.counters = self._attempts.counters
         self._batch = Batch()
         self._in_flight = ActiveClaims(parts.job.claim_timeout)
         self._just_left: list[str] = []
@@ -186,9 +183,8 @@ class Engine:
         """Claim no more, and give the pages in flight a few seconds."""
         if not self.stopping:
             self.stopping = True
-            grace = DRAIN if self._job.is_shared else STOP_GRACE
-            self._workers.deadline = trio.current_time() + grace
-            self._job.line.patience = STOP_GRACE
+            self._workers.deadline = trio.current_time() + self.coordinator.stop_grace
+            self._job.transactions.reconnect_timeout = STOP_GRACE
             self._wake()
 
     @property
@@ -201,7 +197,7 @@ class Engine:
 
     def statistics(self) -> CrawlStatistics:
         job = self._latest
-        billed = job.tally.get(BILLED, 0) if self._job.is_shared else self._budget.used
+        billed = self.coordinator.billed_calls(job.tally.get(BILLED, 0), self._budget.used)
         return CrawlStatistics(
             pending=job.pending,
             tally=dict(job.tally) | ({BILLED: billed} if billed else {}),
@@ -210,7 +206,7 @@ class Engine:
             elapsed=(self.ended_at or trio.current_time()) - self._began,
             done_before=job.done - self.committed,
             in_flight=len(self._in_flight),
-            retries=self.ledger.retries,
+            retries=self.counters.retries,
             duplicates=self._duplicates,
             renderer=self._renderer.statistics(),
         )
@@ -232,7 +228,7 @@ class Engine:
             if supply.job.partial_lists:
                 raise SetupError(describe_partial_lists(supply.job))
             finish = functools.partial(self._attempts.visits.finish, self._job)
-            self.is_complete = await finish_once(self._job, finish, lambda: self.stopping)
+            self.is_complete = await self.coordinator.finish_once(finish, lambda: self.stopping)
         self.ended_at = trio.current_time()
         self.changed.send()
 
@@ -256,11 +252,9 @@ class Engine:
             if len(supply.claims) < wanted and supply.next_due is not None:
                 pause = max(supply.next_due, 0.001)
             about_to_step_aside = len(self._attempts.waiting) > aside
-            if self._job.is_shared:
-                pause = min(max(pause, POLL / 10), POLL)
-            elif supply.claims or about_to_step_aside or self._batch.cursors:
+            if supply.claims or about_to_step_aside or self._batch.cursors:
                 pause = min(pause, ROBOTS_PATIENCE)
-            with trio.move_on_after(pause):
+            with trio.move_on_after(self.coordinator.commit_wait(pause)):
                 await self._until_worth_an_exchange(places)
 
     async def _until_worth_an_exchange(self, places: int) -> None:
@@ -272,12 +266,11 @@ class Engine:
                 return
 
     def _has_a_batch(self) -> bool:
-        if not (self._news and self._job.is_shared):
-            return self._news
-        ended = len(self._batch.finished) + len(self._batch.postponed)
-        enough = min(FULL_BATCH, (ended + len(self._in_flight)) / 10)
-        is_awaited = bool(self._batch.found) or self._hosts.is_urgent
-        return ended >= enough or len(self._batch.added) >= FULL_BATCH or is_awaited
+        batch = self._batch
+        ended = len(batch.finished) + len(batch.postponed)
+        is_urgent = bool(batch.found) or len(batch.added) >= FULL_BATCH or self._hosts.is_urgent
+        is_full = self.coordinator.is_worth_a_commit(ended, len(self._in_flight))
+        return self._news and (is_urgent or is_full)
 
     async def _exchange(self, wanted: int) -> ClaimResponse:
         await trio.lowlevel.checkpoint_if_cancelled()
@@ -291,7 +284,7 @@ class Engine:
         )
         # The batch has left our hands, so it must reach the store.
         with trio.CancelScope(shield=True):
-            supply = await self._job.exchange(batch, demand)
+            supply = await self._job.commit_and_claim(batch, demand)
         self._in_flight.note_renewals(batch.renewed, supply.receipt.renewed, asked_at)
         for claim in supply.claims:
             self._in_flight.add(claim, asked_at)
@@ -300,7 +293,7 @@ class Engine:
         self._latest = supply.job
         results = [finished.result for finished in supply.receipt.finished if finished.result]
         self.committed += len(results)
-        self.ledger.note_results(results)
+        self.counters.note_results(results)
         self.changed.send()
         return supply
 
@@ -312,7 +305,7 @@ class Engine:
         if isinstance(ending, Finished):
             self._batch.finished.append(ending)
             self._just_left.append(claim.task.host)
-            self.intake.forget(ending)
+            self.task_factory.forget(ending)
         else:
             self._batch.postponed.append(ending)
         self._wake()

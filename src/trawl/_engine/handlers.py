@@ -196,7 +196,7 @@ class Visits:
     ) -> None:
         self._plugins = plugins
         self._renderer = renderer
-        # The intake has put the headers on those requests that they are meant for.
+        # The task_factory has put the headers on those requests that they are meant for.
         self._settings = attrs.evolve(settings, header=Headers())
         self._frontier = frontier
         self._middleware = [function for plugin in plugins for function in plugin._middleware]

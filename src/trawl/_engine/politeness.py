@@ -10,6 +10,7 @@ import attrs
 import trio
 
 from trawl._content.urls import host_of
+from trawl._engine.coordination import LAG, Coordinator
 from trawl._engine.verdicts import Verdict
 from trawl._model.errors import Reason, RenderError
 from trawl._model.renderer import DEFAULT_TIMEOUT, Bill, Budget, deadline
@@ -18,9 +19,6 @@ from trawl._model.task import LONGEST_HOST, LONGEST_PAUSE, LONGEST_PROBE_URL, Ho
 
 # SECTION: When a host may next be asked. No I/O.
 
-# A request reaches the server some time after its start. Until it has ended, the gap is
-# counted from this much later, so that the server never sees two starts too close together.
-LAG = 0.3
 FIRST_PENALTY = 0.25
 LONGEST_PENALTY = 10.0
 RECOVERY = 0.8
@@ -160,7 +158,6 @@ class Availability:
 
 _REMEMBERED = 10_000
 
-TakeTurn = Callable[[str, float], Awaitable[None]]
 
 logger = logging.getLogger("trawl")
 
@@ -170,7 +167,7 @@ class Host:
     name: str
     pacer: Pacer
     slots: trio.Semaphore
-    take_shared_turn: TakeTurn | None = None
+    coordinator: Coordinator
     line: trio.StrictFIFOLock = attrs.Factory(trio.StrictFIFOLock)
     expected: int = 0  # claims on their way to a turn
     active: int = 0  # claims from there to their verdict
@@ -225,12 +222,7 @@ class Host:
                 self._ended = trio.Event()
                 with trio.move_on_at(self.pacer.free_at):
                     await self._ended.wait()
-            if self.take_shared_turn is None:
-                return
-            if self.pacer.delay:
-                await self.take_shared_turn(self.name, self.pacer.delay)
-            # A worker that was frozen learns here, and not after the fetch, that its claim lapsed.
-            await trio.lowlevel.checkpoint()
+            await self.coordinator.take_turn(self.name, self.pacer.delay)
             if trio.current_time() >= self.pacer.free_at:
                 return
 
@@ -241,8 +233,8 @@ class Host:
 
 
 class Hosts:
-    def __init__(self, per_host: int, delay: float, take_turn: TakeTurn | None = None) -> None:
-        self._take_turn = take_turn
+    def __init__(self, per_host: int, delay: float, coordinator: Coordinator) -> None:
+        self._coordinator = coordinator
         self._per_host = per_host
         self._delay = delay
         self._hosts: collections.OrderedDict[str, Host] = collections.OrderedDict()
@@ -256,7 +248,7 @@ class Hosts:
         if name not in self._hosts:
             self._forget_one()
             slots = trio.Semaphore(self._per_host)
-            self._hosts[name] = Host(name, Pacer(self._delay), slots, self._take_turn)
+            self._hosts[name] = Host(name, Pacer(self._delay), slots, self._coordinator)
         self._hosts.move_to_end(name)
         return self._hosts[name]
 

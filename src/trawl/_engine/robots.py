@@ -5,7 +5,7 @@ import itertools
 import logging
 import math
 import random
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 import attrs
 import trio
@@ -13,7 +13,7 @@ import trio
 from trawl._config.settings import CrawlSettings
 from trawl._content.robotstxt import ALLOW_ALL, Rules
 from trawl._content.urls import host_of, origin_of
-from trawl._engine.coordination import POLL, CallBatcher, dropping
+from trawl._engine.coordination import POLL, CallBatcher, Coordinator
 from trawl._engine.politeness import UNPROVEN_WAIT, CrawlGate, Hosts
 from trawl._engine.probes import Prober
 from trawl._engine.verdicts import NoRobots, Verdict, backoff, judge_render
@@ -48,17 +48,16 @@ class Robots:
     def __init__(
         self,
         job: Job,
+        coordinator: Coordinator,
         files: Renderer,
         hosts: Hosts,
         prober: Prober,
         new_gate: Callable[[], CrawlGate],
         settings: CrawlSettings,
     ) -> None:
-        self._job = job
         self._read: CallBatcher[None, dict[str, tuple[bytes, float]]] = CallBatcher(job.robots)
         self._keep: CallBatcher[bytes, None] = CallBatcher(job.keep_robots)
-        self._hold: CallBatcher[None, Collection[str]] = CallBatcher(job.hold)
-        self._drop: CallBatcher[None, None] = CallBatcher(job.drop)
+        self._coordinator = coordinator
         self._files = files
         self._hosts = hosts
         self._prober = prober
@@ -99,11 +98,11 @@ class Robots:
     async def _refresh(self, entry: _Entry, origin: str, request: Request) -> None:
         """Of the workers that want it at once, one fetches it, and the others wait for that."""
         name = locks.ROBOTS + origin[:LONGEST_HOST]
-        while (stored := await self._stored(origin))[1] >= KEPT_FOR and self._job.is_shared:
-            if name in await self._hold(name, None):
-                async with dropping(lambda: self._drop(name, None)):
+        while (stored := await self._stored(origin))[1] >= KEPT_FOR:
+            async with self._coordinator.try_lock(name) as is_ours:
+                if is_ours:
                     await self._renew(entry, origin, request, *await self._stored(origin))
-                return
+                    return
             await trio.sleep(POLL)
         await self._renew(entry, origin, request, *stored)
 
@@ -135,9 +134,9 @@ class Robots:
             body, age = verdict.page.body if verdict.page and found else b"", 0.0
             await self._keep(origin[:LONGEST_HOST], body)
         entry.rules = Rules.parse(body, truncated=self._is_cut(body)) if body else ALLOW_ALL
-        if self._job.is_shared and not self._is_overlong(entry.rules.delay or 0.0):
+        if not self._is_overlong(entry.rules.delay or 0.0):
             # Whoever fetched it did not know its Crawl-delay yet, and took a turn too short.
-            await trio.sleep(max(0.0, (entry.rules.delay or 0.0) - age))
+            await self._coordinator.wait_for_others_turn((entry.rules.delay or 0.0) - age)
         entry.failure, entry.expires = None, trio.current_time() + KEPT_FOR - age
         if (entry.rules.delay or 0) >= _NOTABLE_DELAY:
             logger.warning("%s asks for %g s between pages.", origin, entry.rules.delay)

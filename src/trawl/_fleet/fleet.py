@@ -53,7 +53,7 @@ class Fleet:
 
     async def run(self, show: Callable[[Roll], None]) -> None:
         """Until the job is done or `stop` is called, and the workers have drained."""
-        self.job.line.patience = math.inf  # for a database that is away
+        self.job.transactions.reconnect_timeout = math.inf  # for a database that is away
         shown = None
         with self._scaling:
             while usable := await self.job.usable_sessions():
@@ -72,7 +72,7 @@ class Fleet:
         if any(ended.status == STOPPED for ended in exits):
             logger.warning("A worker has left before the job is done, and is replaced.")
         failures = [ended.last_words for ended in exits if ended.status not in (0, STOPPED)]
-        if self.job.line.missed_at > self._adjusted_at:
+        if self.job.transactions.missed_at > self._adjusted_at:
             failures = []  # they will have given up on the database, which is back
         self._adjusted_at = now
         if failures and not len(crew):

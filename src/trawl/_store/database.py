@@ -21,7 +21,7 @@ class Unavailable(Exception):
 class Database(Protocol):
     """Everything here blocks."""
 
-    is_shared: bool  # whether others write at the same time
+    is_server: bool  # whether others write at the same time
     words: Mapping[str, str]  # its own SQL for the placeholders in the schema
     skip_locked: str  # ends a SELECT whose rows are about to be changed
     longest_silence: float  # within a transaction, before a server ends it
@@ -98,7 +98,7 @@ class TransactionRunner:
     """Runs a job's transactions in turn, and again if the database was away."""
 
     def __init__(self, database: Database, name: str) -> None:
-        self.patience = 30.0  # with a database that is away
+        self.reconnect_timeout = 30.0  # with a database that is away
         self.began = -math.inf  # the latest transaction, by trio's clock
         self.now = time.time()  # and by the job's
         self.missed_at = -math.inf  # when the database was last found away
@@ -137,7 +137,7 @@ class TransactionRunner:
                 return value
 
     async def _in_thread(self, transact: Callable[[], _R]) -> _R:
-        if self._db.is_shared:
+        if self._db.is_server:
             return await self.calls.run(transact)
         return await trio.to_thread.run_sync(transact, limiter=self._thread)
 
@@ -146,7 +146,7 @@ class TransactionRunner:
         if self._away_since is None:
             self._away_since = self.missed_at
             logger.warning("Waiting for the job's database: %s.", error)
-        elif self.missed_at - self._away_since >= self.patience:
+        elif self.missed_at - self._away_since >= self.reconnect_timeout:
             raise SetupError(
                 f"The database of the job {self._name} is away: {error}. Nothing that it holds "
                 "is lost; run the same command when it is back."

@@ -76,7 +76,9 @@ def _transaction(
     ) -> Callable[Concatenate["Job", _P], Awaitable[_R]]:
         @functools.wraps(method)
         async def off_loop(job: "Job", /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
-            return await job.line.run(functools.partial(method, job, *args, **kwargs), write=write)
+            return await job.transactions.run(
+                functools.partial(method, job, *args, **kwargs), write=write
+            )
 
         return off_loop
 
@@ -93,48 +95,49 @@ class Job:
         self.place = place
         self.name = str(place)  # as it may be shown
         self.path = place if isinstance(place, Path) else None
-        self.is_shared = database.is_shared
         self.remove_on_close = False
         self.damaged: set[int] = set()  # the seqs of results that were read as `damaged`
         self.claim_timeout = math.inf  # a file's claims end with its one writer
-        self.line = TransactionRunner(database, self.name)
+        self.transactions = TransactionRunner(database, self.name)
         self._bodies = RemoteCalls("The store of --bodies")
         self._db = database
         self._token = secrets.randbits(62)  # of its holds
-        self.lapse_after(CLAIM_TIMEOUT)
+        self.set_claim_timeout(CLAIM_TIMEOUT)
         self._settled = 0  # no result up to this seq is still to be committed
 
-    def lapse_after(self, seconds: float) -> None:
+    def set_claim_timeout(self, seconds: float) -> None:
         """Set how long this worker's claims and holds outlive its last word, if it is shared."""
-        if self.is_shared:
+        if self._db.is_server:
             self.claim_timeout, self._db.longest_silence = seconds, max(1.0, seconds / 4)
 
     def set_timeout(self, seconds: float) -> None:
         """Wait no longer for any answer of a database server or of --bodies, even if shielded."""
-        self.line.calls.set_timeout(seconds)
+        self.transactions.calls.set_timeout(seconds)
         self._bodies.set_timeout(seconds)
 
-    def hold_of_ours(self, kind: str) -> str:
+    def own_lock_name(self, kind: str) -> str:
         return f"{kind}{self._token:x}"
 
     async def is_running(self) -> bool:
         if self.path is not None:
             return await trio.to_thread.run_sync(sqlite.has_writer, self.path)
-        return await self.line.run(lambda: locks.any_is_held(self._db, self.line.now), write=False)
+        return await self.transactions.run(
+            lambda: locks.any_is_held(self._db, self.transactions.now), write=False
+        )
 
-    async def exchange(self, batch: Batch, demand: ClaimRequest) -> ClaimResponse:
+    async def commit_and_claim(self, batch: Batch, demand: ClaimRequest) -> ClaimResponse:
         """Commit a batch, and claim the next work."""
-        if not (self.is_shared or batch.bodies):
-            return await self.line.run(
+        if not (self._db.is_server or batch.bodies):
+            return await self.transactions.run(
                 lambda: self._claim(self._commit(batch, _encode(batch)), demand), write=True
             )
         rows = await self._bodies.run(lambda: _encode(batch)) if batch.finished else {}
         # Apart, since a claim locks hosts in no order, and must not do so while it holds others.
-        receipt = await self.line.run(lambda: self._commit(batch, rows), write=True)
-        return await self.line.run(lambda: self._claim(receipt, demand), write=True)
+        receipt = await self.transactions.run(lambda: self._commit(batch, rows), write=True)
+        return await self.transactions.run(lambda: self._claim(receipt, demand), write=True)
 
     def _commit(self, batch: Batch, rows: Mapping[tuple[int, int], ResultRow]) -> Receipt:
-        queue = Queue(self._db, self.line.now)
+        queue = Queue(self._db, self.transactions.now)
         held = queue.release([finished.claim for finished in batch.finished])
         renewed = queue.renew(batch.renewed, self.claim_timeout)
         queue.postpone(batch.postponed)
@@ -144,23 +147,23 @@ class Job:
             queue.tally.update(finished.tally)
         found = batch.found + [task for finished in accepted for task in finished.found]
         added = queue.add(batch.added, found, batch.caps)
-        is_just_back = self.line.began < self.line.missed_at + _RETURN_GRACE
-        queue.requeue(self.line.now, claims_too=not is_just_back)
+        is_just_back = self.transactions.began < self.transactions.missed_at + _RETURN_GRACE
+        queue.requeue(self.transactions.now, claims_too=not is_just_back)
         queue.settle(batch.hosts)
         for name, cursor in sorted(batch.cursors.items()):
             metadata.put(self._db, f"cursor:{name}", cursor)
         return Receipt(added, accepted, renewed)
 
     def _claim(self, receipt: Receipt, demand: ClaimRequest) -> ClaimResponse:
-        db, now = self._db, self.line.now
+        db, now = self._db, self.transactions.now
         taken = claim(db, demand, now, min(NEVER, now + self.claim_timeout))
         is_met = 0 < demand.count == len(taken)
         due_in = 0.0 if is_met else next_due(db, demand.per_host, now)
         return ClaimResponse(taken, receipt, due_in, counters.statistics(db))
 
     @_transaction(write=True)
-    def void_claims(self) -> None:
-        queue = Queue(self._db, self.line.now)
+    def release_all_claims(self) -> None:
+        queue = Queue(self._db, self.transactions.now)
         queue.requeue(NEVER)
         queue.forget_outages()
         queue.settle({})
@@ -169,22 +172,22 @@ class Job:
     @_transaction(write=True)
     def take_turns(self, gaps: Mapping[str, float]) -> tuple[dict[str, float], float]:
         """The waits for the hosts whose turn is not free, and when it asked, by trio's clock."""
-        return take_turns(self._db, gaps, self.line.now), self.line.began
+        return take_turns(self._db, gaps, self.transactions.now), self.transactions.began
 
     @_transaction(write=True)
-    def hold(self, names: Collection[str], *, anew: bool = True) -> Collection[str]:
+    def acquire_locks(self, names: Collection[str], *, renew_only: bool = False) -> Collection[str]:
         """Take or renew holds. Returns those that are ours."""
-        now, seconds = self.line.now, self.claim_timeout
-        return locks.take(self._db, names, self._token, now, seconds, anew=anew)
+        now, seconds = self.transactions.now, self.claim_timeout
+        return locks.take(self._db, names, self._token, now, seconds, anew=not renew_only)
 
     @_transaction(write=True)
-    def drop(self, names: Collection[str]) -> None:
+    def release_locks(self, names: Collection[str]) -> None:
         locks.drop(self._db, names, self._token)
 
     @_transaction(write=True)
     def reserve_call(self, name: str, cap: int | None) -> tuple[bool, bool]:
         """Count a call. Returns whether there was room and, if not, whether any is in flight."""
-        return counters.reserve_call(self._db, name, cap, self.line.now)
+        return counters.reserve_call(self._db, name, cap, self.transactions.now)
 
     @_transaction(write=True)
     def settle_call(self, name: str, *, free: bool) -> None:
@@ -198,7 +201,7 @@ class Job:
 
         Returns how many were queued, and how many keep their records for want of `can_fetch`.
         """
-        queue = Queue(self._db, self.line.now)
+        queue = Queue(self._db, self.transactions.now)
         count, left = results.queue_again(self._db, queue, reasons, can_fetch)
         queue.forget_outages()
         queue.settle({})
@@ -213,11 +216,11 @@ class Job:
     def host_state(self, name: str) -> HostState:
         sql = "SELECT probe_url, down_since FROM host WHERE name = :name"
         [(probe_url, since)] = self._db.execute(sql, name=name) or [(None, None)]
-        return HostState(probe_url, None if since is None else self.line.now - since)
+        return HostState(probe_url, None if since is None else self.transactions.now - since)
 
     @_transaction(write=True)
     def forget_outages(self) -> None:
-        Queue(self._db, self.line.now).forget_outages()
+        Queue(self._db, self.transactions.now).forget_outages()
 
     @_transaction(write=True)
     def mark_partial(self, first_url: str) -> None:
@@ -234,7 +237,7 @@ class Job:
 
     async def results(self, after: int) -> list[tuple[int, Result]]:
         """The next few results. None will ever be committed before the last of these."""
-        if self.is_shared:
+        if self._db.is_server:
             return await self._decode(await self._settled_after(after, results.between))
 
         def read() -> tuple[dict[int, ResultRow], list[tuple[int, Result]]]:
@@ -243,7 +246,7 @@ class Job:
             is_elsewhere = any(row.location for row in rows.values())
             return (rows, []) if is_elsewhere else ({}, self._decode_now(rows))
 
-        rows, decoded = await self.line.run(read, write=False)
+        rows, decoded = await self.transactions.run(read, write=False)
         return decoded or await self._decode(rows)
 
     async def _decode(self, rows: Mapping[int, ResultRow]) -> list[tuple[int, Result]]:
@@ -264,8 +267,8 @@ class Job:
 
     async def _settled_after(self, after: int, read: Callable[[Database, int, int], _R]) -> _R:
         """Writers commit in any order, so a reader waits out those that may have a lower seq."""
-        db, run = self._db, functools.partial(self.line.run, write=False)
-        if not self.is_shared:
+        db, run = self._db, functools.partial(self.transactions.run, write=False)
+        if not self._db.is_server:
             return await run(lambda: read(db, after, 2**62))
         if after < self._settled and (some := await run(lambda: read(db, after, self._settled))):
             return some
@@ -278,7 +281,7 @@ class Job:
         return await run(lambda: read(db, after, last))
 
     async def result_of(self, task: Task) -> Result | None:
-        rows = await self.line.run(lambda: results.of_task(self._db, task), write=False)
+        rows = await self.transactions.run(lambda: results.of_task(self._db, task), write=False)
         return (await self._decode(rows))[0][1] if rows else None
 
     @_transaction(write=False)
@@ -366,11 +369,11 @@ class Job:
     @_transaction(write=False)
     def robots(self, origins: Collection[str]) -> dict[str, tuple[bytes, float]]:
         """Each origin's robots.txt and its age, if the job has it."""
-        return metadata.robots(self._db, origins, self.line.now)
+        return metadata.robots(self._db, origins, self.transactions.now)
 
     @_transaction(write=True)
     def keep_robots(self, files: Mapping[str, bytes]) -> None:
-        metadata.keep_robots(self._db, files, self.line.now)
+        metadata.keep_robots(self._db, files, self.transactions.now)
 
 
 @asynccontextmanager
@@ -387,9 +390,9 @@ async def open_job(place: JobLocation, *, write: bool, create: bool = True) -> A
         )
         job = Job(database, place)
         if write:
-            job.line.patience = _WRITERS_PATIENCE
-        if write and not job.is_shared:
-            await job.void_claims()
+            job.transactions.reconnect_timeout = _WRITERS_PATIENCE
+        if write and job.path is not None:
+            await job.release_all_claims()
         elif write and not await job.is_running():
             await job.forget_outages()  # nobody has been probing
         yield job

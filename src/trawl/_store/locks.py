@@ -40,7 +40,7 @@ def drop(db: Database, names: Collection[str], token: int) -> None:
 def is_ours(db: Database, name: str, token: int) -> bool:
     """If so, it stays ours until the commit."""
     sql = "UPDATE hold SET token = token WHERE name = :name AND token = :token RETURNING name"
-    return not db.is_shared or bool(db.execute(sql, name=name, token=token))
+    return not db.is_server or bool(db.execute(sql, name=name, token=token))
 
 
 def any_is_held(db: Database, now: float) -> bool:

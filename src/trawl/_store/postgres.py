@@ -62,7 +62,7 @@ class _IdLoader(Loader):
 class PostgresDatabase:
     """Keeps nothing in the session, so that a pooler such as PgBouncer may stand in between."""
 
-    is_shared = True
+    is_server = True
     words: Mapping[str, str] = _WORDS
     skip_locked = "FOR UPDATE SKIP LOCKED"
 

@@ -271,7 +271,7 @@ def _ready_hosts(db: Database, demand: ClaimRequest, now: float) -> list[Any]:
         return preferred
     sql = f"{_READY} ORDER BY next_at LIMIT :n {db.skip_locked}"
     hosts = db.execute(sql, n=demand.count, **limits) + preferred
-    if hosts or not db.is_shared:
+    if hosts or not db.is_server:
         return hosts
     # On one large host, the only ready row is nearly always locked, and worth the wait.
     first = f"SELECT name FROM host WHERE {_IS_READY} ORDER BY next_at LIMIT 1"
@@ -283,7 +283,7 @@ def _take(db: Database, shares: Mapping[str, int], **values: object) -> list[Any
         "UPDATE queue SET token = :token, due = :due WHERE seq {} "
         "RETURNING seq, host, spec, attempts, crashes"
     ).format
-    if not db.is_shared:
+    if not db.is_server:
         head = sql(
             "IN (SELECT seq FROM queue WHERE host = :h AND due IS NULL ORDER BY seq LIMIT :n)"
         )

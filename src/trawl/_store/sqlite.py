@@ -27,7 +27,7 @@ _WORDS = {
 
 
 class SqliteDatabase:
-    is_shared = False
+    is_server = False
     words: Mapping[str, str] = _WORDS
     skip_locked = ""
     longest_silence = math.inf
