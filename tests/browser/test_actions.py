@@ -153,6 +153,30 @@ async def test_what_cannot_be_filled_fails_without_its_text(show):
         assert "hunter2" not in str(caught.value)
 
 
+async def test_a_password_that_the_page_mirrors_is_left_out_of_the_html(show):
+    mirror = "oninput='this.setAttribute(`value`, this.value)'"
+    html = f"""<input id=user {mirror}><input type=password value=untouched>
+        <input id=filled type=password title='a value=' {mirror}>
+        <input id=shown type=password onfocus='this.type = `text`' {mirror}>
+        <input id=replaced type=password oninput='this.outerHTML = `<input value=${{value}}>`'>
+        <p><template shadowrootmode=open><input id=inner type=password {mirror}></template></p>
+        <input id=typed type=password {mirror}>"""
+    fills = [Fill(f"#{name}", f'hunter2"$&<{name}') for name in ("filled", "shown", "inner")]
+    fills += [Fill("#replaced", "hunter2"), Fill("#user", "dora")]
+    page = await show(html, actions=[*fills, Click("#typed"), Press("7")])
+    values = [field.attrs["value"] for field in page.css("input[value]")]
+    assert (values, "hunter2" in page.html) == (["dora", "untouched"], False)
+
+
+async def test_reading_a_live_page_leaves_its_password_in_place(local, site):
+    html = "<input id=pw type=password oninput='this.setAttribute(`value`, this.value)'>"
+    async with local.lease() as tab:
+        await tab.goto(site.add("/", html))
+        await tab.fill("#pw", "hunter2")
+        assert "hunter2" not in (await tab.snapshot()).html
+        assert await tab.evaluate("[pw.value, pw.defaultValue]") == ["hunter2"] * 2
+
+
 @pytest.mark.parametrize("action", [Click("#never"), Fill("#never", "hunter2"), Wait("#never")])
 async def test_a_selector_that_never_comes_is_named(site, action):
     async with trawl.open_renderer(timeout=2) as renderer:

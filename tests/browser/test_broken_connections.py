@@ -202,6 +202,42 @@ async def test_a_broken_script_fails_the_page_only_if_a_retry_would_help(raw, lo
         assert (await local.render(Request(raw.add(page_with("".join(tags)))))).status == 200
 
 
+def gateway_error(status=502, html=""):
+    return (
+        page_with(html).replace(b"200 OK", b"%d Down" % status).replace(b"max-age=60", b"no-store")
+    )
+
+
+GETS = [
+    "<script src={}></script>",
+    "<link rel=stylesheet href={}>",
+    "<script>fetch('{}')</script>",
+]
+POST = "<script>fetch('{}', {{method: 'POST'}})</script>"
+
+
+async def test_a_gateway_error_for_a_resource_fails_the_page_if_it_has_passed(raw, local):
+    for tag, status in zip(GETS, (502, 503, 504), strict=True):
+        once = raw.add(gateway_error(status), page_with("1"))
+        assert (await failure(local, raw.add(page_with(tag.format(once))))).reason == "connect", tag
+
+
+async def test_a_gateway_error_for_a_resource_fails_the_page_in_an_outage(raw, local):
+    for tag in (*GETS, POST):
+        url = raw.add(page_with(tag.format(raw.add(gateway_error()))), gateway_error())
+        assert (await failure(local, url)).reason == "connect", tag
+
+
+async def test_a_gateway_error_that_a_retry_would_not_fix_leaves_the_page_alone(raw, local):
+    always = "".join(tag.format(raw.add(gateway_error())) for tag in GETS)
+    posted = POST.format(raw.add(gateway_error(), page_with("1")))
+    once = raw.add(gateway_error(), page_with("1"))
+    retried = f"<script>fetch('{once}').then(() => fetch('{once}'))</script>"
+    for html in (always, posted, retried):
+        assert (await local.render(Request(raw.add(page_with(html))))).status == 200, html
+    assert (await local.render(Request(raw.add(gateway_error(503, always))))).status == 503
+
+
 async def test_a_host_that_is_down_is_told_from_a_slow_page(raw):
     async def hang(stream, start=b""):
         await stream.send_all(start)

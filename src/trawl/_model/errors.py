@@ -4,6 +4,9 @@ import enum
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# Statuses by which a gateway says that the site behind it is down. From 520 on, Cloudflare's.
+GATEWAY_ERRORS = (502, 503, 504, 520, 521, 522, 523, 524, 530)
+
 
 class Reason(enum.StrEnum):
     """Why a URL has no good page. More reasons may come."""

@@ -4,16 +4,17 @@ import functools
 import re
 from contextlib import aclosing, suppress
 
+import attrs
 import trio
 
 from trawl._browser.errors import broke_off
 from trawl._browser.page.interception import Paused
-from trawl._cdp import Attachment, CdpError
+from trawl._cdp import Attachment, CdpError, Json
 from trawl._config.settings import RendererSettings
 from trawl._content import urls
 from trawl._content.text import shorten
 from trawl._content.urls import origin_of
-from trawl._model.errors import Reason, RenderError
+from trawl._model.errors import GATEWAY_ERRORS, Reason, RenderError
 from trawl._model.renderer import DEFAULT_TIMEOUT, Gate
 from trawl._net.connection import Connection
 from trawl._net.guard import endpoint_of
@@ -130,6 +131,7 @@ def _is_plainly_whole(paused: Paused, body: bytes) -> bool:
 # SECTION: Noticing that a page lacks scripts, styles or data because its server went away.
 
 PROBE_TIMEOUT = 2.0
+_MOST_PROBES = 4
 
 _STATIC, _CALLS = ("Script", "Stylesheet"), ("XHR", "Fetch")
 _NO_CONNECTION = "net::ERR_SOCKS_CONNECTION_FAILED"  # the relay knows why
@@ -143,48 +145,74 @@ _BROKEN = (
 )
 
 
-class LostResources:
-    """One document's requests to its own origin that failed with their connection.
+@attrs.frozen
+class _Subrequest:
+    method: str
+    url: str
+    kind: str
 
-    Some pages always have one. So it fails the page only if the host is down, or if the same
-    script or style sheet loads when it is asked for again.
+
+class LostResources:
+    """One document's requests to its own origin that lost their connection or got a gateway error.
+
+    Some pages always have one. So it fails the page only if the site is down, or if the same
+    resource loads when it is asked for again.
     """
 
     def __init__(self, url: str, relay: Relay | None) -> None:
         self._url = url
         self._prefix = f"{origin_of(url)}/" if url.startswith("http") else None
         self._relay = relay
-        self._pending: dict[str, tuple[str, str]] = {}
-        self._lost: dict[str, str] = {}  # the latest URL of each kind
+        self._pending: dict[str, _Subrequest] = {}
+        self._broken: dict[str, _Subrequest] = {}  # by URL
+        self._gateway_errors: dict[str, _Subrequest] = {}
 
-    def started(self, request_id: str, url: str, kind: str) -> None:
+    def started(self, request_id: str, method: str, url: str, kind: str) -> None:
         self._pending.pop(request_id, None)  # a redirect may leave the origin
         if self._prefix and url.startswith(self._prefix) and kind in (*_STATIC, *_CALLS):
-            self._pending[request_id] = (kind, url)
+            self._pending[request_id] = _Subrequest(method, url, kind)
+
+    def answered(self, request_id: str, status: int) -> None:
+        if (request := self._pending.get(request_id)) is None:
+            return
+        if status in GATEWAY_ERRORS:
+            self._gateway_errors[request.url] = request
+        elif self._gateway_errors.get(request.url) == request:  # the page itself tried again
+            del self._gateway_errors[request.url]
 
     def ended(self, request_id: str, code: str = "") -> RenderError | None:
         """Returns the page's failure, if no connection could be made for this request."""
         if (request := self._pending.pop(request_id, None)) is None:
             return None
-        kind, url = request
+        url = request.url
         cause = self._relay.failure_at(url) if self._relay and code == _NO_CONNECTION else None
         if isinstance(cause, RenderError) and cause.reason in (Reason.CONNECT, Reason.DNS):
             return _lost(url, unreachable=cause.unreachable)
-        if code == "net::ERR_CONNECTION_REFUSED":  # in a browser elsewhere
+        if code == "net::ERR_CONNECTION_REFUSED":  # in a remote browser
             return _lost(url, unreachable=True)
         if code.startswith(_BROKEN):
-            self._lost[kind] = url
+            self._broken[url] = request
         return None
 
     async def check(self, attachment: Attachment, frame_id: str) -> None:
         """Raises RenderError if another attempt may give more of the page."""
-        if not self._lost:
+        if not (lost := [*self._broken, *self._gateway_errors]):
             return
+        # The site is asked first: an outage that ends in between then shows in the resources.
         with trio.move_on_after(PROBE_TIMEOUT):
             if await self._is_host_down():
-                raise _lost(next(iter(self._lost.values())), unreachable=True)
-            for url in filter(None, map(self._lost.get, _STATIC)):
-                if await _loads(attachment, frame_id, url):
+                raise _lost(lost[0], unreachable=True)
+            if self._gateway_errors:
+                document = await _load(attachment, frame_id, self._url)
+                if document.get("httpStatusCode") in GATEWAY_ERRORS:
+                    raise _lost(lost[0], unreachable=False)
+        repeatable = [
+            *(url for url, request in self._broken.items() if request.kind in _STATIC),
+            *(url for url, request in self._gateway_errors.items() if request.method == "GET"),
+        ]
+        with trio.move_on_after(PROBE_TIMEOUT):
+            for url in repeatable[:_MOST_PROBES]:
+                if (await _load(attachment, frame_id, url)).get("success"):
                     raise _lost(url, unreachable=False)
 
     async def _is_host_down(self) -> bool:
@@ -200,21 +228,23 @@ class LostResources:
         return False
 
 
-async def _loads(attachment: Attachment, frame_id: str, url: str) -> bool:
+async def _load(attachment: Attachment, frame_id: str, url: str) -> Json:
+    """GET a URL with the page's cookies. Returns how that went, and drops the body."""
     options = {"disableCache": True, "includeCredentials": True}
     with suppress(CdpError):
         reply = await attachment.call(
             "Network.loadNetworkResource", frameId=frame_id, url=url, options=options
         )
-        if stream := reply["resource"].get("stream"):
+        resource: Json = reply["resource"]
+        if stream := resource.get("stream"):
             attachment.post("IO.close", handle=stream)
-        return bool(reply["resource"]["success"])
-    return False
+        return resource
+    return {}
 
 
 def _lost(url: str, *, unreachable: bool) -> RenderError:
     name = shorten(url.partition("?")[0], 100)  # a query may hold a token
-    message = f"The connection failed while the page was loading {name}."
+    message = f"The connection or the site's gateway failed while the page was loading {name}."
     error = RenderError(Reason.CONNECT, message, unreachable=unreachable)
     error.unsent = False
     return error

@@ -197,9 +197,13 @@ class TabEvents:
             case "Network.requestWillBeSent" if document and event["loaderId"] == document.loader:
                 url, kind = event["request"]["url"], event.get("type", "")
                 self.traffic.started(event["requestId"], url, kind, now)
-                self.lost_resources.started(event["requestId"], url, kind)
+                self.lost_resources.started(
+                    event["requestId"], event["request"]["method"], url, kind
+                )
             case "Network.responseReceived":
                 self.traffic.answered(event["requestId"], event["type"], now)
+                if document and document.response.status < 400:  # an error page is judged as one
+                    self.lost_resources.answered(event["requestId"], event["response"]["status"])
             case "Network.dataReceived" if document and event["requestId"] == document.loader:
                 document.received += event["dataLength"]
                 if document.received > self.settings.max_body_size:

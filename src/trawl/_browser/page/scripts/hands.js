@@ -41,8 +41,14 @@ async (verb, ...values) => {
       setTimeout(() => (own === null ? element.removeAttribute("target") : element.setAttribute("target", own)));
     }
   };
-  if (!globalThis.staysInThisTab) {
-    globalThis.staysInThisTab = true;
+  // `passwords` maps each password field that was typed in to its text, which read.js leaves out.
+  const notePassword = (event) => {
+    const [field] = event.composedPath();
+    if (field.type === "password" || passwords.has(field)) passwords.set(field, field.value);
+  };
+  if (!(globalThis.passwords instanceof Map)) {
+    globalThis.passwords = new Map();
+    addEventListener("input", notePassword, true);
     for (const type of ["click", "submit"]) addEventListener(type, stayInThisTab, true);
   }
 
@@ -106,6 +112,7 @@ async (verb, ...values) => {
       if (!TYPED.test(type) && !PICKED.test(type) && !field.isContentEditable) {
         return { unfillable: "it is not a field for text" };
       }
+      if (type === "password") passwords.set(field, text);
       reveal(field);
       field.focus();
       if (field.readOnly) return { unfillable: "it is read-only" };

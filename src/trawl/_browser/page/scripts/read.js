@@ -20,6 +20,25 @@
     return start + root.cloneNode().outerHTML.slice(0, -end.length) + root.getHTML({ shadowRoots: roots }) + end;
   };
 
+  // Frameworks copy a field's value into its attribute, and may move it to a new field. The text
+  // is edited and not the page, which later actions may need. `passwords` comes from hands.js.
+  const withoutPasswords = (html) => {
+    const { passwords } = globalThis;
+    if (!(passwords instanceof Map) || !passwords.size) return html;
+    const texts = new Set([...passwords.values()].filter(Boolean));
+    const without = (unwanted, tag) => tag.replace(/ ([^\s=]+)="[^"]*"/g, (all, name) => (name === unwanted ? "" : all));
+    for (const root of [document, ...shadowRoots(document)]) {
+      for (const field of root.querySelectorAll("input[value]")) {
+        if (!passwords.has(field) && !texts.has(field.getAttribute("value"))) continue;
+        // In XHTML, an element has its namespace spelled out only when it is serialised alone.
+        for (const tag of [field.outerHTML, without("xmlns", field.outerHTML)]) {
+          html = html.replaceAll(tag, () => without("value", tag));
+        }
+      }
+    }
+    return html;
+  };
+
   // A page that has been read would go on being styled and laid out, and might navigate
   // just as the tab is given its next URL.
   const retire = () => {
@@ -31,7 +50,7 @@
 
   const read = (matched) => {
     const url = location.href;
-    const html = serialise().toWellFormed();
+    const html = withoutPasswords(serialise()).toWellFormed();
     if (matched && retires) retire();
     if (html.length > maxLength) return { tooLarge: true };
     // One huge reply would hold up every other tab on the link.
