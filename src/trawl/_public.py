@@ -3,8 +3,6 @@
 from trawl._api.crawl import Crawl, Results, crawl, open_crawl
 from trawl._api.renderers import open_renderer
 from trawl._content.document import Element, Link
-from trawl._model.actions import Action, Click, Evaluate, Fill, Press, Scroll, Wait
-from trawl._model.capability import Capability
 from trawl._model.credentials import StorageState
 from trawl._model.errors import (
     AccountError,
@@ -17,7 +15,17 @@ from trawl._model.errors import (
     TrawlError,
 )
 from trawl._model.page import Page, Redirect, Resource
-from trawl._model.page_options import WaitUntil
+from trawl._model.page_options import (
+    Action,
+    Capability,
+    Click,
+    Evaluate,
+    Fill,
+    Press,
+    Scroll,
+    Wait,
+    WaitUntil,
+)
 from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab
 from trawl._model.request import Request
 from trawl._model.result import Change, Outcome, Result

@@ -11,11 +11,10 @@ import trio
 import trawl
 from trawl._backends.managed.renderer import LONGEST_PAUSE, RateLimiter, open_managed
 from trawl._config.settings import RendererSettings
-from trawl._model.actions import Click, Scroll, Wait
-from trawl._model.capability import Capability
 from trawl._model.credentials import Cookie, StorageState
 from trawl._model.errors import Reason, RenderError, SetupError, TrawlError
 from trawl._model.page import Redirect
+from trawl._model.page_options import Capability, Click, Scroll, Wait
 from trawl._model.renderer import OPEN_GATE
 from trawl._model.request import Request
 from trawl._model.version import USER_AGENT

@@ -5,7 +5,7 @@ import trio
 
 import trawl
 from trawl import Reason, RenderError, Request, SetupError
-from trawl._model.actions import Click, Evaluate, Fill, Press, Scroll, Wait
+from trawl._model.page_options import Click, Evaluate, Fill, Press, Scroll, Wait
 from trawl._model.renderer import OPEN_GATE
 from trawl.testing._server import Reply
 from trawl.testing._site import redirect

@@ -13,7 +13,7 @@ from tests.browsers import browser_elsewhere
 from tests.net.world import resolve
 from trawl import Request, SetupError
 from trawl._browser.page import read
-from trawl._model.actions import Click, Evaluate
+from trawl._model.page_options import Click, Evaluate
 from trawl.testing._server import Reply
 from trawl.testing._site import redirect
 

@@ -13,7 +13,7 @@ from tests.cli.running import files_here, lines_in, records_in, trawl, until, ur
 from trawl import Page, SetupError
 from trawl._api import status
 from trawl._api.runs import Run
-from trawl._outputs.names import name_for
+from trawl._outputs.files import name_for
 from trawl._store import sqlite
 from trawl.testing._server import Reply
 

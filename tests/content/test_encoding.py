@@ -6,7 +6,7 @@ import webencodings
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trawl._content.encoding import declared_encoding, decode
+from trawl._content.media import declared_encoding, decode
 
 KOI8 = '<meta charset="koi8-r">'
 

@@ -10,7 +10,7 @@ from tests.content.test_views import page_of
 from tests.engine.web import Web, answer
 from tests.sites import large
 from trawl._browser.page import events
-from trawl._content import nesting, tags
+from trawl._content import limits
 from trawl._model.extraction import Field, extract
 from trawl._model.page import document_of, exceeded_limit
 from trawl._model.result import Outcome, Result
@@ -112,7 +112,7 @@ def test_what_follows_deep_nesting_keeps_its_place():
 
 def test_a_large_page_with_few_open_tags_is_parsed_as_it_is():
     html = "<p><b>bold</p>" + "<p>more<br><svg><path/></svg><ul><li>a<li>b</ul>" * 2000
-    assert nesting.bounded(html) == html
+    assert limits.bounded(html) == html
 
 
 def test_markdown_keeps_a_table_below_many_unclosed_blocks():
@@ -156,8 +156,8 @@ async def test_a_browser_is_not_left_to_copy_unclosed_fonts(site, monkeypatch):
 def test_what_only_looks_like_too_much():
     crowded = f"<p {attributes(2000)}>"
     for html in (f"<script>{crowded}</script>", f"<!--{crowded}-->", f"<p {attributes(1000)}>"):
-        assert tags.exceeded_limit(html) is None
-    assert tags.exceeded_limit(f"<path d='{'1 2 ' * 5000}'/>") is None
+        assert limits.exceeded_limit(html) is None
+    assert limits.exceeded_limit(f"<path d='{'1 2 ' * 5000}'/>") is None
 
 
 def test_a_stored_page_past_a_limit_still_has_a_record(caplog):

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trawl._content.sitemaps import (
-    Entry,
     SitemapCutShort,
+    SitemapEntry,
     SitemapTooLarge,
     is_sitemap,
     read_sitemap,
@@ -58,7 +58,7 @@ def test_the_public_suite(suites):
 )
 def test_a_sitemap_is_read_by_its_bytes(body):
     assert is_sitemap(body)
-    assert read(body) == [Entry(A), Entry(B)]
+    assert read(body) == [SitemapEntry(A), SitemapEntry(B)]
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_sitemap_is_read_by_its_bytes(body):
 )
 def test_one_that_is_cut_short_gives_its_whole_entries_and_then_says_so(body):
     entries = read_sitemap(body, "https://a.example/sitemap.xml", 10**8)
-    assert [next(entries), next(entries)] == [Entry(A), Entry(B)]
+    assert [next(entries), next(entries)] == [SitemapEntry(A), SitemapEntry(B)]
     with pytest.raises(SitemapCutShort):
         next(entries)
 
@@ -86,14 +86,14 @@ def test_other_things_are_no_sitemaps(body):
 
 def test_entities_are_not_expanded_and_bad_urls_can_be_counted():
     body = b'<!DOCTYPE a [<!ENTITY e "http://a.example/">]><urlset><url><loc>&e;</loc></url>'
-    assert read(body + b"<url><loc>ftp://a/</loc></url></urlset>") == [Entry(None)] * 2
+    assert read(body + b"<url><loc>ftp://a/</loc></url></urlset>") == [SitemapEntry(None)] * 2
 
 
 @given(st.integers(1, 40))
 def test_where_chunks_end_makes_no_difference(size):
     body = XML.encode()
     chunks = (body[n : n + size] for n in range(0, len(body), size))
-    assert list(read_xml(body, chunks, None)) == [Entry(A), Entry(B)]
+    assert list(read_xml(body, chunks, None)) == [SitemapEntry(A), SitemapEntry(B)]
 
 
 @pytest.mark.parametrize("start", [b"<urlset><url><loc>", b"<urlset><!--", b"http://a.example\n"])

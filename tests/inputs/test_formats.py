@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from tests.sites.large import wide_list
 from trawl._config.settings import InputSettings
-from trawl._inputs import json_array, table
-from trawl._inputs.entries import Origin
+from trawl._inputs import json_values, table
+from trawl._inputs.entries import Source
 from trawl._model.errors import Reason, SetupError
 from trawl._model.request import Request, Unreadable
 
@@ -285,7 +285,7 @@ TEXTS = st.text('a,"\\[]{}\né', max_size=5)
 def test_items_do_not_depend_on_how_bytes_arrive(items, size, is_pretty):
     content = json.dumps(items, indent=1 if is_pretty else None, ensure_ascii=False).encode()
     chunks = (content[n : n + size] for n in range(0, len(content), size))
-    batches = json_array.item_batches(chunks, Origin("list", InputSettings()))
+    batches = json_values.item_batches(chunks, Source("list", InputSettings()))
     assert [json.loads(line.text) for batch in batches for line in batch] == items
 
 

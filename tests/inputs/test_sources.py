@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 from trawl._config.settings import InputSettings
 from trawl._inputs import check_sources, read_sources
-from trawl._inputs.entries import Origin
-from trawl._inputs.lines import line_batches
+from trawl._inputs.entries import Source, line_batches
 from trawl._model.errors import Reason, SetupError
 from trawl._model.request import Request
 
@@ -146,7 +145,7 @@ def test_a_long_line_is_not_held(read, header):
 
 @given(st.lists(st.text("ab\r\n", max_size=8).map(str.encode)), st.integers(1, 8))
 def test_lines_do_not_depend_on_how_bytes_arrive(chunks, limit):
-    batches = line_batches(iter(chunks), Origin("list", InputSettings(max_line_size=limit)))
+    batches = line_batches(iter(chunks), Source("list", InputSettings(max_line_size=limit)))
     found = [(n, too_long or text) for batch in batches for n, text, too_long in batch]
     lines = b"".join(chunks).decode().splitlines()
     assert found == [(n, len(line) > limit or line) for n, line in enumerate(lines, 1)]

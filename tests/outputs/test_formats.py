@@ -15,10 +15,10 @@ from warcio.archiveiterator import ArchiveIterator
 from trawl._model.errors import Reason, RenderError, SetupError
 from trawl._model.page import Page, Redirect, Resource
 from trawl._model.result import Outcome, Result
-from trawl._outputs import items, markdown, parquet
-from trawl._outputs.delimited import cell
+from trawl._outputs import markdown, tables
 from trawl._outputs.files import Files
 from trawl._outputs.record import FIELDS, Layout
+from trawl._outputs.tables import cell
 from trawl._outputs.target import Target
 
 NOON = datetime(2030, 1, 2, 12, tzinfo=UTC)
@@ -112,7 +112,7 @@ async def test_csv(tmp_path):
 
 
 async def test_parquet_has_one_schema_whatever_the_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "_GROUP_BYTES", 500)
+    monkeypatch.setattr(tables, "_GROUP_BYTES", 500)
     fields = [*FIELDS, "links", "meta", "headers", "captured", "change"]
     moved = good(redirects=(Redirect("https://a.test/", 301),))
     full = await write(tmp_path / "full.parquet", [FAILED, *[moved] * 3], fields)
@@ -130,9 +130,9 @@ async def test_items_keep_late_keys_and_mixed_types(tmp_path):
         {"n": None, "price": 2.5, "mixed": "n/a", "big": 0.5, "late": [1]},
     ]
     with (tmp_path / "spool").open("w+b") as file:
-        spool = items.Spool(file)
+        spool = tables.Spool(file)
         for item in given:
-            spool.add(items.flatten(item))
+            spool.add(tables.flatten(item))
         async with Target.for_items(f"{tmp_path}/a.parquet").open_whole(spool.columns) as write:
             for row in spool:
                 await write(row)
@@ -148,7 +148,7 @@ async def test_items_keep_late_keys_and_mixed_types(tmp_path):
 
 def test_flattening_overwrites_nothing():
     item = {"a": {"b": 1}, "a.b": 2, "empty": {}}
-    assert items.flatten(item) == item
+    assert tables.flatten(item) == item
 
 
 @given(st.text())

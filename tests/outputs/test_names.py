@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trawl._content.urls import normalize
-from trawl._outputs.names import download_name_for, name_for
+from trawl._outputs.files import download_name_for, name_for
 
 PIECES = [
     *("/", "/", "a", "A", "index", ".md", ".pdf", ".PDF", ".", "..", "%2e%2e", "%2f", "%5c", "%00"),

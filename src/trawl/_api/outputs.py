@@ -21,13 +21,11 @@ from trawl._model.flushing import flush
 from trawl._model.location import JobLocation
 from trawl._model.result import Result
 from trawl._model.task import Cursor
-from trawl._outputs import disk, formats, items, jsonl, locks, marks
-from trawl._outputs.columns import Record
-from trawl._outputs.failures import PageFailures
+from trawl._outputs import disk, formats, jsonl, tables
 from trawl._outputs.files import FILE_KEYS, Files
 from trawl._outputs.formats import AsyncWrite
-from trawl._outputs.record import Layout
-from trawl._outputs.target import Target
+from trawl._outputs.record import Layout, Record
+from trawl._outputs.target import PageFailures, Target
 from trawl._store.job import Job
 
 Show = Callable[[Sequence[Result]], None]
@@ -161,7 +159,7 @@ class Outputs:
         """Keep other writers out. Without --force, refuse to destroy what `owner` did not write."""
         with ExitStack() as stack:
             for path in {os.path.realpath(path): path for path in self._places}.values():
-                stack.enter_context(locks.locked(path))
+                stack.enter_context(disk.locked(path))
             for path, is_occupied in self._places.items():
                 with disk.explained(path):
                     if not self._settings.force and is_occupied():
@@ -171,7 +169,7 @@ class Outputs:
     async def _refuse_unless_owned(self, path: Path, job: Job | None) -> None:
         if job is None or (cursor := await job.cursor(_reader(path, job))) is None:
             raise SetupError(f"{path} exists and belongs to no job. Name another, or add --force.")
-        if await _in_thread(marks.fits, path, cursor.mark):
+        if await _in_thread(disk.matches_mark, path, cursor.mark):
             return
         if not (self._live and self._live.file == path and await self._has_all_lines(job, path)):
             raise SetupError(
@@ -208,7 +206,7 @@ class Outputs:
         cursor = await job.cursor(reader) or Cursor()
         if live and live.file:
             await job.set(
-                f"cursor:{reader}", cursor := Cursor(cursor.seq, marks.reopened(cursor.mark))
+                f"cursor:{reader}", cursor := Cursor(cursor.seq, disk.reopened_mark(cursor.mark))
             )
         return reader, cursor
 
@@ -218,7 +216,7 @@ class Outputs:
         with disk.explained(path):
             if target is None or (target.is_folder and target.is_occupied()):
                 return None
-            return marks.of_whole(path)
+            return disk.mark_of_whole(path)
 
     @asynccontextmanager
     async def open_live(
@@ -275,7 +273,7 @@ class Outputs:
         if path := self._live and self._live.file:
             cursor = await self._settle(job, path, live)
             await job.set(
-                f"cursor:{_reader(path, job)}", Cursor(cursor.seq, marks.closed(cursor.mark))
+                f"cursor:{_reader(path, job)}", Cursor(cursor.seq, disk.closed_mark(cursor.mark))
             )
         self._count_failures(job)
         select, matched = self._settings.select, self._layout.select_matched
@@ -333,7 +331,7 @@ class Outputs:
                         self.written.records += bool(is_written or self._live)
                         if spool is not None:
                             with self._failures.caught(result):
-                                for row in items.rows_of(result):
+                                for row in tables.rows_of(result):
                                     spool.add(row)
             await self._write_items(job, spool, note)
 
@@ -350,11 +348,11 @@ class Outputs:
             return await attempt(result)
         return await attempt(instead[0])
 
-    async def _write_items(self, job: Job, spool: items.Spool | None, note: _Note | None) -> None:
+    async def _write_items(self, job: Job, spool: tables.Spool | None, note: _Note | None) -> None:
         after, written = 0, self.written
         while some := await job.final_items(after):
             after = some[-1][0]
-            for row in (items.flatten(item) for _, item in some):
+            for row in (tables.flatten(item) for _, item in some):
                 if spool is not None:
                     spool.add(row)
                     continue
@@ -429,18 +427,18 @@ async def _note(job: Job, path: Path, mark: Any) -> None:
 
 async def _flush_if_intact(path: Path, mark: Any) -> bool:
     with disk.explained(path):
-        if not await _in_thread(marks.fits, path, marks.closed(mark)):
+        if not await _in_thread(disk.matches_mark, path, disk.closed_mark(mark)):
             return False
         await _in_thread(flush, path, Path(os.path.realpath(path)).parent)
     return True
 
 
 @contextmanager
-def _open_spool(target: Target) -> Iterator[items.Spool]:
+def _open_spool(target: Target) -> Iterator[tables.Spool]:
     # Beside the output, since the temporary folder may be in memory.
     folder = target.file and target.file.parent
     with disk.explained(target.path), tempfile.TemporaryFile(dir=folder) as file:
-        yield items.Spool(file)
+        yield tables.Spool(file)
 
 
 async def _results(job: Job) -> AsyncIterator[list[tuple[int, Result]]]:

@@ -10,9 +10,9 @@ from trawl._backends.replay import ReplayRenderer
 from trawl._config.option import changed, flag_of, options_of, pick, refuse_unknown
 from trawl._config.settings import RendererSettings
 from trawl._engine.verdicts import Verdict, judge_error, judge_page
-from trawl._model.capability import Capability
 from trawl._model.errors import RenderError, SetupError
 from trawl._model.location import JobLocation
+from trawl._model.page_options import Capability
 from trawl._model.renderer import Renderer
 from trawl._model.request import Request, normalized
 from trawl._plugin.loading import entry_point_names, load_entry_point

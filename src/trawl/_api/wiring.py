@@ -21,11 +21,11 @@ from trawl._engine.coordination import STOP_GRACE, coordinator_for
 from trawl._engine.engine import Engine
 from trawl._engine.handlers import check_plugins, open_lifespans
 from trawl._engine.tasks import Listed, TaskFactory
-from trawl._model.capability import Capability
 from trawl._model.errors import Reason, SetupError
 from trawl._model.extraction import Extraction
 from trawl._model.location import is_same_location
 from trawl._model.nurseries import open_background
+from trawl._model.page_options import Capability
 from trawl._model.renderer import Renderer
 from trawl._model.request import Request
 from trawl._model.result import Outcome

@@ -5,9 +5,9 @@ import re
 from trawl._config.option import flag_of
 from trawl._config.settings import RendererSettings
 from trawl._content import urls
-from trawl._model.capability import Capability
 from trawl._model.errors import SetupError
 from trawl._model.page import Page, document_of, exceeded_limit, is_a_challenge
+from trawl._model.page_options import Capability
 from trawl._model.renderer import refuse_unsupported
 from trawl._model.request import Request
 

@@ -24,10 +24,10 @@ from trawl._browser.process.contexts import Context, CrashCheck, open_browsers, 
 from trawl._browser.process.install import find_browser
 from trawl._config.settings import RendererSettings, with_defaults
 from trawl._content.urls import origin_of
-from trawl._model.capability import Capability
 from trawl._model.errors import SetupError, attributed_to
 from trawl._model.nurseries import open_background
 from trawl._model.page import Page
+from trawl._model.page_options import Capability
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, Tab, refuse_unsupported
 from trawl._model.request import Request, identity_of, normalized
 from trawl._model.statistics import RendererStatistics

@@ -4,9 +4,9 @@ from contextlib import AbstractAsyncContextManager
 
 import attrs
 
-from trawl._model.capability import Capability
 from trawl._model.errors import Reason, RenderError, attributed_to
 from trawl._model.page import Page
+from trawl._model.page_options import Capability
 from trawl._model.renderer import OPEN_GATE, Gate, Tab, no_tab
 from trawl._model.request import Request, normalized
 from trawl._model.statistics import RendererStatistics

@@ -3,7 +3,7 @@
 from trawl._api.outputs import Written
 from trawl._cli._summary import count
 from trawl._content.text import printable, shorten
-from trawl._outputs.columns import as_text
+from trawl._outputs.record import as_text
 
 
 def output_lines(written: Written) -> list[str]:

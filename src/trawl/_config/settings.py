@@ -16,12 +16,18 @@ from trawl._config.option import option
 from trawl._content import urls
 from trawl._content.urls import Follow
 from trawl._model import parsing
-from trawl._model.actions import Action, Click, Scroll, Wait
-from trawl._model.capability import Capability
 from trawl._model.credentials import Credentials, StorageState
 from trawl._model.headers import Headers
 from trawl._model.location import CLAIM_TIMEOUT, JobLocation, bodies_location, job_location
-from trawl._model.page_options import PageOptions, WaitUntil
+from trawl._model.page_options import (
+    Action,
+    Capability,
+    Click,
+    PageOptions,
+    Scroll,
+    Wait,
+    WaitUntil,
+)
 from trawl._model.request import Request, with_credentials
 
 # SECTION: What a page is shown on.

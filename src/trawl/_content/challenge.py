@@ -8,7 +8,7 @@ of a vendor's own elements, or asks the visitor to prove something.
 import re
 from collections.abc import Mapping
 
-from trawl._content.tags import exceeded_limit
+from trawl._content.limits import exceeded_limit
 from trawl._content.tree import parser_of
 
 _MAX_SIZE = 512 * 1024

@@ -16,7 +16,7 @@ _WIDE_ENCODINGS = {
 }
 
 
-class Damaged(Exception):
+class DamagedData(Exception):
     """The bytes cannot be read past this point."""
 
 
@@ -30,7 +30,7 @@ def peek(chunks: Iterator[bytes], size: int | None = None) -> tuple[bytes, Itera
     return start, itertools.chain([start], chunks)
 
 
-def narrowed(start: bytes, chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+def ascii_compatible(start: bytes, chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     """Like `peek`, in an encoding that keeps ASCII as it is."""
     for signature, encoding in _WIDE_ENCODINGS.items():
         if signature.match(start):
@@ -50,11 +50,11 @@ def inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
             try:
                 content = inflater.decompress(chunk, CHUNK)
             except zlib.error:
-                raise Damaged("its gzip data is corrupt") from None
+                raise DamagedData("its gzip data is corrupt") from None
             chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
             if content:
                 yield content
             elif not chunk:
                 break
     if not inflater.eof:
-        raise Damaged("its gzip data is cut short")
+        raise DamagedData("its gzip data is cut short")

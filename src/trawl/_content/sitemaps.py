@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from trawl._content import compression, encoding, urls
+from trawl._content import compression, media, urls
 from trawl._content.xml import Tag, tokens, unescape
 
 HEAD = 64 * 1024  # the root element starts within this
@@ -39,7 +39,7 @@ class SitemapCutShort(ValueError):
 
 
 @attrs.frozen
-class Entry:
+class SitemapEntry:
     url: str | None  # normalised; None if `text` is no http(s) URL
     is_sitemap: bool = False
     text: str = attrs.field(default="", eq=False, repr=False)
@@ -52,7 +52,7 @@ def is_sitemap(body: bytes) -> bool:
     return is_xml_sitemap(head) or bool(_TEXT_START.match(head))
 
 
-def read_sitemap(body: bytes, url: str, limit: int) -> Iterator[Entry]:
+def read_sitemap(body: bytes, url: str, limit: int) -> Iterator[SitemapEntry]:
     """The entries, as far as they are whole. There are none in what is no sitemap.
 
     After those in the first `limit` unpacked bytes, raises SitemapTooLarge if more follow.
@@ -67,7 +67,7 @@ def read_sitemap(body: bytes, url: str, limit: int) -> Iterator[Entry]:
             yield from _read_text(chunks)
         elif len(head) > limit:
             raise _too_large(limit)
-    except compression.Damaged as why:
+    except compression.DamagedData as why:
         raise SitemapCutShort(f"The sitemap is not whole: {why}.") from None
 
 
@@ -75,14 +75,14 @@ def is_xml_sitemap(head: bytes) -> bool:
     return _root_of(head) is not None
 
 
-def read_xml(head: bytes, chunks: Iterator[bytes], base: str | None) -> Iterator[Entry]:
+def read_xml(head: bytes, chunks: Iterator[bytes], base: str | None) -> Iterator[SitemapEntry]:
     """The entries in `chunks`, which start with `head` and pass `is_xml_sitemap`."""
     root = _root_of(head)
     assert root is not None
-    declared = encoding.declared_encoding(head.lstrip(), "text/xml")
+    declared = media.declared_encoding(head.lstrip(), "text/xml")
     content_type = f"text/plain; charset={declared}" if declared else "text/plain"
     for kind, raw in _locations(_to_the_end_of(root, tokens(chunks)), *_FORMATS[root]):
-        text = raw.decode() if raw.isascii() else encoding.decode(raw, content_type)
+        text = raw.decode() if raw.isascii() else media.decode(raw, content_type)
         text = unescape(text).strip()
         # Any word would pass for a relative URL, and only Atom allows those.
         relative = text.startswith(("/", "./", "../")) or (root == b"feed" and bool(text))
@@ -110,7 +110,7 @@ def _to_the_end_of(root: bytes, stream: Iterator[Tag | bytes]) -> Iterator[Tag |
             is_open = not (token.is_end or token.is_empty)
         yield token
     if is_open:
-        raise compression.Damaged("its XML is cut short")
+        raise compression.DamagedData("its XML is cut short")
 
 
 def _translation(tag: Tag) -> bytes | None:
@@ -155,30 +155,30 @@ def _locations(
                 child, text = token.name, b""
 
 
-def _read_text(chunks: Iterator[bytes]) -> Iterator[Entry]:
+def _read_text(chunks: Iterator[bytes]) -> Iterator[SitemapEntry]:
     unfinished = b""
     for chunk in itertools.chain(chunks, [b"\n"]):
         *lines, unfinished = re.split(rb"[\r\n]+", unfinished + chunk)
         unfinished = unfinished[: _MAX_URL + 1]
         for line in lines:
-            text = encoding.decode_undeclared(line.removeprefix(codecs.BOM_UTF8)).strip()
+            text = media.decode_undeclared(line.removeprefix(codecs.BOM_UTF8)).strip()
             if text and not text.startswith("#"):
                 yield _entry(text, None, False)
 
 
-def _entry(text: str, base: str | None, is_sitemap: bool) -> Entry:
+def _entry(text: str, base: str | None, is_sitemap: bool) -> SitemapEntry:
     url = None
     if len(text) <= _MAX_URL:
         with contextlib.suppress(urls.InvalidURL):
             url, _ = urls.split_credentials(urls.normalize(text, base))
-    return Entry(url, is_sitemap, text)
+    return SitemapEntry(url, is_sitemap, text)
 
 
 def _unpacked(body: bytes, limit: int | None) -> tuple[bytes, Iterator[bytes]]:
     """The head of the content, and all of it. The outer packings are bounded too."""
     chunks = (body[n : n + compression.CHUNK] for n in range(0, len(body), compression.CHUNK))
     start, content = compression.peek(chunks)
-    with contextlib.suppress(compression.Damaged):
+    with contextlib.suppress(compression.DamagedData):
         for layer in range(_MAX_PACKINGS):
             if start.startswith(compression.GZIP):
                 if layer and limit is None:  # padding can hide any amount of work before the head
@@ -186,7 +186,7 @@ def _unpacked(body: bytes, limit: int | None) -> tuple[bytes, Iterator[bytes]]:
                 elif layer and limit is not None:
                     content = _bounded(content, limit)
                 start, content = compression.peek(compression.inflated(content))
-        return _head(compression.narrowed(start, content)[1])
+        return _head(compression.ascii_compatible(start, content)[1])
     return b"", iter(())
 
 
@@ -196,7 +196,7 @@ def _head(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     try:
         while len(head) < HEAD and (chunk := next(chunks, None)) is not None:
             head += chunk
-    except compression.Damaged as damage:
+    except compression.DamagedData as damage:
         return head, _ending_in(head, damage)
     return head, itertools.chain([head], chunks)
 

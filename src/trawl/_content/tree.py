@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
-from trawl._content.nesting import bounded
+from trawl._content.limits import bounded
 from trawl._content.text import SPACES, well_formed
 
 # SECTION: HTML to the tree that a visitor sees, and a walk over what there is to read in it.

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 
 import ada_url
 
-from trawl._content.encoding import encode
+from trawl._content.media import encode
 from trawl._content.text import well_formed
 
 if TYPE_CHECKING:

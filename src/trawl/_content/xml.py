@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from trawl._content.tags import ATTRIBUTES, FLAGS, NAME, VOID
+from trawl._content.limits import ATTRIBUTES, FLAGS, NAME, VOID
 
 # SECTION: XML as a stream of tags and text, however broken it is. No entity is ever defined.
 

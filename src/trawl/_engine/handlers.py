@@ -14,11 +14,11 @@ from trawl._config.settings import CrawlSettings, with_defaults
 from trawl._content.urls import origin_of
 from trawl._engine.frontier import Frontier
 from trawl._engine.verdicts import LARGE_PAGE, Verdict, as_page_failure, judge_page
-from trawl._model.capability import Capability
 from trawl._model.credentials import StorageState
 from trawl._model.errors import Reason, RenderError, SetupError, TrawlError
 from trawl._model.headers import Headers
 from trawl._model.page import Page, exceeded_limit
+from trawl._model.page_options import Capability
 from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab, refuse_unsupported
 from trawl._model.request import Request, credentials_of, normalized, with_credentials
 from trawl._model.result import Outcome

@@ -7,7 +7,7 @@ import trio
 
 from trawl._engine.politeness import CrawlGate, Host, HostDown, Hosts
 from trawl._engine.verdicts import Verdict, judge_render
-from trawl._model.capability import Capability
+from trawl._model.page_options import Capability
 from trawl._model.renderer import Renderer
 from trawl._model.request import Request, on_behalf_of
 from trawl._store.job import Job

@@ -1,4 +1,4 @@
-"""Text with one URL a line, or with cells between separators: which it is, and how to read it."""
+"""Text lists: one URL a line, or cells between separators."""
 
 import collections
 import re
@@ -7,10 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import attrs
 
 from trawl._inputs import table
-from trawl._inputs.cells import split_rows
-from trawl._inputs.entries import Entry, Likeness, Origin, is_remark, likeness
-from trawl._inputs.lines import Line
-from trawl._inputs.table import Layout, Row
+from trawl._inputs.entries import Entry, Line, Source, UrlScore, is_blank_or_comment, url_score
+from trawl._inputs.table import Row, TableLayout, cells_of
 
 _SEPARATORS = "\t|;,^~ "  # among equals, the first wins
 _UNBROKEN = re.compile(r'\s*[^\s"]+(?:\s+#.*|\s*)')  # one word, and perhaps a comment
@@ -18,7 +16,7 @@ _PARAMETER = re.compile(r"[\w.%:\[\]-]+=")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
 
 
-def read(sample: Sequence[Line], lines: Iterator[Line], origin: Origin) -> Iterator[Entry]:
+def read(sample: Sequence[Line], lines: Iterator[Line], origin: Source) -> Iterator[Entry]:
     separators = _SEPARATORS
     if sample and (hint := _EXCEL_HINT.fullmatch(sample[0].text)):
         separators, sample = hint[1], sample[1:]
@@ -30,23 +28,27 @@ def read(sample: Sequence[Line], lines: Iterator[Line], origin: Origin) -> Itera
         rows = split_rows(lines, separator, origin.settings.max_line_size)
         return table.read(rows, layout, origin)
     header = _list_header(sample, origin, wanted)
-    if wanted is not None and not header and not all(is_remark(line.text) for line in sample):
+    if (
+        wanted is not None
+        and not header
+        and not all(is_blank_or_comment(line.text) for line in sample)
+    ):
         found = _find_table(sample, separators, origin, None)
         header = found[1].header if found else _list_header(sample, origin, None)
         raise table.no_such_column(origin, header.cells if header else ())
     return _read_list(lines, header.number if header else 0, origin)
 
 
-def _read_list(lines: Iterator[Line], header_number: int, origin: Origin) -> Iterator[Entry]:
+def _read_list(lines: Iterator[Line], header_number: int, origin: Source) -> Iterator[Entry]:
     for number, text, too_long in lines:
         if too_long:
             yield origin.too_long(number, text)
-        elif number > header_number and not is_remark(text) and text != '""':
+        elif number > header_number and not is_blank_or_comment(text) and text != '""':
             # Backslashes in quotes are JSON's way to write a slash.
             yield origin.entry(number, text.replace("\\/", "/") if text[0] == '"' else text, {})
 
 
-def _list_header(sample: Sequence[Line], origin: Origin, wanted: str | None) -> Row | None:
+def _list_header(sample: Sequence[Line], origin: Source, wanted: str | None) -> Row | None:
     """In a plain list, a first line that is no URL is a mistake unless it is named like one."""
     rows = [Row(n, table.cells_of([text]), too_long) for n, text, too_long in sample]
     layout = table.find_layout(rows, wanted)
@@ -54,9 +56,9 @@ def _list_header(sample: Sequence[Line], origin: Origin, wanted: str | None) -> 
 
 
 def _find_table(
-    sample: Sequence[Line], separators: str, origin: Origin, wanted: str | None
-) -> tuple[str, Layout] | None:
-    whole_urls = {line.number: line.text for line in sample if likeness(line.text)}
+    sample: Sequence[Line], separators: str, origin: Source, wanted: str | None
+) -> tuple[str, TableLayout] | None:
+    whole_urls = {line.number: line.text for line in sample if url_score(line.text)}
     tables = []
     for separator in separators:
         if not any(separator in line.text for line in sample):
@@ -73,13 +75,13 @@ def _find_table(
     return max(tables, key=_merit, default=None)
 
 
-def _merit(found: tuple[str, Layout]) -> tuple[int, ...]:
+def _merit(found: tuple[str, TableLayout]) -> tuple[int, ...]:
     separator, layout = found
     clean = sum(" " not in row.cell(layout.column) for row in layout.url_rows)
     return separator != " ", layout.name_rank, layout.header is not None, layout.weight, clean
 
 
-def _has_header(layout: Layout, separator: str) -> bool:
+def _has_header(layout: TableLayout, separator: str) -> bool:
     """Whether the header is one, and not a title that happens to contain the separator."""
     if layout.header is None or len(layout.header.cells) < 2:
         return False
@@ -92,12 +94,12 @@ def _has_header(layout: Layout, separator: str) -> bool:
 
 
 def _has_columns(
-    layout: Layout, separator: str, whole_urls: Mapping[int, str], origin: Origin
+    layout: TableLayout, separator: str, whole_urls: Mapping[int, str], origin: Source
 ) -> bool:
     """Whether lines with no header are rows, and not URLs that contain the separator."""
     rows = layout.url_rows
     if layout.column > 0:
-        sure = separator != " " or layout.weight == Likeness.URL * len(rows)
+        sure = separator != " " or layout.weight == UrlScore.URL * len(rows)
         return sure and len(rows) > len(whole_urls)
     if separator == " " or len(rows) < len(whole_urls):
         return False
@@ -130,3 +132,78 @@ def _usual_width(rows: Sequence[Row]) -> tuple[int, float]:
     for width, count in collections.Counter(len(row.cells) for row in rows).most_common(1):
         return width, count / len(rows)
     return 0, 0.0
+
+
+# SECTION: Lines to rows of cells, by the rules of CSV.
+#
+# Not the csv module: its limit on a cell's size is global to the process, and one stray quote
+# makes it swallow every later line. Here a quote that does not close properly is just a character.
+
+_MAX_LINES_IN_ROW = 10_000
+_OPENING = re.compile(r' *"')
+_QUOTED = re.compile(r'((?:[^"]++|"")*+)(" *)?')
+
+
+class _Lookahead:
+    """Lines that can be looked at before they are taken."""
+
+    def __init__(self, lines: Iterator[Line]) -> None:
+        self._lines = lines
+        self._seen: collections.deque[Line] = collections.deque()
+
+    def take(self) -> Line | None:
+        return self._seen.popleft() if self._seen else next(self._lines, None)
+
+    def peek(self, distance: int) -> Line | None:
+        if distance == len(self._seen) and (line := next(self._lines, None)):
+            self._seen.append(line)
+        return self._seen[distance] if distance < len(self._seen) else None
+
+
+def split_rows(lines: Iterator[Line], separator: str, max_size: int) -> Iterator[Row]:
+    ahead = _Lookahead(lines)
+    while line := ahead.take():
+        if line.too_long:
+            yield Row(line.number, [line.text], too_long=True)
+            continue
+        if '"' in line.text and not line.text.startswith("# "):
+            cells = cells_of(_split_quoted(line.text, separator, ahead, max_size))
+        else:
+            cells = cells_of(line.text.split(separator))
+        yield Row(line.number, list(filter(None, cells)) if separator == " " else cells)
+
+
+def _split_quoted(text: str, separator: str, ahead: _Lookahead, room: int) -> Iterator[str]:
+    position = 0
+    while position <= len(text):
+        opening = _OPENING.match(text, position)
+        if opening and (closed := _close(text, opening.end(), separator, ahead, room)):
+            cell, text, end = closed
+        else:
+            end = text.find(separator, position)
+            end = len(text) if end < 0 else end
+            cell = text[position:end]
+        yield cell
+        room -= len(cell)
+        position = end + 1
+
+
+def _close(
+    text: str, position: int, separator: str, ahead: _Lookahead, room: int
+) -> tuple[str, str, int] | None:
+    """A quoted cell's content, the line on which it ends, and where."""
+    parts: list[str] = []
+    while (quoted := _QUOTED.match(text, position)) and not quoted[2]:
+        line = ahead.peek(len(parts))
+        parts.append(quoted[1])
+        room -= len(quoted[1])
+        if line is None or line.too_long or room < 0 or len(parts) > _MAX_LINES_IN_ROW:
+            return None
+        text, position = line.text, 0
+    assert quoted is not None  # the pattern also matches nothing
+    end = quoted.start(2) + 1 if separator == " " else quoted.end()
+    if text[end : end + 1] not in ("", separator):
+        return None
+    for _ in parts:
+        ahead.take()
+    return "\n".join([*parts, quoted[1]]).replace('""', '"'), text, end

@@ -1,17 +1,21 @@
-"""One line or cell to one request."""
+"""What all list formats share: numbered lines, and turning one line or cell into a request."""
 
 import enum
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import attrs
 
 from trawl._config.settings import InputSettings
 from trawl._content import urls
+from trawl._content.compression import DamagedData
+from trawl._content.media import decode_undeclared
 from trawl._content.text import printable, shorten
-from trawl._model.errors import Reason
+from trawl._model.errors import Reason, SetupError
 from trawl._model.request import Request, Unreadable
+
+# SECTION: One line or cell to one request.
 
 Entry = Request | Unreadable
 
@@ -37,7 +41,7 @@ _LIKELY_HOST = re.compile(
 )
 
 
-class Likeness(enum.IntEnum):
+class UrlScore(enum.IntEnum):
     """How sure it is that a text is meant as a URL. The values are weights, for adding up."""
 
     NONE = 0
@@ -48,7 +52,7 @@ class Likeness(enum.IntEnum):
 
 
 @attrs.frozen
-class Origin:
+class Source:
     """Where entries come from, and how to name a place in it."""
 
     name: str
@@ -75,28 +79,30 @@ class Origin:
         return f"{self.unit.capitalize()} {number} of {self.name}"
 
 
-def likeness(text: str) -> Likeness:
+def url_score(text: str) -> UrlScore:
     if text.isalnum() and text.lower() != "localhost":  # as most cells are
-        return Likeness.NONE
+        return UrlScore.NONE
     try:
         url = _url_in(text)
     except urls.InvalidURL:
-        return Likeness.NONE
+        return UrlScore.NONE
     if "//" in text:
-        return Likeness.URL
-    return Likeness.HOST if _LIKELY_HOST.match(urls.host_of(url)) else Likeness.POSSIBLE
+        return UrlScore.URL
+    return UrlScore.HOST if _LIKELY_HOST.match(urls.host_of(url)) else UrlScore.POSSIBLE
 
 
 def looks_like_host(text: str) -> bool:
-    return likeness(text) >= Likeness.HOST or (":" in text and bool(likeness(text)))
+    return url_score(text) >= UrlScore.HOST or (":" in text and bool(url_score(text)))
 
 
 def holds_url(line: str) -> bool:
     """Whether a line has a URL somewhere, before its format is known."""
-    return not is_remark(line) and ("://" in line or any(map(likeness, _CELL_BREAK.split(line))))
+    return not is_blank_or_comment(line) and (
+        "://" in line or any(map(url_score, _CELL_BREAK.split(line)))
+    )
 
 
-def is_remark(line: str) -> bool:
+def is_blank_or_comment(line: str) -> bool:
     """Whether a line is blank, a comment or a Markdown fence."""
     line = line.lstrip(BLANK)
     return not line or line.startswith(("#", "// ", "```"))
@@ -126,3 +132,46 @@ def _url_in(text: str) -> str:
 
 def _excerpt(text: str) -> str:
     return shorten(printable(urls.without_credentials(unwrapped(text[:KEPT_OF_BAD_LINE]))), 300)
+
+
+# SECTION: Bytes to numbered lines.
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+    too_long: bool = False  # `text` is then only its start
+
+
+def line_batches(chunks: Iterator[bytes], origin: Source) -> Iterator[list[Line]]:
+    """The lines that each chunk completes. Of a line over the limit, the rest is thrown away."""
+    limit = origin.settings.max_line_size
+    number = 0
+    unfinished = bytearray()
+    after_cr = False
+    try:
+        for chunk in chunks:
+            # A line ends at its CR, without waiting to see whether an LF follows.
+            parts = (chunk.removeprefix(b"\n") if after_cr else chunk).splitlines()
+            after_cr = chunk.endswith(b"\r") if chunk else after_cr
+            rest = parts.pop() if parts and not chunk.endswith((b"\r", b"\n")) else b""
+            if parts and unfinished:
+                parts[0] = bytes(unfinished) + parts[0]
+                unfinished.clear()
+            if len(unfinished) <= limit:
+                unfinished += rest
+            yield [line_of(n, part, limit) for n, part in enumerate(parts, number + 1)]
+            number += len(parts)
+    except DamagedData as damage:
+        raise SetupError(
+            f"Cannot read {origin.name} past line {number:,}: {damage}. Get a whole copy."
+        ) from None
+    if unfinished:
+        yield [line_of(number + 1, bytes(unfinished), limit)]
+
+
+def line_of(number: int, raw: bytes, limit: int) -> Line:
+    if len(raw) > limit:
+        return Line(number, raw[:KEPT_OF_BAD_LINE].decode(errors="replace"), too_long=True)
+    # Line by line, since joined files may each have an encoding and a byte order mark.
+    return Line(number, decode_undeclared(raw.removeprefix(b"\xef\xbb\xbf")))

@@ -1,9 +1,11 @@
-"""From the names on a command line to requests."""
+"""Opening the sources that a command line names, and choosing a reader by their first bytes."""
 
+import codecs
 import contextlib
 import itertools
 import os
 import re
+import select
 import sys
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
@@ -13,12 +15,22 @@ import attrs
 
 from trawl._config.settings import InputSettings
 from trawl._content import compression, sitemaps, urls
+from trawl._content.compression import CHUNK, GZIP, inflated, peek
 from trawl._content.text import printable, shorten
-from trawl._inputs import delimited, json_array, jsonl, streams, xlsx
-from trawl._inputs.entries import Entry, Origin, holds_url, is_remark, looks_like_host
-from trawl._inputs.lines import Line, line_batches
+from trawl._inputs import delimited, json_values, xlsx
+from trawl._inputs.entries import (
+    Entry,
+    Line,
+    Source,
+    holds_url,
+    is_blank_or_comment,
+    line_batches,
+    looks_like_host,
+)
 from trawl._inputs.table import SAMPLE_ROWS
 from trawl._model.errors import SetupError
+
+# SECTION: From the names on a command line to requests.
 
 _URL = re.compile(r"\s*[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 _SPREADSHEET_NAME = re.compile(r"\.[ct]sv(?:\.gz)?$", re.IGNORECASE)
@@ -39,45 +51,45 @@ def read_sources(sources: Sequence[str], settings: InputSettings) -> Generator[E
     """One entry for each URL or unreadable line, in order. Lazy, and blocking."""
     for position, source in enumerate(sources, 1):
         if _URL.match(source):
-            yield Origin("the command line", settings, unit="source").entry(position, source, {})
+            yield Source("the command line", settings, unit="source").entry(position, source, {})
         else:
             yield from _read(source, settings)
 
 
 def _read(source: str, settings: InputSettings) -> Generator[Entry, None, None]:
     name = "standard input" if source == "-" else _shown(source)
-    origin = Origin(name, settings, tabular=bool(_SPREADSHEET_NAME.search(source)))
+    origin = Source(name, settings, tabular=bool(_SPREADSHEET_NAME.search(source)))
     try:
         with _open(source) as stream:
-            start, chunks = streams.unpacked(stream)
+            start, chunks = unpacked(stream)
             if start.startswith(xlsx.SIGNATURE):
                 yield from xlsx.read(chunks, origin)
                 return
-            start, chunks = compression.narrowed(start, chunks)
+            start, chunks = compression.ascii_compatible(start, chunks)
             if _PROLOGUE.match(start):  # a pipe may not have brought the root element yet
                 start, chunks = compression.peek(chunks, sitemaps.HEAD)
             if sitemaps.is_xml_sitemap(start):
                 yield from _read_sitemap(start, chunks, origin)
                 return
-            streams.check_is_list(start, name)
-            if is_array := json_array.fits(start):
+            check_is_list(start, name)
+            if is_array := json_values.is_json_array(start):
                 origin = attrs.evolve(origin, unit="item")
-            batches = (json_array.item_batches if is_array else line_batches)(chunks, origin)
+            batches = (json_values.item_batches if is_array else line_batches)(chunks, origin)
             sample = _sample(batches, patient=stream.seekable())
             lines = itertools.chain(sample, itertools.chain.from_iterable(batches))
-            reader = jsonl if is_array or jsonl.fits(sample) else delimited
+            reader = json_values if is_array or json_values.is_json_lines(sample) else delimited
             yield from reader.read(_top(sample), lines, origin)
     except FileNotFoundError:
         remedy = f"For a site, write https://{name}" if looks_like_host(name) else "Check the path."
         raise SetupError(f"Cannot read {name}: no such file. {remedy}") from None
     except IsADirectoryError:
         raise SetupError(f"{name} is a folder. Name the lists in it.") from None
-    except (OSError, compression.Damaged) as error:
+    except (OSError, compression.DamagedData) as error:
         cause = getattr(error, "strerror", None) or str(error)
         raise SetupError(f"Cannot read {name}: {cause.lower()}.") from None
 
 
-def _read_sitemap(start: bytes, chunks: Iterator[bytes], origin: Origin) -> Iterator[Entry]:
+def _read_sitemap(start: bytes, chunks: Iterator[bytes], origin: Source) -> Iterator[Entry]:
     origin = attrs.evolve(origin, unit="entry")
     for number, entry in enumerate(sitemaps.read_xml(start, chunks, None), 1):
         if entry.url is None:
@@ -93,7 +105,7 @@ def _sample(batches: Iterator[list[Line]], *, patient: bool) -> list[Line]:
     for batch in batches:
         sample += batch
         size += sum(len(line.text) + _LINE_OVERHEAD for line in batch)
-        rows += sum(not is_remark(line.text) for line in batch)
+        rows += sum(not is_blank_or_comment(line.text) for line in batch)
         if rows >= SAMPLE_ROWS or size >= _SAMPLE_SIZE:
             break
         if not patient and any(holds_url(line.text) for line in batch):
@@ -102,7 +114,7 @@ def _sample(batches: Iterator[list[Line]], *, patient: bool) -> list[Line]:
 
 
 def _top(sample: list[Line]) -> list[Line]:
-    rows = [line.number for line in sample if not is_remark(line.text)]
+    rows = [line.number for line in sample if not is_blank_or_comment(line.text)]
     return sample[: rows[SAMPLE_ROWS - 1]] if len(rows) > SAMPLE_ROWS else sample
 
 
@@ -122,3 +134,45 @@ def _is_pipe(source: str) -> bool:
 
 def _shown(source: str) -> str:
     return shorten(printable(urls.without_credentials(source)), 300)
+
+
+# SECTION: What a file's first bytes say about it: packed or not, and a list or not.
+
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+_SAVE = "Save it as text, CSV, JSON or xlsx."
+_NO_LISTS = {
+    rb"\xd0\xcf\x11\xe0": f"an old or password-protected Office file. {_SAVE}",
+    rb"%PDF-|\{\\rtf": f"a formatted document. {_SAVE}",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "packed, and not with gzip. Unpack it.",
+    rb"(?i)\s*<(?:\?xml|!doctype|html[\s>])": f"HTML or XML, but no sitemap or feed. {_SAVE}",
+    rb'\s*\{\s*\n\s*"': "one JSON object. Give the list that is in it: jq '.KEY'",
+    rb"\s*\[\s*\{?'": "a list in single quotes, which is not JSON. Write it with json.dump.",
+}
+
+
+def unpacked(stream: BinaryIO) -> tuple[bytes, Iterator[bytes]]:
+    """The first bytes of the content, and all of it as it arrives."""
+    start, chunks = peek(_chunks(stream))
+    for _ in range(2):  # a download can be packed once as a file, and again by its server
+        if start.startswith(GZIP):
+            start, chunks = peek(inflated(chunks))
+    return start, chunks
+
+
+def check_is_list(start: bytes, name: str) -> None:
+    """Refuse what is no list, by its first bytes."""
+    start = start.removeprefix(codecs.BOM_UTF8)[:4096]
+    for pattern, verdict in _NO_LISTS.items():
+        if re.match(pattern, start):
+            raise SetupError(f"{name} is {verdict}")
+    # A stray control character spoils one line, not the list.
+    if len(_CONTROL.findall(start.rstrip(b"\0") or start)) > 2 + len(start) // 50:
+        raise SetupError(f"{name} is a binary file, not a list of URLs. {_SAVE}")
+
+
+def _chunks(stream: BinaryIO) -> Iterator[bytes]:
+    while (chunk := stream.read(CHUNK)) != b"":
+        if chunk is None:  # the parent process left the pipe non-blocking
+            select.select([stream], [], [])
+        else:
+            yield chunk

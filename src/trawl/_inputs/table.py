@@ -9,7 +9,15 @@ import attrs
 
 from trawl._content.text import printable, shorten
 from trawl._content.urls import without_credentials
-from trawl._inputs.entries import BLANK, Entry, Likeness, Origin, is_remark, likeness, unwrapped
+from trawl._inputs.entries import (
+    BLANK,
+    Entry,
+    Source,
+    UrlScore,
+    is_blank_or_comment,
+    unwrapped,
+    url_score,
+)
 from trawl._model.errors import SetupError
 
 SAMPLE_ROWS = 200
@@ -32,8 +40,8 @@ class Row:
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
 
-    def weight(self, column: int) -> Likeness:
-        return Likeness.LINK if column in self.links else likeness(self.cell(column))
+    def weight(self, column: int) -> UrlScore:
+        return UrlScore.LINK if column in self.links else url_score(self.cell(column))
 
     @functools.cached_property
     def filled(self) -> int:
@@ -52,7 +60,7 @@ class Row:
 
 
 @attrs.frozen
-class Layout:
+class TableLayout:
     column: int = 0
     header: Row | None = None
     name_rank: int = 0
@@ -70,12 +78,12 @@ def name_rank(name: str, wanted: str | None) -> int:
     return 2 if name == "url" else int(bool(_URL_NAME.fullmatch(name)))
 
 
-def lives_up_to(rank: int, found: Sequence[int]) -> bool:
+def values_confirm_name(rank: int, found: Sequence[int]) -> bool:
     """Whether values bear out their column's name. An "address" may be a street, or a file."""
-    return not found or max(found) >= (Likeness.POSSIBLE if rank > 1 else Likeness.HOST)
+    return not found or max(found) >= (UrlScore.POSSIBLE if rank > 1 else UrlScore.HOST)
 
 
-def find_layout(sample: Sequence[Row], wanted: str | None) -> Layout | None:
+def find_layout(sample: Sequence[Row], wanted: str | None) -> TableLayout | None:
     """The best column: one named like URLs, else the one fullest of them, else the leftmost."""
     rows = [row for row in sample if not row.too_long and any(row.cells)]
     layouts = (_layout(rows, column, wanted) for column in _likely_columns(rows, wanted))
@@ -86,13 +94,13 @@ def find_layout(sample: Sequence[Row], wanted: str | None) -> Layout | None:
     )
 
 
-def no_such_column(origin: Origin, names: Iterable[str]) -> SetupError:
+def no_such_column(origin: Source, names: Iterable[str]) -> SetupError:
     known = shorten(printable(without_credentials(", ".join(filter(None, names)))), 200)
     remedy = f"Give --column one of: {known}." if known else "It has no header; drop --column."
     return SetupError(f"{origin.name} has no column {origin.settings.column!r}. {remedy}")
 
 
-def read(rows: Iterable[Row], layout: Layout, origin: Origin) -> Iterator[Entry]:
+def read(rows: Iterable[Row], layout: TableLayout, origin: Source) -> Iterator[Entry]:
     header = layout.header or Row(0, [])
     keys = _keys(header.cells)
     blank = {key: "" for n, key in enumerate(keys) if header.cells[n] and n != layout.column}
@@ -133,7 +141,7 @@ def _likely_columns(rows: Sequence[Row], wanted: str | None) -> list[int]:
     return sorted({*by_name[:_COLUMNS_TRIED], *by_content[:_COLUMNS_TRIED]})
 
 
-def _layout(rows: Sequence[Row], column: int, wanted: str | None) -> Layout:
+def _layout(rows: Sequence[Row], column: int, wanted: str | None) -> TableLayout:
     weights = {row.number: row.weight(column) for row in rows if not _is_comment(row, column)}
     header = _header(rows, column, weights, wanted)
     start = header.number if header else 0
@@ -141,9 +149,9 @@ def _layout(rows: Sequence[Row], column: int, wanted: str | None) -> Layout:
     url_rows = [row for row in body if weights[row.number]]
     rank = name_rank(header.cell(column), wanted) if header else 0
     found = [weights[row.number] for row in body if row.cell(column)]
-    if wanted is None and not lives_up_to(rank, found):
+    if wanted is None and not values_confirm_name(rank, found):
         rank = 0
-    return Layout(column, header, rank, sum(weights[row.number] for row in url_rows), url_rows)
+    return TableLayout(column, header, rank, sum(weights[row.number] for row in url_rows), url_rows)
 
 
 def _header(
@@ -177,7 +185,7 @@ def _header(
 def _is_comment(row: Row, column: int) -> bool:
     """`#12` or `#ff0000` in front of a URL is data."""
     first = row.cells[0]
-    if not first or not is_remark(first) or column in row.links:
+    if not first or not is_blank_or_comment(first) or column in row.links:
         return False
     return column == 0 or first.startswith(("# ", "// ")) or not row.cell(column)
 

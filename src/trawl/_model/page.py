@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import msgspec
 
-from trawl._content import encoding, media, tags, urls, xml
+from trawl._content import limits, media, urls, xml
 from trawl._content.document import Element as Element
 from trawl._content.document import Link as Link
 from trawl._content.text import well_formed
@@ -153,7 +153,7 @@ class Page:
 
     @functools.cached_property
     def _exceeded_limit(self) -> str | None:
-        return None if self.html is None else tags.exceeded_limit(self.html)
+        return None if self.html is None else limits.exceeded_limit(self.html)
 
     @functools.cached_property
     def _markup(self) -> str | None:
@@ -170,12 +170,12 @@ class Page:
         """The body as text, and the site's encoding if that is known."""
         if self.encoding is not None:
             return self.body.decode(self.encoding, "replace"), self.source_encoding
-        return encoding.text_and_encoding(self.body, self.headers.get("content-type", ""))
+        return media.text_and_encoding(self.body, self.headers.get("content-type", ""))
 
     def _link_encoding(self) -> str:
         # A rendered DOM still has its meta tag, and the site's headers.
         content_type = self.headers.get("content-type", "")
-        return self._source[1] or encoding.declared_encoding(self.body, content_type) or "utf-8"
+        return self._source[1] or media.declared_encoding(self.body, content_type) or "utf-8"
 
 
 def exceeded_limit(page: Page) -> str | None:

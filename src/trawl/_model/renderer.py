@@ -8,10 +8,10 @@ from typing import Any, Protocol
 import attrs
 import trio
 
-from trawl._model.capability import Capability
 from trawl._model.credentials import StorageState
 from trawl._model.errors import Reason, RenderError, SetupError, UnsupportedRequest
 from trawl._model.page import Page
+from trawl._model.page_options import Capability
 from trawl._model.request import Request
 from trawl._model.statistics import RendererStatistics
 

@@ -8,7 +8,6 @@ import attrs
 
 from trawl._content import urls
 from trawl._model import parsing
-from trawl._model.capability import Capability
 from trawl._model.credentials import (
     NO_CREDENTIALS,
     Credentials,
@@ -20,7 +19,7 @@ from trawl._model.credentials import (
 from trawl._model.errors import Reason, RenderError
 from trawl._model.headers import Headers
 from trawl._model.page import Redirect
-from trawl._model.page_options import PageOptions
+from trawl._model.page_options import Capability, PageOptions
 from trawl._model.parsing import convert
 
 if TYPE_CHECKING:

@@ -12,9 +12,9 @@ import trio
 
 from trawl._config.settings import RendererSettings
 from trawl._content import urls
-from trawl._model.capability import Capability
 from trawl._model.errors import Reason, RenderError, too_many_redirects
 from trawl._model.page import Page, Redirect, is_a_challenge
+from trawl._model.page_options import Capability
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, refuse_unsupported
 from trawl._model.request import Request, headers_to, identity_of, is_still_posted
 from trawl._model.version import USER_AGENT

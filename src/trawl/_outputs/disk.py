@@ -1,4 +1,4 @@
-"""Writing so that a reader finds the old file or the new one, and never a part."""
+"""Writing outputs safely."""
 
 import errno
 import logging
@@ -11,12 +11,14 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import trio
 
 from trawl._model.errors import Reason, RenderError, SetupError
 from trawl._model.flushing import flush
+
+# SECTION: Writing so that a reader finds the old file or the new one, and never a part.
 
 logger = logging.getLogger("trawl")
 
@@ -37,7 +39,7 @@ def replacing(path: Path) -> Iterator[Path]:
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=_PARTIAL, dir=real.parent))
         with suppress(OSError):  # where there are no locks, nothing is swept either
-            stack.enter_context(_locked(Path(folder)))
+            stack.enter_context(_locked_folder(Path(folder)))
         draft = Path(folder, path.name)
         yield draft
         if draft.exists():
@@ -50,7 +52,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _locked_folder(folder: Path) -> Iterator[None]:
     """A lock dies with its holder, so it tells a draft in use from one that a kill left."""
     if sys.platform == "win32":
         raise OSError("A folder cannot be locked.")
@@ -69,7 +71,7 @@ def _sweep(parent: Path) -> None:
         with suppress(OSError):
             # A new and empty one may be just about to be locked.
             if any(folder.iterdir()) or time.time() - folder.stat().st_mtime > 60:
-                with _locked(folder):
+                with _locked_folder(folder):
                     shutil.rmtree(folder)
 
 
@@ -168,3 +170,100 @@ def explained(where: Path | None) -> Iterator[None]:
 
 def _unwritable(where: object, why: str) -> SetupError:
     return SetupError(f"{where} cannot be written: {why}. Mend that, or write elsewhere.")
+
+
+# SECTION: One writer at a time for each output. A lock dies with its holder.
+
+
+def lock(descriptor: int, output: Path) -> None:
+    """Until the descriptor is closed. Some file systems have no locks."""
+    if sys.platform == "win32":
+        return
+    import fcntl
+
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise SetupError(
+            f"Another trawl is writing {output}. Wait for it, or name another output."
+        ) from None
+    except OSError:
+        pass
+
+
+@contextmanager
+def locked(output: Path) -> Iterator[None]:
+    """The lock is a file beside the output, which may itself be missing, or be replaced."""
+    real = Path(os.path.realpath(output))
+    path = real.parent / f".trawl-lock-{zlib.crc32(os.fsencode(real.name)):08x}"
+    with ExitStack() as stack:
+        # Only the output itself need be writable. A folder is then its own lock.
+        with suppress(OSError):
+            if real.is_dir():
+                stack.callback(os.close, folder := os.open(real, os.O_RDONLY))
+                lock(folder, output)
+        with suppress(OSError):
+            real.parent.mkdir(parents=True, exist_ok=True)
+            while True:
+                file = stack.enter_context(path.open("ab"))
+                lock(file.fileno(), output)
+                if os.fstat(file.fileno()).st_nlink:  # or its last holder has just removed it
+                    break
+            stack.callback(_remove, path)
+        yield
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+# SECTION: Telling whether a file is still as a job wrote it. Everything here blocks.
+#
+# A job keeps a mark for each of its files. That of a growing file has the `size` and `crc` of the
+# part that the job knows of. Once a file is complete, `whole` lists the checksums that it may have.
+
+_CHUNK = 2**20
+
+
+def crc_of(file: BinaryIO, size: int) -> int | None:
+    """Of the first `size` bytes. None if there are fewer."""
+    file.seek(0)
+    crc = 0
+    while size and (chunk := file.read(min(size, _CHUNK))):
+        crc, size = zlib.crc32(chunk, crc), size - len(chunk)
+    return None if size else crc
+
+
+def _checksum(path: Path) -> list[int | None]:
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        return [size, crc_of(file, size)]
+
+
+def mark_of_whole(*paths: Path) -> dict[str, object]:
+    """A mark that each of these files fits."""
+    return {"whole": [_checksum(path) for path in paths if path.is_file()]}
+
+
+def matches_mark(path: Path, mark: Any) -> bool:
+    """A file that grows may go on past its mark, as after a kill."""
+    if mark is None or "tail" in mark:  # of a folder, or from a job of format 1
+        return True
+    if not path.is_file():
+        return False
+    if "whole" in mark:
+        return _checksum(path) in mark["whole"]
+    with path.open("rb") as file:
+        return mark["size"] > 0 and crc_of(file, mark["size"]) == int(mark["crc"])
+
+
+def closed_mark(mark: Any) -> dict[str, object]:
+    """The mark of a file that has stopped growing. Without one, nothing was written to it."""
+    return {**(mark or {}), "whole": [[mark["size"], mark["crc"]] if mark else [0, 0]]}
+
+
+def reopened_mark(mark: Any) -> Any:
+    if mark is None or "size" not in mark:
+        return mark
+    return {key: value for key, value in mark.items() if key != "whole"}

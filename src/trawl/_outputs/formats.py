@@ -13,10 +13,8 @@ import trio
 from trawl._model.errors import SetupError
 from trawl._model.result import Result
 from trawl._outputs import jsonl, markdown, warc
-from trawl._outputs.columns import Columns, Record, Write
-from trawl._outputs.delimited import open_csv
-from trawl._outputs.parquet import open_parquet
-from trawl._outputs.record import FIELDS, FIELDS_WITHOUT_BODIES, Layout
+from trawl._outputs.record import FIELDS, FIELDS_WITHOUT_BODIES, Columns, Layout, Record, Write
+from trawl._outputs.tables import open_csv, open_parquet
 from trawl._plugin.loading import describe, entry_point_names, load_entry_point, source_of
 
 _GROUP = "trawl.outputs"

@@ -14,9 +14,8 @@ import msgspec
 import zstandard
 
 from trawl._model.flushing import flush_descriptor
-from trawl._outputs import locks, marks
-from trawl._outputs.columns import Columns, Write
-from trawl._outputs.record import Layout
+from trawl._outputs import disk
+from trawl._outputs.record import Columns, Layout, Write
 
 # Legal in JSON, but some readers split lines at them and some terminals obey them.
 _UNSAFE = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")  # C1 controls, U+2028, U+2029
@@ -64,7 +63,7 @@ class JsonLinesFile:
         self._descriptor = file.fileno()
         self._layout = layout
         self._size = mark.get("size", 0) if mark else 0
-        self._crc = marks.crc_of(file, self._size) or 0
+        self._crc = disk.crc_of(file, self._size) or 0
         self.mark = mark
         if mark != self._mark_now() or os.fstat(self._descriptor).st_size < self._size:
             self._size, self._crc, self.mark = 0, 0, None
@@ -88,7 +87,7 @@ class JsonLinesFile:
 @contextmanager
 def open_jsonl(path: Path, layout: Layout, mark: Any) -> Iterator[JsonLinesFile]:
     with path.open("a+b", buffering=0) as file:
-        locks.lock(file.fileno(), path)  # whatever other names it has
+        disk.lock(file.fileno(), path)  # whatever other names it has
         yield JsonLinesFile(file, layout, mark)
 
 

@@ -9,11 +9,9 @@ from pathlib import Path
 from trawl._model.errors import Reason, RenderError
 from trawl._model.result import Result, variant_of
 from trawl._outputs import disk
-from trawl._outputs.columns import Columns, Record, Write, without_controls
-from trawl._outputs.files import is_good
+from trawl._outputs.files import is_good, name_for
 from trawl._outputs.jsonl import encode_line
-from trawl._outputs.names import name_for
-from trawl._outputs.record import Layout
+from trawl._outputs.record import Columns, Layout, Record, Write, without_controls
 
 FIELDS = ("url", "final_url", "title", "fetched_at", "markdown")
 

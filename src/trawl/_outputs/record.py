@@ -1,13 +1,49 @@
-"""A result as a flat record. A page is parsed only for the keys that need it."""
+"""A result as a flat record with typed columns. A page is parsed only for the keys that need it."""
 
 import difflib
-from collections.abc import Callable, Sequence
+import enum
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import msgspec
 
 from trawl._model.errors import SetupError
 from trawl._model.page import Page, Resource
 from trawl._model.result import Result
-from trawl._outputs.columns import Columns, Kind, Record
 from trawl._outputs.files import FILE_KEYS, Files
+
+# SECTION: What a format is told of the rows that it will get.
+
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+
+
+class Kind(enum.Enum):
+    TEXT = enum.auto()  # whatever is no string is written as JSON
+    WHOLE = enum.auto()
+    NUMBER = enum.auto()
+    FLAG = enum.auto()
+    TIME = enum.auto()
+    REDIRECTS = enum.auto()
+    LINKS = enum.auto()
+    HEADERS = enum.auto()
+
+
+Record = dict[str, Any]
+Columns = Mapping[str, Kind]
+Write = Callable[[Record], object]
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def without_controls(text: str) -> str:
+    """For formats that cannot escape them. Tabs and line ends stay."""
+    return _CONTROL.sub(" ", text)
+
+
+# SECTION: A result as a flat record. A page is parsed only for the keys that need it.
 
 _Read = Callable[[Result], object]
 

@@ -1,9 +1,10 @@
-"""Where rows go, checked before any work."""
+"""Where records go, and what happens to a page that cannot be written there."""
 
+import logging
 import os
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,12 +12,16 @@ import attrs
 import trio
 
 from trawl._browser.process.scratch import open_scratch
-from trawl._model.errors import SetupError
+from trawl._model.errors import Reason, RenderError, SetupError
 from trawl._model.flushing import flush_descriptor
-from trawl._outputs import disk, formats, markdown, marks
-from trawl._outputs.columns import Columns
+from trawl._model.result import Outcome, Result, variant_of
+from trawl._outputs import disk, formats, markdown
 from trawl._outputs.formats import AsyncWrite, Format
 from trawl._outputs.jsonl import write_all
+from trawl._outputs.record import Columns
+from trawl._plugin.loading import describe
+
+# SECTION: Where rows go, checked before any work.
 
 
 @attrs.frozen
@@ -104,7 +109,7 @@ class Target:
                     async with self.format.open(draft, columns) as write:
                         yield write
                     if note is not None:  # a kill may leave either of the two
-                        await note(self.file, marks.of_whole(draft, self.file))
+                        await note(self.file, disk.mark_of_whole(draft, self.file))
 
 
 def _pour(draft: Path, stream: BinaryIO) -> None:
@@ -120,3 +125,47 @@ def _file(path: Path | None) -> Path | None:
     if path is None or str(path).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/")):
         return None
     return None if os.path.exists(path) and not (path.is_file() or path.is_dir()) else path  # noqa: PTH110
+
+
+# SECTION: A page that cannot be written costs that page, and not the output.
+
+_WARNINGS = 10
+
+logger = logging.getLogger("trawl")
+
+
+class PageFailures:
+    """Counts the pages that could not be written, each once however often it is tried."""
+
+    def __init__(self) -> None:
+        self._pages: set[tuple[str, str]] = set()
+
+    def __len__(self) -> int:
+        return len(self._pages)
+
+    @contextmanager
+    def caught(self, result: Result) -> Iterator[list[Result]]:
+        """If the block fails for this page, the list gets the failure to write in its place."""
+        instead: list[Result] = []
+        try:
+            yield instead
+        except (SetupError, OSError):
+            raise  # the output's own trouble, such as a full disk
+        except BaseException as error:  # noqa: ASYNC103
+            # A parser in Rust reports its bugs with this, which is no Exception.
+            if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+                raise
+            instead.append(self._failure(result, error))
+
+    def _failure(self, result: Result, error: BaseException) -> Result:
+        reason, why = Reason.OUTPUT_ERROR, describe(error, None)
+        if isinstance(error, RenderError):
+            reason, why = error.reason, error.message
+        if (key := (result.url, variant_of(result))) not in self._pages:
+            self._pages.add(key)
+            if len(self._pages) <= _WARNINGS:
+                logger.warning("%s could not be written. %s", result.url, why)
+        page = result.page and attrs.evolve(
+            result.page, body=b"", captured=(), resources=(), screenshot=None, pdf=None
+        )
+        return attrs.evolve(result, outcome=Outcome.FAILED, reason=reason, error=why, page=page)

@@ -21,9 +21,8 @@ from trawl._content import media
 from trawl._model.page import Page, Redirect, Resource
 from trawl._model.result import Result, post_of
 from trawl._model.version import VERSION
-from trawl._outputs.columns import Columns, Record, Write
 from trawl._outputs.jsonl import encode_line
-from trawl._outputs.record import Layout
+from trawl._outputs.record import Columns, Layout, Record, Write
 
 _REMEMBERED = 100_000
 _DOM = "rendered-dom"

@@ -14,12 +14,10 @@ from trawl._content import urls
 from trawl._content.document import Link
 from trawl._content.text import well_formed
 from trawl._model import parsing
-from trawl._model.actions import Action
-from trawl._model.capability import Capability
 from trawl._model.credentials import Credentials
 from trawl._model.errors import SetupError
 from trawl._model.page import Page, base_of
-from trawl._model.page_options import PageOptions, WaitUntil
+from trawl._model.page_options import Action, Capability, PageOptions, WaitUntil
 from trawl._model.parsing import convert
 from trawl._model.renderer import Tab
 from trawl._model.request import Request

@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 import attrs
 import trio
 
-from trawl._model.capability import Capability
 from trawl._model.errors import Reason, RenderError
 from trawl._model.page import Redirect
+from trawl._model.page_options import Capability
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, Renderer, deadline
 from trawl._model.request import Request
 from trawl.testing._conformance_capabilities import CapabilityConformance

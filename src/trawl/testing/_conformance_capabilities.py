@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from trawl._model.actions import Click, Evaluate, Fill, Press, Scroll, Wait
-from trawl._model.capability import Capability
 from trawl._model.credentials import Cookie, StorageState
 from trawl._model.errors import SetupError
 from trawl._model.page import Page
+from trawl._model.page_options import Capability, Click, Evaluate, Fill, Press, Scroll, Wait
 from trawl._model.renderer import Renderer
 from trawl._model.request import Request
 from trawl.testing._server import Incoming, Reply

@@ -12,11 +12,10 @@ import trio
 
 from trawl._config.settings import Device, RendererSettings
 from trawl._model import parsing
-from trawl._model.actions import Action, Click, Evaluate, Scroll, Wait
 from trawl._model.errors import Reason, RenderError
 from trawl._model.nurseries import open_background
 from trawl._model.page import Page
-from trawl._model.page_options import WaitUntil
+from trawl._model.page_options import Action, Click, Evaluate, Scroll, Wait, WaitUntil
 from trawl._model.renderer import OPEN_GATE, Bill, Renderer
 from trawl._model.request import Request
 from trawl._net.fetcher import open_fetcher

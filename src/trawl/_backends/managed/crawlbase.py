@@ -12,12 +12,10 @@ from trawl._backends.checks import refuse_defaults, refuse_flags
 from trawl._config.settings import Device, RendererSettings
 from trawl._content import media, urls
 from trawl._content.text import printable, shorten
-from trawl._model.actions import Action, Click, Scroll, Wait
-from trawl._model.capability import Capability
 from trawl._model.errors import Reason, RenderError, SetupError, UnsupportedRequest
 from trawl._model.headers import Headers, retry_after
 from trawl._model.page import Page, Redirect
-from trawl._model.page_options import WaitUntil
+from trawl._model.page_options import Action, Capability, Click, Scroll, Wait, WaitUntil
 from trawl._model.request import Request, content_type, headers_to
 from trawl._model.version import USER_AGENT
 from trawl._net.cookies import Jar

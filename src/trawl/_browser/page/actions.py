@@ -11,9 +11,9 @@ from trawl._browser.page.events import TabEvents
 from trawl._browser.page.read import bad_selector
 from trawl._cdp import CdpError
 from trawl._content.text import printable, shorten, well_formed
-from trawl._model import actions
-from trawl._model.actions import Action, Click, Evaluate, Fill, Press, Scroll, Wait
+from trawl._model import page_options
 from trawl._model.errors import Reason, RenderError, too_large
+from trawl._model.page_options import Action, Click, Evaluate, Fill, Press, Scroll, Wait
 
 POLL = 0.05
 AIMS = 8  # at an element that keeps moving
@@ -122,7 +122,7 @@ class ActionRunner:
 
     async def _press(self, chord: str) -> None:
         self.left_marks = True
-        key = actions.key(chord)
+        key = page_options.key(chord)
         details = {
             "key": key.name,
             "code": key.code,

@@ -21,7 +21,7 @@ from trawl._cdp import Attachment, CdpError, Gone, Json, Listener
 from trawl._config.network import Blocklist
 from trawl._config.settings import RendererSettings
 from trawl._content import media, urls
-from trawl._content.tags import FORMATTING
+from trawl._content.limits import FORMATTING
 from trawl._model.errors import RenderError, too_large, too_much_to_parse
 from trawl._model.page import Page
 from trawl._model.renderer import Gate

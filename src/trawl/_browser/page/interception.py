@@ -10,11 +10,11 @@ import msgspec
 from trawl._browser.errors import broke_off
 from trawl._cdp import Attachment, CdpError, Json
 from trawl._content import media, urls
-from trawl._model.actions import Evaluate, Fill, Press
 from trawl._model.credentials import Identity
 from trawl._model.errors import Reason, RenderError, too_large
 from trawl._model.headers import Headers
 from trawl._model.page import Resource
+from trawl._model.page_options import Evaluate, Fill, Press
 from trawl._model.request import Request, credentials_of, headers_to, identity_of
 
 # SECTION: Answering the requests that the Fetch domain has paused.

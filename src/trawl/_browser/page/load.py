@@ -14,9 +14,8 @@ from trawl._browser.page.navigation import next_url
 from trawl._browser.page.read import Reader, Snapshot
 from trawl._cdp import CdpError, Gone
 from trawl._content.challenge import is_challenge
-from trawl._model.actions import Action, Evaluate
 from trawl._model.page import Page
-from trawl._model.page_options import WaitUntil
+from trawl._model.page_options import Action, Evaluate, WaitUntil
 from trawl._model.request import Request
 
 HELD_UP = "the page before it would not unload"

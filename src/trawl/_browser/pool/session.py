@@ -19,11 +19,11 @@ from trawl._browser.page.tab import BrowserTab, open_tab
 from trawl._browser.process.contexts import CHORE_TIMEOUT, Context
 from trawl._cdp import CdpError, Gone
 from trawl._config.settings import RendererSettings, with_defaults
-from trawl._model.actions import Action, Click, Evaluate, Fill, Press, Wait
 from trawl._model.credentials import Identity, StorageState
 from trawl._model.errors import Reason, RenderError, UnsupportedRequest, attributed_to
 from trawl._model.nurseries import open_background
 from trawl._model.page import Page
+from trawl._model.page_options import Action, Click, Evaluate, Fill, Press, Wait
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, deadline
 from trawl._model.request import Request, identity_of, normalized
 from trawl._net.dialer import Network
