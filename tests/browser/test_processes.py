@@ -15,10 +15,10 @@ import trio
 import trawl
 from tests.browsers import browser_elsewhere, descendants, eventually
 from trawl import Request, SetupError
-from trawl._browser.errors import SandboxError
 from trawl._browser.pool import limit
 from trawl._browser.process import browser, contexts, resources, scratch
 from trawl._browser.process.install import find_browser
+from trawl._browser.process.launch import SandboxError
 from trawl.testing._server import Reply
 
 MB = 2**20

@@ -15,9 +15,8 @@ import trio
 
 from trawl._backends.local import open_local
 from trawl._backends.managed.crawlbase import account_in
-from trawl._browser.errors import SandboxError
 from trawl._browser.process.install import find_browser
-from trawl._browser.process.launch import ENOUGH_SHARED_MEMORY
+from trawl._browser.process.launch import ENOUGH_SHARED_MEMORY, SandboxError
 from trawl._config.settings import RendererSettings
 from trawl._model import parsing
 from trawl._model.errors import RenderError, SetupError, TrawlError

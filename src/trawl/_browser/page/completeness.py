@@ -7,8 +7,8 @@ from contextlib import aclosing, suppress
 import attrs
 import trio
 
-from trawl._browser.errors import broke_off
 from trawl._browser.page.interception import Paused
+from trawl._browser.page.navigation import broke_off
 from trawl._cdp import Attachment, CdpError, Json
 from trawl._config.settings import RendererSettings
 from trawl._content import urls

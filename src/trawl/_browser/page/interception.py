@@ -7,7 +7,7 @@ from contextlib import suppress
 import attrs
 import msgspec
 
-from trawl._browser.errors import broke_off
+from trawl._browser.page.navigation import broke_off
 from trawl._cdp import Attachment, CdpError, Json
 from trawl._content import media, urls
 from trawl._model.credentials import Identity

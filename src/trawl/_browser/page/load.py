@@ -6,11 +6,10 @@ from typing import Any
 import attrs
 import trio
 
-from trawl._browser.errors import network_error
 from trawl._browser.page import read
 from trawl._browser.page.actions import ActionRunner, failed
 from trawl._browser.page.events import TabEvents
-from trawl._browser.page.navigation import next_url
+from trawl._browser.page.navigation import network_error, next_url
 from trawl._browser.page.read import Reader, Snapshot
 from trawl._cdp import CdpError, Gone
 from trawl._content.challenge import is_challenge

@@ -4,7 +4,6 @@ import math
 
 import attrs
 
-from trawl._browser.errors import network_error
 from trawl._content import urls
 from trawl._content.text import shorten
 from trawl._model.credentials import is_within
@@ -16,6 +15,17 @@ from trawl._model.page import Redirect
 
 # A page says that it is leaving a moment before the request shows, and sometimes then stays.
 _LEAVING_GRACE = 1.0
+_REASONS = {
+    Reason.DNS: ("NAME_NOT_RESOLVED", "NAME_RESOLUTION", "DNS_"),
+    Reason.TLS: ("CERT_", "SSL_"),
+    Reason.TIMEOUT: ("TIMED_OUT",),
+    Reason.REDIRECT_LOOP: ("TOO_MANY_REDIRECTS",),
+    Reason.TOO_LARGE: ("TOO_BIG",),
+    # No site causes this: it is how a navigation ends when its renderer dies.
+    Reason.CRASHED: ("ERR_ABORTED",),
+    Reason.INVALID_URL: ("INVALID_URL", "_REDIRECT", "URL_SCHEME", "UNSAFE_PORT"),
+}
+_UNREACHABLE = ("CONNECTION_REFUSED", "CONNECTION_TIMED_OUT", "UNREACHABLE", "DISCONNECTED")
 
 
 @attrs.frozen
@@ -128,6 +138,20 @@ class Navigation:
         """The document, if it is parsed and not on its way out."""
         staying = self.fetch is None and now >= self.leaving_until
         return self.document if self.document and self.document.parsed and staying else None
+
+
+def broke_off() -> RenderError:
+    return RenderError(Reason.CONNECT, "The connection broke off in the middle of the body.")
+
+
+def network_error(code: str) -> RenderError:
+    """Translate one of Chromium's net::ERR_ codes."""
+    found = (reason for reason, marks in _REASONS.items() if any(mark in code for mark in marks))
+    return RenderError(
+        next(found, Reason.CONNECT),
+        f"The browser could not load it: {code}.",
+        unreachable=code.endswith(_UNREACHABLE),
+    )
 
 
 def next_url(location: str, base: str | None = None) -> str:

@@ -10,8 +10,7 @@ import attrs
 import psutil
 import trio
 
-from trawl._browser.errors import SandboxError, StartError
-from trawl._browser.process.launch import Process, open_process
+from trawl._browser.process.launch import Process, SandboxError, StartError, open_process
 from trawl._browser.process.privileges import Isolation, best_isolation
 from trawl._browser.process.resources import LOW_WATER
 from trawl._cdp import CdpConnection, CdpError, Gone, open_connection, open_websocket

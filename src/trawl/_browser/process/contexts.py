@@ -10,11 +10,11 @@ import attrs
 import psutil
 import trio
 
-from trawl._browser.errors import SandboxError, keeps_dying
 from trawl._browser.process.browser import Browser
+from trawl._browser.process.launch import SandboxError
 from trawl._cdp import Attachment, CdpError, Gone
 from trawl._config.settings import RendererSettings
-from trawl._model.errors import Reason, RenderError, SetupError
+from trawl._model.errors import BrowserError, Reason, RenderError, SetupError
 from trawl._model.nurseries import open_background
 from trawl._model.request import Request
 from trawl._net.relay import Relay
@@ -232,3 +232,10 @@ class CrashCheck:
         except (Gone, CdpError) as error:
             why = str(error)
         return f"{why}.{await browser.last_words() if browser else ''}"
+
+
+def keeps_dying(how: str) -> BrowserError:
+    return BrowserError(
+        f"The browser keeps dying before it has served a page: {how} "
+        "Check the limits on memory and processes, or run `trawl doctor`."
+    )

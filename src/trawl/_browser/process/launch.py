@@ -12,14 +12,13 @@ from pathlib import Path
 import psutil
 import trio
 
-from trawl._browser.errors import SandboxError, StartError
 from trawl._browser.process import privileges
 from trawl._browser.process.privileges import Isolation
 from trawl._browser.process.resources import descendants
 from trawl._browser.process.scratch import open_scratch
 from trawl._cdp import Gone, PipeTransport, Transport, open_websocket
 from trawl._content.text import printable, shorten
-from trawl._model.errors import SetupError
+from trawl._model.errors import BrowserError
 from trawl._model.nurseries import open_background
 from trawl._net.relay import BROWSER_UID
 
@@ -117,6 +116,18 @@ _NEEDED = re.compile(
 _SECRET = re.compile(r"^(CRAWLBASE_|TRAWL_|PG|AWS_|RAY_)|TOKEN|SECRET|PASSW|_KEY|_PROXY$", re.I)
 
 
+class StartError(BrowserError):
+    """A browser could not be run, or exited before it answered."""
+
+    def __init__(self, message: str, last_words: str = "") -> None:
+        super().__init__(message)
+        self.last_words = last_words
+
+
+class SandboxError(StartError):
+    """Chromium's sandbox cannot start here."""
+
+
 class Process:
     def __init__(self, executable: Path, keeper: trio.Process, pipe: PipeTransport | None) -> None:
         self._executable = executable
@@ -152,7 +163,7 @@ class Process:
         last = [line for line in lines if "FATAL" in line][:1] or lines[-3:]
         return shorten(printable(" / ".join(last)), 600)
 
-    def failure_to_start(self, why: str) -> SetupError:
+    def failure_to_start(self, why: str) -> BrowserError:
         words = self.last_words
         said = f' It said: "{words}"' if words else ""
         if _NO_SANDBOX.search(self._output):
@@ -166,7 +177,7 @@ class Process:
             f"{self._executable} did not start: {why}. Run `trawl doctor`, or name another "
             f"browser with --browser.{said}"
         )
-        return StartError(message, words) if self.exited.is_set() else SetupError(message)
+        return StartError(message, words) if self.exited.is_set() else BrowserError(message)
 
     async def _read_output(self) -> None:
         assert self._keeper.stdout is not None
