@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.postgres import open_cluster
-from trawl.testing._site import open_site
+from trawl.testing._server import open_site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -7,7 +7,7 @@ from trawl_plugins import practice_shop, products
 
 import trawl
 from trawl.testing import open_shop, visit
-from trawl.testing._site import open_site, redirect
+from trawl.testing._server import open_site, redirect
 
 FOLDER = Path(__file__).parents[1] / "plugins"
 

@@ -7,7 +7,7 @@ from trawl._backends.checks import refresh_target
 from trawl._model.page import Redirect
 from trawl._net import guard
 from trawl.testing._conformance import _Gate
-from trawl.testing._site import redirect
+from trawl.testing._server import redirect
 
 
 def refresh(content):

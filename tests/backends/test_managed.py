@@ -18,8 +18,7 @@ from trawl._model.page_options import Capability, Click, Scroll, Wait
 from trawl._model.renderer import OPEN_GATE
 from trawl._model.request import Request
 from trawl._model.version import USER_AGENT
-from trawl.testing._server import Reply
-from trawl.testing._site import redirect
+from trawl.testing._server import Reply, redirect
 
 URL = "http://scripted.invalid/"  # for scripted answers, which visit nothing
 LOGIN = StorageState((Cookie(name="id", value="hunter2", domain="127.0.0.1"),))

@@ -11,8 +11,7 @@ import trio
 from tests.cli.running import TRAWL
 from tests.postgres import open_cluster
 from tests.sites import large
-from trawl.testing._server import Reply
-from trawl.testing._site import open_site
+from trawl.testing._server import Reply, open_site
 
 HTTP = ("--backend", "http", "--max-failed", "100%")
 # A child's peak memory starts at its parent's, so a small process in between does the measuring.

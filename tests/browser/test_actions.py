@@ -7,8 +7,7 @@ import trawl
 from trawl import Reason, RenderError, Request, SetupError
 from trawl._model.page_options import Click, Evaluate, Fill, Press, Scroll, Wait
 from trawl._model.renderer import OPEN_GATE
-from trawl.testing._server import Reply
-from trawl.testing._site import redirect
+from trawl.testing._server import Reply, redirect
 
 SAY = "onclick='document.title = event.isTrusted'"
 CLICKED = {

@@ -8,8 +8,7 @@ import trustme
 import trawl
 from tests.browsers import descendants, eventually
 from trawl import Reason, Redirect, RenderError, Request
-from trawl.testing._server import Reply
-from trawl.testing._site import open_site, redirect
+from trawl.testing._server import Reply, open_site, redirect
 
 
 async def reason_of(rendering):

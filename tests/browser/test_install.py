@@ -14,8 +14,7 @@ from click.testing import CliRunner
 from trawl._browser.process.install import download_folder, find_browser, install_browser
 from trawl._cli.install_browser import install_browser as command
 from trawl._model.errors import SetupError
-from trawl.testing._server import Reply
-from trawl.testing._site import Site
+from trawl.testing._server import Reply, Site
 
 FOLDER = "chrome-headless-shell-linux64"
 SHELL = f"{FOLDER}/chrome-headless-shell"

@@ -14,8 +14,7 @@ from tests.net.world import resolve
 from trawl import Request, SetupError
 from trawl._browser.page import read
 from trawl._model.page_options import Click, Evaluate
-from trawl.testing._server import Reply
-from trawl.testing._site import redirect
+from trawl.testing._server import Reply, redirect
 
 GIF = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7")
 IMAGE = Reply(GIF, content_type="image/gif")

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli.running import files_here, records_in, trawl, urls_of, write_list
-from trawl.testing._server import Reply
-from trawl.testing._site import redirect
+from trawl.testing._server import Reply, redirect
 
 KEYS = [
     *("url", "final_url", "redirects", "referrer", "depth", "outcome", "reason", "error"),

@@ -14,8 +14,7 @@ from tests.store.test_job import all_results, query
 from trawl import SetupError
 from trawl._api import submissions
 from trawl._api.jobs import open_kept
-from trawl.testing._server import Reply
-from trawl.testing._site import redirect
+from trawl.testing._server import Reply, redirect
 
 
 async def at_once(count, *arguments):

@@ -6,8 +6,7 @@ import trio
 
 import trawl
 from tests.engine.web import gaps
-from trawl.testing._server import Reply
-from trawl.testing._site import redirect
+from trawl.testing._server import Reply, redirect
 
 PAGE = "<title>Fine</title><link rel=icon href=data:,>"
 

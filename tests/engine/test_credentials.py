@@ -11,8 +11,7 @@ from tests.cli.running import records_in, write_list
 from tests.cli.running import trawl as command
 from trawl._model.page_options import PageOptions
 from trawl.testing import open_crawlbase_double
-from trawl.testing._server import Reply
-from trawl.testing._site import redirect
+from trawl.testing._server import Reply, redirect
 
 each_backend = pytest.mark.parametrize("backend", ["http", "local"])
 SECRET = "hunter2-of-mine"

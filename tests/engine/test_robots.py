@@ -4,8 +4,7 @@ import trio
 import trawl
 from tests.engine.web import REFUSED, answer, endings, failure, gaps, in_turn, robots, urls_on
 from trawl import Reason
-from trawl.testing._server import Reply
-from trawl.testing._site import redirect
+from trawl.testing._server import Reply, redirect
 
 ROBOTS = "http://a.test/robots.txt"
 

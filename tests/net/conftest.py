@@ -4,7 +4,7 @@ import pytest
 
 from tests.net.world import PUBLIC
 from trawl._net import guard
-from trawl.testing._site import open_site
+from trawl.testing._server import open_site
 
 
 @pytest.fixture(params=["http", "local"])

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trawl._model.errors import RenderError
-from trawl._net.body import Body, Full
+from trawl._net.connection import BodyDecoder, BodyTooLarge
 
 CODINGS = [
     ("", bytes),
@@ -27,11 +27,11 @@ CODINGS = [
 
 
 def collect(coding, wire, limit, step=2**16):
-    body = Body(coding, limit)
+    body = BodyDecoder(coding, limit)
     try:
         for start in range(0, len(wire), step):
             body.feed(wire[start : start + step])
-    except Full:
+    except BodyTooLarge:
         return bytes(body), True
     return bytes(body), False
 

@@ -9,8 +9,7 @@ import trio
 
 import trawl
 from tests.net.world import resolve
-from trawl.testing._server import Reply
-from trawl.testing._site import open_site
+from trawl.testing._server import Reply, open_site
 
 
 async def crawl_with(limit, urls, folder):

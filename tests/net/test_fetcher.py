@@ -19,8 +19,7 @@ from trawl._model.request import Request
 from trawl._model.version import USER_AGENT
 from trawl._net.fetcher import open_fetcher
 from trawl._net.tls import tls_context
-from trawl.testing._server import Reply, serve
-from trawl.testing._site import open_site, redirect
+from trawl.testing._server import Reply, open_site, redirect, serve
 
 pytestmark = pytest.mark.filterwarnings("error:Async generator")
 

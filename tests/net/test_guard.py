@@ -11,8 +11,7 @@ from tests.net.world import PUBLIC, listening, resolve, server_tls
 from trawl import Request
 from trawl._model.errors import Reason, RenderError, SetupError
 from trawl._net import guard
-from trawl.testing._server import Reply
-from trawl.testing._site import open_site, redirect
+from trawl.testing._server import Reply, open_site, redirect
 
 REFUSED = ("skipped", "address_refused")
 OK = ("ok", None)

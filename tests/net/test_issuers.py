@@ -15,8 +15,7 @@ import trawl
 from tests.net.world import PUBLIC, open_proxy
 from trawl import Reason, RenderError, Request
 from trawl._net import connection, fetcher, tls
-from trawl.testing._server import Reply
-from trawl.testing._site import open_site, redirect
+from trawl.testing._server import Reply, open_site, redirect
 
 
 class Certificate:

@@ -12,7 +12,7 @@ from trawl._config.settings import RendererSettings
 from trawl._model.credentials import Cookie, StorageState
 from trawl._model.errors import SetupError
 from trawl._model.request import Request
-from trawl._net.cookies import Jar
+from trawl._net.cookies import SessionCookies
 from trawl.testing._server import Reply
 
 NETSCAPE = (
@@ -106,7 +106,7 @@ def test_a_damaged_file_is_read_or_explained(place, noise):
     ],
 )
 def test_only_matching_cookies_are_sent(url, sent):
-    assert Jar(StorageState(COOKIES)).added_to({}, url).get("cookie") == sent
+    assert SessionCookies(StorageState(COOKIES)).added_to({}, url).get("cookie") == sent
 
 
 async def test_a_redirect_can_replace_a_cookie_but_not_take_it_elsewhere(site, other_site):

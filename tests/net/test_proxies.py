@@ -14,9 +14,8 @@ from trawl._model.credentials import StorageState
 from trawl._model.errors import Reason, RenderError, SetupError
 from trawl._net import dialer, relay
 from trawl._net.dialer import Network
-from trawl._net.proxy import MOST_UNANSWERED, REST, Proxies
-from trawl.testing._server import Reply
-from trawl.testing._site import open_site, redirect
+from trawl._net.proxy import MOST_UNANSWERED, REST, ProxyRotation
+from trawl.testing._server import Reply, open_site, redirect
 
 SCHEMES = ["http", "https", "socks5"]
 
@@ -58,7 +57,7 @@ def test_a_bad_proxy_is_explained_and_not_quoted(text, tmp_path):
 
 
 def test_a_failing_proxy_rests():
-    proxies = Proxies("ab")
+    proxies = ProxyRotation("ab")
     assert [proxies.take(0) for _ in range(3)] == ["a", "b", "a"]
     proxies.failed("b", 0, rejected=False)
     assert [proxies.take(now) for now in (1, 2, REST)] == ["a", "a", "b"]

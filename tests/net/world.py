@@ -12,7 +12,7 @@ import trio
 import trustme
 
 from trawl._model.nurseries import open_background
-from trawl._net.proxy import counted, message, receive_message
+from trawl._net.proxy import length_prefixed, message, receive_message
 
 PUBLIC = "127.0.0.3"
 
@@ -53,7 +53,7 @@ class Proxy:
     async def _socks(self, client):
         await client.receive_some()
         await client.send_all(b"\5\2")
-        if not (await client.receive_some()).endswith(counted(self.password.encode())):
+        if not (await client.receive_some()).endswith(length_prefixed(self.password.encode())):
             self.rejected += 1
             await client.send_all(b"\1\1")
             return

@@ -8,8 +8,7 @@ import pytest
 import trawl
 from tests import pywb
 from tests.cli.running import trawl as run_trawl
-from trawl.testing._server import Reply
-from trawl.testing._site import redirect
+from trawl.testing._server import Reply, redirect
 
 pytestmark = pytest.mark.skipif(not pywb.INSTALLS_HERE, reason="pywb needs an older Python")
 

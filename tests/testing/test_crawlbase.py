@@ -6,8 +6,7 @@ import trio
 
 from trawl._net.tls import tls_context
 from trawl.testing._crawlbase import open_crawlbase_double
-from trawl.testing._server import Reply
-from trawl.testing._site import redirect
+from trawl.testing._server import Reply, redirect
 
 SCRIPTED = """<body><script>
 document.body.append("at" + "-once", document.cookie);

@@ -18,6 +18,6 @@ def demo(backend: str, browser: str | None, serve: bool, port: int) -> int:
     import trio
 
     from trawl._cli._terminal import say
-    from trawl.testing._demo import run_demo
+    from trawl.testing._shop import run_demo
 
     return trio.run(run_demo, backend, browser, serve, port, say)

@@ -43,7 +43,7 @@ class _Reply:
         return self.fields if name == "Set-Cookie" else default
 
 
-class Jar:
+class SessionCookies:
     def __init__(self, login: StorageState | None = None) -> None:
         self._given = sorted(login.cookies if login else (), key=lambda cookie: -len(cookie.path))
         self._cookies = http.cookiejar.CookieJar()

@@ -14,7 +14,14 @@ from trawl._model.errors import SetupError, TrawlError
 from trawl._model.renderer import DEFAULT_TIMEOUT
 from trawl._net.failures import ProxyFailure, spare_descriptors, unreachable
 from trawl._net.guard import Address, Guard
-from trawl._net.proxy import Forwarded, Proxies, Watched, WrongPassword, probe, tunnel
+from trawl._net.proxy import (
+    ForwardingStream,
+    ProxyRotation,
+    WatchedStream,
+    WrongPassword,
+    probe,
+    tunnel,
+)
 from trawl._net.tls import MissingIssuer, start_tls
 
 HEAD_START = 0.25  # of one address over the next (RFC 8305)
@@ -41,7 +48,7 @@ class Network:
         if settings.proxy:
             refuse_guard_flags(settings, "--proxy")
         self.guard = Guard(settings)
-        self.proxies = Proxies(settings.proxy)
+        self.proxies = ProxyRotation(settings.proxy)
         self.probing = {proxy: trio.Lock() for proxy in settings.proxy}
         # Short enough to leave a page time for the next proxy.
         self.proxy_timeout = min(PROXY_TIMEOUT, (settings.timeout or DEFAULT_TIMEOUT) / 2)
@@ -94,9 +101,9 @@ class Dialer:
         if self._proxies.was_silent(proxy):
             await self._probe(proxy, trio.current_time())
         watch = functools.partial(self._watch, proxy)
-        stream = Watched(await self._reach(proxy), watch, on_bytes)
+        stream = WatchedStream(await self._reach(proxy), watch, on_bytes)
         if http and proxy.scheme != "socks5":
-            return Forwarded(stream, proxy, host, port, on_answer)
+            return ForwardingStream(stream, proxy, host, port, on_answer)
         try:
             await tunnel(stream, proxy, host, port)
         except WrongPassword:

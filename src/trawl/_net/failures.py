@@ -10,49 +10,13 @@ from contextlib import contextmanager
 
 import trio
 
-from trawl._model.errors import Reason, RenderError, SetupError
+from trawl._model.errors import BrowserError, Reason, RenderError
 from trawl._model.request import Request
 from trawl._net.http11 import ProtocolError
 
-# SECTION: The process's file descriptors, of which each connection takes one.
-
-RESERVED = 16  # for the job, the outputs and late imports
-FEWEST_SPARE = 4
-_AMPLE = 2**20
-
-
-def spare_descriptors() -> int:
-    """How many are left for connections. Raises SetupError if that is too few to work with."""
-    if sys.platform == "win32":
-        return _AMPLE
-    import resource
-
-    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if limit == resource.RLIM_INFINITY:
-        return _AMPLE
-    refuse_if_exhausted()
-    spare = limit - len(os.listdir("/dev/fd")) - RESERVED  # noqa: PTH208
-    if spare < FEWEST_SPARE:
-        raise _too_few(f"This process may open only {limit} files, which is too few.")
-    return spare
-
-
-def refuse_if_exhausted(error: BaseException | None = None) -> None:
-    """With no `error` to judge, try to take one. A resolver that has none says "no such name"."""
-    if error is None:
-        try:
-            socket.socket().close()
-        except OSError as failure:
-            error = failure
-    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
-        raise _too_few("This process has run out of file descriptors.") from None
-
-
-def _too_few(cause: str) -> SetupError:
-    return SetupError(f"{cause} Raise the limit, for example with `ulimit -n 4096`.")
-
-
-# SECTION: The network's errors, in trawl's terms.
+RESERVED_DESCRIPTORS = 16  # for the job, the outputs and late imports
+FEWEST_SPARE_DESCRIPTORS = 4
+_UNLIMITED = 2**20
 
 
 class BrokenExchange(RenderError):
@@ -60,9 +24,9 @@ class BrokenExchange(RenderError):
 
 
 class ProxyFailure(RenderError):
-    """It is never `unreachable`, which would hold it against the site.
+    """A proxy failed. This is never `unreachable`, which would count against the site.
 
-    With `has_successor`, the session has gone on to another proxy.
+    With `has_successor`, the session has switched to another proxy.
     """
 
     def __init__(self, message: str, *, has_successor: bool) -> None:
@@ -71,8 +35,8 @@ class ProxyFailure(RenderError):
 
 
 @contextmanager
-def translated(host: str) -> Iterator[None]:
-    """For a request that may have been sent, so its failure is never `unsent`."""
+def translate_errors(host: str) -> Iterator[None]:
+    """Turn stream errors into BrokenExchange. The request may have been sent by then."""
     try:
         yield
     except ProtocolError as what:
@@ -83,7 +47,7 @@ def translated(host: str) -> Iterator[None]:
 
 @contextmanager
 def sent_if(request: Request, was_answered: Callable[[], bool]) -> Iterator[None]:
-    """A POST that redirects has been acted on, whatever becomes of the next hop."""
+    """Mark a later hop's failure as sent: a POST that redirects has been acted on."""
     try:
         yield
     except RenderError as error:
@@ -93,7 +57,7 @@ def sent_if(request: Request, was_answered: Callable[[], bool]) -> Iterator[None
 
 
 def unreachable(host: str, error: BaseException) -> RenderError:
-    """Raises SetupError if the fault is this process's own."""
+    """The error for a failed connection. Raises BrowserError if descriptors have run out."""
     causes = list(_causes(error))
     for cause in causes:
         refuse_if_exhausted(None if isinstance(cause, socket.gaierror) else cause)
@@ -116,7 +80,7 @@ def _why_unreachable(host: str, causes: list[BaseException]) -> tuple[Reason, st
     return Reason.CONNECT, f"No connection could be made to {host}."
 
 
-def refuses_our_protocol(error: Exception) -> bool:
+def is_alpn_refusal(error: Exception) -> bool:
     return any(
         isinstance(cause, ssl.SSLError) and "application protocol" in str(cause)
         for cause in _causes(error)
@@ -130,3 +94,37 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
     elif error is not None:
         yield error
         yield from _causes(error.__cause__)
+
+
+def spare_descriptors() -> int:
+    """How many are left for connections. Raises BrowserError if that is too few to work with."""
+    if sys.platform == "win32":
+        return _UNLIMITED
+    import resource
+
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if limit == resource.RLIM_INFINITY:
+        return _UNLIMITED
+    refuse_if_exhausted()
+    spare = limit - len(os.listdir("/dev/fd")) - RESERVED_DESCRIPTORS  # noqa: PTH208
+    if spare < FEWEST_SPARE_DESCRIPTORS:
+        raise _too_few(f"This process may open only {limit} files, which is too few.")
+    return spare
+
+
+def refuse_if_exhausted(error: BaseException | None = None) -> None:
+    """Raise if the process has no file descriptor left, going by `error` or by a new socket.
+
+    The socket is for failed lookups: a resolver without descriptors reports "no such name".
+    """
+    if error is None:
+        try:
+            socket.socket().close()
+        except OSError as failure:
+            error = failure
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+        raise _too_few("This process has run out of file descriptors.") from None
+
+
+def _too_few(cause: str) -> BrowserError:
+    return BrowserError(f"{cause} Raise the limit, for example with `ulimit -n 4096`.")

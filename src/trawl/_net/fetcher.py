@@ -25,7 +25,7 @@ from trawl._net.failures import sent_if
 from trawl._net.guard import Guard, endpoint_of
 
 if TYPE_CHECKING:
-    from trawl._net.cookies import Jar
+    from trawl._net.cookies import SessionCookies
 
 
 # SECTION: Fetching the certificates that a server's own certificate points to (AIA, RFC 5280).
@@ -38,7 +38,7 @@ _KEPT = 256
 logger = logging.getLogger("trawl")
 
 
-class Issuers:
+class IssuerCache:
     """What has been fetched, by URL. None of it is trusted: it can only complete a chain."""
 
     def __init__(self, guard: Guard, user_agent: str) -> None:
@@ -46,14 +46,14 @@ class Issuers:
         self._headers = {"user-agent": user_agent, "accept": "*/*"}
         self._kept: dict[str, frozenset[bytes]] = {}
 
-    async def fetch(self, url: str, *, dialler: Dialer, trusted: bool) -> frozenset[bytes]:
+    async def fetch(self, url: str, *, dialer: Dialer, trusted: bool) -> frozenset[bytes]:
         """Nothing, if they cannot be had. `trusted` is the guard's word on the server."""
         if url in self._kept:
             return self._kept[url]
         file = b""
         try:
             with trio.move_on_after(TIMEOUT):
-                file = await self._download(url, dialler, trusted)
+                file = await self._download(url, dialer, trusted)
         except (RenderError, urls.InvalidURL) as error:
             logger.info("A missing certificate could not be fetched: %s", error)
         if found := tls.intermediates_in(file):
@@ -62,12 +62,12 @@ class Issuers:
                 del self._kept[next(iter(self._kept))]
         return found
 
-    async def _download(self, location: str, dialler: Dialer, trusted: bool) -> bytes:
+    async def _download(self, location: str, dialer: Dialer, trusted: bool) -> bytes:
         url = None
         for _ in range(1 + MOST_REDIRECTS):
             url, _password = urls.split_credentials(urls.normalize(location, url))
             trusted = await self._guard.admit_hop(url, trusted=trusted)
-            dial = functools.partial(dialler.dial, trusted=trusted, http=url.startswith("http:"))
+            dial = functools.partial(dialer.dial, trusted=trusted, http=url.startswith("http:"))
             async with (
                 aclosing(Connection(urls.origin_of(url), dial)) as connection,
                 connection.send(url, self._headers) as reply,
@@ -83,15 +83,15 @@ class Issuers:
 _IDENTITIES_KEPT = 1024
 
 
-def burns_its_session(request: Request, page: Page) -> bool:
+def should_retire_session(request: Request, page: Page) -> bool:
     """A block does, unless the session is logged in: its successor would be the same user."""
     return request.login is None and (page.status in (403, 429) or is_a_challenge(page))
 
 
 @attrs.define(eq=False)
 class HttpSession:
-    jar: "Jar"
-    dialler: Dialer
+    jar: "SessionCookies"
+    dialer: Dialer
     born: float
     uses: int = 0
     busy: int = 0
@@ -99,7 +99,7 @@ class HttpSession:
 
     def retire(self) -> None:
         self.retired = True
-        self.dialler.retire()
+        self.dialer.retire()
 
 
 class HttpSessions:
@@ -112,15 +112,15 @@ class HttpSessions:
 
     @contextmanager
     def serving(self, request: Request) -> Iterator[HttpSession]:
-        from trawl._net.cookies import Jar
+        from trawl._net.cookies import SessionCookies
 
         identity = (endpoint_of(request.url)[0], identity_of(request))
         self._kept[identity] = sessions = list(filter(self._is_fit, self._kept.pop(identity, ())))
         if len(self._kept) > _IDENTITIES_KEPT:
             self._kept.popitem(last=False)
         if all(one.busy for one in sessions) and len(sessions) < (len(self._network.proxies) or 1):
-            dialler = Dialer(self._network)
-            sessions.append(HttpSession(Jar(request.login), dialler, trio.current_time()))
+            dialer = Dialer(self._network)
+            sessions.append(HttpSession(SessionCookies(request.login), dialer, trio.current_time()))
         session = min(sessions, key=lambda one: one.busy)
         session.uses += 1
         session.busy += 1
@@ -131,7 +131,7 @@ class HttpSessions:
 
     def _is_fit(self, session: HttpSession) -> bool:
         return (
-            not (session.retired or session.dialler.failure)
+            not (session.retired or session.dialer.failure)
             and session.uses < self._settings.max_session_uses
             and trio.current_time() - session.born < self._settings.max_session_age
         )
@@ -171,7 +171,7 @@ class Fetcher:
         self._idle: list[tuple[Dialer, Connection]] = []  # the least recently used first
         self._busy = 0
         self._most_open = min(most, 2 * max(self.concurrency, DEFAULT_CONCURRENCY))
-        self._issuers = Issuers(network.guard, self._headers["user-agent"])
+        self._issuers = IssuerCache(network.guard, self._headers["user-agent"])
 
     async def fetch(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
         """`request` is normalised. Any status is a Page; raises RenderError if there is none."""
@@ -186,7 +186,7 @@ class Fetcher:
         except RenderError as error:
             error.silent = error.reason is Reason.TIMEOUT and not answered.is_set()
             raise
-        if burns_its_session(request, page):
+        if should_retire_session(request, page):
             session.retire()
         return page
 
@@ -206,7 +206,7 @@ class Fetcher:
             headers = jar.added_to({**self._headers, **own}, url)
             body = (request.body or b"") if posted else None
             async with (
-                self._connection(url, session.dialler, trusted) as link,
+                self._connection(url, session.dialer, trusted) as link,
                 link.send(url, headers, body) as reply,
             ):
                 answered.set()
@@ -236,17 +236,17 @@ class Fetcher:
 
     @asynccontextmanager
     async def _connection(
-        self, url: str, dialler: Dialer, trusted: bool
+        self, url: str, dialer: Dialer, trusted: bool
     ) -> AsyncIterator[Connection]:
         origin = urls.origin_of(url)
-        alike = (one for by, one in reversed(self._idle) if by is dialler and one.origin == origin)
+        alike = (one for by, one in reversed(self._idle) if by is dialer and one.origin == origin)
         if (connection := next(alike, None)) is None:
             # The guard has admitted the host, and holds it to addresses of the class that it saw.
-            dial = functools.partial(dialler.dial, trusted=True, http=origin.startswith("http:"))
-            fetch_issuer = functools.partial(self._issuers.fetch, dialler=dialler, trusted=trusted)
+            dial = functools.partial(dialer.dial, trusted=True, http=origin.startswith("http:"))
+            fetch_issuer = functools.partial(self._issuers.fetch, dialer=dialer, trusted=trusted)
             connection = Connection(origin, dial, fetch_issuer, insecure=self._settings.insecure)
         else:
-            self._idle.remove((dialler, connection))
+            self._idle.remove((dialer, connection))
         self._busy += 1
         try:
             while self._idle and len(self._idle) + self._busy > self._most_open:
@@ -254,7 +254,7 @@ class Fetcher:
             yield connection
         finally:
             self._busy -= 1
-            self._idle.append((dialler, connection))
+            self._idle.append((dialer, connection))
 
 
 async def _drain(reply: Response) -> None:

@@ -30,7 +30,7 @@ _ALSO_PRIVATE = tuple(
 )
 
 
-def known_without_asking(host: str) -> tuple[Address, ...]:
+def literal_addresses(host: str) -> tuple[Address, ...]:
     """The addresses of a literal, or of localhost and its subdomains, as in a browser."""
     if f".{host}".removesuffix(".").endswith(".localhost"):
         return LOOPBACK
@@ -136,7 +136,7 @@ class Guard:
         return self._is_private[host]
 
     async def _resolve(self, host: str) -> Sequence[Address]:
-        if (found := known_without_asking(host)) or not self._resolves:
+        if (found := literal_addresses(host)) or not self._resolves:
             return found
         expires, answer = self._answers.get(host, (0.0, ()))
         if not answer or trio.current_time() >= expires:

@@ -33,7 +33,7 @@ async def receive(stream: trio.abc.ReceiveStream, count: int) -> bytes:
     return data
 
 
-def counted(data: bytes) -> bytes:
+def length_prefixed(data: bytes) -> bytes:
     return bytes([len(data)]) + data
 
 
@@ -43,7 +43,7 @@ def message(code: int, host: str, port: int) -> bytes:
         address = ip_address(host)
         where = bytes([_IPV4 if address.version == 4 else _IPV6]) + address.packed
     except ValueError:
-        where = bytes([_NAME]) + counted(host.encode()[:255])
+        where = bytes([_NAME]) + length_prefixed(host.encode()[:255])
     return bytes([VERSION, code, 0]) + where + port.to_bytes(2)
 
 
@@ -139,7 +139,7 @@ async def _receive_status(stream: trio.abc.Stream) -> int:
 
 def _greeting(proxy: Proxy) -> bytes:
     methods = [NO_LOGIN, PASSWORD] if proxy.credentials else [NO_LOGIN]
-    return bytes([VERSION]) + counted(bytes(methods))
+    return bytes([VERSION]) + length_prefixed(bytes(methods))
 
 
 async def _log_in_to_socks(stream: trio.abc.Stream, proxy: Proxy) -> None:
@@ -148,14 +148,14 @@ async def _log_in_to_socks(stream: trio.abc.Stream, proxy: Proxy) -> None:
     if version != VERSION:
         raise trio.BrokenResourceError
     if method == PASSWORD and proxy.credentials:
-        await stream.send_all(b"\1" + b"".join(map(counted, proxy.credentials)))
+        await stream.send_all(b"\1" + b"".join(map(length_prefixed, proxy.credentials)))
         if (await receive(stream, 2))[1] != SUCCEEDED:
             raise WrongPassword
     elif method != NO_LOGIN:
         raise WrongPassword
 
 
-class Watched(trio.abc.Stream):
+class WatchedStream(trio.abc.Stream):
     """A connection to a proxy. `watch` runs while what was sent has no answer, and may raise."""
 
     def __init__(
@@ -193,7 +193,7 @@ class Watched(trio.abc.Stream):
         await self.transport_stream.aclose()
 
 
-class Forwarded(trio.abc.Stream):
+class ForwardingStream(trio.abc.Stream):
     """Looks like a plain connection to a host, but each request is addressed to an HTTP proxy.
 
     Many proxies tunnel to port 443 only. `on_status` hears how each response begins, and may raise.
@@ -271,7 +271,7 @@ REST = 60.0
 MOST_UNANSWERED = 3
 
 
-class Proxies:
+class ProxyRotation:
     """They take turns, and one that has failed sits out for a while."""
 
     def __init__(self, proxies: Iterable[Proxy]) -> None:

@@ -15,7 +15,7 @@ import trio
 from trawl._model.errors import RenderError, TrawlError
 from trawl._model.nurseries import open_background
 from trawl._net import guard, proxy
-from trawl._net.body import Body, Full
+from trawl._net.connection import BodyDecoder, BodyTooLarge
 from trawl._net.dialer import Dialer, Network
 from trawl._net.guard import endpoint_of
 from trawl._net.http11 import Http11, ProtocolError
@@ -52,7 +52,7 @@ class Tap:
         tee, stays_open = _Tee(first, site, browser), True
         async with self._reading:
             with suppress(
-                ProtocolError, RenderError, Full
+                ProtocolError, RenderError, BodyTooLarge
             ):  # the browser will refuse these by itself
                 stays_open = await self._read(Http11(tee))
         if tee.failure is not None:
@@ -66,7 +66,7 @@ class Tap:
         announced = int(length[:18]) if length.isdigit() and not link.is_chunked else None
         if status in _WITHOUT_BODY or announced == 0 or (announced and not coding):
             return True  # a cut in the last kind is plain to see
-        body = Body(coding.decode("latin-1"), self._limit)
+        body = BodyDecoder(coding.decode("latin-1"), self._limit)
         try:
             is_empty = link.is_chunked or status != 200  # only then may it rightly be
             while data := await link.receive():
@@ -91,7 +91,7 @@ class Tap:
         return not self._is_cut
 
 
-def _has_inflated_to(body: Body, announced: int | None) -> bool:
+def _has_inflated_to(body: BodyDecoder, announced: int | None) -> bool:
     """Some servers announce the size before compression."""
     return announced is not None and body.is_whole and len(body) == announced
 
@@ -126,7 +126,7 @@ class _Tee(trio.abc.Stream):
         await trio.lowlevel.checkpoint()
 
 
-# SECTION: A browser context's only way out: a SOCKS5 server on loopback, in front of a dialler.
+# SECTION: A browser context's only way out: a SOCKS5 server on loopback, in front of a dialer.
 #
 # It passes bytes on and never makes any up. The browser learns only that a connection failed, so
 # the reason is kept here.
@@ -158,7 +158,7 @@ class Relay:
         self._on_trust: set[trio.CancelScope] = set()  # the connections to private hosts
         self._dialling = collections.Counter[tuple[str, int]]()
         self.tap: Tap | None = None  # for the document that the tab is about to ask for
-        self.dialler = Dialer(network)
+        self.dialer = Dialer(network)
         self.trusted = trusted
         # SOCKS does not say what a connection is for, so plain HTTP has a port of its own.
         other = f"socks5://127.0.0.1:{other_port}"
@@ -194,7 +194,7 @@ class Relay:
     async def _dial(self, host: str, port: int, http: bool) -> trio.abc.Stream:
         self._dialling[host, port] += 1
         try:
-            return await self.dialler.dial(host, port, trusted=self.trusted, http=http)
+            return await self.dialer.dial(host, port, trusted=self.trusted, http=http)
         finally:
             self._dialling -= collections.Counter([(host, port)])
 
@@ -229,7 +229,7 @@ class Relay:
 def _is_private(site: trio.abc.Stream, host: str, *, proxied: bool) -> bool:
     if not proxied and isinstance(site, trio.SocketStream):
         host = site.socket.getpeername()[0]
-    return any(map(guard.is_private, guard.known_without_asking(host)))
+    return any(map(guard.is_private, guard.literal_addresses(host)))
 
 
 async def _receive_request(browser: trio.SocketStream) -> tuple[str, int]:

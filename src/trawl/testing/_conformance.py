@@ -2,18 +2,18 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 import attrs
 import trio
 
-from trawl._model.errors import Reason, RenderError
-from trawl._model.page import Redirect
-from trawl._model.page_options import Capability
+from trawl._model.credentials import Cookie, StorageState
+from trawl._model.errors import Reason, RenderError, SetupError
+from trawl._model.page import Page, Redirect
+from trawl._model.page_options import Capability, Click, Evaluate, Fill, Press, Scroll, Wait
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, Renderer, deadline
 from trawl._model.request import Request
-from trawl.testing._conformance_capabilities import CapabilityConformance
-from trawl.testing._server import Incoming, Reply
-from trawl.testing._site import open_site, redirect
+from trawl.testing._server import Incoming, Reply, open_site, redirect
 
 _BUILT_BY_SCRIPT = """<body><script>
 fetch("/api").then((reply) => reply.text()).then((text) => {
@@ -22,43 +22,14 @@ fetch("/api").then((reply) => reply.text()).then((text) => {
 });
 </script>"""
 
-
-@attrs.define
-class _Gate:
-    timeout: float | None = None
-    wait: float = 0.0
-    refused: str | None = None
-    fetched: list[str] = attrs.Factory(list)
-
-    @asynccontextmanager
-    async def fetch(
-        self, url: str, *, billed: bool = False, timeout: float = DEFAULT_TIMEOUT
-    ) -> AsyncIterator[None]:
-        await trio.sleep(self.wait)
-        self.fetched.append(url)
-        with deadline(self.timeout or timeout):
-            yield
-
-    async def check(self, url: str) -> None:
-        if url == self.refused:
-            raise RenderError(Reason.ROBOTS)
+_BUTTON = "<title>Before</title><button onclick='document.title = `Clicked`'>Go</button>"
 
 
-async def _failure(renderer: Renderer, request: Request, gate: Gate = OPEN_GATE) -> Reason | None:
-    try:
-        await renderer.render(request, gate)
-    except RenderError as error:
-        assert str(error)
-        return error.reason
-    return None
+class RendererConformance:
+    """Subclass it as `Test…` beside a `renderer` fixture, and run it with pytest-trio.
 
-
-async def _hang(_: Incoming) -> None:
-    await trio.sleep_forever()
-
-
-class RendererConformance(CapabilityConformance):
-    """Subclass it as `Test…` beside a `renderer` fixture, and run it with pytest-trio."""
+    Each capability must work if the renderer claims it, and be refused if it does not.
+    """
 
     async def test_a_page_is_one_document(self, renderer: Renderer) -> None:
         async with open_site() as site:
@@ -101,7 +72,7 @@ class RendererConformance(CapabilityConformance):
 
     async def test_a_redirect_loop_ends(self, renderer: Renderer) -> None:
         async with open_site() as site:
-            reason = await _failure(renderer, Request(site.add("/a", redirect("/a"))))
+            reason = await _failure_reason(renderer, Request(site.add("/a", redirect("/a"))))
         assert reason in (Reason.REDIRECT_LOOP, Reason.CONNECT)
 
     async def test_other_types_come_as_sent(self, renderer: Renderer) -> None:
@@ -152,20 +123,22 @@ class RendererConformance(CapabilityConformance):
         if Capability.SCRIPTS in renderer.capabilities:
             async with open_site() as site:
                 lacking = Request(site.add("/a", "<p>Here</p>"), wait_for="#never")
-                assert await _failure(renderer, lacking, _Gate(timeout=1.5)) is Reason.TIMEOUT
+                assert (
+                    await _failure_reason(renderer, lacking, _Gate(timeout=1.5)) is Reason.TIMEOUT
+                )
                 missing = await renderer.render(Request(site.base + "/b", wait_for="#never"))
                 assert missing.status == 404
                 dead_end = attrs.evolve(lacking, is_dead_end=lambda page: page.status == 200)
-                assert await _failure(renderer, dead_end) is None
+                assert await _failure_reason(renderer, dead_end) is None
 
     async def test_only_http_is_fetched(self, renderer: Renderer) -> None:
         for url in ("file:///etc/hostname", "javascript:1", "data:text/html,a", "not a url", ""):
-            assert await _failure(renderer, Request(url)) is Reason.INVALID_URL
+            assert await _failure_reason(renderer, Request(url)) is Reason.INVALID_URL
 
     async def test_a_closed_port_is_a_failure_to_connect(self, renderer: Renderer) -> None:
         async with open_site() as site:
             pass
-        assert await _failure(renderer, Request(site.base)) is Reason.CONNECT
+        assert await _failure_reason(renderer, Request(site.base)) is Reason.CONNECT
 
     async def test_headers_go_to_their_own_site_only(self, renderer: Renderer) -> None:
         async with open_site() as site, open_site() as other:
@@ -179,7 +152,7 @@ class RendererConformance(CapabilityConformance):
         async with open_site() as site:
             url = site.add("/a", redirect("/private"))
             gate, began = _Gate(wait=0.2, refused=site.add("/private", "")), trio.current_time()
-            assert await _failure(renderer, Request(url), gate) is Reason.ROBOTS
+            assert await _failure_reason(renderer, Request(url), gate) is Reason.ROBOTS
         assert gate.fetched[0] == url
         assert site.log[0].at >= began + gate.wait
 
@@ -191,13 +164,16 @@ class RendererConformance(CapabilityConformance):
 
         async with open_site() as site:
             for url in (site.add("/silent", _hang), site.add("/endless", Reply(endless()))):
-                assert await _failure(renderer, Request(url), _Gate(timeout=0.5)) is Reason.TIMEOUT
+                assert (
+                    await _failure_reason(renderer, Request(url), _Gate(timeout=0.5))
+                    is Reason.TIMEOUT
+                )
             assert (await renderer.render(Request(site.add("/a", "<title>A</title>")))).title == "A"
 
     async def test_cancelling_loses_no_capacity(self, renderer: Renderer) -> None:
         async with open_site() as site:
-            for patience in (0.0, 0.01, 0.05, 0.3):
-                with trio.move_on_after(patience):
+            for seconds in (0.0, 0.01, 0.05, 0.3):
+                with trio.move_on_after(seconds):
                     async with trio.open_nursery() as nursery:
                         for _ in range(min(renderer.concurrency + 1, 5)):
                             nursery.start_soon(renderer.render, Request(site.add("/slow", _hang)))
@@ -218,3 +194,146 @@ class RendererConformance(CapabilityConformance):
         assert titles == {number: str(number) for number in range(12)}
         pool = renderer.statistics().pool
         assert pool is None or pool.peak_in_use <= renderer.concurrency
+
+    async def test_click(self, renderer: Renderer) -> None:
+        actions = [Click("#absent", optional=True), Click("button")]
+        if page := await _render_html(renderer, _BUTTON, actions=actions):
+            assert page.title == "Clicked"
+
+    async def test_fill(self, renderer: Renderer) -> None:
+        html = "<input value=old oninput='document.title = value'>"
+        if page := await _render_html(renderer, html, actions=[Fill("input", "new")]):
+            assert page.title == "new"
+
+    async def test_press(self, renderer: Renderer) -> None:
+        html = "<body onkeydown='document.title = event.key'>Text"
+        if page := await _render_html(renderer, html, actions=[Press("Escape")]):
+            assert page.title == "Escape"
+
+    async def test_wait(self, renderer: Renderer) -> None:
+        html = "<p>Text<script>setTimeout(() => document.title = 'Late', 900)</script>"
+        if page := await _render_html(renderer, html, actions=[Wait(1)]):
+            assert page.title == "Late"
+
+    async def test_scroll(self, renderer: Renderer) -> None:
+        html = "<body onscroll='document.title = `Scrolled`'><p style='height:3000px'>Text"
+        if page := await _render_html(renderer, html, actions=[Scroll(1)]):
+            assert page.title == "Scrolled"
+
+    async def test_evaluate(self, renderer: Renderer) -> None:
+        if page := await _render_html(renderer, _BUTTON, actions=[Evaluate("[document.title]")]):
+            assert page.evaluated == (["Before"],)
+
+    async def test_capture(self, renderer: Renderer) -> None:
+        html = "<script>for (const url of ['/api/prices', '/other']) fetch(url).then(r => r.json())"
+        if page := await _render_html(renderer, f"{html}</script>", capture=["/api/*"]):
+            assert [resource.json() for resource in page.captured] == [{"price": 7}]
+
+    async def test_screenshot(self, renderer: Renderer) -> None:
+        if page := await _render_html(renderer, _BUTTON, screenshot=True):
+            assert (page.screenshot or b"").startswith((b"\x89PNG", b"\xff\xd8"))
+
+    async def test_pdf(self, renderer: Renderer) -> None:
+        if page := await _render_html(renderer, _BUTTON, pdf=True):
+            assert (page.pdf or b"").startswith(b"%PDF")
+
+    async def test_post(self, renderer: Renderer) -> None:
+        form, json = "application/x-www-form-urlencoded", {"content-type": "application/json"}
+        async with open_site() as site:
+            for url, headers, arrives in [
+                (site.add("/echo", _echo), {}, f"POST {form} ff00"),
+                (site.add("/307", redirect("/echo", 307)), json, "POST application/json ff00"),
+                (site.add("/302", redirect("/307", 302)), json, "GET None"),
+            ]:
+                request = Request(url, method="POST", body=b"\xff\0", headers=headers)
+                if page := await _render(renderer, request):
+                    assert page.title == f"{arrives} None"
+
+    async def test_login(self, renderer: Renderer) -> None:
+        cookies = (
+            Cookie(name="id", value="1", domain="127.0.0.1", http_only=True),
+            Cookie(name="elsewhere", value="1", domain="127.0.0.2"),
+            Cookie(name="deeper", value="1", domain="127.0.0.1", path="/echo/more"),
+            Cookie(name="stale", value="1", domain="127.0.0.1", expires=1),
+        )
+        async with open_site() as site:
+            url = site.add("/echo", _echo)
+            if page := await _render(renderer, Request(url, login=StorageState(cookies))):
+                assert page.title == "GET None id=1"
+                assert (await renderer.render(Request(url))).title == "GET None None"
+
+    async def test_live(self, renderer: Renderer) -> None:
+        try:
+            async with open_site() as site, renderer.lease() as tab:
+                assert Capability.LIVE in renderer.capabilities
+                assert (await tab.goto(site.add("/", _BUTTON))).title == "Before"
+                await tab.click("button")
+                assert (await tab.snapshot()).title == "Clicked"
+        except SetupError:
+            if Capability.LIVE in renderer.capabilities:
+                raise
+
+
+@attrs.define
+class _Gate:
+    """Records each fetch, delays it by `wait` seconds, and refuses a redirect to `refused`."""
+
+    timeout: float | None = None
+    wait: float = 0.0
+    refused: str | None = None
+    fetched: list[str] = attrs.Factory(list)
+
+    @asynccontextmanager
+    async def fetch(
+        self, url: str, *, billed: bool = False, timeout: float = DEFAULT_TIMEOUT
+    ) -> AsyncIterator[None]:
+        await trio.sleep(self.wait)
+        self.fetched.append(url)
+        with deadline(self.timeout or timeout):
+            yield
+
+    async def check(self, url: str) -> None:
+        if url == self.refused:
+            raise RenderError(Reason.ROBOTS)
+
+
+async def _failure_reason(
+    renderer: Renderer, request: Request, gate: Gate = OPEN_GATE
+) -> Reason | None:
+    try:
+        await renderer.render(request, gate)
+    except RenderError as error:
+        assert str(error)
+        return error.reason
+    return None
+
+
+async def _render(renderer: Renderer, request: Request) -> Page | None:
+    """The page, or None if the renderer rightly refused the request."""
+    claimed = request.needs <= renderer.capabilities
+    try:
+        page = await renderer.render(request)
+    except SetupError:
+        if claimed:
+            raise
+        return None
+    assert claimed, f"it lacks one of {sorted(request.needs)}, and did not refuse the request"
+    return page
+
+
+async def _render_html(renderer: Renderer, html: str, **options: Any) -> Page | None:
+    async with open_site() as site:
+        site.add("/api/prices", Reply('{"price": 7}', content_type="application/json"))
+        site.add("/other", Reply("{}", content_type="application/json"))
+        page = await _render(renderer, Request(site.add("/", html), **options))
+    assert page or not site.log, "a refusal comes before any fetch"
+    return page
+
+
+async def _hang(_: Incoming) -> None:
+    await trio.sleep_forever()
+
+
+async def _echo(incoming: Incoming) -> Reply:  # noqa: ASYNC124  (a Handler)
+    kind, cookie = incoming.headers.get("content-type"), incoming.headers.get("cookie")
+    return Reply(f"<title>{incoming.method} {kind} {incoming.body.hex()} {cookie}</title>")

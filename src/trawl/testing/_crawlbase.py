@@ -1,25 +1,34 @@
-"""A loopback double of Crawlbase's Crawling API.
+"""A fake of Crawlbase's Crawling API, on loopback.
 
 It shares no wire code with the managed backend, so that each is a check on the other.
 """
 
 import collections
 import gzip
+import ipaddress
 import json
 import re
 import secrets
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import attrs
 import trio
+from cachetools import FIFOCache
 
+from trawl._config.settings import Device, RendererSettings
 from trawl._content import urls
+from trawl._model import parsing
 from trawl._model.errors import Reason, RenderError, SetupError
 from trawl._model.headers import Headers
+from trawl._model.nurseries import open_background
 from trawl._model.page import Page
-from trawl.testing._crawlbase_visits import Visitor, actions_in, headers_in, open_visitor
+from trawl._model.page_options import Action, Click, Evaluate, Scroll, Wait, WaitUntil
+from trawl._model.renderer import OPEN_GATE, Bill, Renderer
+from trawl._model.request import Request
+from trawl._net.fetcher import open_fetcher
 from trawl.testing._server import Incoming, Reply, serve
 
 _BOOLEAN, _TEXT = "true|false", r"[ -~]*[!-~][ -~]*"
@@ -50,10 +59,14 @@ _VERDICT_WITHOUT_ANSWER = {
     Reason.ACTION_FAILED: 595,
 }
 
+TIMEOUT = 90.0
+SCROLLS_A_SECOND = 6
+USER_AGENT = "Mozilla/5.0 (Crawlbase double)"
+
 
 @attrs.frozen
-class Entry:
-    """A line of the ledger: one call that was let in."""
+class LedgerEntry:
+    """One call that the API accepted."""
 
     url: str
     javascript: bool
@@ -80,13 +93,13 @@ def _new_token() -> str:
 
 @attrs.define(kw_only=True)
 class CrawlbaseDouble:
-    """Made by `open_crawlbase_double`. The limits and switches can be set at any time."""
+    """The fake API, made by `open_crawlbase_double`. Its limits can be changed at any time."""
 
     url: str = ""
     token: str = attrs.field(factory=_new_token, repr=False)
     js_token: str = attrs.field(factory=_new_token, repr=False)
 
-    ledger: list[Entry] = attrs.field(factory=list, repr=False)
+    ledger: list[LedgerEntry] = attrs.field(factory=list, repr=False)
     queries: list[dict[str, str]] = attrs.field(factory=list, repr=False)
 
     # The plan. Calls in flight and calls a second are counted for each token.
@@ -101,10 +114,12 @@ class CrawlbaseDouble:
     bad_url_status: int = 422  # or 400
     not_found_as_verdict: bool = False
 
-    _visitor: Visitor = attrs.field(repr=False)
+    _targets: "TargetFetcher" = attrs.field(repr=False)
     _script: collections.deque[_Scripted] = attrs.field(factory=collections.deque, repr=False)
     _in_flight: collections.Counter[str] = attrs.field(factory=collections.Counter, repr=False)
-    _screenshots: dict[str, bytes] = attrs.field(factory=dict, repr=False)  # by path
+    _screenshots: FIFOCache[str, bytes] = attrs.field(
+        factory=lambda: FIFOCache(_SCREENSHOTS_KEPT), repr=False
+    )
     _recent: list[tuple[float, str]] = attrs.field(factory=list, repr=False)
 
     @property
@@ -126,9 +141,9 @@ class CrawlbaseDouble:
         headers: Mapping[str, str] | None = None,
         times: int = 1,
     ) -> None:
-        """Answer the next calls thus, without going to their targets.
+        """Give this answer to the next calls, without fetching their targets.
 
-        With no `verdict` the API speaks for itself. With no `outer` status it hangs up.
+        With no `verdict`, the answer is the API's own error. With no `outer` status it hangs up.
         """
         self._script += [_Scripted(outer, verdict, original, body, headers or {})] * times
 
@@ -168,8 +183,8 @@ class CrawlbaseDouble:
             if name in _FOR_JS_TOKEN and token != self.js_token:
                 return _error(403, f"{name} needs the JavaScript token.")
         try:
-            headers_in(options)
-            actions_in(options)
+            _headers_in(options)
+            _actions_in(options)
         except (ValueError, SetupError):
             return _error(400, "request_headers, cookies or css_click_selector is malformed.")
         return None
@@ -192,40 +207,40 @@ class CrawlbaseDouble:
         self, url: str, options: Mapping[str, str], body: bytes | None, javascript: bool
     ) -> Reply | None:
         if self._script:
-            return self._play(self._script.popleft(), url, javascript)
+            return self._scripted_reply(self._script.popleft(), url, javascript)
         try:
-            page = await self._visitor.visit(url, options, body, scripts=javascript)
+            page = await self._targets.fetch(url, options, body, scripts=javascript)
         except RenderError as error:
             verdict = _VERDICT_WITHOUT_ANSWER.get(error.reason, 999)
             if error.unreachable:
                 verdict = {520: 521, 0: 522}.get(verdict, verdict)
-            entry = Entry(url, javascript, verdict, 515 if verdict == 515 else 0)
+            entry = LedgerEntry(url, javascript, verdict, 515 if verdict == 515 else 0)
             return Reply(b"", self.failure_status, None, self._record(entry, url))
         # The verdict is on the final page, but the status is that of the URL that was asked for.
         original = page.redirects[0].status if page.redirects else page.status
-        entry = Entry(url, javascript, self._verdict_on(page.status), original)
+        entry = LedgerEntry(url, javascript, self._verdict_on(page.status), original)
         headers = self._record(entry, page.final_url)
         if options.get("get_headers") == "true":
             headers |= {self.header_prefix + name: value for name, value in page.headers.items()}
         if entry.verdict not in (200, 404, 410):
             return Reply(b"", self.failure_status, None, headers)
         if page.screenshot is not None:
-            headers["screenshot_url"] = self._shelve(page.screenshot)
+            headers["screenshot_url"] = self._store_screenshot(page.screenshot)
         return Reply(page.body, 200, _content_type(page), headers)
 
-    def _shelve(self, picture: bytes) -> str:
+    def _store_screenshot(self, picture: bytes) -> str:
         name = f"screenshots/{secrets.token_hex(8)}"
         self._screenshots[f"/{name}"] = picture
-        if len(self._screenshots) > _SCREENSHOTS_KEPT:
-            del self._screenshots[next(iter(self._screenshots))]
         return self.url + name
 
-    def _play(self, scripted: _Scripted, url: str, javascript: bool) -> Reply | None:
+    def _scripted_reply(self, scripted: _Scripted, url: str, javascript: bool) -> Reply | None:
         if scripted.outer is None:
             return None
         headers = {}
         if scripted.verdict is not None:
-            headers = self._record(Entry(url, javascript, scripted.verdict, scripted.original), url)
+            headers = self._record(
+                LedgerEntry(url, javascript, scripted.verdict, scripted.original), url
+            )
         return Reply(scripted.body, scripted.outer, headers={**headers, **scripted.headers})
 
     def _verdict_on(self, status: int) -> int:
@@ -235,7 +250,7 @@ class CrawlbaseDouble:
             return 200
         return 704 if status >= 500 else {403: 705, 429: 702}.get(status, 706)
 
-    def _record(self, entry: Entry, final_url: str) -> dict[str, str]:
+    def _record(self, entry: LedgerEntry, final_url: str) -> dict[str, str]:
         """Enter a call in the ledger. Returns the headers that report it."""
         self.ledger.append(entry)
         return dict.fromkeys(self.verdict_headers, str(entry.verdict)) | {
@@ -243,6 +258,82 @@ class CrawlbaseDouble:
             "url": final_url,
             "x-domain-complexity": "standard",
         }
+
+
+@asynccontextmanager
+async def open_crawlbase_double(
+    *, browser: Path | str | None = None
+) -> AsyncIterator[CrawlbaseDouble]:
+    """Serve the double. Chromium, or `browser`, starts at the first call with the JS token."""
+    async with open_background() as nursery:
+        double = CrawlbaseDouble(targets=TargetFetcher(nursery, browser))
+        async with serve(double._answer) as base:
+            double.url = f"{base}/"
+            yield double
+
+
+@attrs.define
+class TargetFetcher:
+    """Fetches the pages that calls ask for, over plain HTTP or in Chromium, on loopback only."""
+
+    _nursery: trio.Nursery
+    _browser: Path | str | None
+    _renderers: dict[tuple[str, Device], Renderer] = attrs.Factory(dict)
+    _launching: trio.Lock = attrs.Factory(trio.Lock)
+
+    async def fetch(
+        self, url: str, options: Mapping[str, str], body: bytes | None, *, scripts: bool
+    ) -> Page:
+        _require_loopback(url)
+        device = Device(options.get("device", "desktop"))
+        agent = options.get("user_agent") or device.user_agent(USER_AGENT)
+        method = "GET" if body is None else "POST"
+        request = Request(url, method=method, body=body, headers=_headers_in(options))
+        if not scripts:
+            async with open_fetcher(RendererSettings(user_agent=agent, timeout=TIMEOUT)) as fetcher:
+                return await fetcher.fetch(request, _LoopbackGate())
+        async with self._launching:
+            if (agent, device) not in self._renderers:
+                started = await self._nursery.start(self._hold_renderer, agent, device)
+                self._renderers[agent, device] = started
+        request = attrs.evolve(
+            request,
+            wait=WaitUntil.SETTLED if options.get("ajax_wait") == "true" else WaitUntil.LOAD,
+            actions=_actions_in(options),
+            screenshot=options.get("screenshot") == "true",
+        )
+        return await self._renderers[agent, device].render(request, _LoopbackGate())
+
+    async def _hold_renderer(
+        self, agent: str, device: Device, task_status: trio.TaskStatus[Renderer]
+    ) -> None:
+        from trawl._backends.local import open_local
+
+        # One use a session, because the API keeps no cookies from call to call.
+        settings = RendererSettings(
+            browser=None if self._browser is None else Path(self._browser),
+            user_agent=agent,
+            device=device,
+            timeout=TIMEOUT,
+            max_session_uses=1,
+        )
+        async with open_local(settings) as renderer:
+            task_status.started(renderer)
+            await trio.sleep_forever()
+
+
+class _LoopbackGate:
+    """To the double, no name but localhost resolves, and no address but loopback exists."""
+
+    def fetch(
+        self, url: str, *, billed: bool = False, timeout: float = TIMEOUT
+    ) -> AbstractAsyncContextManager[Bill | None]:
+        _require_loopback(url)
+        return OPEN_GATE.fetch(url, timeout=timeout)
+
+    async def check(self, url: str) -> None:
+        await trio.lowlevel.checkpoint()
+        _require_loopback(url)
 
 
 def _error(status: int, text: str) -> Reply:
@@ -263,13 +354,36 @@ def _compressed(reply: Reply, asked: Headers) -> Reply:
     return attrs.evolve(reply, body=gzip.compress(body, 1), headers=headers)
 
 
-@asynccontextmanager
-async def open_crawlbase_double(
-    *, browser: Path | str | None = None
-) -> AsyncIterator[CrawlbaseDouble]:
-    """Serve the double. Chromium, or `browser`, starts at the first call with the JS token."""
-    async with open_visitor(browser) as visitor:
-        double = CrawlbaseDouble(visitor=visitor)
-        async with serve(double._answer) as base:
-            double.url = f"{base}/"
-            yield double
+def _require_loopback(url: str) -> None:
+    host = urlsplit(url).hostname or ""
+    try:
+        loopback = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        loopback = host == "localhost"
+    if not loopback:
+        raise RenderError(Reason.DNS)
+
+
+def _headers_in(options: Mapping[str, str]) -> Mapping[str, str]:
+    """The headers that a call asks to pass on. Raises ValueError if they are malformed."""
+    lines = options["request_headers"].split("|") if "request_headers" in options else []
+    if "cookies" in options:
+        lines.append(f"cookie:{options['cookies']}")
+    if "post_content_type" in options:
+        lines.append(f"content-type:{options['post_content_type']}")
+    return parsing.headers(lines)
+
+
+def _actions_in(options: Mapping[str, str]) -> list[Action]:
+    """What a call asks the browser to do. Raises SetupError for a bad selector."""
+    actions: list[Action] = []
+    for selector in filter(None, options.get("css_click_selector", "").split("|")):
+        if not selector.endswith(",body"):
+            # The API does not wait for a match: with none, this throws.
+            actions.append(Evaluate(f"document.querySelector({json.dumps(selector)}).tagName"))
+        actions.append(Click(selector.removesuffix(",body"), optional=True))
+    if options.get("scroll") == "true":
+        actions.append(Scroll(SCROLLS_A_SECOND * int(options.get("scroll_interval", 10))))
+    if "page_wait" in options:
+        actions.append(Wait(int(options["page_wait"]) / 1000))
+    return actions

@@ -1,4 +1,4 @@
-"""A small HTTP server on loopback, under the practice shop, the double and the tests."""
+"""A small HTTP server on loopback, and a site on it whose pages a test sets."""
 
 import functools
 import http
@@ -52,12 +52,51 @@ async def serve(
     [listener] = await trio.open_tcp_listeners(port, host=host)
     async with listener, open_background() as nursery:
         nursery.start_soon(
-            trio.serve_listeners, functools.partial(_converse, handler, tls), [listener]
+            trio.serve_listeners, functools.partial(_serve_connection, handler, tls), [listener]
         )
         yield f"{'https' if tls else 'http'}://{host}:{listener.socket.getsockname()[1]}"
 
 
-async def _converse(handler: Handler, tls: ssl.SSLContext | None, stream: trio.abc.Stream) -> None:
+@attrs.define
+class Site:
+    """The pages that a test serves, by path, and a log of every request."""
+
+    base: str = ""
+    pages: dict[str, str | Reply | Handler] = attrs.Factory(dict)
+    log: list[Incoming] = attrs.Factory(list)
+
+    def add(self, path: str, page: str | Reply | Handler) -> str:
+        """Serve `page` at `path`, whatever the query. Returns its URL."""
+        self.pages[path] = page
+        return self.base + path
+
+    def hits(self, path: str) -> list[Incoming]:
+        return [incoming for incoming in self.log if incoming.path == path]
+
+    async def answer(self, incoming: Incoming) -> Reply | None:
+        self.log.append(incoming)
+        page = self.pages.get(incoming.path, Reply("<title>Not found</title>", 404))
+        if isinstance(page, str):
+            return Reply(page)
+        return page if isinstance(page, Reply) else await page(incoming)
+
+
+def redirect(location: str, status: int = 302) -> Reply:
+    return Reply(status=status, headers={"location": location})
+
+
+@asynccontextmanager
+async def open_site(
+    *, host: str = "127.0.0.1", tls: ssl.SSLContext | None = None
+) -> AsyncIterator[Site]:
+    site = Site()
+    async with serve(site.answer, host=host, tls=tls) as site.base:
+        yield site
+
+
+async def _serve_connection(
+    handler: Handler, tls: ssl.SSLContext | None, stream: trio.abc.Stream
+) -> None:
     if tls is not None:
         stream = trio.SSLStream(stream, tls, server_side=True, https_compatible=True)
     connection = h11.Connection(h11.SERVER, max_incomplete_event_size=2**20)

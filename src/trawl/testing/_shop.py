@@ -6,33 +6,44 @@
     /c/all               all products, more of them with each scroll
     /login               a form; its cookie opens /account/ + any of the above, at member prices
 
-A page takes its data from the same path under /api.
+A page takes its data from the same path under /api. `run_demo` runs `trawl crawl` on the shop.
 """
 
 import functools
+import json
 import math
+import os
 import secrets
+import shlex
+import shutil
+import sys
+import tempfile
 import zlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib import resources
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
 import attrs
 import msgspec
+import trio
 
-from trawl._model.errors import SetupError
-from trawl.testing._server import Incoming, Reply, serve
-from trawl.testing._site import redirect
+from trawl._browser.process.install import find_browser
+from trawl._model.errors import ConfigError
+from trawl.testing._crawlbase import open_crawlbase_double
+from trawl.testing._server import Incoming, Reply, redirect, serve
 
 USERNAME = "ada"
 PASSWORD = "practice"
 
 _PAGE_SIZE = 4
 _SCROLL_SIZE = 8  # taller than a window, so that the next batch takes a scroll
-_MEMBERS_PAY = 0.9
+_MEMBER_PRICE_FACTOR = 0.9
 _ASSETS = {"/shop.js": "text/javascript", "/shop.css": "text/css"}
+
+_DEMO_RECORDS_SHOWN = 5
 
 
 @attrs.define
@@ -45,7 +56,7 @@ class Product:
 
     @property
     def member_price(self) -> float:
-        return round(self.price * _MEMBERS_PAY, 2)
+        return round(self.price * _MEMBER_PRICE_FACTOR, 2)
 
 
 @functools.cache
@@ -60,7 +71,7 @@ def _catalogue() -> dict[str, Product]:
 
 @attrs.define
 class Shop:
-    """A test may change or remove `products` while the shop is open.
+    """The shop's state and routes. A test may change or remove `products` while it is open.
 
     A login lasts for `login_pages` pages under /account/, and the next one redirects to /login.
     """
@@ -170,6 +181,61 @@ class Shop:
         return True
 
 
+@asynccontextmanager
+async def open_shop(*, port: int = 0, login_pages: float = math.inf) -> AsyncIterator[Shop]:
+    shop = Shop(login_pages=login_pages)
+    async with AsyncExitStack() as stack:
+        try:
+            shop.base = await stack.enter_async_context(serve(shop.answer, port=port))
+        except OSError as error:
+            raise ConfigError(
+                f"The practice shop cannot listen on port {port} ({error.strerror}); "
+                "choose another."
+            ) from None
+        yield shop
+
+
+async def run_demo(
+    backend: str, browser: str | None, keep_serving: bool, port: int, say: Callable[[str], None]
+) -> int:
+    executable = find_browser(None if browser is None else Path(browser))
+    async with AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="trawl-demo-")))
+        shop = await stack.enter_async_context(open_shop(port=port))
+        say(f"The practice shop is at {shop.base}. Scripts build all of its pages.")
+        # The demo must not use the user's own settings and tokens.
+        prefixes = ("TRAWL_", "CRAWLBASE_")
+        environ = {
+            name: value for name, value in os.environ.items() if not name.startswith(prefixes)
+        }
+        variables = {}
+        if backend == "managed":
+            double = await stack.enter_async_context(open_crawlbase_double(browser=executable))
+            variables = dict(double.environ)
+            say("A loopback double stands in for the Crawlbase API. Nothing is billed.")
+        await trio.Path(folder / "urls.txt").write_text("\n".join(shop.urls) + "\n")
+        arguments = ["crawl", "urls.txt", "--backend", backend, "-o", "pages.jsonl"]
+        command = shlex.join([_program(), *arguments])
+        say(f"\n$ {command}")
+        crawl = await trio.run_process(
+            [sys.executable, "-m", "trawl", *arguments],
+            cwd=folder,
+            env=environ | variables | {"TRAWL_BROWSER": str(executable)},
+            check=False,
+        )
+        if crawl.returncode == 0:
+            lines = (await trio.Path(folder / "pages.jsonl").read_bytes()).splitlines()
+            say(f"\nThe first of the {len(lines)} records in pages.jsonl:")
+            for record in map(json.loads, lines[:_DEMO_RECORDS_SHOWN]):
+                say(f"  {record['status']}  {record['url']}  {record['title']}")
+            token = ", set CRAWLBASE_JS_TOKEN" if variables else ""
+            say(f"\nPut your own URLs in urls.txt{token} and run:\n  {command}")
+        if keep_serving:
+            say(f"\nThe shop stays open until Ctrl-C. Its URLs are in {folder / 'urls.txt'}.")
+            await trio.sleep_forever()
+        return crawl.returncode
+
+
 def _token(incoming: Incoming) -> str:
     cookies = (
         pair.strip().partition("=") for pair in incoming.headers.get("cookie", "").split(";")
@@ -205,15 +271,7 @@ def _picture(name: str) -> str:
     )
 
 
-@asynccontextmanager
-async def open_shop(*, port: int = 0, login_pages: float = math.inf) -> AsyncIterator[Shop]:
-    shop = Shop(login_pages=login_pages)
-    async with AsyncExitStack() as stack:
-        try:
-            shop.base = await stack.enter_async_context(serve(shop.answer, port=port))
-        except OSError as error:
-            raise SetupError(
-                f"The practice shop cannot listen on port {port} ({error.strerror}); "
-                "choose another."
-            ) from None
-        yield shop
+def _program() -> str:
+    """How this trawl is started from the user's shell."""
+    script = Path(sys.executable).with_name("trawl")
+    return "trawl" if shutil.which("trawl") or not script.exists() else str(script)

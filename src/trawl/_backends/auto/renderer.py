@@ -62,7 +62,7 @@ class ManagedFallback:
 
 def is_private(url: str) -> bool:
     """As far as that shows without a look-up."""
-    return any(map(guard.is_private, guard.known_without_asking(endpoint_of(url)[0])))
+    return any(map(guard.is_private, guard.literal_addresses(endpoint_of(url)[0])))
 
 
 # SECTION: The auto backend: each page from the cheapest backend that gets it right.

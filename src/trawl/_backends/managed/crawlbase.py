@@ -18,7 +18,7 @@ from trawl._model.page import Page, Redirect
 from trawl._model.page_options import Action, Capability, Click, Scroll, Wait, WaitUntil
 from trawl._model.request import Request, content_type, headers_to
 from trawl._model.version import USER_AGENT
-from trawl._net.cookies import Jar
+from trawl._net.cookies import SessionCookies
 from trawl._net.dialer import refuse_guard_flags
 
 # SECTION: Actions as Crawlbase's options. It clicks, then scrolls, then waits, and in no other
@@ -202,7 +202,7 @@ def refuse_options(request: Request, token: Token) -> None:
 
 
 def call_url(endpoint: str, token: Token, request: Request, settings: RendererSettings) -> str:
-    jar = Jar(request.login if settings.send_cookies else None)
+    jar = SessionCookies(request.login if settings.send_cookies else None)
     headers = dict(jar.added_to(headers_to(request.url, request, posted=False), request.url))
     agent = settings.user_agent or (settings.device or Device.DESKTOP).user_agent(USER_AGENT)
     options = {
@@ -227,7 +227,7 @@ def call_url(endpoint: str, token: Token, request: Request, settings: RendererSe
 
 
 @attrs.frozen
-class Answer:
+class ApiResponse:
     """The head of the API's response."""
 
     outer: int
@@ -273,7 +273,7 @@ class Answer:
         return int(value) if value.isdecimal() and len(value) <= 4 else None
 
 
-def page_of(answer: Answer, body: bytes, request: Request, token: Token) -> Page:
+def page_of(answer: ApiResponse, body: bytes, request: Request, token: Token) -> Page:
     """Raises RenderError if the answer holds no page, and SetupError if none will."""
     # An error page may quote the query that it was asked.
     body = body.replace(token.secret.encode(), b"[token]")
@@ -337,7 +337,7 @@ def _own_failure(outer: int, body: bytes) -> RenderError:
     return RenderError(Reason.CONNECT, f"Crawlbase itself failed (HTTP {outer}).")
 
 
-def _status_behind_failure(answer: Answer, headers: Mapping[str, str]) -> int:
+def _status_behind_failure(answer: ApiResponse, headers: Mapping[str, str]) -> int:
     """The site's own status, if that explains why there is no body. Otherwise, raises."""
     verdict, status = answer.verdict, None if answer.redirected else answer.original
     if verdict in _NO_ANSWER:
@@ -380,7 +380,7 @@ def _fields_in_json(text: str) -> list[tuple[str, str]]:
     return []
 
 
-def _final_url(reported: str, asked: str, answer: Answer) -> str:
+def _final_url(reported: str, asked: str, answer: ApiResponse) -> str:
     address, mark, route = asked.partition("#")
     for text in (reported, unquote(reported)):
         with suppress(urls.InvalidURL):

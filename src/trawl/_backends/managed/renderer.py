@@ -11,7 +11,7 @@ import trio
 
 from trawl._backends.checks import lacks_its_selector
 from trawl._backends.managed import crawlbase
-from trawl._backends.managed.crawlbase import Account, Answer, Token
+from trawl._backends.managed.crawlbase import Account, ApiResponse, Token
 from trawl._config.settings import RendererSettings, with_defaults
 from trawl._content import urls
 from trawl._model.errors import Reason, RenderError, SetupError, attributed_to
@@ -153,7 +153,7 @@ class ManagedRenderer:
             return attrs.evolve(page, screenshot=await self._screenshot(answer))
         return page
 
-    async def _screenshot(self, answer: Answer) -> bytes:
+    async def _screenshot(self, answer: ApiResponse) -> bytes:
         # Its URL may hold the token, so no error passes on anything that was said about it.
         with suppress(RenderError):
             where = normalized(Request(answer.headers.get("screenshot_url", ""), plain=True))
@@ -164,7 +164,7 @@ class ManagedRenderer:
 
     async def _call_until_admitted(
         self, connection: Connection, request: Request, gate: Gate, token: Token
-    ) -> tuple[Answer, bytes]:
+    ) -> tuple[ApiResponse, bytes]:
         timeout = self._settings.timeout or DEFAULT_TIMEOUT
         waited = 0.0
         while waited < PATIENCE:
@@ -198,7 +198,7 @@ class ManagedRenderer:
 
     async def _call(
         self, connection: Connection, request: Request, token: Token, bill: Bill
-    ) -> tuple[Answer, bytes]:
+    ) -> tuple[ApiResponse, bytes]:
         url = crawlbase.call_url(self._account.endpoint, token, request, self._settings)
         headers, body, billed = {"user-agent": AGENT}, None, False
         if request.method == "POST":
@@ -207,7 +207,7 @@ class ManagedRenderer:
         try:
             async with connection.send(url, headers, body) as response:
                 self._ever_answered = True
-                answer = Answer(response.status, response.headers)
+                answer = ApiResponse(response.status, response.headers)
                 billed, bill.free = answer.billed, not answer.billed
                 return answer, await response.read(self._settings.max_body_size, request.truncate)
         except RenderError as error:

@@ -94,7 +94,7 @@ class TruncationCheck:
         if relay is None or self._began is None or paused.method != "GET":
             return None
         left = self._began + 0.8 * (settings.timeout or DEFAULT_TIMEOUT) - trio.current_time()
-        dial = functools.partial(relay.dialler.dial, trusted=relay.trusted, http=False)
+        dial = functools.partial(relay.dialer.dial, trusted=relay.trusted, http=False)
         connection = Connection(urls.origin_of(paused.url), dial, insecure=settings.insecure)
         is_same = False
         try:
@@ -219,9 +219,7 @@ class LostResources:
         if (relay := self._relay) is None:
             return False
         try:
-            dialling = relay.dialler.dial(
-                *endpoint_of(self._url), trusted=relay.trusted, http=False
-            )
+            dialling = relay.dialer.dial(*endpoint_of(self._url), trusted=relay.trusted, http=False)
             await trio.aclose_forcefully(await dialling)
         except RenderError as error:
             return error.unreachable

@@ -168,7 +168,7 @@ class BrowserTab:
         navigation, relay = trip.follower.navigation, self._context.relay
         fetch = navigation.fetch
         if fetch and not (fetch.response or navigation.document or trip.follower.questions):
-            timeout.silent = not (relay and relay.dialler.failure)
+            timeout.silent = not (relay and relay.dialer.failure)
             timeout.unreachable |= bool(relay and relay.is_dialling(fetch.url))
 
     def _failure_of_the_relay(self, trip: PageLoad) -> TrawlError | None:
@@ -177,9 +177,9 @@ class BrowserTab:
         if relay is None:
             return None
         if follower.navigation.document and not follower.navigation.fetch:
-            return relay.dialler.failure  # the document came, so no failed dial was for it
+            return relay.dialer.failure  # the document came, so no failed dial was for it
         url = follower.navigation.fetch.url if follower.navigation.fetch else follower.request.url
-        return relay.failure_at(url) or relay.dialler.failure
+        return relay.failure_at(url) or relay.dialer.failure
 
     async def park(self) -> bool:
         """Leave the page for a blank one. False if it will not go."""

@@ -27,7 +27,7 @@ from trawl._model.page_options import Action, Click, Evaluate, Fill, Press, Wait
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, deadline
 from trawl._model.request import Request, identity_of, normalized
 from trawl._net.dialer import Network
-from trawl._net.fetcher import burns_its_session
+from trawl._net.fetcher import should_retire_session
 from trawl._net.relay import Relay, open_relay
 
 # SECTION: A session: one browser context at a time, and the tab that it keeps.
@@ -60,7 +60,7 @@ class BrowserSession:
         if self._broken or self._context is None:
             return not self._broken
         relay = self._context.relay
-        return self._context.browser.usable and not (relay and relay.dialler.failure)
+        return self._context.browser.usable and not (relay and relay.dialer.failure)
 
     async def load(self, request: Request, gate: Gate, *, live: bool = False) -> Page:
         async with self._lock:
@@ -75,7 +75,7 @@ class BrowserSession:
                 raise
             finally:
                 self._idle_since = trio.current_time()
-            if not live and burns_its_session(request, page):
+            if not live and should_retire_session(request, page):
                 self._retire()
             elif tab.spent:
                 self.close_tab()
@@ -114,7 +114,7 @@ class BrowserSession:
         self.close_tab()
         self._broken = True
         if self._context is not None and self._context.relay is not None:
-            self._context.relay.dialler.retire()
+            self._context.relay.dialer.retire()
 
     async def _admit(self, request: Request, gate: Gate) -> bool:
         """Whether the page may reach private addresses."""
