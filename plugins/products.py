@@ -7,11 +7,16 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from price_parser import Price
+
 import trawl
 
 products = trawl.Plugin("products")
 
 Node = dict[str, Any]
+
+# In these the point is a decimal point, even before three digits.
+_DECIMAL = re.compile(r"\d+\.\d+|\D*0\.\d+\D*")
 
 
 @products.page("*")
@@ -30,7 +35,7 @@ async def offers(visit: trawl.Visit) -> None:
                     "name": _text(product.get("name")),
                     "sku": _text(offer.get("sku") or product.get("sku")),
                     "brand": _text(product.get("brand")),
-                    "price": _number(terms.get("price", terms.get("lowPrice"))),
+                    "price": _price(terms.get("price", terms.get("lowPrice"))),
                     "currency": _text(terms.get("priceCurrency")),
                     "availability": (_text(offer.get("availability")) or "").rpartition("/")[2]
                     or None,
@@ -83,14 +88,10 @@ def _text(value: object) -> str | None:
     return None if value is None else str(value).strip()
 
 
-def _number(value: object) -> float | None:
+def _price(value: object) -> float | None:
     """schema.org asks for 1299.00. Shops also write "$1,299.00" and "1.299,00 €"."""
     if isinstance(value, int | float):
         return float(value)
-    digits = re.sub(r"[^\d.,]", "", _text(value) or "").strip(".,")
-    if re.search(r",\d{1,2}$", digits) or digits.count(".") > 1:
-        digits = digits.replace(".", "").replace(",", ".")
-    try:
-        return float(digits.replace(",", ""))
-    except ValueError:
-        return None
+    text = _text(value) or ""
+    point = "." if _DECIMAL.fullmatch(text) else None
+    return Price.fromstring(text, decimal_separator=point).amount_float

@@ -92,6 +92,10 @@ def product(offers):
             json_ld(product([{"price": "$1,299.00"}, {"price": "1.299,50 €"}, {"price": "Ask"}])),
             [1299, 1299.5, None],
         ),
+        (
+            json_ld(product([{"price": p} for p in ("12.500", "$0.125", "$.85", "1.450 €")])),
+            [12.5, 0.125, 0.85, 1450],
+        ),
         (json_ld(product({"lowPrice": "3", "highPrice": "9"})), [3]),
         (json_ld(product({"lowPrice": "3", "offers": [{"price": 3}, {"price": 9}]})), [3, 9]),
         (json_ld(product({"priceSpecification": [{"price": "4.50"}]})), [4.5]),

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trawl._content.robotstxt import ALLOW_ALL, DISALLOW_ALL, Rules
+from trawl._content.robotstxt import ALLOW_ALL, Rules
 from trawl._model.version import PRODUCT
 
 SITE = "https://shop.example"
@@ -87,9 +87,8 @@ def test_many_agents_with_many_rules_are_not_multiplied():
     assert not allows(agents + b"Disallow: /x\n" * 30_000, "/x")
 
 
-def test_constants():
+def test_allow_all():
     assert ALLOW_ALL.allows(f"{SITE}/a")
-    assert not DISALLOW_ALL.allows(f"{SITE}/")
 
 
 FIELDS = st.sampled_from([b"user-agent:*", b"allow:", b"disallow:", b"crawl-delay:", b"sitemap:"])
@@ -99,7 +98,8 @@ FIELDS = st.sampled_from([b"user-agent:*", b"allow:", b"disallow:", b"crawl-dela
 def test_any_bytes_parse(lines, truncated):
     rules = Rules.parse(b"\n".join(lines), truncated=truncated)
     assert rules.allows(f"{SITE}/robots.txt")
-    assert rules.allows(f"{SITE}//[%ff?") in (True, False)
+    odd = f"{SITE}//[%ff?"
+    assert rules.allows(odd) or b"disallow" in b"".join(lines)
     assert rules.delay is None or rules.delay >= 0
 
 

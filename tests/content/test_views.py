@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from tests.sites.python_docs import DOCS
+from trawl._content.document import Link
 from trawl._model.extraction import Field, extract
-from trawl._model.page import Link, Page, base_of, count_invalid_links, document_of
+from trawl._model.page import Page, base_of, count_invalid_links, document_of
 
 URL = "https://a.example/x/y"
 

@@ -259,7 +259,7 @@ async def test_a_bad_url_is_explained_without_its_password(postgres):
 )
 def test_a_place_is_shown_without_its_passwords(url):
     assert str(job_location(url)) == "postgresql://me@db/crawls?sslmode=require#shop"
-    assert repr(job_location(url)) == f"<SharedPlace {job_location(url)}>"
+    assert repr(job_location(url)) == f"<SharedJobLocation {job_location(url)}>"
 
 
 async def test_an_exchange_reads_few_rows_however_lopsided_the_queue(job, postgres):

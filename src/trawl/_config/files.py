@@ -1,6 +1,5 @@
 """The files that settings name: reading them, and parsing login state."""
 
-import codecs
 import json
 import math
 import re
@@ -8,6 +7,7 @@ from pathlib import Path
 from string import whitespace
 
 import msgspec
+import webencodings
 
 from trawl._content import urls
 from trawl._model import parsing
@@ -26,9 +26,8 @@ def read_text(path: Path, errors: str = "strict") -> str:
         raise ValueError(f"a file that can be read ({error.strerror})") from None
     if len(data) > _LARGEST:
         raise ValueError(f"a file of at most {_LARGEST >> 20} MB")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig", errors)
+        text = webencodings.decode(data, "utf-8", errors)[0]
     except UnicodeDecodeError:
         raise ValueError("a text file in UTF-8 or UTF-16") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")

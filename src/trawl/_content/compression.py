@@ -1,4 +1,4 @@
-"""Streams of bytes that may be packed with gzip, or be in a wide encoding."""
+"""Streams of bytes that may be gzipped, or be in UTF-16 or UTF-32."""
 
 import codecs
 import itertools
@@ -31,7 +31,7 @@ def peek(chunks: Iterator[bytes], size: int | None = None) -> tuple[bytes, Itera
 
 
 def ascii_compatible(start: bytes, chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    """Like `peek`, in an encoding that keeps ASCII as it is."""
+    """Like `peek`, with UTF-16 and UTF-32 converted to UTF-8. Other bytes stay as they are."""
     for signature, encoding in _WIDE_ENCODINGS.items():
         if signature.match(start):
             return peek(map(str.encode, codecs.iterdecode(chunks, encoding, "replace")))
@@ -39,7 +39,7 @@ def ascii_compatible(start: bytes, chunks: Iterator[bytes]) -> tuple[bytes, Iter
 
 
 def inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    # Not gzip.GzipFile, which waits for a full block from a pipe.
+    # Not gzip.GzipFile, which skips padding a byte at a time: a site could stall the crawl.
     inflater = zlib.decompressobj(wbits=31)
     for chunk in chunks:
         while True:

@@ -1,27 +1,33 @@
-"""Keeping the cost of parsing linear."""
+"""Keeping the HTML parser's time and memory linear.
+
+`exceeded_limit` finds the pages that are too large to parse at all. `bounded` closes the tags that
+a page leaves open: the parser's time grows with the square of the depth, and it reopens an unclosed
+formatting element such as `<font>` in every later block. Only end tags are added or dropped, so
+every element and all text stay.
+"""
 
 import collections
 import re
 from typing import NamedTuple
 
-# SECTION: Finding the tags in HTML without parsing it, and the limits past which it is not parsed.
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
 
 MAX_ELEMENTS = 1_000_000  # each takes some hundred bytes
 # The parser's time grows with the square of these.
 MAX_ATTRIBUTES = 1000
 MAX_NAMES = 20_000
 
-# Below both, a page has too few names to matter, unless one element has most of them.
+# A page below both of these can exceed only the limit on one element's attributes.
 _FEW_TAGS, _FEW_CHARACTERS = 30_000, 2 * 2**20
 _LONG_TAG = 2 * MAX_ATTRIBUTES  # characters
 
-FORMATTING = frozenset(
-    {"a", "b", "big", "code", "em", "font", "i", "nobr", "s", "small", "strike", "strong"}
-    | {"tt", "u"}
-)
-VOID = frozenset(
-    {"area", "base", "basefont", "bgsound", "br", "col", "embed", "frame", "hr", "img", "input"}
-    | {"keygen", "link", "meta", "param", "source", "track", "wbr"}
+FORMATTING = _names("a b big code em font i nobr s small strike strong tt u")
+VOID = _names(
+    "area base basefont bgsound br col embed frame hr img input keygen link meta param source "
+    "track wbr"
 )
 
 # Parts of patterns, to be compiled with FLAGS. Each starts after a `<` or after a tag's name.
@@ -37,67 +43,11 @@ _START_TAG = re.compile(rf"<(?!/)(?:{COMMENT}|{RAW_ELEMENT}|(?P<tag>{NAME}{ATTRI
 _NAME_IN_TAG = re.compile(r"""([^\s/=]++)(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|\S*+))?""", re.ASCII)
 
 
-def exceeded_limit(html: str) -> str | None:
-    """What there is too much of, such as "more than 1,000 attributes on one element"."""
-    count = html.count("<")
-    if (
-        count <= _FEW_TAGS
-        and len(html) <= _FEW_CHARACTERS
-        and not _may_have_a_crowded_element(html)
-    ):
-        return None
-    if count - html.count("</") > MAX_ELEMENTS:
-        return f"more than {MAX_ELEMENTS:,} elements"
-    tags = {found["tag"] or found["raw_attributes"] or "" for found in _START_TAG.finditer(html)}
-    names: set[str] = set()
-    for tag in tags:
-        # Splitting stops at the limit, which findall cannot.
-        own = _NAME_IN_TAG.split(tag, MAX_ATTRIBUTES + 2)[1::2]
-        if len(own) > MAX_ATTRIBUTES + 1:
-            return f"more than {MAX_ATTRIBUTES:,} attributes on one element"
-        names.update(own)
-        if len(names) > MAX_NAMES:
-            return f"more than {MAX_NAMES:,} different names of elements and attributes"
-    return None
-
-
-def _may_have_a_crowded_element(html: str) -> bool:
-    """Every page is asked this, so only the stretches without an end tag are read."""
-    position = bodies = 0
-    while position + _LONG_TAG <= len(html):
-        if (end_tag := html.rfind("</", position, position + _LONG_TAG)) >= 0:
-            position = end_tag + 2
-            continue
-        for found in _START_TAG.finditer(html, position):
-            tag = found["tag"] or found["raw_attributes"] or ""
-            bodies += tag[:4].lower() in ("body", "html")  # each adds its attributes to the first
-            if bodies > 10 or (
-                len(tag) > _LONG_TAG and len(_NAME_IN_TAG.findall(tag)) > MAX_ATTRIBUTES
-            ):
-                return True
-            if found.end() >= position + _LONG_TAG:
-                position = found.end()
-                break
-        else:
-            break
-    return False
-
-
-# SECTION: Closing the tags that a page leaves open, where they would cost the parser too much.
-#
-# Its time grows with the square of the depth. And it opens an unclosed formatting element, such as
-# `<font>`, again in every later block, so that its memory grows with the square of their number.
-# Only end tags are added or dropped: every element and all text stay.
-
 _MAX_DEPTH = 512  # as in Chromium
 _KEPT_DEPTH = _MAX_DEPTH // 2  # the outer elements, which are never closed early
 _FEW_TAGS = 10_000  # however these nest, they parse in a moment
 _FEW_COPIES = 100_000  # of formatting elements
 _SAME_COPIES = 3  # the parser reopens no more equal tags than these
-
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
 
 
 # The kinds of element in the HTML standard's tree construction.
@@ -138,6 +88,52 @@ _MAY_STAY_OPEN = re.compile(
     FLAGS,
 )
 _CLASS = re.compile(r"""\sclass\s*=\s*["']?([a-z_-]*)""", FLAGS)
+
+
+def exceeded_limit(html: str) -> str | None:
+    """What there is too much of, such as "more than 1,000 attributes on one element"."""
+    count = html.count("<")
+    if (
+        count <= _FEW_TAGS
+        and len(html) <= _FEW_CHARACTERS
+        and not _may_have_a_crowded_element(html)
+    ):
+        return None
+    if count - html.count("</") > MAX_ELEMENTS:
+        return f"more than {MAX_ELEMENTS:,} elements"
+    tags = {found["tag"] or found["raw_attributes"] or "" for found in _START_TAG.finditer(html)}
+    names: set[str] = set()
+    for tag in tags:
+        # Splitting stops at the limit, which findall cannot.
+        own = _NAME_IN_TAG.split(tag, MAX_ATTRIBUTES + 2)[1::2]
+        if len(own) > MAX_ATTRIBUTES + 1:
+            return f"more than {MAX_ATTRIBUTES:,} attributes on one element"
+        names.update(own)
+        if len(names) > MAX_NAMES:
+            return f"more than {MAX_NAMES:,} different names of elements and attributes"
+    return None
+
+
+def _may_have_a_crowded_element(html: str) -> bool:
+    """This runs for every page, so only the stretches without an end tag are read."""
+    position = bodies = 0
+    while position + _LONG_TAG <= len(html):
+        if (end_tag := html.rfind("</", position, position + _LONG_TAG)) >= 0:
+            position = end_tag + 2
+            continue
+        for found in _START_TAG.finditer(html, position):
+            tag = found["tag"] or found["raw_attributes"] or ""
+            bodies += tag[:4].lower() in ("body", "html")  # each adds its attributes to the first
+            if bodies > 10 or (
+                len(tag) > _LONG_TAG and len(_NAME_IN_TAG.findall(tag)) > MAX_ATTRIBUTES
+            ):
+                return True
+            if found.end() >= position + _LONG_TAG:
+                position = found.end()
+                break
+        else:
+            break
+    return False
 
 
 def bounded(html: str) -> str:
@@ -193,10 +189,10 @@ class _OpenElements:
 
     def __init__(self) -> None:
         self.was_too_deep = False
-        self.copies = 0  # at most, of what the parser would reopen in the page as it is
+        self.copies = 0  # an upper bound on what the parser would reopen in the unchanged page
         self._stack = [_Element("", "", 0, 0, 0)]
         self._places: dict[str, list[int]] = collections.defaultdict(lambda: [0])
-        self._closed_early = 0  # so many after the first _KEPT_DEPTH have their end tag already
+        self._closed_early = 0  # how many elements past _KEPT_DEPTH already got an end tag
         self._unclosed: dict[str, list[int]] = collections.defaultdict(list)
         self._unclosed_size = 0
 
@@ -327,7 +323,7 @@ class _OpenElements:
         return self._pop_to(len(self._stack) - 1) if self._stack[-1].name in names else ""
 
     def _remove(self, place: int) -> None:
-        """A nameless element keeps its place, so that those of the others hold."""
+        """Leave a nameless element in its place, so that the other indexes stay valid."""
         self._places[self._stack[place].name].pop()
         self._stack[place] = self._stack[place]._replace(name="")
 

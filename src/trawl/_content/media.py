@@ -1,4 +1,4 @@
-"""A response body's media type and character encoding."""
+"""A response body's media type and character encoding, decided as a browser decides them."""
 
 import codecs
 import functools
@@ -8,8 +8,7 @@ import webencodings
 
 from trawl._content.limits import exceeded_limit
 from trawl._content.text import well_formed
-
-# SECTION: What kind of document a response holds.
+from trawl._content.tree import parser_of
 
 _HTML_START = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*<(?:!--|(?:!doctype html|html|head|script|iframe|h1|div|font|table|a"
@@ -18,6 +17,23 @@ _HTML_START = re.compile(
 )
 _BINARY = re.compile(rb"[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f]")
 _UNKNOWN = {"", "unknown/unknown", "application/unknown", "*/*"}
+
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16le",
+    codecs.BOM_UTF16_BE: "utf-16be",
+}
+_PRESCAN = 1024
+_MAX_HEAD = 256 * 1024
+_HEADER_CHARSET = re.compile(r""";\s*charset\s*=\s*["']?([^\s"';,]+)""", re.IGNORECASE)
+_META_CHARSET = re.compile(
+    r"""charset\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s;"'][^\s;]*))""", re.IGNORECASE | re.ASCII
+)
+_XML_DECLARATION = re.compile(rb"""<\?xml\s[^>]*?encoding\s*=\s*["']([\w.:-]+)["']""")
+# A document whose declaration could be read as ASCII is not in these, whatever it says.
+_IMPOSSIBLE = {"utf-16le": "utf-8", "utf-16be": "utf-8", "x-user-defined": "windows-1252"}
+# Browsers read more under these names than Python's codecs of the same name do.
+_WIDER_CODECS = {"gbk": "gb18030", "euc-jp": "euc_jis_2004", "iso-2022-jp": "iso2022_jp_ext"}
 
 
 def declared_type(content_type: str) -> str | None:
@@ -44,26 +60,6 @@ def is_text(media_type: str | None) -> bool:
         media_type.startswith("text/")
         or media_type.endswith(("json", "/xml", "+xml", "/javascript"))
     )
-
-
-# SECTION: Bytes to text.
-
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16le",
-    codecs.BOM_UTF16_BE: "utf-16be",
-}
-_PRESCAN = 1024
-_MAX_HEAD = 256 * 1024
-_HEADER_CHARSET = re.compile(r""";\s*charset\s*=\s*["']?([^\s"';,]+)""", re.IGNORECASE)
-_META_CHARSET = re.compile(
-    r"""charset\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s;"'][^\s;]*))""", re.IGNORECASE | re.ASCII
-)
-_XML_DECLARATION = re.compile(rb"""<\?xml\s[^>]*?encoding\s*=\s*["']([\w.:-]+)["']""")
-# A document whose declaration could be read as ASCII is not in these, whatever it says.
-_IMPOSSIBLE = {"utf-16le": "utf-8", "utf-16be": "utf-8", "x-user-defined": "windows-1252"}
-# Browsers read more under these names than Python's codecs of the same name do.
-_WIDER_CODECS = {"gbk": "gb18030", "euc-jp": "euc_jis_2004", "iso-2022-jp": "iso2022_jp_ext"}
 
 
 def decode(body: bytes, content_type: str) -> str:
@@ -140,8 +136,6 @@ def _in_xml_declaration(body: bytes) -> str | None:
 
 
 def _in_meta(body: bytes) -> str | None:
-    from trawl._content.tree import parser_of
-
     # Past the standard's prescan, browsers still heed a declaration in the head.
     for size, selector in ((_PRESCAN, "meta"), (_MAX_HEAD, "head meta")):
         last = body[:size].lower().rfind(b"charset")

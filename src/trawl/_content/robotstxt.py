@@ -12,6 +12,8 @@ from typing import Self
 import attrs
 from protego import Protego
 
+from trawl._content.compression import ascii_compatible
+
 _BYTE_ORDER_MARK = re.compile(rb"\A\xef(?:\xbb\xbf?)?")  # whole, or cut short
 _UNPRINTABLE = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\xff]")
 _RECORD = re.compile(
@@ -78,8 +80,8 @@ class Rules:
 
 def _records(body: bytes, truncated: bool) -> Iterator[tuple[str | None, str]]:
     """The field and value of each line that has a known field."""
-    if body.startswith((b"\xff\xfe", b"\xfe\xff")):
-        body = body.decode("utf-16", "replace").encode()
+    # Paths are compared as bytes, so a file in a legacy encoding is not decoded.
+    body = b"".join(ascii_compatible(body, iter([body]))[1])
     lines = _BYTE_ORDER_MARK.sub(b"", body).splitlines()
     if truncated and not body.endswith((b"\n", b"\r")):
         del lines[-1:]
@@ -103,4 +105,3 @@ def _seconds(text: str) -> float | None:
 
 
 ALLOW_ALL = Rules.parse(b"")
-DISALLOW_ALL = Rules.parse(b"user-agent: *\ndisallow: /")

@@ -1,4 +1,4 @@
-"""Sitemaps, their indexes, and feeds. Only the bytes say which: names and headers often lie."""
+"""Sitemaps, their indexes, and feeds. The content decides which: names and headers often lie."""
 
 import codecs
 import contextlib
@@ -14,7 +14,7 @@ from trawl._content.xml import Tag, tokens, unescape
 HEAD = 64 * 1024  # the root element starts within this
 
 _MAX_URL = 16 * 1024
-_MAX_PACKINGS = 3
+_MAX_GZIP_LAYERS = 3
 # For each root, the elements that stand for an entry and the child of theirs that holds its URL.
 _FORMATS = {
     b"urlset": ((b"url", b"sitemap"), b"loc"),
@@ -53,7 +53,7 @@ def is_sitemap(body: bytes) -> bool:
 
 
 def read_sitemap(body: bytes, url: str, limit: int) -> Iterator[SitemapEntry]:
-    """The entries, as far as they are whole. There are none in what is no sitemap.
+    """The complete entries. A body that is not a sitemap has none.
 
     After those in the first `limit` unpacked bytes, raises SitemapTooLarge if more follow.
     After the last one that could be read, raises SitemapCutShort if the end is missing.
@@ -81,7 +81,7 @@ def read_xml(head: bytes, chunks: Iterator[bytes], base: str | None) -> Iterator
     assert root is not None
     declared = media.declared_encoding(head.lstrip(), "text/xml")
     content_type = f"text/plain; charset={declared}" if declared else "text/plain"
-    for kind, raw in _locations(_to_the_end_of(root, tokens(chunks)), *_FORMATS[root]):
+    for kind, raw in _locations(_check_root_closes(root, tokens(chunks)), *_FORMATS[root]):
         text = raw.decode() if raw.isascii() else media.decode(raw, content_type)
         text = unescape(text).strip()
         # Any word would pass for a relative URL, and only Atom allows those.
@@ -102,7 +102,7 @@ def _root_of(head: bytes) -> bytes | None:
     return None
 
 
-def _to_the_end_of(root: bytes, stream: Iterator[Tag | bytes]) -> Iterator[Tag | bytes]:
+def _check_root_closes(root: bytes, stream: Iterator[Tag | bytes]) -> Iterator[Tag | bytes]:
     """Passes the tokens on, and then raises Damaged if the root element is still open."""
     is_open = False
     for token in stream:
@@ -120,7 +120,7 @@ def _translation(tag: Tag) -> bytes | None:
 
 
 def _locations(
-    stream: Iterator[Tag | bytes], records: tuple[bytes, ...], holder: bytes
+    stream: Iterator[Tag | bytes], records: tuple[bytes, ...], url_tag: bytes
 ) -> Iterator[tuple[bytes, bytes]]:
     """Each entry's kind and URL."""
     record = None  # the open entry, until it has given its URL
@@ -130,13 +130,13 @@ def _locations(
         if isinstance(token, bytes):
             if record and child in (None, wanted) and len(text) <= _MAX_URL:
                 text = (text + token).lstrip()
-        elif holder == b"loc" and (href := _translation(token)):
+        elif url_tag == b"loc" and (href := _translation(token)):
             yield b"link", href
         elif record is None or (token.name == record and not token.is_end):
             prefix, colon, kind = token.name.rpartition(b":")
             if kind in records and not token.is_end and not token.is_empty:
                 # The prefix tells an entry's own `loc` from an image's.
-                record, wanted, child, text = token.name, prefix + colon + holder, None, b""
+                record, wanted, child, text = token.name, prefix + colon + url_tag, None, b""
         elif token.is_end:
             # Some indexes leave out `loc`, and have the URL as the entry's own text.
             if token.name == child == wanted or (token.name == record and text):
@@ -175,11 +175,11 @@ def _entry(text: str, base: str | None, is_sitemap: bool) -> SitemapEntry:
 
 
 def _unpacked(body: bytes, limit: int | None) -> tuple[bytes, Iterator[bytes]]:
-    """The head of the content, and all of it. The outer packings are bounded too."""
+    """The head of the content, and all of it. The outer gzip layers are bounded too."""
     chunks = (body[n : n + compression.CHUNK] for n in range(0, len(body), compression.CHUNK))
     start, content = compression.peek(chunks)
     with contextlib.suppress(compression.DamagedData):
-        for layer in range(_MAX_PACKINGS):
+        for layer in range(_MAX_GZIP_LAYERS):
             if start.startswith(compression.GZIP):
                 if layer and limit is None:  # padding can hide any amount of work before the head
                     content = itertools.islice(content, 16)
@@ -191,17 +191,17 @@ def _unpacked(body: bytes, limit: int | None) -> tuple[bytes, Iterator[bytes]]:
 
 
 def _head(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    """Like `packing.peek`, but damage is met again by whoever reads that far."""
+    """Like `compression.peek`, but damage is raised only when the reader gets that far."""
     head = b""
     try:
         while len(head) < HEAD and (chunk := next(chunks, None)) is not None:
             head += chunk
     except compression.DamagedData as damage:
-        return head, _ending_in(head, damage)
+        return head, _yield_then_raise(head, damage)
     return head, itertools.chain([head], chunks)
 
 
-def _ending_in(head: bytes, damage: Exception) -> Iterator[bytes]:
+def _yield_then_raise(head: bytes, damage: Exception) -> Iterator[bytes]:
     yield head
     raise damage
 

@@ -1,6 +1,8 @@
-"""Making strangers' text safe to encode and to show."""
+"""Making untrusted text safe to encode and to show."""
 
+import math
 import re
+from typing import Any
 
 SPACES = re.compile(r"[ \t\n\f\r]+")  # those that HTML collapses
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -23,3 +25,21 @@ def one_line(text: str) -> str:
 
 def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def portable_json(value: Any, depth: int = 64) -> Any:
+    """Replace what Python's JSON parser accepts and writers refuse: lone surrogates and NaN.
+
+    Raises ValueError if the value is nested deeper than `depth`.
+    """
+    if isinstance(value, str):
+        return well_formed(value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if depth < 0:
+        raise ValueError("nested too deeply")
+    if isinstance(value, dict):
+        return {well_formed(key): portable_json(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [portable_json(item, depth - 1) for item in value]
+    return value

@@ -1,7 +1,6 @@
-"""URL spaces that have no end. Every function takes a normalised URL.
+"""Crawler traps: URL spaces that have no end. Every function takes a normalised URL.
 
-A trap is a walk that goes on. No URL is one by itself, however odd: it is judged beside the page
-that links to it.
+No URL is a trap by itself, however odd. It is judged against the page that links to it.
 """
 
 import collections

@@ -1,21 +1,32 @@
-"""Parsing HTML into a tree, and reading its text."""
+"""Parsing HTML into the tree that a visitor sees, walking it, and reading its text."""
+
+from __future__ import annotations
 
 import collections
 import enum
 import itertools
 from collections.abc import Container, Iterator
-
-from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
+from typing import TYPE_CHECKING
 
 from trawl._content.limits import bounded
 from trawl._content.text import SPACES, well_formed
 
-# SECTION: HTML to the tree that a visitor sees, and a walk over what there is to read in it.
+if TYPE_CHECKING:
+    from selectolax.lexbor import LexborHTMLParser, LexborNode
+
 
 _UNREAD = frozenset(
     {"script", "style", "noscript", "template", "head", "title", "desc", "datalist"}
     | {"iframe", "noembed", "noframes"}
 )
+
+BLOCKS = frozenset(
+    {"address", "article", "aside", "blockquote", "caption", "center", "dd", "details", "dialog"}
+    | {"div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "header", "hgroup"}
+    | {"h1", "h2", "h3", "h4", "h5", "h6", "hr", "legend", "li", "main", "menu", "nav", "ol"}
+    | {"option", "p", "pre", "section", "summary", "table", "textarea", "tr", "ul"}
+)
+_VERBATIM = frozenset({"pre", "textarea", "script", "style"})
 
 
 class Step(enum.Enum):
@@ -25,7 +36,9 @@ class Step(enum.Enum):
 
 
 def parser_of(html: str) -> LexborHTMLParser:
-    """For HTML within the limits of `tags`, this takes linear time and memory."""
+    """For HTML that passes `exceeded_limit`, this takes linear time and memory."""
+    from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser  # slow to import
+
     # With events, each <option> has the parser look at all the others.
     return LexborHTMLParser(bounded(well_formed(html)), options=LexborDocumentOptions.WO_EVENTS)
 
@@ -67,6 +80,38 @@ def walk(root: LexborNode, leaves: Container[str] = ()) -> Iterator[tuple[Step, 
         node = sibling
 
 
+def text_of(root: LexborNode, *, max_steps: int | None = None) -> str:
+    """A line for each block, and a tab between cells. Spaces collapse, except in `pre`."""
+    parts: list[str] = []
+    gap = ""  # what must come before any more text
+    verbatim = 0
+    for step, tag, node in itertools.islice(walk(root), max_steps):
+        if step is Step.TEXT:
+            text = words = node.text_content or ""
+            if not verbatim:
+                text = SPACES.sub(" ", text)
+                words = text.strip(" ")
+                gap = gap or " " * text.startswith(" ")
+            if words:
+                if parts and not parts[-1].endswith("\n"):
+                    parts.append(gap)
+                parts.append(words)
+                gap = " " * (not verbatim and text.endswith(" "))
+            continue
+        if tag in _VERBATIM:
+            verbatim += 1 if step is Step.OPEN else -1
+        if tag in BLOCKS:
+            gap = "\n"
+        elif tag in ("td", "th") and gap != "\n":
+            gap = "\t"
+        elif tag == "br" and step is Step.OPEN:
+            if verbatim:
+                parts.append("\n")
+            else:
+                gap = "\n"
+    return "".join(parts)
+
+
 def _is_shown(tag: str, node: LexborNode) -> bool:
     if tag in _UNREAD:
         return False
@@ -101,46 +146,3 @@ def _attach(template: LexborNode, shadow: LexborNode) -> None:
 
 def _children(node: LexborNode | None) -> list[LexborNode]:
     return [] if node is None else list(node.iter(include_text=True))
-
-
-# SECTION: The text of an element, laid out in lines.
-
-BLOCKS = frozenset(
-    {"address", "article", "aside", "blockquote", "caption", "center", "dd", "details", "dialog"}
-    | {"div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "header", "hgroup"}
-    | {"h1", "h2", "h3", "h4", "h5", "h6", "hr", "legend", "li", "main", "menu", "nav", "ol"}
-    | {"option", "p", "pre", "section", "summary", "table", "textarea", "tr", "ul"}
-)
-_VERBATIM = frozenset({"pre", "textarea", "script", "style"})
-
-
-def text_of(root: LexborNode, *, max_steps: int | None = None) -> str:
-    """A line for each block, and a tab between cells. Spaces collapse, except in `pre`."""
-    parts: list[str] = []
-    gap = ""  # what must come before any more text
-    verbatim = 0
-    for step, tag, node in itertools.islice(walk(root), max_steps):
-        if step is Step.TEXT:
-            text = words = node.text_content or ""
-            if not verbatim:
-                text = SPACES.sub(" ", text)
-                words = text.strip(" ")
-                gap = gap or " " * text.startswith(" ")
-            if words:
-                if parts and not parts[-1].endswith("\n"):
-                    parts.append(gap)
-                parts.append(words)
-                gap = " " * (not verbatim and text.endswith(" "))
-            continue
-        if tag in _VERBATIM:
-            verbatim += 1 if step is Step.OPEN else -1
-        if tag in BLOCKS:
-            gap = "\n"
-        elif tag in ("td", "th") and gap != "\n":
-            gap = "\t"
-        elif tag == "br" and step is Step.OPEN:
-            if verbatim:
-                parts.append("\n")
-            else:
-                gap = "\n"
-    return "".join(parts)

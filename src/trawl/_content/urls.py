@@ -1,8 +1,9 @@
-"""URLs: normalising them, matching them against globs, and a crawl's scope."""
+"""URLs: normalising them as a browser does, matching them against globs, and a crawl's scope."""
 
 import enum
 import functools
 import re
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote, unquote
 
@@ -14,8 +15,6 @@ from trawl._content.text import well_formed
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
-
-# SECTION: URLs as a browser reads them.
 
 _SCHEME = re.compile(
     r"(?:tel|sms|javascript):|[a-z][a-z0-9+.-]*+:(?!\d+(?:[/?#]|$))", re.IGNORECASE
@@ -40,6 +39,10 @@ _USERINFO = re.compile(
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _LEFT_IN_QUERY = "!$%&()*+,/:;=?@[\\]^`{|}"
 _CHARACTER_REFERENCE = re.compile(r"&%23(\d+);")
+
+_PORT = re.compile(r":\d+\Z")
+_ADDRESS = re.compile(r"\[.*|[\d.]+")
+_PATH_END = re.compile("[?#]")
 
 
 class InvalidURL(ValueError):
@@ -134,40 +137,20 @@ def origin_of(url: str) -> str:
     return f"{url.partition(':')[0]}://{host_of(url)}"
 
 
-# SECTION: URL patterns. `*` stands for anything, slashes too; every other character is itself.
-
-
 def matches_glob(pattern: str, url: str) -> bool:
     """Match a normalised URL: as a whole if the pattern has a scheme, else by its path.
 
-    The query counts only if the pattern has a `?`, or would not match without it.
+    `*` stands for anything, slashes too, and every other character for itself. The URL may match
+    with its query or without.
     """
     target = url if "://" in pattern else "/" + url.split("/", 3)[3]
-    return _fits(pattern, target) or _fits(pattern, target.partition("?")[0])
-
-
-def _fits(pattern: str, text: str) -> bool:
-    # No regular expression: on a site's long URL, one with several stars takes too long.
-    first, *middle = pattern.split("*")
-    if not middle:
-        return text == first
-    last, position = middle.pop(), len(first)
-    for part in middle:
-        position = text.find(part, position)
-        if position < 0:
-            return False
-        position += len(part)
-    return text.startswith(first) and text.endswith(last) and position <= len(text) - len(last)
-
-
-# SECTION: Which URLs belong to the crawl that a seed starts.
-
-_PORT = re.compile(r":\d+\Z")
-_ADDRESS = re.compile(r"\[.*|[\d.]+")
-_PATH_END = re.compile("[?#]")
+    pattern = pattern.replace("[", "[[]").replace("?", "[?]")
+    return fnmatchcase(target, pattern) or fnmatchcase(target.partition("?")[0], pattern)
 
 
 class Follow(enum.StrEnum):
+    """Which URLs belong to the crawl that a seed starts."""
+
     PREFIX = "prefix"
     HOST = "host"
     SITE = "site"

@@ -1,4 +1,8 @@
-"""XML as a stream of tokens, and XHTML as HTML."""
+"""A streaming tokenizer for broken XML, and XHTML rewritten for an HTML parser.
+
+No entity is ever defined. An XML library's recovery mode is no substitute: after one bare `&`,
+which sitemaps often have, it silently drops parts of URLs.
+"""
 
 import html
 import re
@@ -6,8 +10,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trawl._content.limits import ATTRIBUTES, FLAGS, NAME, VOID
-
-# SECTION: XML as a stream of tags and text, however broken it is. No entity is ever defined.
 
 _MAX_TAG = 64 * 1024
 _TOKEN = re.compile(
@@ -18,8 +20,23 @@ _ATTRIBUTE = re.compile(rb"""(?<![\w:.-])([\w:.-]++)\s*+=\s*+(?:"([^"]*+)"|'([^'
 _REFERENCE = re.compile(r"&(?:(amp|lt|gt|quot|apos)|#(\d{1,7})|#x([0-9a-fA-F]{1,6}));")
 _NAMED = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
 
+_CDATA = r"<!\[CDATA\[(?P<data>.*?)(?:\]\]>|\Z)"
+_XHTML_TOKEN = re.compile(
+    rf"""{_CDATA} | <!--.*?(?:-->|\Z) | (?P<instruction><\?.*?(?:\?>|\Z))
+       | (?P<doctype><!DOCTYPE[^<\[>]*+)\[.*?(?:\]\s*+>|\Z)
+       | <(?P<end>/?)(?P<name>{NAME}){ATTRIBUTES}>?""",
+    FLAGS,
+)
+# HTML takes the text of these as it stands.
+_CODE = {
+    name: re.compile(rf"{_CDATA}|(?P<end></{name}\s*+>|\Z)|&\#?\w++;", FLAGS)
+    for name in ("script", "style")
+}
+
 
 class Tag(NamedTuple):
+    """A start or end tag. Its attributes are parsed only on request."""
+
     name: bytes  # in lower case, with its prefix
     is_end: bool
     rest: bytes
@@ -81,23 +98,8 @@ def _character(reference: re.Match[str]) -> str:
     return chr(code) if 0 < code <= 0x10FFFF else "\ufffd"
 
 
-# SECTION: XHTML, rewritten so that an HTML parser reads what an XML parser would.
-
-_CDATA = r"<!\[CDATA\[(?P<data>.*?)(?:\]\]>|\Z)"
-_XHTML_TOKEN = re.compile(
-    rf"""{_CDATA} | <!--.*?(?:-->|\Z) | (?P<instruction><\?.*?(?:\?>|\Z))
-       | (?P<doctype><!DOCTYPE[^<\[>]*+)\[.*?(?:\]\s*+>|\Z)
-       | <(?P<end>/?)(?P<name>{NAME}){ATTRIBUTES}>?""",
-    FLAGS,
-)
-# HTML takes the text of these as it stands.
-_CODE = {
-    name: re.compile(rf"{_CDATA}|(?P<end></{name}\s*+>|\Z)|&\#?\w++;", FLAGS)
-    for name in ("script", "style")
-}
-
-
 def as_html(source: str) -> str:
+    """Rewrite XHTML so that an HTML parser reads what an XML parser would."""
     parts: list[str] = []
     position = 0
     while token := _XHTML_TOKEN.search(source, position):

@@ -1,4 +1,8 @@
-"""Text lists: one URL a line, or cells between separators."""
+"""Text lists: one URL a line, or cells between separators.
+
+Cells are split by the rules of CSV, except that a quote that does not close is an ordinary
+character. The csv module would let one stray quote swallow every later line.
+"""
 
 import collections
 import re
@@ -11,71 +15,75 @@ from trawl._inputs.entries import Entry, Line, Source, UrlScore, is_blank_or_com
 from trawl._inputs.table import Row, TableLayout, cells_of
 
 _SEPARATORS = "\t|;,^~ "  # among equals, the first wins
-_UNBROKEN = re.compile(r'\s*[^\s"]+(?:\s+#.*|\s*)')  # one word, and perhaps a comment
+_ONE_WORD = re.compile(r'\s*[^\s"]+(?:\s+#.*|\s*)')  # one word, and perhaps a comment
 _PARAMETER = re.compile(r"[\w.%:\[\]-]+=")
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?', re.IGNORECASE)
 
+_MAX_LINES_IN_ROW = 10_000
+_OPENING = re.compile(r' *"')
+_QUOTED = re.compile(r'((?:[^"]++|"")*+)(" *)?')
 
-def read(sample: Sequence[Line], lines: Iterator[Line], origin: Source) -> Iterator[Entry]:
+
+def read(sample: Sequence[Line], lines: Iterator[Line], source: Source) -> Iterator[Entry]:
     separators = _SEPARATORS
     if sample and (hint := _EXCEL_HINT.fullmatch(sample[0].text)):
         separators, sample = hint[1], sample[1:]
         next(lines)
-        origin = attrs.evolve(origin, tabular=True)
-    wanted = origin.settings.column
-    if found := _find_table(sample, separators, origin, wanted):
+        source = attrs.evolve(source, tabular=True)
+    wanted = source.settings.column
+    if found := _find_table(sample, separators, source, wanted):
         separator, layout = found
-        rows = split_rows(lines, separator, origin.settings.max_line_size)
-        return table.read(rows, layout, origin)
-    header = _list_header(sample, origin, wanted)
+        rows = split_rows(lines, separator, source.settings.max_line_size)
+        return table.read(rows, layout, source)
+    header = _list_header(sample, source, wanted)
     if (
         wanted is not None
         and not header
         and not all(is_blank_or_comment(line.text) for line in sample)
     ):
-        found = _find_table(sample, separators, origin, None)
-        header = found[1].header if found else _list_header(sample, origin, None)
-        raise table.no_such_column(origin, header.cells if header else ())
-    return _read_list(lines, header.number if header else 0, origin)
+        found = _find_table(sample, separators, source, None)
+        header = found[1].header if found else _list_header(sample, source, None)
+        raise table.no_such_column(source, header.cells if header else ())
+    return _read_list(lines, header.number if header else 0, source)
 
 
-def _read_list(lines: Iterator[Line], header_number: int, origin: Source) -> Iterator[Entry]:
+def _read_list(lines: Iterator[Line], header_number: int, source: Source) -> Iterator[Entry]:
     for number, text, too_long in lines:
         if too_long:
-            yield origin.too_long(number, text)
+            yield source.too_long(number, text)
         elif number > header_number and not is_blank_or_comment(text) and text != '""':
             # Backslashes in quotes are JSON's way to write a slash.
-            yield origin.entry(number, text.replace("\\/", "/") if text[0] == '"' else text, {})
+            yield source.entry(number, text.replace("\\/", "/") if text[0] == '"' else text, {})
 
 
-def _list_header(sample: Sequence[Line], origin: Source, wanted: str | None) -> Row | None:
+def _list_header(sample: Sequence[Line], source: Source, wanted: str | None) -> Row | None:
     """In a plain list, a first line that is no URL is a mistake unless it is named like one."""
     rows = [Row(n, table.cells_of([text]), too_long) for n, text, too_long in sample]
     layout = table.find_layout(rows, wanted)
-    return layout.header if layout and (layout.name_rank or origin.tabular) else None
+    return layout.header if layout and (layout.name_rank or source.tabular) else None
 
 
 def _find_table(
-    sample: Sequence[Line], separators: str, origin: Source, wanted: str | None
+    sample: Sequence[Line], separators: str, source: Source, wanted: str | None
 ) -> tuple[str, TableLayout] | None:
     whole_urls = {line.number: line.text for line in sample if url_score(line.text)}
     tables = []
     for separator in separators:
         if not any(separator in line.text for line in sample):
             continue
-        rows = list(split_rows(iter(sample), separator, origin.settings.max_line_size))
+        rows = list(split_rows(iter(sample), separator, source.settings.max_line_size))
         layout = table.find_layout(rows, wanted)
         if layout is None:
             continue
         if not _has_header(layout, separator):
-            if wanted is not None or not _has_columns(layout, separator, whole_urls, origin):
+            if wanted is not None or not _has_columns(layout, separator, whole_urls, source):
                 continue
             layout = attrs.evolve(layout, header=None, name_rank=0)
         tables.append((separator, layout))
-    return max(tables, key=_merit, default=None)
+    return max(tables, key=_table_rank, default=None)
 
 
-def _merit(found: tuple[str, TableLayout]) -> tuple[int, ...]:
+def _table_rank(found: tuple[str, TableLayout]) -> tuple[int, ...]:
     separator, layout = found
     clean = sum(" " not in row.cell(layout.column) for row in layout.url_rows)
     return separator != " ", layout.name_rank, layout.header is not None, layout.weight, clean
@@ -94,7 +102,7 @@ def _has_header(layout: TableLayout, separator: str) -> bool:
 
 
 def _has_columns(
-    layout: TableLayout, separator: str, whole_urls: Mapping[int, str], origin: Source
+    layout: TableLayout, separator: str, whole_urls: Mapping[int, str], source: Source
 ) -> bool:
     """Whether lines with no header are rows, and not URLs that contain the separator."""
     rows = layout.url_rows
@@ -109,15 +117,15 @@ def _has_columns(
     if width < 2 or share < 0.75:
         return False
     split = [row for row in rows if len(row.cells) > 1]
-    unbroken = [row for row in split if _UNBROKEN.fullmatch(whole_urls.get(row.number, ""))]
-    is_saved_so = origin.tabular and separator in ",;"
+    one_word = [row for row in split if _ONE_WORD.fullmatch(whole_urls.get(row.number, ""))]
+    is_spreadsheet = source.tabular and separator in ",;"
     # As in `/shop/;id=1`.
-    if 2 * sum(any(map(_PARAMETER.match, row.cells[1:])) for row in unbroken) >= len(split):
-        return is_saved_so and separator == ","
+    if 2 * sum(any(map(_PARAMETER.match, row.cells[1:])) for row in one_word) >= len(split):
+        return is_spreadsheet and separator == ","
     has_one_name = layout.header is not None and layout.name_rank > 0 and layout.header.filled == 1
     return (
-        is_saved_so
-        or len(unbroken) < len(split)
+        is_spreadsheet
+        or len(one_word) < len(split)
         or any(
             (row.cells[0].endswith("/") and separator != "~" and not has_one_name)
             or not row.cells[-1]
@@ -132,16 +140,6 @@ def _usual_width(rows: Sequence[Row]) -> tuple[int, float]:
     for width, count in collections.Counter(len(row.cells) for row in rows).most_common(1):
         return width, count / len(rows)
     return 0, 0.0
-
-
-# SECTION: Lines to rows of cells, by the rules of CSV.
-#
-# Not the csv module: its limit on a cell's size is global to the process, and one stray quote
-# makes it swallow every later line. Here a quote that does not close properly is just a character.
-
-_MAX_LINES_IN_ROW = 10_000
-_OPENING = re.compile(r' *"')
-_QUOTED = re.compile(r'((?:[^"]++|"")*+)(" *)?')
 
 
 class _Lookahead:

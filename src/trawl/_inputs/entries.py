@@ -12,10 +12,8 @@ from trawl._content import urls
 from trawl._content.compression import DamagedData
 from trawl._content.media import decode_undeclared
 from trawl._content.text import printable, shorten
-from trawl._model.errors import Reason, SetupError
+from trawl._model.errors import ConfigError, Reason
 from trawl._model.request import Request, Unreadable
-
-# SECTION: One line or cell to one request.
 
 Entry = Request | Unreadable
 
@@ -42,18 +40,18 @@ _LIKELY_HOST = re.compile(
 
 
 class UrlScore(enum.IntEnum):
-    """How sure it is that a text is meant as a URL. The values are weights, for adding up."""
+    """How likely a text is meant as a URL. The values are weights, for adding up."""
 
     NONE = 0
     POSSIBLE = 1  # could as well be a file or a login name
     HOST = 10
-    LINK = 15  # behind a workbook's cell
+    LINK = 15  # a hyperlink in a workbook
     URL = 20
 
 
 @attrs.frozen
 class Source:
-    """Where entries come from, and how to name a place in it."""
+    """A file, a sheet or the command line. It makes entries, and names their place in errors."""
 
     name: str
     settings: InputSettings
@@ -103,7 +101,7 @@ def holds_url(line: str) -> bool:
 
 
 def is_blank_or_comment(line: str) -> bool:
-    """Whether a line is blank, a comment or a Markdown fence."""
+    """A Markdown code fence counts as a comment."""
     line = line.lstrip(BLANK)
     return not line or line.startswith(("#", "// ", "```"))
 
@@ -134,18 +132,15 @@ def _excerpt(text: str) -> str:
     return shorten(printable(urls.without_credentials(unwrapped(text[:KEPT_OF_BAD_LINE]))), 300)
 
 
-# SECTION: Bytes to numbered lines.
-
-
 class Line(NamedTuple):
     number: int
     text: str
     too_long: bool = False  # `text` is then only its start
 
 
-def line_batches(chunks: Iterator[bytes], origin: Source) -> Iterator[list[Line]]:
+def line_batches(chunks: Iterator[bytes], source: Source) -> Iterator[list[Line]]:
     """The lines that each chunk completes. Of a line over the limit, the rest is thrown away."""
-    limit = origin.settings.max_line_size
+    limit = source.settings.max_line_size
     number = 0
     unfinished = bytearray()
     after_cr = False
@@ -163,8 +158,8 @@ def line_batches(chunks: Iterator[bytes], origin: Source) -> Iterator[list[Line]
             yield [line_of(n, part, limit) for n, part in enumerate(parts, number + 1)]
             number += len(parts)
     except DamagedData as damage:
-        raise SetupError(
-            f"Cannot read {origin.name} past line {number:,}: {damage}. Get a whole copy."
+        raise ConfigError(
+            f"Cannot read {source.name} past line {number:,}: {damage}. Get a whole copy."
         ) from None
     if unfinished:
         yield [line_of(number + 1, bytes(unfinished), limit)]

@@ -1,14 +1,13 @@
-"""JSON lists: one value a line, or the items of an array."""
+"""JSON lists: one value a line, or the items of an array. An array is streamed item by item."""
 
 import collections
 import json
-import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from trawl._content.compression import DamagedData
-from trawl._content.text import well_formed
+from trawl._content.text import portable_json
 from trawl._inputs.entries import (
     BLANK,
     KEPT_OF_BAD_LINE,
@@ -20,11 +19,17 @@ from trawl._inputs.entries import (
     url_score,
 )
 from trawl._inputs.table import name_rank, no_such_column, values_confirm_name
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError
 
-# SECTION: JSON values, each of which is a line of a file or an item of an array.
-
-_MAX_DEPTH = 64
+_ARRAY_START = re.compile(
+    rb"""(?:\xef\xbb\xbf|\s|(?:\#|//|```)[^\r\n]*+)*+
+         \[\s*+(?:["{\[\]]|//|(?:null|\d++)\s*+[,\]]|\Z)""",
+    re.VERBOSE,
+)
+_MARK_OUTSIDE = re.compile(rb"[\[\r\n]")
+_MARK_INSIDE = re.compile(rb'["\[\]{},]')
+# A string cannot hold a line's end, so a stray quote spoils no more than its line.
+_REST_OF_STRING = re.compile(rb'(?:[^"\\\n]++|\\.)*+', re.DOTALL)
 
 
 def is_json_lines(sample: Sequence[Line]) -> bool:
@@ -33,30 +38,30 @@ def is_json_lines(sample: Sequence[Line]) -> bool:
     return bool(objects) and 2 * len(objects) >= len(texts)
 
 
-def read(sample: Sequence[Line], lines: Iterator[Line], origin: Source) -> Iterator[Entry]:
-    wanted = origin.settings.column
+def read(sample: Sequence[Line], lines: Iterator[Line], source: Source) -> Iterator[Entry]:
+    wanted = source.settings.column
     objects = [value for line in sample if isinstance(value := _parse(line.text), dict)]
     usual_key = _url_key(objects, wanted)
     if wanted is not None and usual_key is None and objects:
-        raise no_such_column(origin, objects[0])
+        raise no_such_column(source, objects[0])
     for number, text, too_long in lines:
         if too_long:
-            yield origin.too_long(number, text)
-        elif origin.unit == "line" and is_blank_or_comment(text):
+            yield source.too_long(number, text)
+        elif source.unit == "line" and is_blank_or_comment(text):
             continue
         elif isinstance(value := _parse(text), dict):
             key = usual_key if usual_key in value else _url_key([value], wanted, named=usual_key)
             if isinstance(value.get(key), str) and value[key].strip():
-                yield origin.entry(number, value.pop(key), value)
+                yield source.entry(number, value.pop(key), value)
             else:
                 why = f"it has no URL under {usual_key!r}" if usual_key else "it has no URL"
-                yield origin.invalid(number, text, why, value)
+                yield source.invalid(number, text, why, value)
         elif text.lstrip(BLANK).startswith("{"):
-            yield origin.invalid(number, text, "it is not valid JSON, or is nested too deeply", {})
-        elif isinstance(value, str) or origin.unit == "line":
-            yield origin.entry(number, value if isinstance(value, str) else text, {})
+            yield source.invalid(number, text, "it is not valid JSON, or is nested too deeply", {})
+        elif isinstance(value, str) or source.unit == "line":
+            yield source.entry(number, value if isinstance(value, str) else text, {})
         else:
-            yield origin.invalid(number, text, "it is not one JSON string or object", {})
+            yield source.invalid(number, text, "it is not one JSON string or object", {})
 
 
 def _url_key(
@@ -80,57 +85,29 @@ def _url_key(
 
 def _parse(text: str) -> Any:
     try:
-        return _portable(json.loads(text.strip(BLANK).removesuffix(",")), _MAX_DEPTH)
+        return portable_json(json.loads(text.strip(BLANK).removesuffix(",")))
     except (ValueError, RecursionError):
         return None
 
 
-def _portable(value: Any, depth: int) -> Any:
-    """Without what Python's reader lets in and no JSON writer takes: half characters and NaN."""
-    if isinstance(value, str):
-        return well_formed(value)
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if depth < 0:
-        raise RecursionError
-    if isinstance(value, dict):
-        return {well_formed(key): _portable(member, depth - 1) for key, member in value.items()}
-    if isinstance(value, list):
-        return [_portable(member, depth - 1) for member in value]
-    return value
-
-
-# SECTION: One JSON array, cut into its items as it arrives. No more than one item is held.
-
-_START = re.compile(
-    rb"""(?:\xef\xbb\xbf|\s|(?:\#|//|```)[^\r\n]*+)*+
-         \[\s*+(?:["{\[\]]|//|(?:null|\d++)\s*+[,\]]|\Z)""",
-    re.VERBOSE,
-)
-_MARK_OUTSIDE = re.compile(rb"[\[\r\n]")
-_MARK_INSIDE = re.compile(rb'["\[\]{},]')
-# A string cannot hold a line's end, so a stray quote spoils no more than its line.
-_REST_OF_STRING = re.compile(rb'(?:[^"\\\n]++|\\.)*+', re.DOTALL)
-
-
 def is_json_array(start: bytes) -> bool:
-    return bool(_START.match(start))
+    return bool(_ARRAY_START.match(start))
 
 
-def item_batches(chunks: Iterator[bytes], origin: Source) -> Iterator[list[Line]]:
+def item_batches(chunks: Iterator[bytes], source: Source) -> Iterator[list[Line]]:
     """The items that each chunk completes, numbered as if they were lines."""
-    splitter = _Splitter(origin.settings.max_line_size)
+    splitter = _ArraySplitter(source.settings.max_line_size)
     try:
         for chunk in chunks:
             yield list(splitter.feed(chunk))
         splitter.close()
     except DamagedData as damage:
-        raise SetupError(
-            f"Cannot read {origin.name} past item {splitter.count:,}: {damage}."
+        raise ConfigError(
+            f"Cannot read {source.name} past item {splitter.count:,}: {damage}."
         ) from None
 
 
-class _Splitter:
+class _ArraySplitter:
     """Finds the commas between items. Whether an item is valid JSON is left to its reader."""
 
     def __init__(self, limit: int) -> None:
@@ -188,10 +165,10 @@ class _Splitter:
             yield line_of(self.count, text, self._limit)
 
     def _pass_outside(self, mark: bytes) -> None:
-        """Only remarks may stand around an array, and further arrays."""
+        """Outside an array, only comments and further arrays are allowed."""
         text = self._text[:KEPT_OF_BAD_LINE].decode("utf-8-sig", "replace")
         if not is_blank_or_comment(text):
             raise DamagedData("other text follows its JSON array. Remove that")
-        if mark != b"[" or not text.strip():  # a bracket in a remark is part of it
+        if mark != b"[" or not text.strip():  # a bracket in a comment is part of it
             self._text.clear()
             self._depth = int(mark == b"[")

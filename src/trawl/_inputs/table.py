@@ -18,7 +18,7 @@ from trawl._inputs.entries import (
     unwrapped,
     url_score,
 )
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError
 
 SAMPLE_ROWS = 200
 _COLUMNS_TRIED = 32  # by name, and as many by content
@@ -32,6 +32,8 @@ _NO_NAME = re.compile(r"^\d|[@/]|\w\.\w")
 
 @attrs.define(slots=False)
 class Row:
+    """One row of a table. A cell past its end is empty."""
+
     number: int
     cells: list[str]
     too_long: bool = False
@@ -61,6 +63,8 @@ class Row:
 
 @attrs.frozen
 class TableLayout:
+    """A guess at a table's URL column and header, with the evidence for it."""
+
     column: int = 0
     header: Row | None = None
     name_rank: int = 0
@@ -79,7 +83,7 @@ def name_rank(name: str, wanted: str | None) -> int:
 
 
 def values_confirm_name(rank: int, found: Sequence[int]) -> bool:
-    """Whether values bear out their column's name. An "address" may be a street, or a file."""
+    """Whether a column holds the URLs that its name promises. An "address" may be a street."""
     return not found or max(found) >= (UrlScore.POSSIBLE if rank > 1 else UrlScore.HOST)
 
 
@@ -94,19 +98,19 @@ def find_layout(sample: Sequence[Row], wanted: str | None) -> TableLayout | None
     )
 
 
-def no_such_column(origin: Source, names: Iterable[str]) -> SetupError:
+def no_such_column(source: Source, names: Iterable[str]) -> ConfigError:
     known = shorten(printable(without_credentials(", ".join(filter(None, names)))), 200)
     remedy = f"Give --column one of: {known}." if known else "It has no header; drop --column."
-    return SetupError(f"{origin.name} has no column {origin.settings.column!r}. {remedy}")
+    return ConfigError(f"{source.name} has no column {source.settings.column!r}. {remedy}")
 
 
-def read(rows: Iterable[Row], layout: TableLayout, origin: Source) -> Iterator[Entry]:
+def read(rows: Iterable[Row], layout: TableLayout, source: Source) -> Iterator[Entry]:
     header = layout.header or Row(0, [])
     keys = _keys(header.cells)
     blank = {key: "" for n, key in enumerate(keys) if header.cells[n] and n != layout.column}
     for row in rows:
         if row.too_long:
-            yield origin.too_long(row.number, row.cell(0))
+            yield source.too_long(row.number, row.cell(0))
             continue
         if row.number <= header.number or (row.cells == header.cells and not row.links):
             continue
@@ -117,9 +121,9 @@ def read(rows: Iterable[Row], layout: TableLayout, origin: Source) -> Iterator[E
             if cell and (n != layout.column or row.links.get(n, cell) != cell):
                 data[keys[n] if n < len(keys) else f"column_{n + 1}"] = cell
         if text := row.links.get(layout.column) or row.cell(layout.column):
-            yield origin.entry(row.number, text, data)
+            yield source.entry(row.number, text, data)
         else:
-            yield origin.invalid(row.number, ", ".join(row.cells), "its URL cell is empty", data)
+            yield source.invalid(row.number, ", ".join(row.cells), "its URL cell is empty", data)
 
 
 def cells_of(texts: Iterable[str]) -> list[str]:

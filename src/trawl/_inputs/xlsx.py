@@ -17,92 +17,16 @@ from trawl._content.text import printable, well_formed
 from trawl._inputs import table
 from trawl._inputs.entries import Entry, Source, UrlScore, url_score
 from trawl._inputs.table import SAMPLE_ROWS, Row
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
     from zipfile import ZipFile
 
 
-# SECTION: Excel workbooks.
-
 SIGNATURE = b"PK\x03\x04"
 
 logger = logging.getLogger("trawl")
-
-
-def read(chunks: Iterator[bytes], origin: Source) -> Iterator[Entry]:
-    """Every visible sheet that has a column of URLs."""
-    # A zip file is read from its end, which a pipe does not allow.
-    with tempfile.TemporaryFile() as copy:
-        copy.writelines(chunks)
-        with contextlib.closing(_open_workbook(copy, origin.name)) as workbook:
-            yield from _read_sheets(workbook.worksheets, origin)
-
-
-def _read_sheets(sheets: list[Any], origin: Source) -> Iterator[Entry]:
-    wanted = origin.settings.column
-    found = False
-    names: list[str] = []
-    for sheet in sheets:
-        name = f"{origin.name}, sheet {printable(sheet.title)!r},"
-        rows = _rows(sheet, name) if sheet.sheet_state == "visible" else iter(())
-        sample = list(itertools.islice(rows, SAMPLE_ROWS))
-        if layout := table.find_layout(sample, wanted):
-            found = True
-            place = attrs.evolve(origin, name=name, unit="row")
-            yield from table.read(itertools.chain(sample, rows), layout, place)
-        else:
-            logger.info("%s is hidden or has no column of URLs.", name)
-            if (guess := table.find_layout(sample, None)) and guess.header:
-                names += guess.header.cells
-    if not found and wanted is not None:
-        raise table.no_such_column(origin, names)
-    if not found:
-        raise SetupError(
-            f"{origin.name} has no column of URLs. Write them as text or as hyperlinks."
-        )
-
-
-def _open_workbook(file: IO[bytes], name: str) -> Any:
-    try:
-        import openpyxl
-    except ImportError:
-        raise SetupError(f"Reading {name} needs openpyxl: pip install openpyxl") from None
-    # It warns on standard error about styles and extensions, which a list does not need.
-    warnings.filterwarnings("ignore", category=UserWarning, module=r"openpyxl\.")
-    try:
-        return openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-    except Exception:  # openpyxl lets the errors of zipfile, XML and its own lookups through
-        raise SetupError(
-            f"{name} is a zip file, but no whole xlsx workbook. Unpack it, or save it as xlsx."
-        ) from None
-
-
-def _rows(sheet: Any, name: str) -> Iterator[Row]:
-    sheet.reset_dimensions()  # some writers state too small a range
-    number = 0
-    try:
-        # In read-only mode, openpyxl has no public way to a sheet's hyperlinks or its XML.
-        hyperlinks = Hyperlinks(sheet.parent._archive, sheet._worksheet_path)
-        for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-            cells = table.cells_of(map(_text, values))
-            links = hyperlinks.of_row(number, cells)
-            for column, link in links.items():  # a formula that no program has run has no text
-                cells[column] = cells[column] or link
-            if any(cells):
-                yield Row(number, cells, links=links)
-    except Exception:
-        raise SetupError(f"{name} is damaged past row {number:,}. Get a whole copy.") from None
-
-
-def _text(value: object) -> str:
-    if isinstance(value, datetime.datetime):
-        return value.isoformat().removesuffix("T00:00:00")
-    return "" if value is None else well_formed(str(value))
-
-
-# SECTION: The links behind a worksheet's cells: hyperlinks, and `=HYPERLINK(...)` formulas.
 
 _TERM = r'"(?:[^"]|"")*+"|\$?[A-Z]{1,3}\$?\d{1,7}'
 # The address may be joined from texts and cells. No other formula is worked out.
@@ -113,6 +37,77 @@ _FORMULA = re.compile(
 )
 _TERMS = re.compile(_TERM, re.IGNORECASE)
 _WRITTEN_OUT = re.compile(r"https?://\S+(?<!…)(?<!\.\.\.)", re.IGNORECASE)
+
+
+def read(chunks: Iterator[bytes], source: Source) -> Iterator[Entry]:
+    """Every visible sheet that has a column of URLs."""
+    # A zip file is read from its end, which a pipe does not allow.
+    with tempfile.TemporaryFile() as copy:
+        copy.writelines(chunks)
+        with contextlib.closing(_open_workbook(copy, source.name)) as workbook:
+            yield from _read_sheets(workbook.worksheets, source)
+
+
+def _read_sheets(sheets: list[Any], source: Source) -> Iterator[Entry]:
+    wanted = source.settings.column
+    found = False
+    names: list[str] = []
+    for sheet in sheets:
+        name = f"{source.name}, sheet {printable(sheet.title)!r},"
+        rows = _rows(sheet, name) if sheet.sheet_state == "visible" else iter(())
+        sample = list(itertools.islice(rows, SAMPLE_ROWS))
+        if layout := table.find_layout(sample, wanted):
+            found = True
+            place = attrs.evolve(source, name=name, unit="row")
+            yield from table.read(itertools.chain(sample, rows), layout, place)
+        else:
+            logger.info("%s is hidden or has no column of URLs.", name)
+            if (guess := table.find_layout(sample, None)) and guess.header:
+                names += guess.header.cells
+    if not found and wanted is not None:
+        raise table.no_such_column(source, names)
+    if not found:
+        raise ConfigError(
+            f"{source.name} has no column of URLs. Write them as text or as hyperlinks."
+        )
+
+
+def _open_workbook(file: IO[bytes], name: str) -> Any:
+    try:
+        import openpyxl
+    except ImportError:
+        raise ConfigError(f"Reading {name} needs openpyxl: pip install openpyxl") from None
+    # It warns on standard error about styles and extensions, which a list does not need.
+    warnings.filterwarnings("ignore", category=UserWarning, module=r"openpyxl\.")
+    try:
+        return openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+    except Exception:  # openpyxl lets the errors of zipfile, XML and its own lookups through
+        raise ConfigError(
+            f"{name} is a zip file, but no whole xlsx workbook. Unpack it, or save it as xlsx."
+        ) from None
+
+
+def _rows(sheet: Any, name: str) -> Iterator[Row]:
+    sheet.reset_dimensions()  # some writers state too small a range
+    number = 0
+    try:
+        # In read-only mode, openpyxl has no public way to a sheet's hyperlinks or its XML.
+        hyperlinks = _Hyperlinks(sheet.parent._archive, sheet._worksheet_path)
+        for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
+            cells = table.cells_of(map(_text, values))
+            links = hyperlinks.of_row(number, cells)
+            for column, link in links.items():  # a formula that no program has run has no text
+                cells[column] = cells[column] or link
+            if any(cells):
+                yield Row(number, cells, links=links)
+    except Exception:
+        raise ConfigError(f"{name} is damaged past row {number:,}. Get a whole copy.") from None
+
+
+def _text(value: object) -> str:
+    if isinstance(value, datetime.datetime):
+        return value.isoformat().removesuffix("T00:00:00")
+    return "" if value is None else well_formed(str(value))
 
 
 class _Cell(NamedTuple):
@@ -126,12 +121,12 @@ class _Link(NamedTuple):
     parts: Sequence[str | _Cell]
 
 
-class Hyperlinks:
-    """Read ahead of the rows, since a sheet lists its hyperlinks after them."""
+class _Hyperlinks:
+    """A sheet's links. They are read before its rows, since the file lists them last."""
 
     def __init__(self, archive: "ZipFile", path: str) -> None:
         links = sorted(_links(archive, path), key=lambda link: link.first)
-        self._coming = collections.deque(links)
+        self._pending = collections.deque(links)
         self._current: dict[int, _Link] = {}  # by column
         self._texts: dict[int, dict[int, str]] = {}  # of the cells that formulas name
         self._named: dict[int, set[int]] = collections.defaultdict(set)
@@ -142,20 +137,20 @@ class Hyperlinks:
         """The web links by column. Rows must be given in order."""
         if named := self._named.pop(number, None):
             self._texts[number] = {column: cells[column] for column in named if column < len(cells)}
-        while self._coming and self._coming[0].first.row <= number:
-            link = self._coming.popleft()
+        while self._pending and self._pending[0].first.row <= number:
+            link = self._pending.popleft()
             self._current |= dict.fromkeys(range(link.first.column, link.last.column + 1), link)
         found = {}
         for column, text in enumerate(cells if self._current else ()):
-            behind = self._current.get(column)
+            cell_link = self._current.get(column)
             if (
-                behind is None
-                or behind.last.row < number
-                or (not text and behind.first != behind.last)
+                cell_link is None
+                or cell_link.last.row < number
+                or (not text and cell_link.first != cell_link.last)
             ):
                 continue
             # Typing over a URL leaves its old link behind.
-            if not _WRITTEN_OUT.fullmatch(text) and (address := self._address(behind)):
+            if not _WRITTEN_OUT.fullmatch(text) and (address := self._address(cell_link)):
                 found[column] = address
         return found
 

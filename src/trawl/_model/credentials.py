@@ -7,12 +7,16 @@ import attrs
 
 from trawl._content.urls import origin_of
 
-# SECTION: Login state. It stays in the process: no log, record or job holds it.
+# Any other header may say who is asking, since an API key can have any name.
+_NOT_SECRET = re.compile(
+    r"accept(-.*)?|cache-control|content-type|dnt|if-.*|origin|pragma|range|referer|sec-.*"
+    r"|user-agent|x-requested-with"
+)
 
 
 @attrs.frozen(kw_only=True)
 class Cookie:
-    """Bytes of it that are not UTF-8 are held as surrogate escapes."""
+    """A cookie. Bytes that are not UTF-8 are held as surrogate escapes."""
 
     name: str
     value: str = attrs.field(repr=False)
@@ -26,24 +30,14 @@ class Cookie:
 
 @attrs.frozen(eq=False)
 class StorageState:
-    """One identity. A session serves one of these, and two are never the same."""
+    """One login's cookies and local storage. It equals only itself, and a session serves one."""
 
     cookies: tuple[Cookie, ...] = ()
     local_storage: Mapping[str, Mapping[str, str]] = attrs.field(factory=dict, repr=False)
 
 
-# SECTION: Who is asking: headers, the passwords of URLs, and a login. No log, record or job holds
-# them.
-
-# Any other header may say who is asking, since an API key can have any name.
-_NOT_SECRET = re.compile(
-    r"accept(-.*)?|cache-control|content-type|dnt|if-.*|origin|pragma|range|referer|sec-.*"
-    r"|user-agent|x-requested-with"
-)
-
-
 def is_within(url: str, origins: frozenset[str]) -> bool:
-    """Whether what is meant for these origins may go to `url`: on one of them, or it over https."""
+    """Whether `url` is on one of the origins, or on the https version of one."""
     origin = origin_of(url)
     return origin in origins or origin.replace("https:", "http:", 1) in origins
 
@@ -60,7 +54,7 @@ class Identity:
     secrets: frozenset[tuple[str, str]] = frozenset()
 
     def admits(self, other: "Identity") -> bool:
-        """Whether one visitor may be both: `other` adds headers or omits them, and changes none."""
+        """Whether one session can serve both: they share the login, and no header differs."""
         both = self.secrets | other.secrets
         return self.login is other.login and len(dict(both)) == len(both)
 

@@ -1,4 +1,4 @@
-"""The two ways in which things go wrong: for one page, or for the whole run."""
+"""Errors: RenderError fails one page, and SetupError stops the run."""
 
 import enum
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Items from a page with no code: --extract and --each."""
+"""Items from a page with no code: `--extract name=CSS[@attr]` and `--each CSS`."""
 
 import re
 from collections.abc import Sequence
@@ -7,10 +7,8 @@ from typing import Self
 import attrs
 
 from trawl._content.document import Document, Element, is_selector
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError
 from trawl._model.page import Page, document_of
-
-# SECTION: Items from selectors: `--extract name=CSS[@attr]` and `--each CSS`.
 
 # An `@` in quotes is followed by the closing quote, and so never ends the text.
 _ATTRIBUTE = re.compile(r"(?<!\\)@([\w:.-]+)\Z")
@@ -24,6 +22,8 @@ Item = dict[str, str | None]
 
 @attrs.frozen
 class Field:
+    """One `--extract` option. Its selector is valid."""
+
     name: str
     selector: str | None  # None stands for the `--each` element itself
     attribute: str | None = None
@@ -49,6 +49,26 @@ class Field:
         return element.url(name) if _URL_ATTRIBUTE.fullmatch(name) else element.attrs.get(name)
 
 
+class Extraction:
+    """A crawl's `--extract` and `--each` options, checked once and applied to each page."""
+
+    def __init__(self, fields: Sequence[str], each: str | None) -> None:
+        self._fields = [Field.parse(text) for text in fields]
+        self._each = each
+        if each is not None and not fields:
+            raise ConfigError("--each needs something to take from each match; add --extract.")
+        if len({field.name for field in self._fields}) < len(fields):
+            raise ConfigError("Two --extract fields have the same name; rename one.")
+        named = [each, *(field.selector for field in self._fields)]
+        self.selectors = [selector for selector in dict.fromkeys(named) if selector]
+
+    def apply(self, page: Page) -> tuple[list[Item], set[str]]:
+        """The page's items, and the selectors that matched."""
+        if not self._fields or page.html is None:
+            return [], set()
+        return extract(document_of(page), self._fields, self._each)
+
+
 def extract(
     document: Document, fields: Sequence[Field], each: str | None = None
 ) -> tuple[list[Item], set[str]]:
@@ -67,24 +87,3 @@ def extract(
             item[field.name] = None if element is None else field.value_in(element)
         items.append(item)
     return items, matched
-
-
-# SECTION: `--extract` and `--each`: a handler that needs no code.
-
-
-class Extraction:
-    def __init__(self, fields: Sequence[str], each: str | None) -> None:
-        self._fields = [Field.parse(text) for text in fields]
-        self._each = each
-        if each is not None and not fields:
-            raise SetupError("--each needs something to take from each match; add --extract.")
-        if len({field.name for field in self._fields}) < len(fields):
-            raise SetupError("Two --extract fields have the same name; rename one.")
-        named = [each, *(field.selector for field in self._fields)]
-        self.selectors = [selector for selector in dict.fromkeys(named) if selector]
-
-    def apply(self, page: Page) -> tuple[list[Item], set[str]]:
-        """The page's items, and the selectors that matched."""
-        if not self._fields or page.html is None:
-            return [], set()
-        return extract(document_of(page), self._fields, self._each)

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from trawl._model import parsing
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError
 
 CLAIM_TIMEOUT = 40  # in a shared job, by default
 
@@ -25,12 +25,12 @@ class SharedJobLocation:
     def __init__(self, url: str) -> None:
         match = _URL.fullmatch(url)
         if match is None or "\0" in url:
-            raise SetupError(
+            raise ConfigError(
                 f"A job is a file, or a URL such as {_EXAMPLE}. In a password, write @ as %40, "
                 "/ as %2F and # as %23, or give it in PGPASSWORD."
             )
         if not _NAME.fullmatch(match["name"] or ""):
-            raise SetupError(
+            raise ConfigError(
                 f"A shared job's URL ends in its name, as in {_EXAMPLE}. The name is up to 50 "
                 "lower-case letters, digits, _ and -."
             )
@@ -47,7 +47,7 @@ class SharedJobLocation:
         return f"{self._shown}#{self.name}"
 
     def __repr__(self) -> str:
-        return f"<SharedPlace {self}>"
+        return f"<SharedJobLocation {self}>"
 
 
 JobLocation = Path | SharedJobLocation
@@ -56,7 +56,7 @@ JobLocation = Path | SharedJobLocation
 def job_location(value: object) -> JobLocation:
     if isinstance(value, SharedJobLocation):
         return value
-    # Raises SetupError and not ValueError, whose report would quote the password.
+    # Raises ConfigError and not ValueError, whose report would quote the password.
     if isinstance(value, str) and _HAS_A_SCHEME.match(value):
         return SharedJobLocation(value)
     return parsing.path(value)
@@ -72,7 +72,7 @@ def bodies_location(value: object) -> str:
     if not (isinstance(value, str) and _HAS_A_SCHEME.match(value)):
         return os.path.abspath(parsing.path(value))  # noqa: PTH100
     if not re.fullmatch(r"s3://[a-z0-9][a-z0-9.-]*(/[\w=-][\w.=-]*)*/?", value, re.ASCII):
-        raise SetupError(
+        raise ConfigError(
             "--bodies is a folder, or s3://bucket/prefix. Keys and the endpoint come from "
             "AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
         )

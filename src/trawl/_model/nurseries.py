@@ -25,7 +25,7 @@ async def open_background() -> AsyncIterator[trio.Nursery]:
             for error in group.exceptions
             if not all(isinstance(leaf, trio.Cancelled) for leaf in _leaves(error))
         ] or _leaves(group)
-        # Several tasks often trip over one cause, such as a spent token.
+        # Several tasks often fail for one cause, such as a spent token.
         if len({(type(error), str(error)) for error in errors}) > 1:
             raise
         error = errors[0]

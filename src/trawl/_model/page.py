@@ -1,22 +1,19 @@
-"""What came back."""
+"""A fetched page, and the responses that came with it."""
 
 import functools
 import json
 import logging
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import msgspec
 
 from trawl._content import limits, media, urls, xml
-from trawl._content.document import Element as Element
-from trawl._content.document import Link as Link
+from trawl._content.challenge import is_challenge
+from trawl._content.document import Document, Element, Link, title_of
 from trawl._content.text import well_formed
 from trawl._model.headers import Headers
-
-if TYPE_CHECKING:
-    from trawl._content.document import Document
 
 logger = logging.getLogger("trawl")
 
@@ -29,7 +26,7 @@ class Redirect:
     status: int
 
 
-def _public(fields: Mapping[str, str] | Iterable[tuple[str, str]]) -> Headers:
+def _without_cookies(fields: Mapping[str, str] | Iterable[tuple[str, str]]) -> Headers:
     headers = fields if isinstance(fields, Headers) else Headers(fields)
     if "set-cookie" not in headers:
         return headers
@@ -47,7 +44,7 @@ class Resource:
 
     url: str
     status: int
-    headers: Headers = attrs.field(converter=_public, repr=False, hash=False)
+    headers: Headers = attrs.field(converter=_without_cookies, repr=False, hash=False)
     body: bytes = attrs.field(repr=False)
     method: str = "GET"
     request_type: str = attrs.field(default="", repr=False)
@@ -77,7 +74,9 @@ class Page:
     url: str
     final_url: str = attrs.Factory(lambda page: page.url, takes_self=True)
     status: int = 200
-    headers: Headers = attrs.field(default=Headers(), converter=_public, repr=False, hash=False)
+    headers: Headers = attrs.field(
+        default=Headers(), converter=_without_cookies, repr=False, hash=False
+    )
     body: bytes = attrs.field(default=b"", repr=False)
     encoding: str | None = attrs.field(default=None, repr=False)
     source_encoding: str | None = attrs.field(default=None, repr=False)
@@ -102,8 +101,6 @@ class Page:
 
     @functools.cached_property
     def title(self) -> str | None:
-        from trawl._content.document import title_of
-
         return None if self._markup is None else title_of(self._markup)
 
     @functools.cached_property
@@ -140,14 +137,10 @@ class Page:
 
     @functools.cached_property
     def _is_a_challenge(self) -> bool:
-        from trawl._content.challenge import is_challenge
-
         return is_challenge(self.status, self.headers, self.html)
 
     @functools.cached_property
-    def _document(self) -> "Document":
-        from trawl._content.document import Document
-
+    def _document(self) -> Document:
         url = urls.Base(self.final_url, "utf-8" if self._markup is None else self._link_encoding())
         return Document(self._markup, url, self.headers.get("refresh"))
 
@@ -187,7 +180,7 @@ def is_a_challenge(page: Page) -> bool:
     return page._is_a_challenge
 
 
-def document_of(page: Page) -> "Document":
+def document_of(page: Page) -> Document:
     return page._document
 
 

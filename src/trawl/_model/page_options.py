@@ -1,4 +1,7 @@
-"""How a page is loaded: its waits, actions, captures and pictures, and what these need."""
+"""How a page is loaded: its waits, actions, captures and pictures.
+
+Actions are values, so a backend can see what they need, and refuse them up front.
+"""
 
 import enum
 from collections.abc import Callable, Iterable, Sequence
@@ -8,13 +11,25 @@ import attrs
 import msgspec
 
 from trawl._model import parsing
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError
 from trawl._model.parsing import convert
 
-# SECTION: What a renderer can do. What it cannot is refused up front, never ignored.
+_MODIFIERS = {"alt": 1, "control": 2, "ctrl": 2, "meta": 4, "shift": 8}
+_SHIFT = _MODIFIERS["shift"]
+_KEY_CODES = {
+    "Backspace": 8, "Tab": 9, "Enter": 13, "Escape": 27, "Space": 32, "PageUp": 33,
+    "PageDown": 34, "End": 35, "Home": 36, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39,
+    "ArrowDown": 40, "Insert": 45, "Delete": 46, **{f"F{n}": 111 + n for n in range(1, 13)},
+}  # fmt: skip
+_KEY_NAMES = {name.lower(): name for name in _KEY_CODES} | {" ": "Space"}
+_TYPED_TEXT = {"Enter": "\r", "Space": " "}
+
+_O = TypeVar("_O", bound="PageOptions")
 
 
 class Capability(enum.StrEnum):
+    """Something that a renderer can do. A request that needs a missing one is refused."""
+
     SCRIPTS = "scripts"  # runs the page's JavaScript
     PLAIN = "plain"  # honours Request.plain
     STORED = "stored"  # reaches no site, so it needs no robots.txt, pace or login
@@ -32,23 +47,10 @@ class Capability(enum.StrEnum):
     EVALUATE = "evaluate"
 
 
-# SECTION: Things to do on a page before it is read. They are values, so a backend can refuse them.
-
-# SECTION: The names of keys, as in the DOM's KeyboardEvent.key, on a US keyboard.
-
-_MODIFIERS = {"alt": 1, "control": 2, "ctrl": 2, "meta": 4, "shift": 8}
-_SHIFT = _MODIFIERS["shift"]
-_NAMED = {
-    "Backspace": 8, "Tab": 9, "Enter": 13, "Escape": 27, "Space": 32, "PageUp": 33,
-    "PageDown": 34, "End": 35, "Home": 36, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39,
-    "ArrowDown": 40, "Insert": 45, "Delete": 46, **{f"F{n}": 111 + n for n in range(1, 13)},
-}  # fmt: skip
-_SPELLINGS = {name.lower(): name for name in _NAMED} | {" ": "Space"}
-_TYPES = {"Enter": "\r", "Space": " "}
-
-
 @attrs.frozen
 class Key:
+    """A key on a US keyboard, named as in the DOM's KeyboardEvent."""
+
     name: str
     code: str  # of the physical key
     number: int  # the legacy keyCode
@@ -62,23 +64,20 @@ def key(value: object) -> Key:
     # The last character is never a separator, so that "+" is a key too.
     *held, last = chord[:-1].split("+")
     last += chord[-1:]
-    named = _SPELLINGS.get(last.lower())
+    named = _KEY_NAMES.get(last.lower())
     known = named or (len(last) == 1 and last.isprintable())
     if not known or any(name.lower() not in _MODIFIERS for name in held):
         raise ValueError("a character or a key's name, such as Enter, ArrowDown or Control+a")
     modifiers = sum({_MODIFIERS[name.lower()] for name in held})
     if named:
-        name, text = " " if named == "Space" else named, _TYPES.get(named, "")
-        code, number = named, _NAMED[named]
+        name, text = " " if named == "Space" else named, _TYPED_TEXT.get(named, "")
+        code, number = named, _KEY_CODES[named]
     else:
         name = text = last.upper() if modifiers & _SHIFT else last
         code, number = "", 0
         if last.isascii() and last.isalnum():
             code, number = ("Digit" if last.isdigit() else "Key") + last.upper(), ord(last.upper())
     return Key(name, code, number, "" if modifiers & ~_SHIFT else text, modifiers)
-
-
-# SECTION: Things to do on a page before it is read. They are values, so a backend can refuse them.
 
 
 def _must_be(parse: Callable[[Any], object]) -> Callable[[Any, Any, Any], None]:
@@ -145,11 +144,6 @@ class Evaluate:
 
 Action = Click | Fill | Press | Wait | Scroll | Evaluate
 
-
-# SECTION: How a page is loaded: its waits, actions, captures and pictures.
-
-_O = TypeVar("_O", bound="PageOptions")
-
 _ACTIONS = {action.needs.value: action for action in get_args(Action)}
 
 
@@ -172,7 +166,7 @@ def _selector(value: str | None) -> str | None:
 def _actions(value: Iterable[Action]) -> tuple[Action, ...]:
     actions = tuple(value) if isinstance(value, Iterable) else None
     if actions is None or not all(isinstance(action, Action) for action in actions):
-        raise SetupError("actions must be a list of actions, such as [trawl.Scroll()].")
+        raise ConfigError("actions must be a list of actions, such as [trawl.Scroll()].")
     return actions
 
 
@@ -243,7 +237,7 @@ class StoredOptions(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=Tru
 
     @property
     def lacks_fill_texts(self) -> bool:
-        """False also where format 1 stored them."""
+        """Whether a `Fill` has no text. Jobs of format 1 stored the text."""
         return any(name == Fill.needs and "text" not in fields for name, fields in self.actions)
 
 

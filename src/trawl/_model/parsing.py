@@ -12,8 +12,9 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from trawl._content.document import is_selector
 from trawl._content.text import shorten
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError
 from trawl._model.headers import Headers
 
 _T = TypeVar("_T")
@@ -136,8 +137,6 @@ def network(value: object) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
 
 
 def selector(value: object) -> str:
-    from trawl._content.document import is_selector
-
     if not is_selector(text(value)):
         raise ValueError("a CSS selector")
     return str(value)
@@ -237,4 +236,4 @@ def convert(parse: Callable[[Any], _T], value: object, label: str, *, secret: bo
         return parse(value)
     except ValueError as expected:
         found = "" if secret else f", not {shorten(repr(value), 60)}"
-        raise SetupError(f"{label} must be {expected}{found}.") from None
+        raise ConfigError(f"{label} must be {expected}{found}.") from None

@@ -9,38 +9,40 @@ import attrs
 import trio
 
 from trawl._model.credentials import StorageState
-from trawl._model.errors import Reason, RenderError, SetupError, UnsupportedRequest
+from trawl._model.errors import ConfigError, Reason, RenderError, UnsupportedRequest
 from trawl._model.page import Page
 from trawl._model.page_options import Capability
 from trawl._model.request import Request
 from trawl._model.statistics import RendererStatistics
 
-# SECTION: The cap on billed calls. A call is counted before it is made, and uncounted if it was
-# free.
+_POLL_INTERVAL = 1.0  # seconds; nothing tells us when another worker's call ends
 
-_ASK_AGAIN = 1.0  # another worker's call ends without a word to us
+DEFAULT_TIMEOUT = 30.0
 
 
 @attrs.define(eq=False)
 class Bill:
-    """For one call. It stands, unless the backend marks it free."""
+    """The charge for one call. It counts unless the backend marks it free."""
 
     free: bool = False
 
 
 class Budget:
-    """Keeps its count in memory. A subclass keeps it elsewhere."""
+    """The cap on billed calls. A call is counted before it is made, and refunded if it was free.
+
+    The count is in memory. A subclass can keep it elsewhere, by overriding `_take` and `_settle`.
+    """
 
     def __init__(self, cap: int | None, used: int = 0) -> None:
         self.cap = cap
         self.used = used
-        self._open = 0
-        self._line = trio.StrictFIFOLock()
+        self._in_flight = 0
+        self._waiters = trio.StrictFIFOLock()
         self._settled = trio.Event()
 
     @asynccontextmanager
     async def reserve(self) -> AsyncIterator[Bill]:
-        """Waits while calls in flight hold the rest. Raises RenderError if it is spent."""
+        """Wait while calls in flight hold the rest of the cap. Raise RenderError if it is spent."""
         bill = Bill()
         await self._wait_for_room(bill)
         try:
@@ -49,23 +51,23 @@ class Budget:
             with trio.CancelScope(shield=True):
                 await self._settle(bill)
             self.used -= bill.free
-            self._open -= 1
+            self._in_flight -= 1
             self._settled.set()
 
     async def _wait_for_room(self, bill: Bill) -> None:
-        async with self._line:
+        async with self._waiters:
             while True:
-                self._settled, may_return = trio.Event(), self._open > 0
+                self._settled, may_be_refunded = trio.Event(), self._in_flight > 0
                 with trio.CancelScope(shield=True):
                     taken, held_elsewhere = await self._take(bill)
                 if taken:
                     self.used += 1
-                    self._open += 1
+                    self._in_flight += 1
                     return
-                if not may_return and not held_elsewhere:
+                if not may_be_refunded and not held_elsewhere:
                     message = f"--max-managed {self.cap} is spent; retry with a higher one."
                     raise RenderError(Reason.BUDGET, message)
-                with trio.move_on_after(_ASK_AGAIN if held_elsewhere else math.inf):
+                with trio.move_on_after(_POLL_INTERVAL if held_elsewhere else math.inf):
                     await self._settled.wait()
 
     async def _take(self, bill: Bill) -> tuple[bool, bool]:
@@ -74,11 +76,6 @@ class Budget:
 
     async def _settle(self, bill: Bill) -> None:
         pass
-
-
-# SECTION: The seam between a crawl and whatever fetches its pages.
-
-DEFAULT_TIMEOUT = 30.0
 
 
 class Gate(Protocol):
@@ -109,6 +106,8 @@ def deadline(seconds: float) -> Iterator[trio.CancelScope]:
 
 
 class _OpenGate:
+    """The gate with no rule but the deadline."""
+
     @asynccontextmanager
     async def fetch(
         self, url: str, *, billed: bool = False, timeout: float = DEFAULT_TIMEOUT
@@ -122,7 +121,6 @@ class _OpenGate:
 
 
 OPEN_GATE: Gate = _OpenGate()
-"""The gate with no rule but the deadline."""
 
 
 class Tab(Protocol):
@@ -149,6 +147,8 @@ class Tab(Protocol):
 
 
 class Renderer(Protocol):
+    """A backend: it turns requests into pages. The engine knows nothing else about it."""
+
     @property
     def concurrency(self) -> int:
         """How many pages it can work on at once. Further calls wait their turn."""
@@ -175,5 +175,5 @@ def refuse_unsupported(needs: Iterable[Capability], has: frozenset[Capability], 
         )
 
 
-def no_tab() -> SetupError:
-    return SetupError("This backend has no tab to lease; use the local backend.")
+def no_tab() -> ConfigError:
+    return ConfigError("This backend has no tab to lease; use the local backend.")

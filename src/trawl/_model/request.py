@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 
@@ -18,15 +18,11 @@ from trawl._model.credentials import (
 )
 from trawl._model.errors import Reason, RenderError
 from trawl._model.headers import Headers
-from trawl._model.page import Redirect
+from trawl._model.page import Page, Redirect
 from trawl._model.page_options import Capability, PageOptions
 from trawl._model.parsing import convert
 
-if TYPE_CHECKING:
-    from trawl._model.page import Page
-
-
-# SECTION: What to fetch.
+FORM = "application/x-www-form-urlencoded"
 
 
 def _headers(value: Mapping[str, str]) -> Headers:
@@ -74,14 +70,14 @@ class Request(PageOptions):
     archive: bool = False  # keep every response that the page needed, where the backend sees them
     login: StorageState | None = None
     data: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
-    # Says of a page, such as a login form, that neither actions nor `wait_for` can succeed on it.
-    is_dead_end: Callable[["Page"], bool] | None = attrs.field(default=None, repr=False)
+    # True for a page, such as a login form, on which neither actions nor `wait_for` can succeed.
+    is_dead_end: Callable[[Page], bool] | None = attrs.field(default=None, repr=False)
     # The items that will be taken from the page, for a backend that must know what matters in it.
-    extract: Callable[["Page"], list[dict[str, Any]]] | None = attrs.field(default=None, repr=False)
+    extract: Callable[[Page], list[dict[str, Any]]] | None = attrs.field(default=None, repr=False)
     plain: bool = False
     truncate: int | None = None
     via: tuple[str, ...] = attrs.field(default=(), converter=_via, repr=False)
-    # For the other origins that it may be redirected to. `headers` has what its own one gets.
+    # For the other origins that a redirect may reach. `headers` is for the URL's own origin.
     _credentials: Credentials = attrs.field(
         default=NO_CREDENTIALS, alias="_credentials", repr=False, eq=False
     )
@@ -146,7 +142,7 @@ def headers_for(request: Request, url: str) -> Mapping[str, str]:
 
 
 def on_behalf_of(request: Request, url: str, **options: Any) -> Request:
-    """A GET that a request leads to, with the same credentials and no more trust."""
+    """A GET that a request leads to. It has the same credentials and address restrictions."""
     credentials = credentials_of(request)
     return Request(
         url,
@@ -156,11 +152,6 @@ def on_behalf_of(request: Request, url: str, **options: Any) -> Request:
         _credentials=credentials,
         **options,
     )
-
-
-# SECTION: What a browser does with a POST.
-
-FORM = "application/x-www-form-urlencoded"
 
 
 def content_type(request: Request) -> str:

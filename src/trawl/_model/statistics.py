@@ -9,10 +9,10 @@ from trawl._content.text import printable
 from trawl._model.errors import Reason
 from trawl._model.result import Outcome
 
-# SECTION: Frozen snapshots of what a pool, a renderer and a crawl have done.
-
 BILLED = "billed"  # in a job's tally: the calls that count against its cap
 SITEMAPS_FAILED = "sitemaps_failed"
+
+LATENCY_BOUNDS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, math.inf)
 
 
 @attrs.frozen(kw_only=True)
@@ -25,7 +25,7 @@ class PoolStatistics:
     created: int
     recycled: Mapping[str, int]  # by reason: age, uses, unhealthy, surplus
     utilization: float  # the share of the ceiling that was leased, over the pool's life
-    wait_seconds: float = 0.0  # that leases have spent in line, all added up
+    wait_seconds: float = 0.0  # that leases have spent waiting, all added up
 
 
 @attrs.frozen(kw_only=True)
@@ -43,7 +43,7 @@ class JobStatistics:
 
     pending: int
     endings: Mapping[tuple[Outcome, Reason | None], int]
-    tally: Mapping[str, int]  # what has no record: links that were left, sitemaps, final items
+    tally: Mapping[str, int]  # counts of what has no record: dropped links, sitemaps, final items
     partial_lists: tuple[str, ...] = ()  # the first URL of each list that is not wholly queued
 
     @property
@@ -76,11 +76,6 @@ def describe_partial_lists(job: JobStatistics) -> str:
     return f"{which} was cut short while it was queued, so the job is not done. Submit it again."
 
 
-# SECTION: How one run of a job stands. Metrics, status, reports and plans are all made from these.
-
-LATENCY_BOUNDS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, math.inf)
-
-
 @attrs.frozen
 class Ending:
     backend: str | None
@@ -91,21 +86,24 @@ class Ending:
 
 @attrs.frozen(kw_only=True)
 class Usage:
-    """Of this process and its descendants."""
+    """The CPU and memory of this process and its descendants."""
 
     cores: float  # that it may use
     cpu_seconds: float
     memory: int  # bytes, private
     shared_memory: int = 0  # bytes of programs and mapped files, counted once
     processes: int = 1
-    # What their main threads spent on a core, and in line for one. Only Linux tells.
+    # What their main threads spent on a core, and waiting for one. Only Linux tells.
     ran_seconds: float = 0.0
     starved_seconds: float = 0.0
 
 
 @attrs.frozen(kw_only=True)
 class Sample:
-    """Counts are of this run alone, since it began. Jobs store it, so fields are only added."""
+    """The state of one run, from which metrics, status, reports and plans are made.
+
+    Counts are of this run alone. Jobs store samples, so fields can only be added.
+    """
 
     worker: str  # names the run
     at: float  # Unix time

@@ -1,1 +1,1 @@
-"""One file a format."""
+"""Writing a job's records and items: the formats, and the files that they go to."""

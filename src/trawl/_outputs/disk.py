@@ -1,4 +1,12 @@
-"""Writing outputs safely."""
+"""Writing outputs safely. All but `open_stream` blocks.
+
+A reader finds the old file or the new one, never a part. An output has one writer at a time, under
+a lock that ends with its process.
+
+A job keeps a mark for each of its files, to tell whether the file is still as it was written. The
+mark of a growing file has the `size` and `crc` of the part that the job knows. Once the file is
+complete, `whole` lists the checksums that it may have.
+"""
 
 import errno
 import logging
@@ -15,30 +23,30 @@ from typing import Any, BinaryIO
 
 import trio
 
-from trawl._model.errors import Reason, RenderError, SetupError
+from trawl._model.errors import ConfigError, Reason, RenderError, StorageError
 from trawl._model.flushing import flush
-
-# SECTION: Writing so that a reader finds the old file or the new one, and never a part.
 
 logger = logging.getLogger("trawl")
 
 _PARTIAL = ".trawl-partial-"
 _FLUSH_EVERY = 1000  # files
-# What is wrong with one file's name or size, and not with the disk.
-_OF_ONE_FILE = (
+# Errors about one file's name or size, and not about the disk.
+_FILE_ERRORS = (
     *(errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.EFBIG),
     *(errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ELOOP),
 )
+
+_CHUNK = 2**20
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path of the same name, whose file takes the place of `path` if the block ends well."""
     real = Path(os.path.realpath(path))
-    _sweep(real.parent)
+    _remove_stale_drafts(real.parent)
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=_PARTIAL, dir=real.parent))
-        with suppress(OSError):  # where there are no locks, nothing is swept either
+        with suppress(OSError):  # where there are no locks, no draft is removed either
             stack.enter_context(_locked_folder(Path(folder)))
         draft = Path(folder, path.name)
         yield draft
@@ -53,7 +61,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def _locked_folder(folder: Path) -> Iterator[None]:
-    """A lock dies with its holder, so it tells a draft in use from one that a kill left."""
+    """The lock ends with its process, so it tells a draft in use from one that a kill left."""
     if sys.platform == "win32":
         raise OSError("A folder cannot be locked.")
     import fcntl
@@ -66,7 +74,8 @@ def _locked_folder(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _sweep(parent: Path) -> None:
+def _remove_stale_drafts(parent: Path) -> None:
+    """Remove the drafts that killed processes left."""
     for folder in parent.glob(f"{_PARTIAL}*"):
         with suppress(OSError):
             # A new and empty one may be just about to be locked.
@@ -81,7 +90,7 @@ def put(path: Path, content: bytes) -> None:
         if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
             return
         path.parent.mkdir(parents=True, exist_ok=True)
-        # The same on every run, so that the next one uses up what a kill left.
+        # The same on every run, so that the next one overwrites what a kill left.
         draft = path.with_name(f"{_PARTIAL}{zlib.crc32(os.fsencode(path.name)):08x}")
         try:
             draft.write_bytes(content)
@@ -89,7 +98,7 @@ def put(path: Path, content: bytes) -> None:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        if error.errno not in _OF_ONE_FILE:
+        if error.errno not in _FILE_ERRORS:
             raise
         why = f"{path} cannot be written: {error.strerror}."
         raise RenderError(Reason.OUTPUT_ERROR, why) from None
@@ -107,25 +116,25 @@ def open_folder(folder: Path) -> Iterator[Callable[[Path, bytes], None]]:
         flush(*files, *above)
         files.clear()
 
-    def put_and_note(path: Path, content: bytes) -> None:
+    def put_and_track(path: Path, content: bytes) -> None:
         with explained(folder):
             put(path, content)
             files.append(path)
             if len(files) >= _FLUSH_EVERY:
                 flush_files()
 
-    yield put_and_note
+    yield put_and_track
     with explained(folder):
         flush_files()
 
 
 async def open_stream(path: Path | None) -> BinaryIO:
     """Standard output, a device or a pipe. A named pipe's reader is waited for."""
-    is_told = False
+    has_warned = False
     while (stream := _open_nowait(path)) is None:
-        if not is_told:
+        if not has_warned:
             logger.warning("Waiting for a reader of the pipe %s.", path)
-            is_told = True
+            has_warned = True
         await trio.sleep(0.05)
     return stream
 
@@ -148,35 +157,32 @@ def _open_nowait(path: Path | None) -> BinaryIO | None:
 def check_writable(path: Path, *, folder: bool) -> None:
     with explained(path):
         if path.is_dir() and not folder:
-            raise SetupError(f"{path} is a folder; name a file in it.")
+            raise ConfigError(f"{path} is a folder; name a file in it.")
         if path.exists() and folder and not path.is_dir():
-            raise SetupError(f"{path} is a file; name a folder.")
+            raise ConfigError(f"{path} is a file; name a folder.")
         if not path.parent.is_dir():
-            raise SetupError(f"There is no folder {path.parent}; create it, or name another file.")
+            raise ConfigError(f"There is no folder {path.parent}; create it, or name another file.")
         if not os.access(path if path.exists() else path.parent, os.W_OK):
             raise _unwritable(path, "Permission denied")
 
 
 @contextmanager
 def explained(where: Path | None) -> Iterator[None]:
-    """Turn a failure to write there, or to standard output, into a sentence."""
+    """Turn an OSError from writing `where` (None is standard output) into a StorageError."""
     try:
         yield
     except BrokenPipeError:
-        raise SetupError("Stopped, because the output's reader has gone.") from None
+        raise StorageError("Stopped, because the output's reader has gone.") from None
     except OSError as error:
         raise _unwritable(where or "Standard output", error.strerror or str(error)) from None
 
 
-def _unwritable(where: object, why: str) -> SetupError:
-    return SetupError(f"{where} cannot be written: {why}. Mend that, or write elsewhere.")
-
-
-# SECTION: One writer at a time for each output. A lock dies with its holder.
+def _unwritable(where: object, why: str) -> StorageError:
+    return StorageError(f"{where} cannot be written: {why}. Fix that, or write elsewhere.")
 
 
 def lock(descriptor: int, output: Path) -> None:
-    """Until the descriptor is closed. Some file systems have no locks."""
+    """Hold a lock until the descriptor is closed, if the file system has locks."""
     if sys.platform == "win32":
         return
     import fcntl
@@ -184,7 +190,7 @@ def lock(descriptor: int, output: Path) -> None:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        raise SetupError(
+        raise StorageError(
             f"Another trawl is writing {output}. Wait for it, or name another output."
         ) from None
     except OSError:
@@ -218,16 +224,8 @@ def _remove(path: Path) -> None:
         path.unlink()
 
 
-# SECTION: Telling whether a file is still as a job wrote it. Everything here blocks.
-#
-# A job keeps a mark for each of its files. That of a growing file has the `size` and `crc` of the
-# part that the job knows of. Once a file is complete, `whole` lists the checksums that it may have.
-
-_CHUNK = 2**20
-
-
 def crc_of(file: BinaryIO, size: int) -> int | None:
-    """Of the first `size` bytes. None if there are fewer."""
+    """The checksum of the first `size` bytes, or None if there are fewer."""
     file.seek(0)
     crc = 0
     while size and (chunk := file.read(min(size, _CHUNK))):
@@ -242,12 +240,12 @@ def _checksum(path: Path) -> list[int | None]:
 
 
 def mark_of_whole(*paths: Path) -> dict[str, object]:
-    """A mark that each of these files fits."""
+    """A mark that each of these files matches."""
     return {"whole": [_checksum(path) for path in paths if path.is_file()]}
 
 
 def matches_mark(path: Path, mark: Any) -> bool:
-    """A file that grows may go on past its mark, as after a kill."""
+    """Whether a file is as the job wrote it. After a kill, it may go on past its mark."""
     if mark is None or "tail" in mark:  # of a folder, or from a job of format 1
         return True
     if not path.is_file():

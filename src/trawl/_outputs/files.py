@@ -1,4 +1,9 @@
-"""Downloads, screenshots and PDFs, and the file names that URLs get."""
+"""Downloads, screenshots and PDFs, and the file names that URLs get.
+
+Names are readable, the same on every run, and safe on any disk. A plain URL is spelled out in full,
+so no other URL has its name. Where the spelling loses anything, even case, the name ends in `~` and
+a hash of the URL. A `variant` tells requests to one URL apart, and goes into that hash.
+"""
 
 import functools
 import hashlib
@@ -14,14 +19,22 @@ import attrs
 from trawl._model.result import Outcome, Result, variant_of
 from trawl._outputs import disk
 
-# SECTION: The folder that keeps downloads, screenshots and PDFs.
-
 _SUBFOLDERS = {"file": "downloads", "screenshot": "screenshots", "pdf": "pdfs"}
 FILE_KEYS = frozenset(_SUBFOLDERS)
+
+_PART_BYTES = 80
+_FOLDER_BYTES = 120
+_INDEX = "index"
+_PLAIN = re.compile(r"[a-z0-9_.-]+")
+_DEVICE = re.compile(r"(?=(?:con|prn|aux|nul|com\w|lpt\w)(?:\.|$))", re.IGNORECASE)  # on Windows
+_EXTENSION = re.compile(r"\.(?=\d*[a-z])[a-z0-9]{2,8}$", re.IGNORECASE)
+_VAGUE_TYPES = {"application/octet-stream": ".bin", "text/plain": ".txt"}
 
 
 @attrs.frozen
 class Files:
+    """The folder that holds a crawl's downloads and pictures. A result's paths never change."""
+
     folder: Path
     with_downloads: bool = True
 
@@ -53,21 +66,6 @@ class Files:
 
 def is_good(result: Result) -> bool:
     return result.outcome is Outcome.OK and result.page is not None and result.page.status < 300
-
-
-# SECTION: File names for URLs: readable, the same on every run, and safe on any disk.
-#
-# A plain URL is spelled out in full, so no other URL has its name. Where spelling it loses
-# anything, even case, the name ends in `~` and a hash of the URL, which no plain name does. A
-# `variant` tells requests to one URL apart, and goes into that hash.
-
-_PART_BYTES = 80
-_FOLDER_BYTES = 120
-_INDEX = "index"
-_PLAIN = re.compile(r"[a-z0-9_.-]+")
-_DEVICE = re.compile(r"(?=(?:con|prn|aux|nul|com\w|lpt\w)(?:\.|$))", re.IGNORECASE)  # on Windows
-_EXTENSION = re.compile(r"\.(?=\d*[a-z])[a-z0-9]{2,8}$", re.IGNORECASE)
-_VAGUE_TYPES = {"application/octet-stream": ".bin", "text/plain": ".txt"}
 
 
 def name_for(url: str, extension: str, variant: str = "") -> PurePosixPath:

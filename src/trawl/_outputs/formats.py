@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 import trio
 
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError, SetupError
 from trawl._model.result import Result
 from trawl._outputs import jsonl, markdown, warc
 from trawl._outputs.record import FIELDS, FIELDS_WITHOUT_BODIES, Columns, Layout, Record, Write
@@ -25,7 +25,7 @@ Open = Callable[[Path, Columns], AbstractAsyncContextManager[AsyncWrite]]
 
 @attrs.frozen
 class Format:
-    """Used as `async with format.open(path, columns) as write: await write(record)`."""
+    """An output format: `async with format.open(path, columns) as write: await write(record)`."""
 
     name: str  # and suffix
     open: Open
@@ -33,12 +33,12 @@ class Format:
     shape: Callable[[Layout, Result], Record | None] = Layout.record
     extra: tuple[str, str] | None = None  # and the module that it installs
     is_text: bool = False
-    holds_rows: bool = True  # of any kind, and so items
+    holds_rows: bool = True  # whether it can also hold items
     wants_resources: bool = False
 
 
 def _blocking(open_file: Callable[..., AbstractContextManager[Write]], **options: Any) -> Open:
-    """These write to a local file, once the crawl is over: there is nothing to hold up."""
+    """Adapt a blocking writer. It runs after the crawl, on a local file, so it delays nothing."""
 
     @asynccontextmanager
     async def open_format(path: Path, columns: Columns) -> AsyncIterator[AsyncWrite]:
@@ -69,7 +69,7 @@ MARKDOWN = Format(
     "markdown", _blocking(markdown.open_markdown), markdown.FIELDS, markdown.shape, holds_rows=False
 )
 MARKDOWN_BY_FORCE = attrs.evolve(MARKDOWN, open=_blocking(markdown.open_markdown, force=True))
-_OWN = {
+_BUILT_IN = {
     format.name: format
     for format in (
         JSONL,
@@ -86,14 +86,14 @@ _OWN = {
 
 def named(name: str, path: Path | None = None) -> Format:
     """`--format warc -o a.warc.gz` compresses, as the suffix says."""
-    if path is not None and f"{name}{path.suffix.lower()}" in _OWN:
+    if path is not None and f"{name}{path.suffix.lower()}" in _BUILT_IN:
         name += path.suffix.lower()
-    if name in _OWN:
-        return _installed(_OWN[name])
+    if name in _BUILT_IN:
+        return _installed(_BUILT_IN[name])
     if factory := load_entry_point(_GROUP, name):
-        return Format(name, functools.partial(_open_theirs, name, factory))
-    names = ", ".join([*_OWN, *entry_point_names(_GROUP)])
-    raise SetupError(f"--format must be one of {names}, not {name!r}.")
+        return Format(name, functools.partial(_open_plugin_format, name, factory))
+    names = ", ".join([*_BUILT_IN, *entry_point_names(_GROUP)])
+    raise ConfigError(f"--format must be one of {names}, not {name!r}.")
 
 
 def by_suffix(path: Path) -> Format | None:
@@ -102,21 +102,21 @@ def by_suffix(path: Path) -> Format | None:
     def find(names: list[str]) -> str | None:
         return max((n for n in names if ending.endswith(f".{n.lower()}")), key=len, default=None)
 
-    name = find([n for n in _OWN if n != MARKDOWN.name]) or find(entry_point_names(_GROUP))
+    name = find([n for n in _BUILT_IN if n != MARKDOWN.name]) or find(entry_point_names(_GROUP))
     return None if name is None else named(name)
 
 
 def _installed(format: Format) -> Format:
     if format.extra and importlib.util.find_spec(format.extra[1]) is None:
         extra, module = format.extra
-        raise SetupError(
+        raise ConfigError(
             f"Writing {format.name} needs {module}; install it with `pip install 'trawl[{extra}]'`."
         )
     return format
 
 
 @asynccontextmanager
-async def _open_theirs(
+async def _open_plugin_format(
     name: str, factory: Any, path: Path, columns: Columns
 ) -> AsyncIterator[AsyncWrite]:
     try:
@@ -126,4 +126,4 @@ async def _open_theirs(
         raise
     except Exception as error:
         what = describe(error, source_of(factory))
-        raise SetupError(f"The format {name} failed. {what} Mend it, or choose another.") from error
+        raise ConfigError(f"The format {name} failed. {what} Fix it, or choose another.") from error

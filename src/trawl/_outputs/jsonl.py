@@ -54,9 +54,10 @@ class JsonLinesStream:
 
 
 class JsonLinesFile:
-    """Its `mark` names the end of the last whole line, so that a later run can go on there.
+    """A growing file that a later run can append to. `mark` names the end of its last whole line.
 
-    The mark's checksum covers every byte, so a file that a power cut left behind it starts again.
+    The mark's checksum covers every byte, so a file that lost data in a power cut is written again
+    from the start.
     """
 
     def __init__(self, file: BinaryIO, layout: Layout, mark: Any) -> None:
@@ -92,7 +93,7 @@ def open_jsonl(path: Path, layout: Layout, mark: Any) -> Iterator[JsonLinesFile]
 
 
 def whole_lines(file: BinaryIO) -> Iterator[bytes]:
-    """Without those that a kill has torn, or a power cut has filled with zeros."""
+    """The lines, without those that a kill has torn or a power cut has filled with zeros."""
     for line in file:
         is_torn = not line.endswith(b"\n") and line.startswith(b"{")
         if line.strip() and not is_torn and b"\0" not in line:

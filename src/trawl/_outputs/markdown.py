@@ -15,7 +15,7 @@ from trawl._outputs.record import Columns, Layout, Record, Write, without_contro
 
 FIELDS = ("url", "final_url", "title", "fetched_at", "markdown")
 
-# But for these, one line of JSON is also a YAML value.
+# Except for these characters, one line of JSON is also a YAML value.
 _NOT_YAML = re.compile("[\x7f\ufeff\ufffe\uffff]")
 
 
@@ -34,7 +34,7 @@ def _entry(name: str, value: object) -> str:
     return f"{name}: {line}"
 
 
-def _is_anothers(path: Path, opening: str) -> bool:
+def _is_foreign_file(path: Path, opening: str) -> bool:
     if not os.path.isfile(path):  # noqa: PTH113  (it can raise)
         return False
     with path.open(encoding="utf-8", errors="replace") as file:
@@ -49,7 +49,7 @@ def open_markdown(folder: Path, columns: Columns, *, force: bool = False) -> Ite
     def write(record: Record) -> None:
         path = folder / name_for(record["url"], ".md", record["variant"])
         opening = f"---\n{_entry('url', record['url'])}"
-        if not force and _is_anothers(path, opening):
+        if not force and _is_foreign_file(path, opening):
             why = f"{path} was not written by trawl. Move it away, or add --force."
             raise RenderError(Reason.OUTPUT_ERROR, why)
         matter = "".join(_entry(name, record[name]) for name in front)

@@ -8,42 +8,15 @@ from typing import Any
 
 import msgspec
 
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError
 from trawl._model.page import Page, Resource
 from trawl._model.result import Result
 from trawl._outputs.files import FILE_KEYS, Files
 
-# SECTION: What a format is told of the rows that it will get.
-
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
-
-class Kind(enum.Enum):
-    TEXT = enum.auto()  # whatever is no string is written as JSON
-    WHOLE = enum.auto()
-    NUMBER = enum.auto()
-    FLAG = enum.auto()
-    TIME = enum.auto()
-    REDIRECTS = enum.auto()
-    LINKS = enum.auto()
-    HEADERS = enum.auto()
-
-
 Record = dict[str, Any]
-Columns = Mapping[str, Kind]
 Write = Callable[[Record], object]
-
-
-def as_text(value: object) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
-
-
-def without_controls(text: str) -> str:
-    """For formats that cannot escape them. Tabs and line ends stay."""
-    return _CONTROL.sub(" ", text)
-
-
-# SECTION: A result as a flat record. A page is parsed only for the keys that need it.
 
 _Read = Callable[[Result], object]
 
@@ -53,6 +26,31 @@ FIELDS = (
     *("fetched_at", "data", "items"),
 )
 FIELDS_WITHOUT_BODIES = tuple(name for name in FIELDS if name not in ("html", "text"))
+
+
+class Kind(enum.Enum):
+    """A column's type, for the formats that have a schema."""
+
+    TEXT = enum.auto()  # any other value than a string is written as JSON
+    WHOLE = enum.auto()
+    NUMBER = enum.auto()
+    FLAG = enum.auto()
+    TIME = enum.auto()
+    REDIRECTS = enum.auto()
+    LINKS = enum.auto()
+    HEADERS = enum.auto()
+
+
+Columns = Mapping[str, Kind]
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def without_controls(text: str) -> str:
+    """For formats that cannot escape them. Tabs and line ends stay."""
+    return _CONTROL.sub(" ", text)
 
 
 def _of_page(read: Callable[[Page], object]) -> _Read:
@@ -87,7 +85,7 @@ _READERS: dict[str, _Read] = {
     "content_type": _of_page(lambda page: page.content_type),
     "title": _of_page(lambda page: page.title),
     "html": _of_page(lambda page: page.html),
-    "text": _of_page(lambda page: None if page.html else page.text),
+    "text": _of_page(lambda page: page.text if page.html is None else None),
     "backend": lambda result: result.backend,
     "attempts": lambda result: result.attempts,
     "elapsed": lambda result: result.elapsed,
@@ -118,7 +116,10 @@ _KINDS = {
 
 
 class Layout:
-    """The keys of a record, in order. `text` is that of HTML too only with `html_as_text`."""
+    """Turns results into records with a fixed list of keys.
+
+    For an HTML page, `text` is filled in only with `html_as_text`.
+    """
 
     def __init__(
         self,
@@ -134,14 +135,15 @@ class Layout:
         known = _READERS | {key: self._path_of(key) for key in sorted(FILE_KEYS)}
         if select is not None:
             known["markdown"] = _of_html(lambda page: self._selected(page, "markdown"))
-        known["text"] = _of_page(self._text if html_as_text else _text_as_sent)
+        if html_as_text:
+            known["text"] = _of_page(self._text)
         for name in fields:
             if name not in known:
                 close = difflib.get_close_matches(name, known, n=1)
                 remedy = (
                     f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}."
                 )
-                raise SetupError(f"--fields names {name!r}, which no record has; {remedy}")
+                raise ConfigError(f"--fields names {name!r}, which no record has; {remedy}")
         self._readers = {name: known[name] for name in fields}
         self.columns: Columns = {name: _KINDS.get(name, Kind.TEXT) for name in fields}
         # Records of two layouts with the same signature can share a file.
@@ -165,7 +167,3 @@ class Layout:
             return str(found[0]) if found else None
 
         return read
-
-
-def _text_as_sent(page: Page) -> str | None:
-    return page.text if page.html is None else None

@@ -14,13 +14,14 @@ import msgspec
 from trawl._model.result import Result
 from trawl._outputs.record import Columns, Kind, Record, Write, as_text, without_controls
 
-# SECTION: CSV that a spreadsheet can open.
-
 _EXCEL_CELL = 32_767
 _FORMULA = re.compile(r"[\t\r]|[\s\ufeff]*+[-+=@\uff0d\uff0b\uff1d\uff20]")
 _NUMBER = re.compile(r"[-+][$€£¥]?[0-9.,]*+(?:[eE][-+]?[0-9]+)? ?[%€]?")
 
 logger = logging.getLogger("trawl")
+
+_GROUP_ROWS = 10_000
+_GROUP_BYTES = 16 * 2**20
 
 
 def cell(value: object) -> str:
@@ -30,6 +31,7 @@ def cell(value: object) -> str:
 
 @contextmanager
 def open_csv(path: Path, columns: Columns) -> Iterator[Write]:
+    """CSV that a spreadsheet can open, and in which no cell runs as a formula."""
     longest = 0
 
     def write(record: Record) -> None:
@@ -52,22 +54,9 @@ def open_csv(path: Path, columns: Columns) -> Iterator[Write]:
         )
 
 
-# SECTION: Parquet, whose schema follows from the columns alone and never from the rows.
-
-_GROUP_ROWS = 10_000
-_GROUP_BYTES = 16 * 2**20
-
-
-def _value(value: Any, kind: Kind) -> object:
-    if value is None:
-        return None
-    if kind is Kind.TIME:
-        return datetime.fromisoformat(value)
-    return as_text(value) if kind is Kind.TEXT else value
-
-
 @contextmanager
 def open_parquet(path: Path, columns: Columns) -> Iterator[Write]:
+    """The schema follows from the columns alone, and never from the rows."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -95,7 +84,7 @@ def open_parquet(path: Path, columns: Columns) -> Iterator[Write]:
 
     def write(record: Record) -> None:
         nonlocal size
-        row = {name: _value(record[name], kind) for name, kind in columns.items()}
+        row = {name: _parquet_value(record[name], kind) for name, kind in columns.items()}
         size += len(msgspec.json.encode(row))  # first, as it fails for text that Parquet refuses
         group.append(row)
         if len(group) >= _GROUP_ROWS or size >= _GROUP_BYTES:
@@ -104,9 +93,6 @@ def open_parquet(path: Path, columns: Columns) -> Iterator[Write]:
     with path.open("wb") as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
         yield write
         flush()
-
-
-# SECTION: Items as flat rows. They wait on disk until the last has named its columns.
 
 
 def flatten(item: Mapping[str, Any]) -> Record:
@@ -124,15 +110,9 @@ def rows_of(result: Result) -> list[Record]:
     return [{"url": result.url} | flatten(item) for item in result.items]
 
 
-def _kinds_that_hold(value: object) -> set[Kind]:
-    if isinstance(value, bool):
-        return {Kind.FLAG}
-    if isinstance(value, int) and abs(value) < 2**63:
-        return {Kind.WHOLE, Kind.NUMBER} if abs(value) <= 2**53 else {Kind.WHOLE}
-    return {Kind.NUMBER} if isinstance(value, float) else set()
-
-
 class Spool:
+    """Holds rows in a file until the last has come, since any row may add a column."""
+
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._kinds: dict[str, set[Kind] | None] = {}  # None while a column has only nulls
@@ -158,3 +138,19 @@ class Spool:
         blank = dict.fromkeys(self._kinds)
         self._file.seek(0)
         return (blank | msgspec.json.decode(line) for line in self._file)
+
+
+def _parquet_value(value: Any, kind: Kind) -> object:
+    if value is None:
+        return None
+    if kind is Kind.TIME:
+        return datetime.fromisoformat(value)
+    return as_text(value) if kind is Kind.TEXT else value
+
+
+def _kinds_that_hold(value: object) -> set[Kind]:
+    if isinstance(value, bool):
+        return {Kind.FLAG}
+    if isinstance(value, int) and abs(value) < 2**63:
+        return {Kind.WHOLE, Kind.NUMBER} if abs(value) <= 2**53 else {Kind.WHOLE}
+    return {Kind.NUMBER} if isinstance(value, float) else set()

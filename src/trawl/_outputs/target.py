@@ -12,7 +12,7 @@ import attrs
 import trio
 
 from trawl._browser.process.scratch import open_scratch
-from trawl._model.errors import Reason, RenderError, SetupError
+from trawl._model.errors import ConfigError, Reason, RenderError, SetupError
 from trawl._model.flushing import flush_descriptor
 from trawl._model.result import Outcome, Result, variant_of
 from trawl._outputs import disk, formats, markdown
@@ -21,11 +21,15 @@ from trawl._outputs.jsonl import write_all
 from trawl._outputs.record import Columns
 from trawl._plugin.loading import describe
 
-# SECTION: Where rows go, checked before any work.
+_MAX_WARNINGS = 10
+
+logger = logging.getLogger("trawl")
 
 
 @attrs.frozen
 class Target:
+    """A file, folder or stream, and its format. It is checked before the crawl starts."""
+
     path: Path | None  # None for standard output
     format: Format
 
@@ -39,7 +43,7 @@ class Target:
             format = formats.JSONL
         elif given.endswith("/") or (found := formats.by_suffix(file)) is None:
             if not given.endswith("/") and not os.path.isdir(file):  # noqa: PTH112
-                raise SetupError(
+                raise ConfigError(
                     f"The name {path} tells no format; end it in .jsonl, .jsonl.gz, .jsonl.zst, "
                     ".csv, .parquet, .warc.gz or, for a folder of Markdown, /. Or add --format."
                 )
@@ -56,18 +60,20 @@ class Target:
         file = _file(path)
         format = formats.JSONL if file is None else formats.by_suffix(file)
         if format is None or not format.holds_rows:
-            raise SetupError(f"--items must end in .csv, .jsonl or .parquet, not {given!r}.")
+            raise ConfigError(f"--items must end in .csv, .jsonl or .parquet, not {given!r}.")
         return cls(path, format)._checked(given)
 
     def _checked(self, given: str) -> "Target":
         if given.endswith("/") and not self.is_folder:
-            raise SetupError(f"{given} is a folder, and {self.format.name} needs a file; name one.")
+            raise ConfigError(
+                f"{given} is a folder, and {self.format.name} needs a file; name one."
+            )
         if self.file is not None:
             disk.check_writable(self.file, folder=self.is_folder)
         elif self.is_folder:
-            raise SetupError("Markdown is written as a folder of files; name one, as in -o docs/.")
+            raise ConfigError("Markdown is written as a folder of files; name one, as in -o docs/.")
         elif self.path is None and sys.stdout.isatty() and not self.format.is_text:
-            raise SetupError(f"{self.format.name} is not for a terminal; name a file with -o.")
+            raise ConfigError(f"{self.format.name} is not for a terminal; name a file with -o.")
         return self
 
     @property
@@ -87,9 +93,9 @@ class Target:
 
     @asynccontextmanager
     async def open_whole(
-        self, columns: Columns, note: Callable[[Path, Any], Awaitable[None]] | None = None
+        self, columns: Columns, save_mark: Callable[[Path, Any], Awaitable[None]] | None = None
     ) -> AsyncIterator[AsyncWrite]:
-        """Nothing of a file shows until the block has ended well. `note` first gets its mark."""
+        """The file appears only if the block succeeds. `save_mark` gets its mark before that."""
         with disk.explained(self.path):
             if self.file is None:
                 with open_scratch("output") as folder:
@@ -98,44 +104,24 @@ class Target:
                         yield write
                     stream = await disk.open_stream(self.path)
                     # A pipe can block for ever.
-                    await trio.to_thread.run_sync(_pour, draft, stream, abandon_on_cancel=True)
+                    await trio.to_thread.run_sync(
+                        _copy_to_stream, draft, stream, abandon_on_cancel=True
+                    )
             elif self.is_folder:
-                if note is not None:
-                    await note(self.file, None)
+                if save_mark is not None:
+                    await save_mark(self.file, None)
                 async with self.format.open(self.file, columns) as write:
                     yield write
             else:
                 with disk.replacing(self.file) as draft:
                     async with self.format.open(draft, columns) as write:
                         yield write
-                    if note is not None:  # a kill may leave either of the two
-                        await note(self.file, disk.mark_of_whole(draft, self.file))
-
-
-def _pour(draft: Path, stream: BinaryIO) -> None:
-    with stream:
-        if draft.is_file():
-            with draft.open("rb") as source:
-                while chunk := source.read(2**16):
-                    write_all(stream.fileno(), chunk)
-            flush_descriptor(stream.fileno())
-
-
-def _file(path: Path | None) -> Path | None:
-    if path is None or str(path).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/")):
-        return None
-    return None if os.path.exists(path) and not (path.is_file() or path.is_dir()) else path  # noqa: PTH110
-
-
-# SECTION: A page that cannot be written costs that page, and not the output.
-
-_WARNINGS = 10
-
-logger = logging.getLogger("trawl")
+                    if save_mark is not None:  # a kill may leave either of the two
+                        await save_mark(self.file, disk.mark_of_whole(draft, self.file))
 
 
 class PageFailures:
-    """Counts the pages that could not be written, each once however often it is tried."""
+    """Makes a page that cannot be written fail alone. Each such page is counted once."""
 
     def __init__(self) -> None:
         self._pages: set[tuple[str, str]] = set()
@@ -150,9 +136,9 @@ class PageFailures:
         try:
             yield instead
         except (SetupError, OSError):
-            raise  # the output's own trouble, such as a full disk
+            raise  # the whole output has failed, as on a full disk
         except BaseException as error:  # noqa: ASYNC103
-            # A parser in Rust reports its bugs with this, which is no Exception.
+            # A parser in Rust reports its bugs with this, which is not an Exception.
             if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
                 raise
             instead.append(self._failure(result, error))
@@ -163,9 +149,24 @@ class PageFailures:
             reason, why = error.reason, error.message
         if (key := (result.url, variant_of(result))) not in self._pages:
             self._pages.add(key)
-            if len(self._pages) <= _WARNINGS:
+            if len(self._pages) <= _MAX_WARNINGS:
                 logger.warning("%s could not be written. %s", result.url, why)
         page = result.page and attrs.evolve(
             result.page, body=b"", captured=(), resources=(), screenshot=None, pdf=None
         )
         return attrs.evolve(result, outcome=Outcome.FAILED, reason=reason, error=why, page=page)
+
+
+def _copy_to_stream(draft: Path, stream: BinaryIO) -> None:
+    with stream:
+        if draft.is_file():
+            with draft.open("rb") as source:
+                while chunk := source.read(2**16):
+                    write_all(stream.fileno(), chunk)
+            flush_descriptor(stream.fileno())
+
+
+def _file(path: Path | None) -> Path | None:
+    if path is None or str(path).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/")):
+        return None
+    return None if os.path.exists(path) and not (path.is_file() or path.is_dir()) else path  # noqa: PTH110

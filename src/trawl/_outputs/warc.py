@@ -16,6 +16,7 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 import attrs
+import cachetools
 
 from trawl._content import media
 from trawl._model.page import Page, Redirect, Resource
@@ -93,7 +94,7 @@ class _Archive:
     def __init__(self, writer: Any) -> None:
         self._writer = writer
         self._date = ""
-        self._written: dict[bytes, str] = {}  # the least recently met comes first
+        self._record_ids = cachetools.LRUCache[bytes, str](_REMEMBERED)
 
     def add(self, record: Record) -> None:
         result: Result = record.pop("result")
@@ -136,7 +137,7 @@ class _Archive:
         location = response.headers.get("location")
         identity = (response.url, response.method, response.request_body, response.status, location)
         key = hashlib.sha256(ascii(identity).encode() + response.body).digest()
-        if (record_id := self._written.pop(key, None)) is None:
+        if (record_id := self._record_ids.get(key)) is None:
             fields = [
                 (name, _ascii(line, " "))
                 for name, value in response.headers.items()
@@ -148,9 +149,7 @@ class _Archive:
             head = StatusAndHeaders(status, fields, protocol="HTTP/1.1")
             record_id = self._write("response", response.url, response.body, head=head, label=label)
             self._add_request(response, record_id)
-        self._written[key] = record_id
-        if len(self._written) > _REMEMBERED:
-            del self._written[next(iter(self._written))]
+            self._record_ids[key] = record_id
         return record_id
 
     def _add_request(self, response: Resource, record_id: str) -> None:

@@ -14,37 +14,19 @@ from typing import Any
 
 from trawl._content.text import shorten, well_formed
 from trawl._content.urls import without_credentials
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError
 from trawl._plugin.plugin import Plugin
 
-# SECTION: Saying where a plugin went wrong, in one line.
-
-_NOT_THEIRS = (str(Path(__file__).parents[1]) + "/", sysconfig.get_path("stdlib"), "<")
+_LIBRARY_PATHS = (str(Path(__file__).parents[1]) + "/", sysconfig.get_path("stdlib"), "<")
 
 
-def source_of(function: object) -> str | None:
-    code = getattr(inspect.unwrap(function) if callable(function) else None, "__code__", None)
-    return None if code is None else str(code.co_filename)
-
-
-def describe(error: BaseException, file: str | None) -> str:
-    """The error, and the last line of `file` that it passed through."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
-    what = str(error)
-    if isinstance(error, SyntaxError) and error.filename:
-        places.append((error.filename, error.lineno))
-        what = error.msg
-    theirs = [place for place in places if place[0] == file] or [
-        place for place in places if not place[0].startswith(_NOT_THEIRS)
-    ]
-    where = "{}:{}: ".format(*theirs[-1]) if theirs else ""
-    what = shorten(without_credentials(well_formed(what)), 500).rstrip(".")
-    return f"{where}{type(error).__name__}{what and ': '}{what}."
-
-
-# SECTION: Finding plugins by file, or by the name of an entry point.
+def load_plugins(wanted: Iterable[Plugin | str | os.PathLike[str]]) -> list[Plugin]:
+    plugins: dict[str, Plugin] = {}
+    for each in wanted:
+        for plugin in [each] if isinstance(each, Plugin) else _load(os.fspath(each)):
+            if plugins.setdefault(plugin.name, plugin) is not plugin:
+                raise ConfigError(f"Two plugins are named {plugin.name}; rename one.")
+    return list(plugins.values())
 
 
 def entry_point_names(group: str) -> list[str]:
@@ -61,17 +43,30 @@ def load_entry_point(group: str, name: str) -> Any:
         try:
             return entry.load()
         except (Exception, SystemExit) as error:
-            raise SetupError(f"{name} will not load. {describe(error, None)}") from error
+            raise ConfigError(f"{name} will not load. {describe(error, None)}") from error
     return None
 
 
-def load_plugins(wanted: Iterable[Plugin | str | os.PathLike[str]]) -> list[Plugin]:
-    plugins: dict[str, Plugin] = {}
-    for each in wanted:
-        for plugin in [each] if isinstance(each, Plugin) else _load(os.fspath(each)):
-            if plugins.setdefault(plugin.name, plugin) is not plugin:
-                raise SetupError(f"Two plugins are named {plugin.name}; rename one.")
-    return list(plugins.values())
+def describe(error: BaseException, file: str | None) -> str:
+    """The error, and the last line of `file` that it passed through."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    what = str(error)
+    if isinstance(error, SyntaxError) and error.filename:
+        places.append((error.filename, error.lineno))
+        what = error.msg
+    in_plugin = [place for place in places if place[0] == file] or [
+        place for place in places if not place[0].startswith(_LIBRARY_PATHS)
+    ]
+    where = "{}:{}: ".format(*in_plugin[-1]) if in_plugin else ""
+    what = shorten(without_credentials(well_formed(what)), 500).rstrip(".")
+    return f"{where}{type(error).__name__}{what and ': '}{what}."
+
+
+def source_of(function: object) -> str | None:
+    code = getattr(inspect.unwrap(function) if callable(function) else None, "__code__", None)
+    return None if code is None else str(code.co_filename)
 
 
 def _load(name: str) -> list[Plugin]:
@@ -80,17 +75,17 @@ def _load(name: str) -> list[Plugin]:
     )
     if found is None:
         installed = ", ".join(entry_point_names("trawl.plugins")) or "none"
-        raise SetupError(f"No plugin is named {name}. Name a .py file, or one of: {installed}.")
+        raise ConfigError(f"No plugin is named {name}. Name a .py file, or one of: {installed}.")
     candidates = vars(found).values() if isinstance(found, ModuleType) else [found]
     plugins = [value for value in candidates if isinstance(value, Plugin)]
     if not plugins:
-        raise SetupError(f'{name} holds no plugin; add one, as in shop = trawl.Plugin("shop").')
+        raise ConfigError(f'{name} holds no plugin; add one, as in shop = trawl.Plugin("shop").')
     return plugins
 
 
 def _run_file(path: Path) -> ModuleType:
     if not path.is_file():
-        raise SetupError(f"There is no plugin file {path}; check its name.")
+        raise ConfigError(f"There is no plugin file {path}; check its name.")
     path = path.resolve()
     # A name of its own, so that a plugin called json.py hides nothing.
     name = f"trawl_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
@@ -103,5 +98,5 @@ def _run_file(path: Path) -> ModuleType:
         spec.loader.exec_module(module)
     except (Exception, SystemExit) as error:
         del sys.modules[name]
-        raise SetupError(f"The plugin will not load. {describe(error, str(path))}") from error
+        raise ConfigError(f"The plugin will not load. {describe(error, str(path))}") from error
     return module

@@ -15,7 +15,7 @@ from trawl._content.document import Link
 from trawl._content.text import well_formed
 from trawl._model import parsing
 from trawl._model.credentials import Credentials
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError
 from trawl._model.page import Page, base_of
 from trawl._model.page_options import Action, Capability, PageOptions, WaitUntil
 from trawl._model.parsing import convert
@@ -23,39 +23,24 @@ from trawl._model.renderer import Tab
 from trawl._model.request import Request
 from trawl._model.result import Result
 
-# SECTION: What handlers are given.
-
 Item = dict[str, Any]
 Target = str | Link | Request
 
+Render = Callable[[Request], Awaitable[Page]]
+Middleware = Callable[[Request, Render], Awaitable[Page]]
+LoginHook = Callable[[Tab], Awaitable[None]]
+_M = TypeVar("_M", bound=Middleware)
+_L = TypeVar("_L", bound=LoginHook)
+_S = TypeVar("_S", bound=Callable[[], Any])
 
-def as_item(value: object) -> Item:
-    """A copy that JSON can hold, so that it is the same whether fresh or read from a job."""
-    try:
-        item = msgspec.json.decode(msgspec.json.encode(_mended(value), enc_hook=_plain))
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"This cannot be stored as JSON: {error}") from None
-    if not isinstance(item, dict):
-        raise TypeError(
-            f"Expected a dict, an attrs class or a dataclass, not {type(value).__name__}"
-        )
-    return item
-
-
-def _mended(value: object) -> object:
-    if isinstance(value, Mapping):
-        return {key: _mended(inner) for key, inner in value.items()}
-    return well_formed(value) if isinstance(value, str) else value
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError(f"{type(value).__name__} is no JSON type")
+_HANDLER_ATTRIBUTE = "__trawl_handler__"
+_NAMED_ORIGIN = re.compile(r"[a-z*]+://(\*\.)?[^/*]+")
 
 
 @attrs.frozen
 class Followed:
+    """A URL that a handler asked to queue."""
+
     url: str  # empty if it is invalid
     handler: str | None
     data: Item
@@ -117,7 +102,6 @@ class Visit:
         data: object = None,
     ) -> None:
         """Queue URLs, which may be relative. `to` names their handler, in place of a pattern."""
-
         handler = None if to is None else handler_of(to).name
         extra = {} if data is None else as_item(data)
         for target in [targets] if isinstance(targets, Target) else targets:
@@ -138,15 +122,6 @@ class Visit:
             return ""
 
 
-def _storable(request: Request) -> Request:
-    if request.login or request.headers.keys() - {"content-type"}:
-        raise ValueError(
-            "A job stores no headers or logins, so a followed request cannot carry them; "
-            "put headers= on its handler"
-        )
-    return request
-
-
 class Finish:
     """All of a job's results, failures too, for `async for`. It can be read more than once."""
 
@@ -162,7 +137,7 @@ class Finish:
         self._items: list[Item] = []
 
     def __aiter__(self) -> AsyncIterator[Result]:
-        return _Results(self)
+        return _ResultIterator(self)
 
     def emit(self, item: object) -> None:
         """Add an item that belongs to the whole crawl."""
@@ -174,45 +149,38 @@ class Finish:
             await self._keep(items)
 
 
-class _Results:
+class _ResultIterator:
+    """One pass over a job's results, in batches. Emitted items are saved before each batch."""
+
     def __init__(self, finish: Finish) -> None:
         self._finish = finish
-        self._taken: collections.deque[tuple[int, Result]] = collections.deque()
+        self._batch: collections.deque[tuple[int, Result]] = collections.deque()
         self._after = 0
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Result:
-        if not self._taken:
+        if not self._batch:
             await self._finish._flush()
-            self._taken += await self._finish._read(self._after)
-        if not self._taken:
+            self._batch += await self._finish._read(self._after)
+        if not self._batch:
             raise StopAsyncIteration
-        self._after, result = self._taken.popleft()
+        self._after, result = self._batch.popleft()
         return result
 
 
-# SECTION: The Plugin object, and its decorators.
-
-Render = Callable[[Request], Awaitable[Page]]
 PageHandler = Callable[[Visit], Awaitable[None]]
-Middleware = Callable[[Request, Render], Awaitable[Page]]
-LoginHook = Callable[[Tab], Awaitable[None]]
 FinishHook = Callable[[Finish], Awaitable[None]]
 
 _P = TypeVar("_P", bound=PageHandler)
-_M = TypeVar("_M", bound=Middleware)
-_L = TypeVar("_L", bound=LoginHook)
 _F = TypeVar("_F", bound=FinishHook)
-_S = TypeVar("_S", bound=Callable[[], Any])
-
-_MARK = "__trawl_handler__"
-_NAMED_ORIGIN = re.compile(r"[a-z*]+://(\*\.)?[^/*]+")
 
 
 @attrs.frozen(eq=False)
 class Handler:
+    """A function registered with `@plugin.page`, and the options for its pages."""
+
     plugin: "Plugin"
     name: str  # how a job refers to it
     function: PageHandler
@@ -239,13 +207,6 @@ class Handler:
 class Login:
     function: LoginHook
     expired: Callable[[Page], object]
-
-
-def handler_of(function: object) -> Handler:
-    handler = getattr(function, _MARK, None)
-    if not isinstance(handler, Handler):
-        raise TypeError(f"{function!r} is no handler; decorate it with @plugin.page()")
-    return handler
 
 
 class Plugin:
@@ -281,7 +242,7 @@ class Plugin:
         With no pattern, the handler gets only what `visit.follow(..., to=handler)` sends it.
         """
         if callable(pattern):
-            raise SetupError('Write @plugin.page("/path/*"), or @plugin.page() for no pattern.')
+            raise ConfigError('Write @plugin.page("/path/*"), or @plugin.page() for no pattern.')
         if pattern is not None:
             convert(parsing.glob, pattern, "A handler's pattern")
         fields = convert(parsing.headers, headers or {}, "headers", secret=True)
@@ -295,28 +256,28 @@ class Plugin:
         )
 
         def register(function: _P) -> _P:
-            name = f"{self.name}.{_checked(function, 'visit')}"
+            name = f"{self.name}.{_check_signature(function, 'visit')}"
             if any(h.name == name and h.function is not function for h in self._handlers):
-                raise SetupError(f"Two handlers are named {name}; rename one.")
+                raise ConfigError(f"Two handlers are named {name}; rename one.")
             self._handlers.append(Handler(self, name, function, pattern, options, fields, live))
-            setattr(function, _MARK, self._handlers[-1])
+            setattr(function, _HANDLER_ATTRIBUTE, self._handlers[-1])
             return function
 
         return register
 
     def around(self, function: _M) -> _M:
         """Middleware: `async def (request, render) -> Page`. The first one is the outermost."""
-        _checked(function, "request", "render")
+        _check_signature(function, "request", "render")
         self._middleware.append(function)
         return function
 
     def login(self, *, expired: Callable[[Page], object]) -> Callable[[_L], _L]:
         """`async def (tab)`. It runs before the first page, and whenever a page is `expired`."""
         if not callable(expired) or inspect.iscoroutinefunction(expired):
-            raise SetupError("expired must be a plain function, such as lambda page: ...")
+            raise ConfigError("expired must be a plain function, such as lambda page: ...")
 
         def register(function: _L) -> _L:
-            _checked(function, "tab")
+            _check_signature(function, "tab")
             self._login = Login(function, expired)
             return function
 
@@ -325,14 +286,14 @@ class Plugin:
     def lifespan(self, function: _S) -> _S:
         """`async def ()` that yields once, around the crawl. It yields `visit.state`."""
         if self._lifespan is not None or not inspect.isasyncgenfunction(inspect.unwrap(function)):
-            raise SetupError("A plugin has one lifespan: an `async def` that yields once.")
+            raise ConfigError("A plugin has one lifespan: an `async def` that yields once.")
         is_bare = inspect.isasyncgenfunction(function)
         self._lifespan = asynccontextmanager(function) if is_bare else function
         return function
 
     def finish(self, function: _F) -> _F:
         """`async def (results)`. It runs each time that the job is complete."""
-        _checked(function, "results")
+        _check_signature(function, "results")
         self._finish.append(function)
         return function
 
@@ -342,8 +303,51 @@ class Plugin:
         return next(by_name, None) or next(by_pattern, None)
 
 
-def _checked(function: Callable[..., object], *parameters: str) -> str:
-    """The function's name, if it can be called in that way."""
+def as_item(value: object) -> Item:
+    """A copy that JSON can hold, so that it is the same whether fresh or read from a job."""
+    try:
+        item = msgspec.json.decode(
+            msgspec.json.encode(_well_formed_values(value), enc_hook=_encode_mapping)
+        )
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"This cannot be stored as JSON: {error}") from None
+    if not isinstance(item, dict):
+        raise TypeError(
+            f"Expected a dict, an attrs class or a dataclass, not {type(value).__name__}"
+        )
+    return item
+
+
+def handler_of(function: object) -> Handler:
+    handler = getattr(function, _HANDLER_ATTRIBUTE, None)
+    if not isinstance(handler, Handler):
+        raise TypeError(f"{function!r} is no handler; decorate it with @plugin.page()")
+    return handler
+
+
+def _well_formed_values(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {key: _well_formed_values(inner) for key, inner in value.items()}
+    return well_formed(value) if isinstance(value, str) else value
+
+
+def _encode_mapping(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"{type(value).__name__} is no JSON type")
+
+
+def _storable(request: Request) -> Request:
+    if request.login or request.headers.keys() - {"content-type"}:
+        raise ValueError(
+            "A job stores no headers or logins, so a followed request cannot carry them; "
+            "put headers= on its handler"
+        )
+    return request
+
+
+def _check_signature(function: Callable[..., object], *parameters: str) -> str:
+    """Return the function's name. Raise unless it is async and takes these parameters."""
     name = getattr(function, "__name__", type(function).__name__)
     try:
         inspect.signature(function).bind(*parameters)
@@ -351,4 +355,4 @@ def _checked(function: Callable[..., object], *parameters: str) -> str:
             return name
     except TypeError:
         pass
-    raise SetupError(f"{name} must be written as `async def {name}({', '.join(parameters)})`.")
+    raise ConfigError(f"{name} must be written as `async def {name}({', '.join(parameters)})`.")
