@@ -60,6 +60,8 @@ def markdown_of(root: LexborNode, base: urls.Base) -> str:
 
 
 class _PlainCopy:
+    """A copy of a tree as simple HTML, with only what the converter turns into good Markdown."""
+
     def __init__(self, base: urls.Base, holders_of_code: set[int]) -> None:
         self.code_lines: list[str] = []
         self._base = base

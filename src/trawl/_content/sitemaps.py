@@ -1,15 +1,20 @@
-"""Sitemaps, their indexes, and feeds. The content decides which: names and headers often lie."""
+"""Sitemaps, their indexes, and feeds. The content decides which: names and headers often lie.
+
+XML is read by a lenient streaming tokenizer that defines no entities. lxml's recovery mode is no
+substitute: after one bare `&`, which sitemaps often have, it silently drops parts of URLs.
+"""
 
 import codecs
 import contextlib
 import itertools
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import attrs
 
 from trawl._content import compression, media, urls
-from trawl._content.xml import Tag, tokens, unescape
+from trawl._content.text import unescape_xml
 
 HEAD = 64 * 1024  # the root element starts within this
 
@@ -29,6 +34,13 @@ _TEXT_START = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:\s++|#[^\r\n]*+)*+https?://[^\s<>]++[ \t]*+(?:[\r\n]|\Z)", re.IGNORECASE
 )
 
+_MAX_TAG = 64 * 1024
+_XML_TOKEN = re.compile(
+    rb"(?P<section><!--|<!\[CDATA\[)|<(?P<end>/?)(?P<name>[\w:.-]++)(?P<rest>[^<>]*+)>"
+)
+_SECTION_ENDS = {b"<!--": b"-->", b"<![CDATA[": b"]]>"}
+_ATTRIBUTE = re.compile(rb"""(?<![\w:.-])([\w:.-]++)\s*+=\s*+(?:"([^"]*+)"|'([^']*+)')""")
+
 
 class SitemapTooLarge(ValueError):
     """A sitemap is larger than the limit, once unpacked."""
@@ -44,6 +56,22 @@ class SitemapEntry:
     is_sitemap: bool = False
     text: str = attrs.field(default="", eq=False, repr=False)
     is_translation: bool = attrs.field(default=False, eq=False)  # of the entry that holds it
+
+
+class _Tag(NamedTuple):
+    """A start or end tag. Its attributes are parsed only on request."""
+
+    name: bytes  # in lower case, with its prefix
+    is_end: bool
+    rest: bytes
+
+    @property
+    def is_empty(self) -> bool:
+        return self.rest.endswith(b"/")
+
+    @property
+    def attributes(self) -> dict[bytes, bytes]:
+        return {name: double or single for name, double, single in _ATTRIBUTE.findall(self.rest)}
 
 
 def is_sitemap(body: bytes) -> bool:
@@ -81,9 +109,9 @@ def read_xml(head: bytes, chunks: Iterator[bytes], base: str | None) -> Iterator
     assert root is not None
     declared = media.declared_encoding(head.lstrip(), "text/xml")
     content_type = f"text/plain; charset={declared}" if declared else "text/plain"
-    for kind, raw in _locations(_check_root_closes(root, tokens(chunks)), *_FORMATS[root]):
+    for kind, raw in _locations(_check_root_closes(root, _tokens(chunks)), *_FORMATS[root]):
         text = raw.decode() if raw.isascii() else media.decode(raw, content_type)
-        text = unescape(text).strip()
+        text = unescape_xml(text).strip()
         # Any word would pass for a relative URL, and only Atom allows those.
         relative = text.startswith(("/", "./", "../")) or (root == b"feed" and bool(text))
         is_sitemap = kind == b"sitemap" or root == b"sitemapindex"
@@ -92,7 +120,7 @@ def read_xml(head: bytes, chunks: Iterator[bytes], base: str | None) -> Iterator
 
 
 def _root_of(head: bytes) -> bytes | None:
-    tags = (token for token in tokens(iter([head[:HEAD]])) if isinstance(token, Tag))
+    tags = (token for token in _tokens(iter([head[:HEAD]])) if isinstance(token, _Tag))
     for tag in itertools.islice(tags, _MAX_TAGS_BEFORE_ROOT):
         name = tag.name.rpartition(b":")[2]
         if name in _HTML:
@@ -102,25 +130,25 @@ def _root_of(head: bytes) -> bytes | None:
     return None
 
 
-def _check_root_closes(root: bytes, stream: Iterator[Tag | bytes]) -> Iterator[Tag | bytes]:
+def _check_root_closes(root: bytes, stream: Iterator[_Tag | bytes]) -> Iterator[_Tag | bytes]:
     """Passes the tokens on, and then raises Damaged if the root element is still open."""
     is_open = False
     for token in stream:
-        if isinstance(token, Tag) and token.name.rpartition(b":")[2] == root:
+        if isinstance(token, _Tag) and token.name.rpartition(b":")[2] == root:
             is_open = not (token.is_end or token.is_empty)
         yield token
     if is_open:
         raise compression.DamagedData("its XML is cut short")
 
 
-def _translation(tag: Tag) -> bytes | None:
+def _translation(tag: _Tag) -> bytes | None:
     """The URL of an `xhtml:link`, which names the same page in another language."""
     attributes = tag.attributes if tag.name.rpartition(b":")[2] == b"link" else {}
     return attributes.get(b"href") if attributes.get(b"rel") == b"alternate" else None
 
 
 def _locations(
-    stream: Iterator[Tag | bytes], records: tuple[bytes, ...], url_tag: bytes
+    stream: Iterator[_Tag | bytes], records: tuple[bytes, ...], url_tag: bytes
 ) -> Iterator[tuple[bytes, bytes]]:
     """Each entry's kind and URL."""
     record = None  # the open entry, until it has given its URL
@@ -217,3 +245,38 @@ def _bounded(chunks: Iterator[bytes], limit: int) -> Iterator[bytes]:
 
 def _too_large(limit: int) -> SitemapTooLarge:
     return SitemapTooLarge(f"The sitemap is larger than {limit:,} bytes when unpacked.")
+
+
+def _tokens(chunks: Iterator[bytes]) -> Iterator[_Tag | bytes]:
+    """Text comes in pieces, and escaped, even if it stood in a CDATA section."""
+    data = b""
+    section_end = None
+    for chunk in chunks:
+        data += chunk
+        position = 0
+        while True:
+            if section_end is not None:
+                found = data.find(section_end, position)
+                stop = max(position, len(data) - 2) if found < 0 else found
+                if section_end == b"]]>":
+                    yield data[position:stop].replace(b"&", b"&amp;")
+                position = stop
+                if found < 0:
+                    break
+                position, section_end = found + len(section_end), None
+            token = _XML_TOKEN.search(data, position)
+            if token is None:
+                # Hold back what the next chunk may complete to a tag.
+                stop = data.rfind(b"<", max(position, len(data) - _MAX_TAG))
+                stop = len(data) if stop < 0 else stop
+                yield data[position:stop]
+                position = stop
+                break
+            if token.start() > position:
+                yield data[position : token.start()]
+            position = token.end()
+            if token["section"]:
+                section_end = _SECTION_ENDS[token["section"]]
+            else:
+                yield _Tag(token["name"].lower(), bool(token["end"]), token["rest"])
+        data = data[position:]

@@ -8,6 +8,9 @@ SPACES = re.compile(r"[ \t\n\f\r]+")  # those that HTML collapses
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
+_XML_REFERENCE = re.compile(r"&(?:(amp|lt|gt|quot|apos)|#(\d{1,7})|#x([0-9a-fA-F]{1,6}));")
+_XML_ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
+
 
 def well_formed(text: str) -> str:
     """Replace lone surrogates, which UTF-8 cannot hold."""
@@ -43,3 +46,16 @@ def portable_json(value: Any, depth: int = 64) -> Any:
     if isinstance(value, list):
         return [portable_json(item, depth - 1) for item in value]
     return value
+
+
+def unescape_xml(text: str) -> str:
+    """Not html.unescape_xml, which would read the `&copy` of a query as ©."""
+    return _XML_REFERENCE.sub(_character, text)
+
+
+def _character(reference: re.Match[str]) -> str:
+    name, decimal, hexadecimal = reference.groups()
+    if name:
+        return _XML_ENTITIES[name]
+    code = int(decimal) if decimal else int(hexadecimal, 16)
+    return chr(code) if 0 < code <= 0x10FFFF else "\ufffd"

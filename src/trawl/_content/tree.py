@@ -1,15 +1,17 @@
-"""Parsing HTML into the tree that a visitor sees, walking it, and reading its text."""
+"""Parsing HTML or XHTML into the tree that a visitor sees, walking it, and reading its text."""
 
 from __future__ import annotations
 
 import collections
 import enum
 import itertools
+import re
 from collections.abc import Container, Iterator
+from html import escape
 from typing import TYPE_CHECKING
 
-from trawl._content.limits import bounded
-from trawl._content.text import SPACES, well_formed
+from trawl._content.limits import ATTRIBUTES, FLAGS, NAME, VOID, bounded
+from trawl._content.text import SPACES, unescape_xml, well_formed
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -27,6 +29,19 @@ BLOCKS = frozenset(
     | {"option", "p", "pre", "section", "summary", "table", "textarea", "tr", "ul"}
 )
 _VERBATIM = frozenset({"pre", "textarea", "script", "style"})
+
+_CDATA = r"<!\[CDATA\[(?P<data>.*?)(?:\]\]>|\Z)"
+_XHTML_TOKEN = re.compile(
+    rf"""{_CDATA} | <!--.*?(?:-->|\Z) | (?P<instruction><\?.*?(?:\?>|\Z))
+       | (?P<doctype><!DOCTYPE[^<\[>]*+)\[.*?(?:\]\s*+>|\Z)
+       | <(?P<end>/?)(?P<name>{NAME}){ATTRIBUTES}>?""",
+    FLAGS,
+)
+# HTML takes the text of these as it stands.
+_XHTML_CODE = {
+    name: re.compile(rf"{_CDATA}|(?P<end></{name}\s*+>|\Z)|&\#?\w++;", FLAGS)
+    for name in ("script", "style")
+}
 
 
 class Step(enum.Enum):
@@ -112,6 +127,19 @@ def text_of(root: LexborNode, *, max_steps: int | None = None) -> str:
     return "".join(parts)
 
 
+def xhtml_as_html(source: str) -> str:
+    """Rewrite XHTML so that an HTML parser reads what an XML parser would."""
+    parts: list[str] = []
+    position = 0
+    while token := _XHTML_TOKEN.search(source, position):
+        parts += source[position : token.start()], _token_as_html(token)
+        position = token.end()
+        if token["name"] in _XHTML_CODE and not token["end"] and not token[0].endswith("/>"):
+            code, position = _xhtml_code(source, position, token["name"])
+            parts.append(code)
+    return "".join([*parts, source[position:]])
+
+
 def _is_shown(tag: str, node: LexborNode) -> bool:
     if tag in _UNREAD:
         return False
@@ -146,3 +174,29 @@ def _attach(template: LexborNode, shadow: LexborNode) -> None:
 
 def _children(node: LexborNode | None) -> list[LexborNode]:
     return [] if node is None else list(node.iter(include_text=True))
+
+
+def _token_as_html(token: re.Match[str]) -> str:
+    if token["data"] is not None:
+        return escape(token["data"], quote=False)
+    if token["instruction"]:
+        return ""
+    if token["doctype"]:
+        return f"{token['doctype']}>"
+    if token["name"] in VOID:
+        return "" if token["end"] else token[0]
+    if token["name"] and token[0].endswith("/>"):
+        return f"{token[0][:-2]}></{token['name']}>"
+    return token[0]
+
+
+def _xhtml_code(source: str, position: int, name: str) -> tuple[str, int]:
+    """The text of a script or a style sheet, and where it ends."""
+    parts = []
+    for token in _XHTML_CODE[name].finditer(source, position):
+        parts.append(source[position : token.start()])
+        if token["end"] is not None:
+            break
+        parts.append(unescape_xml(token[0]) if token["data"] is None else token["data"])
+        position = token.end()
+    return re.sub(f"(?i)</(?={name})", r"<\\/", "".join(parts)), token.start()

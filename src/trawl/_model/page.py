@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 import msgspec
 
-from trawl._content import limits, media, urls, xml
+from trawl._content import limits, media, tree, urls
 from trawl._content.challenge import is_challenge
 from trawl._content.document import Document, Element, Link, title_of
 from trawl._content.text import well_formed
@@ -155,7 +155,7 @@ class Page:
             logger.warning("%s is not parsed: it has %s.", self.final_url, self._exceeded_limit)
             return None
         if self.html is not None and self.content_type == "application/xhtml+xml":
-            return xml.as_html(self.html)
+            return tree.xhtml_as_html(self.html)
         return self.html
 
     @functools.cached_property
