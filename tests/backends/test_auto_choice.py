@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import trawl
 from tests.benchmarks import auto_burst
 from trawl._backends.auto import verifier
-from trawl._backends.auto.renderer import AutoRenderer, ManagedFallback
-from trawl._backends.auto.verifier import PageFingerprint, Recent, Template
+from trawl._backends.auto.renderer import AutoRenderer, ManagedFallback, PlainHttp
+from trawl._backends.auto.verifier import PageFingerprint, Template, Verifier
 from trawl._config.settings import RendererSettings
 from trawl._model.credentials import StorageState
 from trawl._model.renderer import Budget
@@ -163,7 +163,7 @@ async def test_a_block_gets_a_new_session_and_then_managed(autojump_clock, caplo
     rig = Rig()
     rig.http.answer = rig.local.answer = 403
     assert await rig.routes(5) == ["http local managed"] * 3 + ["managed"] * 2
-    assert "goes to managed (blocked)" in caplog.text
+    assert "to the managed API: the site blocked it" in caplog.text
     await trio.sleep(verifier.FIRST_PROBE)
     assert await rig.routes(2) == ["local local managed", "managed"]
     rig.local.answer = ARTICLE
@@ -227,14 +227,48 @@ def test_overflow_holds_the_wait_down_within_its_cap():
 def test_a_look_that_just_differed_is_not_vouched_for(samples):
     template = Template()
     for slots, alike in samples:
-        look = PageFingerprint(frozenset({1}), slots, 100, is_wanting=False)
-        template.learn(look, alike=alike, now=0)
-        assert alike or not template.vouch_for(look, now=0)
+        look = PageFingerprint(frozenset({1}), slots, 100, is_incomplete=False)
+        template.record(look, matched=alike, now=0)
+        assert alike or not template.trusts(look, now=0)
 
 
-def test_memory_is_bounded():
-    recent = Recent(list, 3)
-    recent["kept"].append(1)
+def test_memory_is_bounded(monkeypatch):
+    monkeypatch.setattr(verifier, "PATTERNS_KEPT", 3)
+    records = Verifier()
+    used, unused = (records.pattern_stats("http", name) for name in ("used", "unused"))
     for number in range(10):
-        assert (recent[number], recent["kept"]) == ([], [1])
-    assert len(recent) == 3
+        records.pattern_stats("http", str(number))
+        assert records.pattern_stats("http", "used") is used
+    assert records.pattern_stats("http", "unused") is not unused
+
+
+async def test_a_retry_after_that_the_caller_never_sees_holds_other_pages(autojump_clock):
+    rig = Rig()
+    rig.http.answer = (429, {"retry-after": "20"})
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(rig.route)
+        await trio.sleep(5)
+        await rig.route("/other", pdf=True)
+    assert rig.log[:2] == [("http", 0), ("local", 21)]
+
+
+async def test_a_further_method_is_verified_on_its_own_record(autojump_clock):
+    rig = Rig()
+    rig.http.answer = ARTICLE + "Wrong"
+    second = PlainHttp(Backend("second", rig.log))
+    second.name = "second"
+    rig.auto._methods.append(second)
+    routes = await rig.routes(40)
+    assert routes.count("second local") >= verifier.SAMPLES
+    assert routes.count("second") > 25
+    assert "http" not in routes
+
+
+async def test_the_log_names_the_pattern_and_the_reason(autojump_clock, caplog):
+    caplog.set_level(logging.INFO, "trawl")
+    rig = Rig()
+    await rig.routes(3)
+    assert "Using plain HTTP for pages of 127.0.0.1/p/" in caplog.text
+    rig.local.answer = ARTICLE + "7 EUR"
+    await rig.route("/shop/a")
+    assert "this sample of 127.0.0.1/shop/* differs in its text" in caplog.text

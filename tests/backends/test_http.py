@@ -3,7 +3,7 @@
 import pytest
 
 import trawl
-from trawl._backends.checks import refresh_target
+from trawl._backends.http import refresh_target
 from trawl._model.page import Redirect
 from trawl._net import guard
 from trawl.testing._conformance import _Gate

@@ -129,7 +129,9 @@ async def test_the_guard_holds(backend, root, serving, public, site, redirected)
 
 async def test_the_fetches_are_bounded(root, serving, site):
     issuer = Certificate("Middle", root)
-    places = [site.add(f"/{n}", Reply(issuer.der + bytes(fetcher.LARGEST))) for n in range(20)]
+    places = [
+        site.add(f"/{n}", Reply(issuer.der + bytes(fetcher.LARGEST_ISSUER_FILE))) for n in range(20)
+    ]
     async with serving(Certificate("127.0.0.1", issuer, *places)) as url:
         await assert_refused(url)
     assert len(site.log) == connection.MOST_ISSUERS

@@ -165,10 +165,10 @@ async def test_a_proxy_that_only_answers_for_itself_rests():
     async with listening(greet_only) as port:
         network = Network(RendererSettings(proxy=f"socks5://127.0.0.1:{port}"))
         for _ in range(MOST_UNANSWERED):
-            assert network.proxies.any_is_fit(trio.current_time())
+            assert network.proxies.any_is_available(trio.current_time())
             with trio.move_on_after(0.1):
                 await dialer.Dialer(network).dial("shop.test", 80, trusted=False, http=True)
-    assert not network.proxies.any_is_fit(trio.current_time())
+    assert not network.proxies.any_is_available(trio.current_time())
 
 
 @pytest.mark.parametrize("scheme", ["http", "socks5"])

@@ -1,14 +1,16 @@
 """Plain HTTP, with no scripts run."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 import attrs
 
-from trawl._backends.checks import lacks_its_selector, refresh_target, refuse_defaults, refuse_flags
+from trawl._backends import lacks_its_selector, refuse_defaults, refuse_flags
 from trawl._config.settings import RendererSettings, with_defaults
-from trawl._model.errors import Reason, RenderError, SetupError, attributed_to, too_many_redirects
-from trawl._model.page import Page, Redirect
+from trawl._content import urls
+from trawl._model.errors import ConfigError, Reason, RenderError, attributed_to, too_many_redirects
+from trawl._model.page import Page, Redirect, document_of
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Bill, Gate, Tab, no_tab
 from trawl._model.request import Request, credentials_of, headers_for, normalized
 from trawl._model.statistics import RendererStatistics
@@ -17,28 +19,12 @@ from trawl._net.failures import sent_if
 from trawl._net.fetcher import CAPABILITIES, Fetcher, open_fetcher
 from trawl._net.guard import Guard
 
-
-@attrs.define
-class _Hops:
-    """A gate that holds redirects and refreshes to one limit."""
-
-    gate: Gate
-    limit: int
-    taken: int = 0
-
-    def fetch(
-        self, url: str, *, billed: bool = False, timeout: float = DEFAULT_TIMEOUT
-    ) -> AbstractAsyncContextManager[Bill | None]:
-        return self.gate.fetch(url, billed=billed, timeout=timeout)
-
-    async def check(self, url: str) -> None:
-        if self.taken == self.limit:
-            raise too_many_redirects(self.limit)
-        self.taken += 1
-        await self.gate.check(url)
+_REFRESH = re.compile(r"""http-equiv\s*=\s*["']?refresh""")  # IGNORECASE is many times slower
 
 
 class HttpRenderer:
+    """Fetches pages without a browser, and follows redirects and refreshes as one would."""
+
     capabilities = CAPABILITIES
 
     def __init__(self, fetcher: Fetcher, guard: Guard, settings: RendererSettings) -> None:
@@ -52,7 +38,9 @@ class HttpRenderer:
             request = with_defaults(normalized(request), self._settings)
             if request.plain:
                 return await self._fetcher.fetch(request, gate)
-            page = await self._follow_refreshes(request, _Hops(gate, self._settings.max_redirects))
+            page = await self._follow_refreshes(
+                request, _HopLimitGate(gate, self._settings.max_redirects)
+            )
             if lacks_its_selector(page, request):
                 raise RenderError(
                     Reason.TIMEOUT,
@@ -98,8 +86,41 @@ async def open_http(
 ) -> AsyncIterator[HttpRenderer]:
     refuse_flags(settings, "http", "device", "viewport", "timezone", "block", "images", "wait")
     if settings.country is not None:
-        raise SetupError("The http backend cannot choose a --country; use --backend managed.")
+        raise ConfigError("The http backend cannot choose a --country; use --backend managed.")
     refuse_defaults(settings, CAPABILITIES)
     network = network or Network(settings)
     async with open_fetcher(settings, network) as fetcher:
         yield HttpRenderer(fetcher, network.guard, settings)
+
+
+@attrs.define
+class _HopLimitGate:
+    """Wraps a gate, to count redirects and refreshes against one limit."""
+
+    gate: Gate
+    limit: int
+    taken: int = 0
+
+    def fetch(
+        self, url: str, *, billed: bool = False, timeout: float = DEFAULT_TIMEOUT
+    ) -> AbstractAsyncContextManager[Bill | None]:
+        return self.gate.fetch(url, billed=billed, timeout=timeout)
+
+    async def check(self, url: str) -> None:
+        if self.taken == self.limit:
+            raise too_many_redirects(self.limit)
+        self.taken += 1
+        await self.gate.check(url)
+
+
+def refresh_target(page: Page) -> str | None:
+    """Where a refresh of zero seconds leads, if that can be fetched."""
+    if page.html is None or not ("refresh" in page.headers or _REFRESH.search(page.html.lower())):
+        return None
+    refresh = document_of(page).refresh
+    if refresh is None or not refresh.is_immediate:
+        return None
+    try:
+        return urls.normalize(refresh.target)
+    except urls.InvalidURL:
+        return None

@@ -1,4 +1,4 @@
-"""The one way out to sites: past the guard, and then directly or through a proxy."""
+"""Every connection to sites: past the guard, then directly or through a proxy."""
 
 import functools
 import logging
@@ -10,7 +10,7 @@ import trio
 from trawl._config.network import Proxy
 from trawl._config.option import flag_of
 from trawl._config.settings import RendererSettings
-from trawl._model.errors import SetupError, TrawlError
+from trawl._model.errors import AccountError, ConfigError, TrawlError
 from trawl._model.renderer import DEFAULT_TIMEOUT
 from trawl._net.failures import ProxyFailure, spare_descriptors, unreachable
 from trawl._net.guard import Address, Guard
@@ -32,17 +32,8 @@ _SILENT = "It does not answer."
 logger = logging.getLogger("trawl")
 
 
-def refuse_guard_flags(settings: RendererSettings, instead_of_us: str) -> None:
-    for name in ("public_only", "deny_net"):
-        if getattr(settings, name):
-            raise SetupError(
-                f"{flag_of(name)} cannot hold with {instead_of_us}, since names are then resolved "
-                "and dialled elsewhere. Drop it, and restrict the network there."
-            )
-
-
 class Network:
-    """What all of a renderer's sessions share."""
+    """What all of a renderer's sessions share: the guard, the proxies and the connection limit."""
 
     def __init__(self, settings: RendererSettings) -> None:
         if settings.proxy:
@@ -59,13 +50,13 @@ class Network:
 
 
 class Dialer:
-    """One session's way out. It keeps to the first proxy that it gets through."""
+    """Opens one session's connections. It stays with the first proxy that works for it."""
 
     def __init__(self, network: Network) -> None:
         self._network = network
         self._proxies = network.proxies
         self._proxy = network.proxies.take(trio.current_time())
-        self._has_got_through = False
+        self._is_pinned = False
         self.failure: TrawlError | None = None  # of its proxy, which ends the session
 
     def retire(self) -> None:
@@ -78,18 +69,17 @@ class Dialer:
         addresses = await self._network.guard.addresses_of(host, trusted=trusted)
         while (proxy := self._proxy) is not None:
             try:
-                return await self._through(proxy, host, port, http)
+                return await self._dial_via(proxy, host, port, http)
             except ProxyFailure as failure:
                 if not failure.has_successor:
                     failure.unsent = True
                     raise
         return await _connect(host, addresses, port, self._network.extra_attempts)
 
-    async def _through(self, proxy: Proxy, host: str, port: int, http: bool) -> trio.abc.Stream:
-
-        def on_answer(status: int | None) -> None:
+    async def _dial_via(self, proxy: Proxy, host: str, port: int, http: bool) -> trio.abc.Stream:
+        def on_status(status: int | None) -> None:
             if status == 407:
-                raise self._blame(proxy, None)
+                raise self._proxy_failed(proxy, None)
             if status is None:
                 self._note_no_answer(proxy)
             else:
@@ -101,47 +91,46 @@ class Dialer:
         if self._proxies.was_silent(proxy):
             await self._probe(proxy, trio.current_time())
         watch = functools.partial(self._watch, proxy)
-        stream = WatchedStream(await self._reach(proxy), watch, on_bytes)
+        stream = WatchedStream(await self._connect_to_proxy(proxy), watch, on_bytes)
         if http and proxy.scheme != "socks5":
-            return ForwardingStream(stream, proxy, host, port, on_answer)
+            return ForwardingStream(stream, proxy, host, port, on_status)
         try:
             await tunnel(stream, proxy, host, port)
         except WrongPassword:
-            raise self._blame(proxy, None) from None
+            raise self._proxy_failed(proxy, None) from None
         except trio.BrokenResourceError:
-            raise self._blame(proxy, f"It does not answer in {proxy.scheme}.") from None
+            raise self._proxy_failed(proxy, f"It does not answer in {proxy.scheme}.") from None
         except trio.Cancelled:
             self._note_no_answer(proxy)
             raise
         self._note_success(proxy)
         return stream
 
-    async def _reach(self, proxy: Proxy) -> trio.abc.Stream:
+    async def _connect_to_proxy(self, proxy: Proxy) -> trio.abc.Stream:
         try:
             with trio.move_on_after(self._network.proxy_timeout):
                 return await self._open(proxy)
         except MissingIssuer as error:
-            raise self._blame(proxy, error.message) from None
+            raise self._proxy_failed(proxy, error.message) from None
         except (OSError, UnicodeError, trio.BrokenResourceError) as error:
-            raise self._blame(proxy, unreachable(proxy.host, error).message) from None
-        raise self._blame(proxy, _SILENT)
+            raise self._proxy_failed(proxy, unreachable(proxy.host, error).message) from None
+        raise self._proxy_failed(proxy, _SILENT)
 
     async def _open(self, proxy: Proxy) -> trio.abc.Stream:
-        """The user named the proxy, so its own address is not the guard's to judge."""
+        """The user named the proxy, so the guard does not check its address."""
         stream = await trio.open_tcp_stream(proxy.host.encode(), proxy.port)
         if proxy.scheme != "https":
             return stream
         return await start_tls(stream, proxy.host, verify=not self._network.insecure)
 
     async def _watch(self, proxy: Proxy) -> None:
-        """While an answer is awaited. Raises if the wait is the proxy's fault."""
+        """Runs while an answer is awaited, and raises if the proxy has gone silent."""
         since = trio.current_time()
         await trio.sleep(self._network.proxy_timeout / 2)
         await self._probe(proxy, since)
 
     async def _probe(self, proxy: Proxy, since: float) -> None:
-        """Tell a silent proxy from a slow site, unless that has been settled `since` that time."""
-
+        """Tell a silent proxy from a slow site, unless that became known after `since`."""
         heard_at, silent_at = self._proxies.heard_at, self._proxies.silent_at
         async with self._network.probing[proxy]:
             if max(heard_at[proxy], silent_at[proxy]) < since:
@@ -155,20 +144,20 @@ class Dialer:
                 elif heard_at[proxy] < since:
                     silent_at[proxy] = trio.current_time()
         if self._proxies.was_silent(proxy):
-            raise self._blame(proxy, _SILENT)
+            raise self._proxy_failed(proxy, _SILENT)
 
     def _note_success(self, proxy: Proxy) -> None:
-        self._has_got_through |= proxy is self._proxy
+        self._is_pinned |= proxy is self._proxy
         self._proxies.worked(proxy)
 
     def _note_no_answer(self, proxy: Proxy) -> None:
-        """Either end may be at fault. A session with nothing to lose takes the next proxy."""
-        if proxy is self._proxy and not self._has_got_through and self.failure is None:
+        """The proxy or the site may be at fault. A session that is not pinned switches proxy."""
+        if proxy is self._proxy and not self._is_pinned and self.failure is None:
             self._proxies.left_unanswered(proxy, trio.current_time())
             self._proxy = self._proxies.take(trio.current_time())
 
-    def _blame(self, proxy: Proxy, why: str | None) -> TrawlError:
-        """With no `why`, it has rejected the credentials. A new session moves on to the next."""
+    def _proxy_failed(self, proxy: Proxy, why: str | None) -> TrawlError:
+        """Rest the proxy, and return the error. With no `why`, it rejected the credentials."""
         now = trio.current_time()
         self._proxies.failed(proxy, now, rejected=why is None)
         why = (
@@ -176,21 +165,30 @@ class Dialer:
         )
         message = f"The proxy {proxy} failed. {why}"
         if self._proxies.all_reject_us():
-            self.failure = SetupError(message)
+            self.failure = AccountError(message)
             return self.failure
         logger.info("%s", message)
         if proxy is self._proxy:
-            if self._has_got_through or not self._proxies.any_is_fit(now):
+            if self._is_pinned or not self._proxies.any_is_available(now):
                 self.failure = ProxyFailure(message, has_successor=False)
             else:
                 self._proxy = self._proxies.take(now)
         return ProxyFailure(message, has_successor=proxy is not self._proxy)
 
 
+def refuse_guard_flags(settings: RendererSettings, remote: str) -> None:
+    for name in ("public_only", "deny_net"):
+        if getattr(settings, name):
+            raise ConfigError(
+                f"{flag_of(name)} cannot hold with {remote}, since names are then resolved "
+                "and dialled elsewhere. Drop it, and restrict the network there."
+            )
+
+
 async def _connect(
     host: str, addresses: Sequence[Address], port: int, extra_attempts: trio.Semaphore
 ) -> trio.SocketStream:
-    """Race the addresses. Given the name, trio would resolve it again, behind the guard's back."""
+    """Race the addresses. Given the name, trio would resolve it again, bypassing the guard."""
     streams: list[trio.SocketStream] = []
     errors: list[OSError] = []
 

@@ -1,6 +1,5 @@
 """Fetching one document over plain HTTP, with its redirects and its session."""
 
-import collections
 import functools
 import logging
 from collections.abc import AsyncIterator, Hashable, Iterator
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 import trio
+from cachetools import LRUCache
 
 from trawl._config.settings import RendererSettings
 from trawl._content import urls
@@ -27,117 +27,12 @@ from trawl._net.guard import Guard, endpoint_of
 if TYPE_CHECKING:
     from trawl._net.cookies import SessionCookies
 
-
-# SECTION: Fetching the certificates that a server's own certificate points to (AIA, RFC 5280).
-
-LARGEST = 2**16
-MOST_REDIRECTS = 3
-TIMEOUT = 10.0
-_KEPT = 256
-
-logger = logging.getLogger("trawl")
-
-
-class IssuerCache:
-    """What has been fetched, by URL. None of it is trusted: it can only complete a chain."""
-
-    def __init__(self, guard: Guard, user_agent: str) -> None:
-        self._guard = guard
-        self._headers = {"user-agent": user_agent, "accept": "*/*"}
-        self._kept: dict[str, frozenset[bytes]] = {}
-
-    async def fetch(self, url: str, *, dialer: Dialer, trusted: bool) -> frozenset[bytes]:
-        """Nothing, if they cannot be had. `trusted` is the guard's word on the server."""
-        if url in self._kept:
-            return self._kept[url]
-        file = b""
-        try:
-            with trio.move_on_after(TIMEOUT):
-                file = await self._download(url, dialer, trusted)
-        except (RenderError, urls.InvalidURL) as error:
-            logger.info("A missing certificate could not be fetched: %s", error)
-        if found := tls.intermediates_in(file):
-            self._kept[url] = found
-            if len(self._kept) > _KEPT:
-                del self._kept[next(iter(self._kept))]
-        return found
-
-    async def _download(self, location: str, dialer: Dialer, trusted: bool) -> bytes:
-        url = None
-        for _ in range(1 + MOST_REDIRECTS):
-            url, _password = urls.split_credentials(urls.normalize(location, url))
-            trusted = await self._guard.admit_hop(url, trusted=trusted)
-            dial = functools.partial(dialer.dial, trusted=trusted, http=url.startswith("http:"))
-            async with (
-                aclosing(Connection(urls.origin_of(url), dial)) as connection,
-                connection.send(url, self._headers) as reply,
-            ):
-                if (onward := reply.location) is None:
-                    return await reply.read(LARGEST) if reply.status == 200 else b""
-            location = onward
-        return b""
-
-
-# SECTION: Sessions over plain HTTP: cookies and a proxy, which stay together for a while.
+LARGEST_ISSUER_FILE = 2**16
+ISSUER_REDIRECTS = 3
+ISSUER_TIMEOUT = 10.0
+_ISSUERS_KEPT = 256
 
 _IDENTITIES_KEPT = 1024
-
-
-def should_retire_session(request: Request, page: Page) -> bool:
-    """A block does, unless the session is logged in: its successor would be the same user."""
-    return request.login is None and (page.status in (403, 429) or is_a_challenge(page))
-
-
-@attrs.define(eq=False)
-class HttpSession:
-    jar: "SessionCookies"
-    dialer: Dialer
-    born: float
-    uses: int = 0
-    busy: int = 0
-    retired: bool = False
-
-    def retire(self) -> None:
-        self.retired = True
-        self.dialer.retire()
-
-
-class HttpSessions:
-    """Each host and identity has one, or under load as many as there are proxies."""
-
-    def __init__(self, network: Network, settings: RendererSettings) -> None:
-        self._network = network
-        self._settings = settings
-        self._kept: collections.OrderedDict[Hashable, list[HttpSession]] = collections.OrderedDict()
-
-    @contextmanager
-    def serving(self, request: Request) -> Iterator[HttpSession]:
-        from trawl._net.cookies import SessionCookies
-
-        identity = (endpoint_of(request.url)[0], identity_of(request))
-        self._kept[identity] = sessions = list(filter(self._is_fit, self._kept.pop(identity, ())))
-        if len(self._kept) > _IDENTITIES_KEPT:
-            self._kept.popitem(last=False)
-        if all(one.busy for one in sessions) and len(sessions) < (len(self._network.proxies) or 1):
-            dialer = Dialer(self._network)
-            sessions.append(HttpSession(SessionCookies(request.login), dialer, trio.current_time()))
-        session = min(sessions, key=lambda one: one.busy)
-        session.uses += 1
-        session.busy += 1
-        try:
-            yield session
-        finally:
-            session.busy -= 1
-
-    def _is_fit(self, session: HttpSession) -> bool:
-        return (
-            not (session.retired or session.dialer.failure)
-            and session.uses < self._settings.max_session_uses
-            and trio.current_time() - session.born < self._settings.max_session_age
-        )
-
-
-# SECTION: One document over plain HTTP, with its redirects.
 
 DEFAULT_CONCURRENCY = 64
 CAPABILITIES = frozenset({Capability.PLAIN, Capability.POST, Capability.LOGIN})
@@ -145,14 +40,11 @@ CAPABILITIES = frozenset({Capability.PLAIN, Capability.POST, Capability.LOGIN})
 _ROBOTS_REDIRECTS = 19
 _ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 
-
-def languages(locale: str) -> list[str]:
-    """What a browser in this locale asks for, in order."""
-    return list(dict.fromkeys([locale, locale.partition("-")[0]]))
+logger = logging.getLogger("trawl")
 
 
 class Fetcher:
-    """Made by `open_fetcher`."""
+    """Fetches documents and follows their redirects. Every hop passes the gate and the guard."""
 
     def __init__(self, settings: RendererSettings, network: Network) -> None:
         most = network.most_connections
@@ -165,7 +57,7 @@ class Fetcher:
         if settings.locale:
             first, *others = languages(settings.locale)
             self._headers["accept-language"] = first + "".join(f",{tag};q=0.9" for tag in others)
-        # Apart, because a page keeps its slot while the gate fetches its redirect's robots.txt.
+        # Separate, because a page keeps its slot while the gate fetches its redirect's robots.txt.
         self._page_slots = trio.Semaphore(self.concurrency)
         self._plain_slots = trio.Semaphore(plain)
         self._idle: list[tuple[Dialer, Connection]] = []  # the least recently used first
@@ -195,7 +87,7 @@ class Fetcher:
             await self._idle.pop()[1].aclose()
 
     async def _follow(
-        self, request: Request, gate: Gate, session: HttpSession, answered: trio.Event
+        self, request: Request, gate: Gate, session: "HttpSession", answered: trio.Event
     ) -> Page:
         hops: list[Redirect] = []
         url, jar = request.url, session.jar
@@ -239,8 +131,10 @@ class Fetcher:
         self, url: str, dialer: Dialer, trusted: bool
     ) -> AsyncIterator[Connection]:
         origin = urls.origin_of(url)
-        alike = (one for by, one in reversed(self._idle) if by is dialer and one.origin == origin)
-        if (connection := next(alike, None)) is None:
+        reusable = (
+            one for by, one in reversed(self._idle) if by is dialer and one.origin == origin
+        )
+        if (connection := next(reusable, None)) is None:
             # The guard has admitted the host, and holds it to addresses of the class that it saw.
             dial = functools.partial(dialer.dial, trusted=True, http=origin.startswith("http:"))
             fetch_issuer = functools.partial(self._issuers.fetch, dialer=dialer, trusted=trusted)
@@ -255,6 +149,117 @@ class Fetcher:
         finally:
             self._busy -= 1
             self._idle.append((dialer, connection))
+
+
+@asynccontextmanager
+async def open_fetcher(
+    settings: RendererSettings, network: Network | None = None
+) -> AsyncIterator[Fetcher]:
+    """Opening costs nothing: the certificates are loaded when a fetch needs them."""
+    async with aclosing(Fetcher(settings, network or Network(settings))) as fetcher:
+        yield fetcher
+
+
+@attrs.define(eq=False)
+class HttpSession:
+    """Cookies and a proxy, which stay together until the session is retired."""
+
+    jar: "SessionCookies"
+    dialer: Dialer
+    created_at: float
+    uses: int = 0
+    busy: int = 0
+    retired: bool = False
+
+    def retire(self) -> None:
+        self.retired = True
+        self.dialer.retire()
+
+
+class HttpSessions:
+    """One session for each host and identity, or under load up to one for each proxy."""
+
+    def __init__(self, network: Network, settings: RendererSettings) -> None:
+        self._network = network
+        self._settings = settings
+        self._kept = LRUCache[Hashable, list[HttpSession]](_IDENTITIES_KEPT)
+
+    @contextmanager
+    def serving(self, request: Request) -> Iterator[HttpSession]:
+        from trawl._net.cookies import SessionCookies
+
+        identity = (endpoint_of(request.url)[0], identity_of(request))
+        self._kept[identity] = sessions = list(
+            filter(self._is_usable, self._kept.pop(identity, ()))
+        )
+        if all(one.busy for one in sessions) and len(sessions) < (len(self._network.proxies) or 1):
+            dialer = Dialer(self._network)
+            sessions.append(HttpSession(SessionCookies(request.login), dialer, trio.current_time()))
+        session = min(sessions, key=lambda one: one.busy)
+        session.uses += 1
+        session.busy += 1
+        try:
+            yield session
+        finally:
+            session.busy -= 1
+
+    def _is_usable(self, session: HttpSession) -> bool:
+        return (
+            not (session.retired or session.dialer.failure)
+            and session.uses < self._settings.max_session_uses
+            and trio.current_time() - session.created_at < self._settings.max_session_age
+        )
+
+
+class IssuerCache:
+    """Fetches the certificates that a server's own points to (AIA, RFC 5280), and keeps them.
+
+    None of them is trusted: they can only complete a chain.
+    """
+
+    def __init__(self, guard: Guard, user_agent: str) -> None:
+        self._guard = guard
+        self._headers = {"user-agent": user_agent, "accept": "*/*"}
+        self._kept = LRUCache[str, frozenset[bytes]](_ISSUERS_KEPT)
+
+    async def fetch(self, url: str, *, dialer: Dialer, trusted: bool) -> frozenset[bytes]:
+        """Empty if the fetch fails. `trusted` is whether it may reach a private address."""
+        if url in self._kept:
+            return self._kept[url]
+        file = b""
+        try:
+            with trio.move_on_after(ISSUER_TIMEOUT):
+                file = await self._download(url, dialer, trusted)
+        except (RenderError, urls.InvalidURL) as error:
+            logger.info("A missing certificate could not be fetched: %s", error)
+        if found := tls.intermediates_in(file):
+            self._kept[url] = found
+        return found
+
+    async def _download(self, location: str, dialer: Dialer, trusted: bool) -> bytes:
+        url = None
+        for _ in range(1 + ISSUER_REDIRECTS):
+            url, _password = urls.split_credentials(urls.normalize(location, url))
+            trusted = await self._guard.admit_hop(url, trusted=trusted)
+            dial = functools.partial(dialer.dial, trusted=trusted, http=url.startswith("http:"))
+            async with (
+                aclosing(Connection(urls.origin_of(url), dial)) as connection,
+                connection.send(url, self._headers) as reply,
+            ):
+                if (onward := reply.location) is None:
+                    return await reply.read(LARGEST_ISSUER_FILE) if reply.status == 200 else b""
+            location = onward
+        return b""
+
+
+def should_retire_session(request: Request, page: Page) -> bool:
+    """After a block, unless the session is logged in: the next would be the same user."""
+    return request.login is None and (page.status in (403, 429) or is_a_challenge(page))
+
+
+def languages(locale: str) -> list[str]:
+    """What a browser in this locale asks for, in order."""
+    return list(dict.fromkeys([locale, locale.partition("-")[0]]))
 
 
 async def _drain(reply: Response) -> None:
@@ -272,12 +277,3 @@ def _next_url(url: str, location: str) -> str:
     # As in a browser, a route outlives a redirect that names no fragment of its own.
     _, mark, route = url.partition("#")
     return target if "#" in location else target + mark + route
-
-
-@asynccontextmanager
-async def open_fetcher(
-    settings: RendererSettings, network: Network | None = None
-) -> AsyncIterator[Fetcher]:
-    """Opening costs nothing: the certificates are loaded when a fetch needs them."""
-    async with aclosing(Fetcher(settings, network or Network(settings))) as fetcher:
-        yield fetcher

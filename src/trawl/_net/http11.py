@@ -1,6 +1,7 @@
 """The client's side of HTTP/1.1, as lenient as Chromium.
 
-h11 and llhttp both refuse heads that browsers accept, such as one with a line that is no field.
+h11, and llhttp with all of httptools' leniencies, refuse a head with a line that has no colon.
+Browsers accept it.
 Leniency ends where the body would be in doubt: two different lengths, a bad chunk, an early close.
 """
 
@@ -63,7 +64,7 @@ class Http11:
 
     @property
     def is_reusable(self) -> bool:
-        """Whatever comes between exchanges, a close included, would pass for the next response."""
+        """False if anything has arrived since the last response: it would be read as the next."""
         is_done = self._left == 0 and not self._chunked and not self._buffer
         return self._keep_alive and is_done and not tls.is_readable(self._stream)
 
@@ -81,10 +82,10 @@ class Http11:
             await self._stream.send_all(
                 b"%b %b HTTP/1.1\r\n%b\r\n%b" % (method, target, lines, body)
             )
-        is_current, status, fields = await self._receive_head()
+        is_http11, status, fields = await self._receive_head()
         while 100 <= status < 200:
-            is_current, status, fields = await self._receive_head()
-        self._frame(is_current, status, fields)
+            is_http11, status, fields = await self._receive_head()
+        self._frame(is_http11, status, fields)
         return status, fields
 
     async def receive(self) -> bytes:
@@ -119,15 +120,15 @@ class Http11:
         del self._buffer[: start.end()]
         return parse_head(await self._receive_through(_END_OF_HEAD))
 
-    def _frame(self, is_current: bool, status: int, fields: Fields) -> None:
+    def _frame(self, is_http11: bool, status: int, fields: Fields) -> None:
         """Find out how the body ends (RFC 9112, section 6.3)."""
         lengths = _tokens(fields, b"content-length")
         options = _tokens(fields, b"connection") | _tokens(fields, b"proxy-connection")
-        self._keep_alive = b"close" not in options and (is_current or b"keep-alive" in options)
+        self._keep_alive = b"close" not in options and (is_http11 or b"keep-alive" in options)
         self._left, self._is_first_chunk = 0, True
         if status in (204, 205, 304):
             self._keep_alive &= lengths <= {b"0"} and not _tokens(fields, b"transfer-encoding")
-        elif is_current and b"chunked" in _tokens(fields, b"transfer-encoding"):
+        elif is_http11 and b"chunked" in _tokens(fields, b"transfer-encoding"):
             self._chunked = True
         elif len(lengths) > 1:
             raise ProtocolError("announced two different lengths for one body")

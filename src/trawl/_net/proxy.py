@@ -1,4 +1,8 @@
-"""Upstream proxies: choosing one, and asking it for a connection."""
+"""Upstream proxies: choosing one, and asking it for a connection.
+
+The SOCKS5 messages (RFC 1928) also serve the relay. python-socks cannot replace the clients: it
+opens its own socket, fails on a password that is not ASCII, and reads a CONNECT reply only once.
+"""
 
 import base64
 import collections
@@ -14,8 +18,6 @@ from trawl._config.network import Proxy, authority
 from trawl._model.errors import Reason, RenderError
 from trawl._model.nurseries import open_background
 
-# SECTION: The pieces of SOCKS5 (RFC 1928) that both its ends need.
-
 VERSION = 5
 NO_LOGIN, PASSWORD, NO_METHOD = 0, 2, 255
 CONNECT = 1
@@ -24,49 +26,65 @@ SUCCEEDED, FAILED, NOT_ALLOWED = 0, 1, 2
 _IPV4, _NAME, _IPV6 = 1, 3, 4
 
 
-async def receive(stream: trio.abc.ReceiveStream, count: int) -> bytes:
-    data = b""
-    while len(data) < count:
-        if not (more := await stream.receive_some(count - len(data))):
-            raise trio.BrokenResourceError
-        data += more
-    return data
-
-
-def length_prefixed(data: bytes) -> bytes:
-    return bytes([len(data)]) + data
-
-
-def message(code: int, host: str, port: int) -> bytes:
-    """A request or a reply, which are of one shape."""
-    try:
-        address = ip_address(host)
-        where = bytes([_IPV4 if address.version == 4 else _IPV6]) + address.packed
-    except ValueError:
-        where = bytes([_NAME]) + length_prefixed(host.encode()[:255])
-    return bytes([VERSION, code, 0]) + where + port.to_bytes(2)
-
-
-async def receive_message(stream: trio.abc.ReceiveStream) -> tuple[int, str, int]:
-    version, code, _, kind, first = await receive(stream, 5)
-    if version != VERSION or kind not in (_IPV4, _NAME, _IPV6):
-        raise trio.BrokenResourceError
-    rest = await receive(stream, {_IPV4: 3, _NAME: first, _IPV6: 15}[kind] + 2)
-    where, port = rest[:-2], int.from_bytes(rest[-2:])
-    host = where.decode("latin-1") if kind == _NAME else str(ip_address(bytes([first]) + where))
-    return code, host, port
-
-
-# SECTION: Asking an upstream proxy for the way to a host.
-
 _LONGEST_HEAD = 2**20
 _STATUS = re.compile(rb"HTTP/1\.[01] ([0-9]{3})")
-# How a proxy signs an error page of its own. The first is RFC 9209's way.
-_SIGNATURE = re.compile(
+# The headers by which a proxy marks its own error page. The first is RFC 9209's way.
+_PROXY_ERROR_PAGE = re.compile(
     rb"\n(?:proxy-status:.*; *error=|x-squid-error:|proxy-agent:"
     rb"|server: *(?:squid|tinyproxy|privoxy|mitmproxy))",
     re.IGNORECASE,
 )
+
+REST = 60.0
+MOST_UNANSWERED = 3
+
+
+class ProxyRotation:
+    """Hands out proxies in turn, and skips one that has failed for `REST` seconds. No I/O."""
+
+    def __init__(self, proxies: Iterable[Proxy]) -> None:
+        self._rests_until = dict.fromkeys(proxies, -math.inf)  # the longest unused first
+        self._rejecting: set[Proxy] = set()
+        self._unanswered: collections.Counter[Proxy] = collections.Counter()
+        self.heard_at = dict(self._rests_until)  # when any byte last came from each
+        self.silent_at = dict(self._rests_until)  # when each last left a probe unanswered
+
+    def __len__(self) -> int:
+        return len(self._rests_until)
+
+    def take(self, now: float) -> Proxy | None:
+        """The next proxy or, if all have failed, the one that failed first. None if none exist."""
+        proxy = min(self._rests_until, key=lambda p: max(now, self._rests_until[p]), default=None)
+        if proxy is not None:
+            self.send_to_the_back(proxy)
+        return proxy
+
+    def send_to_the_back(self, proxy: Proxy) -> None:
+        self._rests_until[proxy] = self._rests_until.pop(proxy)
+
+    def any_is_available(self, now: float) -> bool:
+        return any(until <= now for until in self._rests_until.values())
+
+    def all_reject_us(self) -> bool:
+        return len(self._rejecting) == len(self)
+
+    def was_silent(self, proxy: Proxy) -> bool:
+        return self.silent_at[proxy] > self.heard_at[proxy]
+
+    def failed(self, proxy: Proxy, now: float, *, rejected: bool) -> None:
+        self._rests_until[proxy] = now + REST
+        if rejected:
+            self._rejecting.add(proxy)
+
+    def left_unanswered(self, proxy: Proxy, now: float) -> None:
+        """The site may be at fault, so it takes several in a row."""
+        self._unanswered[proxy] += 1
+        if self._unanswered[proxy] >= MOST_UNANSWERED:
+            self.failed(proxy, now, rejected=False)
+
+    def worked(self, proxy: Proxy) -> None:
+        self._rejecting.discard(proxy)
+        del self._unanswered[proxy]
 
 
 class WrongPassword(Exception):
@@ -79,47 +97,49 @@ async def tunnel(stream: trio.abc.Stream, proxy: Proxy, host: str, port: int) ->
     After any failure the stream is closed.
     """
     try:
-        await _ask_for_a_tunnel(stream, proxy, host, port)
+        await _request_tunnel(stream, proxy, host, port)
     except BaseException:
         await trio.aclose_forcefully(stream)
         raise
 
 
-async def _ask_for_a_tunnel(stream: trio.abc.Stream, proxy: Proxy, host: str, port: int) -> None:
+async def _request_tunnel(stream: trio.abc.Stream, proxy: Proxy, host: str, port: int) -> None:
     if proxy.scheme == "socks5":
         await _log_in_to_socks(stream, proxy)
         await stream.send_all(message(CONNECT, host, port))
         code, _, _ = await receive_message(stream)
         if code != SUCCEEDED:
-            raise _no_way(proxy, host, f"SOCKS error {code}", tried=code != NOT_ALLOWED)
+            raise _tunnel_refused(proxy, host, f"SOCKS error {code}", tried=code != NOT_ALLOWED)
         return
     target = authority(host, port).encode()
-    fields = b"".join(b"%b: %b\r\n" % field for field in [(b"Host", target), *_login(proxy)])
+    fields = b"".join(
+        b"%b: %b\r\n" % field for field in [(b"Host", target), *_authorization(proxy)]
+    )
     await stream.send_all(b"CONNECT %b HTTP/1.1\r\n%b\r\n" % (target, fields))
     status = await _receive_status(stream)
     if status == 407:
         raise WrongPassword
     if not 200 <= status < 300:
-        raise _no_way(proxy, host, f"status {status}", tried=status in (502, 503, 504))
+        raise _tunnel_refused(proxy, host, f"status {status}", tried=status in (502, 503, 504))
 
 
 async def probe(stream: trio.abc.Stream, proxy: Proxy) -> None:
-    """Ask what needs no site to answer, and close the stream. A refusal is a sign of life too."""
-    question = b"OPTIONS * HTTP/1.1\r\nHost: %b\r\nMax-Forwards: 0\r\n\r\n"
-    question %= authority(proxy.host, proxy.port).encode()
+    """Wait for any reply to a request that needs no site, and close the stream."""
+    request = b"OPTIONS * HTTP/1.1\r\nHost: %b\r\nMax-Forwards: 0\r\n\r\n"
+    request %= authority(proxy.host, proxy.port).encode()
     try:
-        await stream.send_all(_greeting(proxy) if proxy.scheme == "socks5" else question)
+        await stream.send_all(_greeting(proxy) if proxy.scheme == "socks5" else request)
         await stream.receive_some()
     finally:
         await trio.aclose_forcefully(stream)
 
 
-def _no_way(proxy: Proxy, host: str, answer: str, *, tried: bool) -> RenderError:
+def _tunnel_refused(proxy: Proxy, host: str, answer: str, *, tried: bool) -> RenderError:
     message = f"The proxy {proxy} made no connection to {host} ({answer})."
     return RenderError(Reason.CONNECT, message, unreachable=tried, unsent=True)
 
 
-def _login(proxy: Proxy) -> list[tuple[bytes, bytes]]:
+def _authorization(proxy: Proxy) -> list[tuple[bytes, bytes]]:
     if proxy.credentials is None:
         return []
     return [(b"Proxy-Authorization", b"Basic " + base64.b64encode(b":".join(proxy.credentials)))]
@@ -196,8 +216,8 @@ class WatchedStream(trio.abc.Stream):
 class ForwardingStream(trio.abc.Stream):
     """Looks like a plain connection to a host, but each request is addressed to an HTTP proxy.
 
-    Many proxies tunnel to port 443 only. `on_status` hears how each response begins, and may raise.
-    It hears None of a request that is still unanswered when the stream is closed.
+    Many proxies tunnel to port 443 only. `on_status` gets the status of each response, and may
+    raise. It gets None if the stream is closed while a request is unanswered.
     """
 
     def __init__(
@@ -211,7 +231,7 @@ class ForwardingStream(trio.abc.Stream):
         self.transport_stream = stream
         self._proxy = proxy
         self._host = host
-        self._login = _login(proxy)
+        self._authorization = _authorization(proxy)
         self._origin = f"http://{authority(host, port)}".removesuffix(":80").encode()
         self._on_status = on_status
         self._awaits_status = False
@@ -234,7 +254,7 @@ class ForwardingStream(trio.abc.Stream):
         while isinstance(event := self._reader.next_event(), h11.Event):
             if isinstance(event, h11.Request):
                 self._awaits_status = True
-                fields = [*event.headers.raw_items(), *self._login]
+                fields = [*event.headers.raw_items(), *self._authorization]
                 target = self._origin + event.target
                 event = h11.Request(method=event.method, target=target, headers=fields)
             pieces.append(self._writer.send(event) or b"")
@@ -249,7 +269,9 @@ class ForwardingStream(trio.abc.Stream):
             if status := _STATUS.match(data):
                 self._on_status(int(status[1]))
                 # From 500 on, a page counts as a failure whoever wrote it.
-                if status[1].startswith(b"4") and _SIGNATURE.search(data.partition(b"\r\n\r\n")[0]):
+                if status[1].startswith(b"4") and _PROXY_ERROR_PAGE.search(
+                    data.partition(b"\r\n\r\n")[0]
+                ):
                     answer = f"status {int(status[1])}"
                     message = f"The proxy {self._proxy} answered for {self._host} ({answer})."
                     raise RenderError(Reason.CONNECT, message)
@@ -265,55 +287,34 @@ class ForwardingStream(trio.abc.Stream):
         await self.transport_stream.aclose()
 
 
-# SECTION: Whose turn it is among the proxies, and what is known of each. No I/O.
+def message(code: int, host: str, port: int) -> bytes:
+    """A SOCKS5 request or reply: both have this layout."""
+    try:
+        address = ip_address(host)
+        where = bytes([_IPV4 if address.version == 4 else _IPV6]) + address.packed
+    except ValueError:
+        where = bytes([_NAME]) + length_prefixed(host.encode()[:255])
+    return bytes([VERSION, code, 0]) + where + port.to_bytes(2)
 
-REST = 60.0
-MOST_UNANSWERED = 3
+
+async def receive_message(stream: trio.abc.ReceiveStream) -> tuple[int, str, int]:
+    version, code, _, kind, first = await receive(stream, 5)
+    if version != VERSION or kind not in (_IPV4, _NAME, _IPV6):
+        raise trio.BrokenResourceError
+    rest = await receive(stream, {_IPV4: 3, _NAME: first, _IPV6: 15}[kind] + 2)
+    where, port = rest[:-2], int.from_bytes(rest[-2:])
+    host = where.decode("latin-1") if kind == _NAME else str(ip_address(bytes([first]) + where))
+    return code, host, port
 
 
-class ProxyRotation:
-    """They take turns, and one that has failed sits out for a while."""
+async def receive(stream: trio.abc.ReceiveStream, count: int) -> bytes:
+    data = b""
+    while len(data) < count:
+        if not (more := await stream.receive_some(count - len(data))):
+            raise trio.BrokenResourceError
+        data += more
+    return data
 
-    def __init__(self, proxies: Iterable[Proxy]) -> None:
-        self._rests_until = dict.fromkeys(proxies, -math.inf)  # the longest unused first
-        self._rejecting: set[Proxy] = set()
-        self._unanswered: collections.Counter[Proxy] = collections.Counter()
-        self.heard_at = dict(self._rests_until)  # when any byte last came from each
-        self.silent_at = dict(self._rests_until)  # when each last left a probe unanswered
 
-    def __len__(self) -> int:
-        return len(self._rests_until)
-
-    def take(self, now: float) -> Proxy | None:
-        """If all of them rest, the one that has rested longest. None only if there are none."""
-        proxy = min(self._rests_until, key=lambda p: max(now, self._rests_until[p]), default=None)
-        if proxy is not None:
-            self.send_to_the_back(proxy)
-        return proxy
-
-    def send_to_the_back(self, proxy: Proxy) -> None:
-        self._rests_until[proxy] = self._rests_until.pop(proxy)
-
-    def any_is_fit(self, now: float) -> bool:
-        return any(until <= now for until in self._rests_until.values())
-
-    def all_reject_us(self) -> bool:
-        return len(self._rejecting) == len(self)
-
-    def was_silent(self, proxy: Proxy) -> bool:
-        return self.silent_at[proxy] > self.heard_at[proxy]
-
-    def failed(self, proxy: Proxy, now: float, *, rejected: bool) -> None:
-        self._rests_until[proxy] = now + REST
-        if rejected:
-            self._rejecting.add(proxy)
-
-    def left_unanswered(self, proxy: Proxy, now: float) -> None:
-        """The site may be at fault, so it takes several in a row."""
-        self._unanswered[proxy] += 1
-        if self._unanswered[proxy] >= MOST_UNANSWERED:
-            self.failed(proxy, now, rejected=False)
-
-    def worked(self, proxy: Proxy) -> None:
-        self._rejecting.discard(proxy)
-        del self._unanswered[proxy]
+def length_prefixed(data: bytes) -> bytes:
+    return bytes([len(data)]) + data

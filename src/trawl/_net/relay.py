@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import trio
+from cachetools import FIFOCache
 
 from trawl._model.errors import RenderError, TrawlError
 from trawl._model.nurseries import open_background
@@ -20,17 +21,133 @@ from trawl._net.dialer import Dialer, Network
 from trawl._net.guard import endpoint_of
 from trawl._net.http11 import Http11, ProtocolError
 
-# SECTION: Reading along with the browser, as one plain HTTP response passes through the relay.
-#
-# Chromium takes a compressed stream that stops short for a whole one, and does not say how a body
-# that it hands over as bytes has ended.
-
 _GRACE = 0.2  # for bytes on which the announced length and the compressed stream disagree
 _WITHOUT_BODY = (204, 205, 301, 302, 303, 304, 307, 308)
 
+# The user and group of root's browsers: an id that no distribution assigns. `nobody` is shared
+# with other services, which could then use the relay and read the profile.
+BROWSER_UID = 65530
+GREETING_TIMEOUT = 30.0
+_FAILURES_KEPT = 256
+_CHUNK = 2**18
+_SOCKETS = Path("/proc/net/tcp")
+_BROKEN = (trio.BrokenResourceError, trio.ClosedResourceError, OSError)
+
+
+class Relay:
+    """Carries one browser context's connections through its dialer, and never alters a byte.
+
+    SOCKS tells the browser only that a connection failed, so the reason is kept here.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        trusted: bool,
+        running: trio.CancelScope,
+        http_port: int,
+        other_port: int,
+    ) -> None:
+        self._running = running
+        self._network = network
+        self._failures = FIFOCache[tuple[str, int], TrawlError](_FAILURES_KEPT)
+        self._private_connections: set[trio.CancelScope] = set()
+        self._dialling = collections.Counter[tuple[str, int]]()
+        self.tap: Tap | None = None  # for the document that the tab is about to ask for
+        self.dialer = Dialer(network)
+        self.trusted = trusted
+        # SOCKS does not say what a connection is for, so plain HTTP has a port of its own.
+        other = f"socks5://127.0.0.1:{other_port}"
+        self.rules = f"http=socks5://127.0.0.1:{http_port};https={other};socks={other}"
+
+    async def admit_hop(self, url: str) -> None:
+        """Ask before the tab goes on to another document. A public one ends the trust."""
+        if not await self._network.guard.admit_hop(url, trusted=self.trusted):
+            self.trusted = False
+            for scope in self._private_connections:
+                scope.cancel()
+
+    def failure_at(self, url: str) -> TrawlError | None:
+        return self._failures.get(endpoint_of(url))
+
+    def is_dialling(self, url: str) -> bool:
+        """Whether the site has yet to accept a connection. Behind a proxy that is not known."""
+        return not self._network.proxies and endpoint_of(url) in self._dialling
+
+    async def _serve(self, browser: trio.SocketStream, *, http: bool) -> None:
+        with suppress(*_BROKEN, trio.TooSlowError):
+            if self._network.proxies and not await trio.to_thread.run_sync(_is_ours, browser):
+                return
+            with trio.fail_after(GREETING_TIMEOUT):
+                host, port = await _receive_request(browser)
+            await self._connect(browser, host, port, http)
+
+    async def _dial(self, host: str, port: int, http: bool) -> trio.abc.Stream:
+        self._dialling[host, port] += 1
+        try:
+            return await self.dialer.dial(host, port, trusted=self.trusted, http=http)
+        finally:
+            self._dialling -= collections.Counter([(host, port)])
+
+    def _tap_for(self, endpoint: tuple[str, int], sent: bytes) -> "Tap | None":
+        tap = self.tap
+        return tap if tap and tap.is_for(sent) and endpoint_of(tap.url) == endpoint else None
+
+    async def _connect(self, browser: trio.SocketStream, host: str, port: int, http: bool) -> None:
+        try:
+            site = await self._dial(host, port, http)
+        except TrawlError as error:
+            self._failures[host, port] = error
+            await browser.send_all(proxy.message(proxy.FAILED, "0.0.0.0", 0))
+            return
+        self._failures.pop((host, port), None)
+        scope = trio.CancelScope()
+        try:
+            if _is_private(site, host, proxied=bool(self._network.proxies)):
+                if not self.trusted:  # the trust ended during the dial
+                    return
+                self._private_connections.add(scope)
+            with scope:
+                await browser.send_all(proxy.message(proxy.SUCCEEDED, "0.0.0.0", 0))
+                await _splice(browser, site, functools.partial(self._tap_for, (host, port)))
+        except TrawlError as error:
+            self._failures[host, port] = error
+        finally:
+            self._private_connections.discard(scope)
+            await trio.aclose_forcefully(site)
+
+
+@asynccontextmanager
+async def open_relay(
+    nursery: trio.Nursery, network: Network, *, trusted: bool
+) -> AsyncIterator[Relay]:
+    """It runs in `nursery`, so that one task can enter this block and another leave it."""
+    relay = await nursery.start(_run, network, trusted)
+    assert isinstance(relay, Relay)
+    try:
+        yield relay
+    finally:
+        relay._running.cancel()
+
+
+async def _run(network: Network, trusted: bool, task_status: trio.TaskStatus[Relay]) -> None:
+    [for_http] = await trio.open_tcp_listeners(0, host="127.0.0.1")
+    async with for_http:
+        [for_others] = await trio.open_tcp_listeners(0, host="127.0.0.1")
+        async with for_others, trio.open_nursery() as nursery:
+            ports = (listener.socket.getsockname()[1] for listener in (for_http, for_others))
+            relay = Relay(network, trusted, nursery.cancel_scope, *ports)
+            for listener in (for_http, for_others):
+                serve = functools.partial(relay._serve, http=listener is for_http)
+                nursery.start_soon(trio.serve_listeners, serve, [listener])
+            task_status.started(relay)
+
 
 class Tap:
-    """Finds out whether the response to a request for `url` is cut short."""
+    """Reads a plain HTTP response as it is relayed, to find out whether it is cut short.
+
+    Chromium accepts a truncated compressed stream, and does not say how a raw body ended.
+    """
 
     def __init__(self, url: str, limit: int) -> None:
         self.url = url
@@ -51,9 +168,8 @@ class Tap:
         """Relay the response that begins with `first`. False if the connection is to be closed."""
         tee, stays_open = _Tee(first, site, browser), True
         async with self._reading:
-            with suppress(
-                ProtocolError, RenderError, BodyTooLarge
-            ):  # the browser will refuse these by itself
+            # The browser refuses such responses by itself.
+            with suppress(ProtocolError, RenderError, BodyTooLarge):
                 stays_open = await self._read(Http11(tee))
         if tee.failure is not None:
             raise tee.failure
@@ -65,10 +181,10 @@ class Tap:
         coding, length = head.get(b"content-encoding", b""), head.get(b"content-length", b"")
         announced = int(length[:18]) if length.isdigit() and not link.is_chunked else None
         if status in _WITHOUT_BODY or announced == 0 or (announced and not coding):
-            return True  # a cut in the last kind is plain to see
+            return True  # the browser notices a cut in an uncompressed body of known length
         body = BodyDecoder(coding.decode("latin-1"), self._limit)
         try:
-            is_empty = link.is_chunked or status != 200  # only then may it rightly be
+            is_empty = link.is_chunked or status != 200  # only these may have an empty body
             while data := await link.receive():
                 is_empty = False
                 body.feed(data)
@@ -91,13 +207,8 @@ class Tap:
         return not self._is_cut
 
 
-def _has_inflated_to(body: BodyDecoder, announced: int | None) -> bool:
-    """Some servers announce the size before compression."""
-    return announced is not None and body.is_whole and len(body) == announced
-
-
 class _Tee(trio.abc.Stream):
-    """What is read from it has gone to the browser too. The browser does the sending."""
+    """Reads from the site, and copies each byte to the browser. Whatever is sent is dropped."""
 
     def __init__(self, first: bytes, site: trio.abc.Stream, browser: trio.abc.Stream) -> None:
         self._first = first
@@ -126,104 +237,9 @@ class _Tee(trio.abc.Stream):
         await trio.lowlevel.checkpoint()
 
 
-# SECTION: A browser context's only way out: a SOCKS5 server on loopback, in front of a dialer.
-#
-# It passes bytes on and never makes any up. The browser learns only that a connection failed, so
-# the reason is kept here.
-
-# The user and group of root's browsers: an id that no distribution assigns. `nobody` is shared
-# with other services, which could then use the relay and read the profile.
-BROWSER_UID = 65530
-GREETING_TIMEOUT = 30.0
-_FAILURES_KEPT = 256
-_CHUNK = 2**18
-_SOCKETS = Path("/proc/net/tcp")
-_BROKEN = (trio.BrokenResourceError, trio.ClosedResourceError, OSError)
-
-
-class Relay:
-    """Made by `open_relay`."""
-
-    def __init__(
-        self,
-        network: Network,
-        trusted: bool,
-        running: trio.CancelScope,
-        http_port: int,
-        other_port: int,
-    ) -> None:
-        self._running = running
-        self._network = network
-        self._failures: dict[tuple[str, int], TrawlError] = {}
-        self._on_trust: set[trio.CancelScope] = set()  # the connections to private hosts
-        self._dialling = collections.Counter[tuple[str, int]]()
-        self.tap: Tap | None = None  # for the document that the tab is about to ask for
-        self.dialer = Dialer(network)
-        self.trusted = trusted
-        # SOCKS does not say what a connection is for, so plain HTTP has a port of its own.
-        other = f"socks5://127.0.0.1:{other_port}"
-        self.rules = f"http=socks5://127.0.0.1:{http_port};https={other};socks={other}"
-
-    async def admit_hop(self, url: str) -> None:
-        """Ask before the tab goes on to another document. A public one ends the trust."""
-        if not await self._network.guard.admit_hop(url, trusted=self.trusted):
-            self.trusted = False
-            for scope in self._on_trust:
-                scope.cancel()
-
-    def failure_at(self, url: str) -> TrawlError | None:
-        return self._failures.get(endpoint_of(url))
-
-    def is_dialling(self, url: str) -> bool:
-        """Whether the site has yet to accept a connection. Behind a proxy that is not known."""
-        return not self._network.proxies and endpoint_of(url) in self._dialling
-
-    def _note_failure(self, host: str, port: int, error: TrawlError) -> None:
-        self._failures[host, port] = error
-        if len(self._failures) > _FAILURES_KEPT:
-            del self._failures[next(iter(self._failures))]
-
-    async def _serve(self, browser: trio.SocketStream, *, http: bool) -> None:
-        with suppress(*_BROKEN, trio.TooSlowError):
-            if self._network.proxies and not await trio.to_thread.run_sync(_is_ours, browser):
-                return
-            with trio.fail_after(GREETING_TIMEOUT):
-                host, port = await _receive_request(browser)
-            await self._connect(browser, host, port, http)
-
-    async def _dial(self, host: str, port: int, http: bool) -> trio.abc.Stream:
-        self._dialling[host, port] += 1
-        try:
-            return await self.dialer.dial(host, port, trusted=self.trusted, http=http)
-        finally:
-            self._dialling -= collections.Counter([(host, port)])
-
-    def _tap_for(self, endpoint: tuple[str, int], sent: bytes) -> Tap | None:
-        tap = self.tap
-        return tap if tap and tap.is_for(sent) and endpoint_of(tap.url) == endpoint else None
-
-    async def _connect(self, browser: trio.SocketStream, host: str, port: int, http: bool) -> None:
-        try:
-            site = await self._dial(host, port, http)
-        except TrawlError as error:
-            self._note_failure(host, port, error)
-            await browser.send_all(proxy.message(proxy.FAILED, "0.0.0.0", 0))
-            return
-        self._failures.pop((host, port), None)
-        scope = trio.CancelScope()
-        try:
-            if _is_private(site, host, proxied=bool(self._network.proxies)):
-                if not self.trusted:  # any longer
-                    return
-                self._on_trust.add(scope)
-            with scope:
-                await browser.send_all(proxy.message(proxy.SUCCEEDED, "0.0.0.0", 0))
-                await _splice(browser, site, functools.partial(self._tap_for, (host, port)))
-        except TrawlError as error:
-            self._note_failure(host, port, error)
-        finally:
-            self._on_trust.discard(scope)
-            await trio.aclose_forcefully(site)
+def _has_inflated_to(body: BodyDecoder, announced: int | None) -> bool:
+    """Some servers announce the size before compression."""
+    return announced is not None and body.is_whole and len(body) == announced
 
 
 def _is_private(site: trio.abc.Stream, host: str, *, proxied: bool) -> bool:
@@ -285,29 +301,3 @@ def _is_ours(client: trio.SocketStream) -> bool:
             if row[1:4] == [*ends, "01"]:  # established
                 return int(row[7]) in users
     return False
-
-
-async def _run(network: Network, trusted: bool, task_status: trio.TaskStatus[Relay]) -> None:
-    [for_http] = await trio.open_tcp_listeners(0, host="127.0.0.1")
-    async with for_http:
-        [for_others] = await trio.open_tcp_listeners(0, host="127.0.0.1")
-        async with for_others, trio.open_nursery() as nursery:
-            ports = (listener.socket.getsockname()[1] for listener in (for_http, for_others))
-            relay = Relay(network, trusted, nursery.cancel_scope, *ports)
-            for listener in (for_http, for_others):
-                serve = functools.partial(relay._serve, http=listener is for_http)
-                nursery.start_soon(trio.serve_listeners, serve, [listener])
-            task_status.started(relay)
-
-
-@asynccontextmanager
-async def open_relay(
-    nursery: trio.Nursery, network: Network, *, trusted: bool
-) -> AsyncIterator[Relay]:
-    """It runs in `nursery`, so that one task can enter this block and another leave it."""
-    relay = await nursery.start(_run, network, trusted)
-    assert isinstance(relay, Relay)
-    try:
-        yield relay
-    finally:
-        relay._running.cancel()

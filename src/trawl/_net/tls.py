@@ -10,7 +10,7 @@ from typing import Any
 
 import trio
 
-from trawl._model.errors import Reason, RenderError, SetupError
+from trawl._model.errors import ConfigError, Reason, RenderError
 
 _NO_ISSUER = (2, 20)  # OpenSSL's X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT, and its _LOCALLY
 _PEM = re.compile(rb"-----BEGIN [A-Z0-9 ]+-----([A-Za-z0-9+/=\s]+)")
@@ -29,13 +29,13 @@ class MissingIssuer(RenderError):
 
 @functools.lru_cache(maxsize=32)
 def tls_context(verify: bool, intermediates: frozenset[bytes] = frozenset()) -> ssl.SSLContext:
-    """With `intermediates` it is safe only in `start_tls`, which keeps them from being roots."""
+    """With `intermediates`, use it only in `start_tls`, which refuses a chain that ends in one."""
     import httpx
 
     try:
         context = httpx.create_ssl_context(verify=verify)
     except OSError:
-        raise SetupError("SSL_CERT_FILE names no file of certificates; fix or unset it.") from None
+        raise ConfigError("SSL_CERT_FILE names no file of certificates; fix or unset it.") from None
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13's default; no browser's
     if intermediates:
         context.verify_flags &= ~ssl.VERIFY_X509_PARTIAL_CHAIN
@@ -56,7 +56,7 @@ async def start_tls(
         context = tls_context(verify, intermediates) if intermediates else tls_context(verify)
         context.set_alpn_protocols(protocols)  # it is shared, but the next line takes a copy
         secured = trio.SSLStream(stream, context, server_hostname=host, https_compatible=True)
-        await _shake_hands(secured, host)
+        await _handshake(secured, host)
         # OpenSSL takes extra certificates only as trusted ones, so see where the chain ended.
         if intermediates and _der(_end_of_chain(secured)) in intermediates:
             raise MissingIssuer(host, ())
@@ -66,7 +66,7 @@ async def start_tls(
     return secured
 
 
-async def _shake_hands(secured: trio.SSLStream[trio.abc.Stream], host: str) -> None:
+async def _handshake(secured: trio.SSLStream[trio.abc.Stream], host: str) -> None:
     try:
         await secured.do_handshake()
     except trio.BrokenResourceError as error:
@@ -76,7 +76,7 @@ async def _shake_hands(secured: trio.SSLStream[trio.abc.Stream], host: str) -> N
 
 
 def _end_of_chain(secured: Any) -> Any:
-    """As far as OpenSSL got. Python 3.13 makes this public, but only as bytes."""
+    """The last certificate that OpenSSL reached. Python 3.13's public API gives only its bytes."""
     return secured._ssl_object._sslobj.get_verified_chain()[-1]
 
 
@@ -85,7 +85,7 @@ def _der(certificate: Any) -> bytes:
 
 
 def intermediates_in(file: bytes) -> frozenset[bytes]:
-    """The authorities' certificates in a DER, PEM or PKCS #7 file, but for the trusted roots."""
+    """The CA certificates in a DER, PEM or PKCS #7 file, except the trusted roots."""
     with suppress(ValueError):
         file = b"".join(map(base64.b64decode, _PEM.findall(file))) or file
     # Through OpenSSL, so that each comes out in the very bytes that a chain would show.

@@ -1,22 +1,30 @@
-"""The auto backend: each page by the cheapest method that gets it right."""
+"""The auto backend: each page by the cheapest method that gets it right.
+
+A page goes to the first `Method` that accepts it and has worked for its URL pattern. One
+`Verifier` decides, for every method, whether its page is checked against a full load in the
+browser. With no method left, the page gets that full load. A blocked page is tried in a new
+session, and then on the managed API.
+"""
 
 import collections
+import enum
 import logging
 import math
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Protocol
 
 import attrs
 import trio
+from cachetools import LRUCache
 
 from trawl._backends.auto.verifier import (
-    Recent,
     SiteStats,
-    Template,
     UrlPatternStats,
-    are_alike,
-    look_of,
+    Verifier,
+    difference_of,
+    fingerprint_of,
 )
 from trawl._backends.http import open_http
 from trawl._backends.local import open_local
@@ -25,7 +33,7 @@ from trawl._backends.managed.renderer import open_managed
 from trawl._config.option import options_of
 from trawl._config.settings import PageSettings, RendererSettings, with_defaults
 from trawl._content.urls import host_of
-from trawl._model.errors import Reason, RenderError, SetupError
+from trawl._model.errors import ConfigError, Reason, RenderError
 from trawl._model.headers import retry_after
 from trawl._model.page import Page, is_a_challenge
 from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab
@@ -36,19 +44,81 @@ from trawl._net import guard
 from trawl._net.dialer import Network
 from trawl._net.guard import Guard, endpoint_of
 
-# SECTION: Which pages `auto` may send to the managed API.
+EXTRA_CONCURRENCY = 16  # pages in flight beyond the browser's sessions, unless -c is given
+FAST_PAGE = 0.25  # seconds; it sizes the queue that --overflow-after needs
+LONGEST_QUEUE = 1000
+LONGEST_PAUSE = 60.0  # a longer Retry-After is left to the caller
+BUDGET_RECHECK = 60.0  # how long overflow stays off, once it has found the budget spent
+SITES_KEPT = 2_000
+
+_RETRY_AFTER_STATUSES = (403, 429, 503)
+_NO_BETTER_IN_A_BROWSER = (Reason.TIMEOUT, Reason.TOO_LARGE, Reason.ADDRESS_REFUSED)
+
+logger = logging.getLogger("trawl")
+
+
+class Why(enum.StrEnum):
+    """Why a page came from its backend. The values are the words of the summary."""
+
+    STATIC = "static"
+    NOT_HTML = "not HTML"
+    SAMPLED = "sampled"
+    SCRIPTED = "scripted"
+    ASKED_FOR = "asked for"
+    HTTP_FAILED = "HTTP failed"
+    NEW_SESSION = "new session"
+    BLOCKED = "blocked"
+    SITE_BLOCKS = "site blocks"
+    OVERFLOW = "overflow"
+
+
+_WHY_MANAGED = {
+    Why.BLOCKED: "the site blocked it",
+    Why.SITE_BLOCKS: "the site keeps blocking its pages",
+    Why.OVERFLOW: "no browser session was free within --overflow-after",
+}
+
+
+class Method(Protocol):
+    """A way to get a page that is cheaper than a full load, and that may get it wrong."""
+
+    name: str  # in log lines
+    why: Why  # in the summary, for the pages that it serves
+
+    def accepts(self, request: Request) -> bool: ...
+
+    async def render(self, request: Request, gate: Gate) -> Page: ...
+
+
+class PlainHttp:
+    """The document as the server sends it, with no script run."""
+
+    name = "plain HTTP"
+    why = Why.STATIC
+
+    def __init__(self, http: Renderer) -> None:
+        self._http = http
+
+    def accepts(self, request: Request) -> bool:
+        return not (request.needs or request.archive or "#" in request.url)
+
+    async def render(self, request: Request, gate: Gate) -> Page:
+        # A missing selector is no error here: the verifier sends such a page to the browser.
+        return await self._http.render(attrs.evolve(request, wait=None, wait_for=None), gate)
 
 
 @attrs.frozen
 class ManagedFallback:
+    """The managed API. It never gets a private URL, nor credentials without --send-cookies."""
+
     renderer: Renderer
     can_do: Callable[[Request], bool]
-    is_remote: bool  # unlike the double, which shares our network
+    is_remote: bool  # false for the double, which is on our own network
     sends_credentials: bool = False
-    # It resolves names itself, also behind a proxy: a stranger must not learn an intranet's URLs.
+    # This guard resolves names even with --proxy, so that no intranet URL reaches a third party.
     _guard: Guard = attrs.field(init=False, factory=lambda: Guard(RendererSettings()))
 
-    async def takes(self, request: Request) -> bool:
+    async def accepts(self, request: Request) -> bool:
         is_secret = bool(identity_of(request).secrets) and not self.sends_credentials
         if is_secret or not self.can_do(request):
             return False
@@ -60,74 +130,86 @@ class ManagedFallback:
         return True
 
 
-def is_private(url: str) -> bool:
-    """As far as that shows without a look-up."""
-    return any(map(guard.is_private, guard.literal_addresses(endpoint_of(url)[0])))
-
-
-# SECTION: The auto backend: each page from the cheapest backend that gets it right.
-
-CHEAP_PAGES = 16  # in flight beside the browser's, unless -c says how many
-QUICK_PAGE = 0.25  # seconds
-LONGEST_LINE = 1000
-LONGEST_PAUSE = 60.0  # a longer one is left to the caller
-SPENT_FOR = 60.0  # how long overflow rests, once it has found the budget spent
-
-_PAUSING = (403, 429, 503)
-_FINAL = (Reason.TIMEOUT, Reason.TOO_LARGE, Reason.ADDRESS_REFUSED)  # no browser mends these
-
-logger = logging.getLogger("trawl")
+@attrs.frozen
+class _Served:
+    page: Page
+    why: Why
+    is_blocked: bool
 
 
 @attrs.frozen
-class _Answer:
-    page: Page
-    why: str  # it came from this backend
-    is_block: bool
+class _Route:
+    """One request on its way through the backends. Each fetch waits out the site's Retry-After.
+
+    A crawl cannot do that for us, since it sees only the last response of each request.
+    """
+
+    request: Request
+    gate: Gate
+    site: SiteStats
+
+    @property
+    def may_retry(self) -> bool:
+        return self.request.method == "GET" and self._pause_left() <= LONGEST_PAUSE
+
+    async def fetch(self, backend: Renderer | Method, why: Why) -> _Served:
+        await self.wait_out_pause()
+        page = await backend.render(self.request, self.gate)
+        if page.status in _RETRY_AFTER_STATUSES and (pause := retry_after(page.headers)):
+            self.site.paused_until = max(self.site.paused_until, trio.current_time() + pause)
+        return _Served(page, why, page.status in (403, 429) or is_a_challenge(page))
+
+    async def wait_out_pause(self) -> None:
+        while 0 < self._pause_left() <= LONGEST_PAUSE:  # noqa: ASYNC110
+            await trio.sleep_until(self.site.paused_until)  # another page may extend it
+
+    def _pause_left(self) -> float:
+        return self.site.paused_until - trio.current_time()
 
 
 class AutoRenderer:
-    """Made by `open_auto`."""
+    """Routes each request. A method's page is returned only if the verifier trusts it."""
 
     def __init__(
         self,
         settings: RendererSettings,
         http: Renderer,
         local: Renderer,
-        paid: ManagedFallback | None,
+        managed: ManagedFallback | None,
     ) -> None:
         self._settings = settings
         self._http = http
         self._local = local
-        self._paid = paid
-        # Pages wait here and not in the pool, so that one can leave without harm to a session.
+        self._managed = managed
+        self._methods: list[Method] = [PlainHttp(http)]  # the cheapest first
+        self._verifier = Verifier()
+        # Pages queue here and not in the pool, so that one can overflow without ending a session.
         self._sessions = trio.CapacityLimiter(local.concurrency)
-        self._sites = Recent(SiteStats, 2_000)
-        self._families = Recent(UrlPatternStats, 10_000)
-        self._templates = Recent(Template, 2_000)
+        self._sites = LRUCache[int, SiteStats](SITES_KEPT)  # by the host's hash
         self._served: collections.Counter[tuple[str, str]] = collections.Counter()
-        self._spent_until = -math.inf
+        self._budget_spent_until = -math.inf
         self.capabilities = local.capabilities
 
     @property
     def concurrency(self) -> int:
         sessions, after = self._local.concurrency, self._settings.overflow_after
-        own = self._settings.concurrency or sessions + CHEAP_PAGES
-        if self._paid is None or after is None:
+        own = self._settings.concurrency or sessions + EXTRA_CONCURRENCY
+        if self._managed is None or after is None:
             return own
-        # A page can overflow only if there is room for a line in which it waits that long.
-        line = min(sessions * after / QUICK_PAGE, LONGEST_LINE)
-        return own + math.ceil(line) + self._paid.renderer.concurrency
+        # A page can overflow only if the queue is long enough for it to wait that long.
+        queue = min(sessions * after / FAST_PAGE, LONGEST_QUEUE)
+        return own + math.ceil(queue) + self._managed.renderer.concurrency
 
     async def render(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
         request = with_defaults(normalized(request), self._settings)
-        site = self._sites[host_of(request.url)]
+        site = self._sites.setdefault(hash(host_of(request.url)), SiteStats())
+        route = _Route(request, gate, site)
         if request.plain:
-            return await self._fetch_file(request, gate, site)
-        answer = await self._choose(request, gate, site)
-        if not answer.is_block and answer.page.status < 500:  # the others are asked for again
-            self._served[answer.page.backend or "", answer.why] += 1
-        return answer.page
+            return await self._fetch_file(route)
+        served = await self._fetch_page(route)
+        if not served.is_blocked and served.page.status < 500:  # the others will be retried
+            self._served[served.page.backend or "", served.why.value] += 1
+        return served.page
 
     @asynccontextmanager
     async def lease(self) -> AsyncIterator[Tab]:
@@ -135,190 +217,162 @@ class AutoRenderer:
             yield tab
 
     def statistics(self) -> RendererStatistics:
-        paid = self._paid.renderer.statistics() if self._paid else RendererStatistics()
-        return attrs.evolve(paid, pool=self._local.statistics().pool, served=dict(self._served))
+        calls = self._managed.renderer.statistics() if self._managed else RendererStatistics()
+        return attrs.evolve(calls, pool=self._local.statistics().pool, served=dict(self._served))
 
-    async def _choose(self, request: Request, gate: Gate, site: SiteStats) -> _Answer:
+    async def _fetch_file(self, route: _Route) -> Page:
+        file = await route.fetch(self._http, Why.NOT_HTML)
+        if file.is_blocked and route.may_retry and await self._managed_accepts(route):
+            file = await self._fetch_managed_within_budget(route, Why.BLOCKED) or file
+        return file.page
+
+    async def _fetch_page(self, route: _Route) -> _Served:
+        """Try the methods, and escalate if the site blocks them."""
         if (
-            site.keeps_blocking(trio.current_time())
-            and await self._may_buy(request)
-            and (bought := await self._buy_if_funded(request, gate, site, "site blocks"))
+            route.site.keeps_blocking(trio.current_time())
+            and await self._managed_accepts(route)
+            and (served := await self._fetch_managed_within_budget(route, Why.SITE_BLOCKS))
         ):
-            return bought
-        answer = await self._fetch_for_free(request, gate, site)
-        is_first_try = answer.why not in ("new session", "overflow")
-        if answer.is_block and is_first_try and _may_ask_again(request, site):
-            logger.info("%s was blocked; trying a new session.", request.url)
-            answer = await self._render(request, gate, site, "new session")
-        if answer.why == "overflow":
-            return answer
-        site.learn(blocked=answer.is_block, now=trio.current_time())
-        if answer.is_block and _may_ask_again(request, site) and await self._may_buy(request):
-            return await self._buy(request, gate, site, "blocked")
-        return answer
+            return served
+        served = await self._try_methods(route)
+        if served.is_blocked and served.why is not Why.OVERFLOW and route.may_retry:
+            logger.info("Rendering %s in a new session: the site blocked it.", route.request.url)
+            served = await self._load_in_full(route, Why.NEW_SESSION)
+        if served.why is Why.OVERFLOW:
+            return served
+        route.site.record(blocked=served.is_blocked, now=trio.current_time())
+        if served.is_blocked and route.may_retry and await self._managed_accepts(route):
+            return await self._fetch_managed(route, Why.BLOCKED)
+        return served
 
-    async def _fetch_for_free(self, request: Request, gate: Gate, site: SiteStats) -> _Answer:
-        if request.needs or request.archive or "#" in request.url:
-            return await self._render(request, gate, site, "asked for")
-        family = self._families[site.family_of(request.url)]
-        if not family.take_try():
-            logger.info("%s goes to the browser. Plain HTTP did not do for its like.", request.url)
-            return await self._render(request, gate, site, "scripted")
-        unconditional = attrs.evolve(request, wait=None, wait_for=None)
-        try:
-            sent = await _ask(self._http, unconditional, gate, site, "static")
-        except RenderError as error:
-            if error.reason is Reason.TIMEOUT:
-                family.rest()
-            if error.unreachable or error.reason in _FINAL:
-                raise
-            logger.info("%s goes to the browser. %s", request.url, error)
-            rendered = await self._render(request, gate, site, "HTTP failed")
-            family.learn(sufficed=False)
-            return rendered
-        page = sent.page
-        if page.status in _PAUSING and not _may_ask_again(request, site):
-            return sent
-        if sent.is_block:
-            if page.status != 429:  # which is about our pace, whatever the client
-                family.learn(sufficed=False)
-            return sent
-        if page.html is None and page.body and 200 <= page.status < 300:
-            family.learn(sufficed=True)
-            return attrs.evolve(sent, why="not HTML")
-        return await self._verify(page, family, request, gate, site) or sent
+    async def _try_methods(self, route: _Route) -> _Served:
+        url, why = route.request.url, Why.ASKED_FOR
+        failed: list[UrlPatternStats] = []
+        for method in self._methods:
+            if not method.accepts(route.request):
+                continue
+            pattern = route.site.pattern_of(url)
+            stats = self._verifier.pattern_stats(method.name, pattern)
+            if not stats.should_try():
+                message = "Rendering %s: recent pages of %s failed or differed with %s."
+                logger.info(message, url, pattern, method.name)
+                why = Why.SCRIPTED
+                continue
+            try:
+                served = await route.fetch(method, method.why)
+            except RenderError as error:
+                if error.reason is Reason.TIMEOUT:
+                    stats.record_timeout()
+                if error.unreachable or error.reason in _NO_BETTER_IN_A_BROWSER:
+                    raise
+                logger.info("Rendering %s: %s failed. %s", url, method.name, error)
+                why = Why.HTTP_FAILED
+                failed.append(stats)
+            else:
+                served = await self._verify(route, method, served, stats)
+                break
+        else:
+            served = await self._load_in_full(route, why)
+        for stats in failed:  # only if the page could be had: else the method was not at fault
+            stats.record(success=False)
+        return served
 
     async def _verify(
-        self, sent: Page, family: UrlPatternStats, request: Request, gate: Gate, site: SiteStats
-    ) -> _Answer | None:
-        """The rendered page, or None if the one that was sent will do."""
-        look = look_of(sent, request)
-        # With no script, only the server can tell a browser from us, and it does so site-wide.
-        where = site.family_of(sent.final_url) if look.scripts else host_of(sent.final_url)
-        terms = (sent.status, look.scripts, request.wait, request.wait_for, request.extract)
-        template = self._templates[where, terms]
-        if template.vouch_for(look, trio.current_time()):
-            family.learn(sufficed=True)
-            return None
-        logger.info("%s goes to the browser, to see if plain HTTP gets it right.", request.url)
-        answer = await self._render(request, gate, site, "sampled")
-        if answer.why == "overflow" or answer.is_block or answer.page.status >= 500 > sent.status:
-            return answer
-        alike = are_alike(sent, answer.page, request)
-        template.learn(look, alike=alike, now=trio.current_time())
-        family.learn(sufficed=alike and not look.is_wanting)
-        if alike:
-            return answer
-        logger.info("%s needs the browser: it differs over plain HTTP.", request.url)
-        return attrs.evolve(answer, why="scripted")
+        self, route: _Route, method: Method, served: _Served, stats: UrlPatternStats
+    ) -> _Served:
+        """Return the method's page if it can be trusted, or else a full load."""
+        request, page = route.request, served.page
+        if page.status in _RETRY_AFTER_STATUSES and not route.may_retry:
+            return served
+        if served.is_blocked:
+            if page.status != 429:  # which is about our rate, whatever the method
+                stats.record(success=False)
+            return served
+        if page.html is None and page.body and 200 <= page.status < 300:
+            stats.record(success=True)
+            return attrs.evolve(served, why=Why.NOT_HTML)
+        fingerprint = fingerprint_of(page, request)
+        template = self._verifier.template(method.name, route.site, page, fingerprint, request)
+        if template.trusts(fingerprint, trio.current_time()):
+            stats.record(success=True)
+            return served
+        pattern = route.site.pattern_of(page.final_url)
+        logger.info(
+            "Rendering %s as a sample of %s, to check %s.", request.url, pattern, method.name
+        )
+        full = await self._load_in_full(route, Why.SAMPLED)
+        if full.why is Why.OVERFLOW or full.is_blocked or full.page.status >= 500 > page.status:
+            return full  # it is no reference to compare with
+        difference, was_trusted = difference_of(page, full.page, request), template.is_trusted
+        template.record(fingerprint, matched=difference is None, now=trio.current_time())
+        stats.record(success=difference is None and not fingerprint.is_incomplete)
+        if difference is not None:
+            message = "%s needs the browser: with %s, this sample of %s differs in its %s."
+            logger.info(message, request.url, method.name, pattern, difference)
+            return attrs.evolve(full, why=Why.SCRIPTED)
+        if template.is_trusted and not was_trusted:
+            message = "Using %s for pages of %s like %s: %d samples in a row matched the browser."
+            logger.info(message, method.name, pattern, request.url, template.matches)
+        return full
 
-    async def _render(self, request: Request, gate: Gate, site: SiteStats, why: str) -> _Answer:
-        """In a local session or, if none comes in time, on managed."""
-        await _sit_out_pause(site)
-        patience = await self._patience(request)
-        while True:
-            async with self._session(patience) as held:
-                if held:
-                    return await _ask(self._local, request, gate, site, why)
-            if bought := await self._buy_if_funded(request, gate, site, "overflow"):
-                return bought
-            patience = math.inf
-
-    async def _patience(self, request: Request) -> float:
-        after = self._settings.overflow_after
+    async def _load_in_full(self, route: _Route, why: Why) -> _Served:
+        """In a local session or, if none is free within --overflow-after, on the managed API."""
+        await route.wait_out_pause()  # before it holds a session
+        wait = self._settings.overflow_after
         # The API relays a POST without its browser.
-        if after is None or request.method != "GET":
-            return math.inf
-        return after if await self._may_buy(request) else math.inf
+        if wait is None or route.request.method != "GET" or not await self._managed_accepts(route):
+            wait = math.inf
+        while True:
+            async with self._session(wait) as acquired:
+                if acquired:
+                    return await route.fetch(self._local, why)
+            if served := await self._fetch_managed_within_budget(route, Why.OVERFLOW):
+                return served
+            wait = math.inf
 
     @asynccontextmanager
-    async def _session(self, patience: float) -> AsyncIterator[bool]:
+    async def _session(self, wait: float) -> AsyncIterator[bool]:
+        """Yields whether a session was free within `wait` seconds."""
         if pool := self._local.statistics().pool:
-            self._sessions.total_tokens = pool.ceiling  # which follows the machine
-        holder = object()
+            self._sessions.total_tokens = pool.ceiling  # which adapts to the machine's load
+        borrower = object()
         try:
-            self._sessions.acquire_on_behalf_of_nowait(holder)
-            held = True
+            self._sessions.acquire_on_behalf_of_nowait(borrower)
+            acquired = True
         except trio.WouldBlock:
-            is_funded = trio.current_time() >= self._spent_until
-            with trio.move_on_after(patience if is_funded else math.inf) as scope:
-                await self._sessions.acquire_on_behalf_of(holder)
-            held = not scope.cancelled_caught
+            has_budget = trio.current_time() >= self._budget_spent_until
+            with trio.move_on_after(wait if has_budget else math.inf) as scope:
+                await self._sessions.acquire_on_behalf_of(borrower)
+            acquired = not scope.cancelled_caught
         try:
-            yield held
+            yield acquired
         finally:
-            if held:
-                self._sessions.release_on_behalf_of(holder)
+            if acquired:
+                self._sessions.release_on_behalf_of(borrower)
 
-    async def _may_buy(self, request: Request) -> bool:
-        return self._paid is not None and await self._paid.takes(request)
+    async def _managed_accepts(self, route: _Route) -> bool:
+        return self._managed is not None and await self._managed.accepts(route.request)
 
-    async def _buy(self, request: Request, gate: Gate, site: SiteStats, why: str) -> _Answer:
-        assert self._paid is not None
-        logger.info("%s goes to managed (%s).", request.url, why)
-        return await _ask(self._paid.renderer, request, gate, site, why)
+    async def _fetch_managed(self, route: _Route, why: Why) -> _Served:
+        assert self._managed is not None
+        logger.info("Sending %s to the managed API: %s.", route.request.url, _WHY_MANAGED[why])
+        return await route.fetch(self._managed.renderer, why)
 
-    async def _buy_if_funded(
-        self, request: Request, gate: Gate, site: SiteStats, why: str
-    ) -> _Answer | None:
+    async def _fetch_managed_within_budget(self, route: _Route, why: Why) -> _Served | None:
         try:
-            return await self._buy(request, gate, site, why)
+            return await self._fetch_managed(route, why)
         except RenderError as error:
             if error.reason is not Reason.BUDGET:
                 raise
-            logger.info("%s stays here. %s", request.url, error)
-            self._spent_until = trio.current_time() + SPENT_FOR
+            logger.info("Not sending %s to the managed API. %s", route.request.url, error)
+            self._budget_spent_until = trio.current_time() + BUDGET_RECHECK
             return None
-
-    async def _fetch_file(self, request: Request, gate: Gate, site: SiteStats) -> Page:
-        file = await _ask(self._http, request, gate, site, "not HTML")
-        if file.is_block and _may_ask_again(request, site) and await self._may_buy(request):
-            file = await self._buy_if_funded(request, gate, site, "blocked") or file
-        return file.page
-
-
-def _may_ask_again(request: Request, site: SiteStats) -> bool:
-    return request.method == "GET" and site.paused_until - trio.current_time() <= LONGEST_PAUSE
-
-
-async def _sit_out_pause(site: SiteStats) -> None:
-    while 0 < site.paused_until - trio.current_time() <= LONGEST_PAUSE:  # noqa: ASYNC110
-        await trio.sleep_until(site.paused_until)  # which may be put off meanwhile
-
-
-async def _ask(
-    renderer: Renderer, request: Request, gate: Gate, site: SiteStats, why: str
-) -> _Answer:
-    """The gate hears only of a page's last answer, so the pauses that others ask for are ours."""
-    await _sit_out_pause(site)
-    page = await renderer.render(request, gate)
-    if page.status in _PAUSING and (pause := retry_after(page.headers)):
-        site.paused_until = max(site.paused_until, trio.current_time() + pause)
-    return _Answer(page, why, page.status in (403, 429) or is_a_challenge(page))
-
-
-@asynccontextmanager
-async def _open_paid(settings: RendererSettings) -> AsyncIterator[ManagedFallback]:
-    account = crawlbase.account_in(os.environ)
-    if not account.for_pages.renders:
-        if settings.overflow_after is not None:
-            raise SetupError("--overflow-after needs Crawlbase's browser; set CRAWLBASE_JS_TOKEN.")
-        logger.warning("Without CRAWLBASE_JS_TOKEN, the pages that go to managed are not rendered.")
-    async with open_managed(attrs.evolve(settings, concurrency=None)) as managed:
-        is_remote = not is_private(account.endpoint)
-        yield ManagedFallback(
-            managed, managed.can_do, is_remote, sends_credentials=settings.send_cookies
-        )
-
-
-def _without(settings: RendererSettings, *names: str) -> RendererSettings:
-    return attrs.evolve(settings, **dict.fromkeys(names))  # type: ignore[arg-type]
 
 
 @asynccontextmanager
 async def open_auto(settings: RendererSettings) -> AsyncIterator[AutoRenderer]:
     if settings.overflow_after is not None and settings.max_managed is None:
-        raise SetupError("--overflow-after spends money; say how much with --max-managed N.")
+        raise ConfigError("--overflow-after spends money; say how much with --max-managed N.")
     # Each request carries the page options, and goes only where they can be honoured.
     bare = _without(settings, *options_of(PageSettings).keys() - {"timeout"})
     for_http = _without(bare, "device", "viewport", "timezone", "block", "images")
@@ -326,7 +380,26 @@ async def open_auto(settings: RendererSettings) -> AsyncIterator[AutoRenderer]:
         for_http = attrs.evolve(for_http, user_agent=settings.device.user_agent(USER_AGENT))
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
-        network = Network(settings)  # one guard, and one turn among the proxies
+        network = Network(settings)  # so that both share one guard and one proxy rotation
         local = await enter(open_local(settings, network))
-        paid = None if settings.max_managed is None else await enter(_open_paid(bare))
-        yield AutoRenderer(settings, await enter(open_http(for_http, network)), local, paid)
+        managed = None if settings.max_managed is None else await enter(_open_fallback(bare))
+        yield AutoRenderer(settings, await enter(open_http(for_http, network)), local, managed)
+
+
+@asynccontextmanager
+async def _open_fallback(settings: RendererSettings) -> AsyncIterator[ManagedFallback]:
+    account = crawlbase.account_in(os.environ)
+    if not account.for_pages.renders:
+        if settings.overflow_after is not None:
+            raise ConfigError("--overflow-after needs Crawlbase's browser; set CRAWLBASE_JS_TOKEN.")
+        logger.warning("Without CRAWLBASE_JS_TOKEN, the pages that go to managed are not rendered.")
+    async with open_managed(attrs.evolve(settings, concurrency=None)) as managed:
+        addresses = guard.literal_addresses(endpoint_of(account.endpoint)[0])
+        is_remote = not any(map(guard.is_private, addresses))
+        yield ManagedFallback(
+            managed, managed.can_do, is_remote, sends_credentials=settings.send_cookies
+        )
+
+
+def _without(settings: RendererSettings, *names: str) -> RendererSettings:
+    return attrs.evolve(settings, **dict.fromkeys(names))  # type: ignore[arg-type]

@@ -1,4 +1,7 @@
-"""The wire format of Crawlbase's Crawling API. No I/O."""
+"""The wire format of Crawlbase's Crawling API. No I/O.
+
+It follows the published material. Where that contradicts itself, every reading is accepted.
+"""
 
 import json
 import math
@@ -8,11 +11,11 @@ from urllib.parse import quote, unquote, urlencode
 
 import attrs
 
-from trawl._backends.checks import refuse_defaults, refuse_flags
+from trawl._backends import refuse_defaults, refuse_flags
 from trawl._config.settings import Device, RendererSettings
 from trawl._content import media, urls
 from trawl._content.text import printable, shorten
-from trawl._model.errors import Reason, RenderError, SetupError, UnsupportedRequest
+from trawl._model.errors import AccountError, ConfigError, Reason, RenderError, UnsupportedRequest
 from trawl._model.headers import Headers, retry_after
 from trawl._model.page import Page, Redirect
 from trawl._model.page_options import Action, Capability, Click, Scroll, Wait, WaitUntil
@@ -21,57 +24,12 @@ from trawl._model.version import USER_AGENT
 from trawl._net.cookies import SessionCookies
 from trawl._net.dialer import refuse_guard_flags
 
-# SECTION: Actions as Crawlbase's options. It clicks, then scrolls, then waits, and in no other
-# order.
-
 SELECTOR_WAIT = 2.0  # the API cannot wait for a selector, only for a time
 LONGEST_WAIT = 60.0
 LONGEST_SCROLL = 60
 # The API scrolls for a time. This makes a default Scroll the 8 s that are billed as one call.
 SECONDS_A_SCROLL = 8 / Scroll().limit
 
-
-def options_for(actions: Sequence[Action], wait_for: str | None) -> dict[str, str]:
-    """Raises UnsupportedRequest for what the API cannot express."""
-    clicks = [action for action in actions if isinstance(action, Click)]
-    scrolls = [action for action in actions if isinstance(action, Scroll)]
-    waits = [action for action in actions if isinstance(action, Wait)]
-    if list(actions) != [*clicks, *scrolls[:1], *waits]:
-        raise _refusal("can only click, then scroll once, then wait, in that order")
-    options = {}
-    if clicks:
-        options["css_click_selector"] = "|".join(map(_selector, clicks))
-    if scrolls:
-        seconds = min(math.ceil(scrolls[0].limit * SECONDS_A_SCROLL), LONGEST_SCROLL)
-        options |= {"scroll": "true", "scroll_interval": str(seconds)}
-    pause = sum(map(_seconds, waits))
-    if pause > LONGEST_WAIT:
-        raise _refusal(f"cannot wait longer than {LONGEST_WAIT:g} s")
-    if milliseconds := math.ceil(1000 * (pause + (SELECTOR_WAIT if wait_for else 0))):
-        options["page_wait"] = str(milliseconds)
-    return options
-
-
-def _selector(click: Click) -> str:
-    if "|" in click.selector:
-        raise _refusal(f"cannot click {click.selector!r}, which holds a '|'")
-    return click.selector + ",body" * click.optional
-
-
-def _seconds(wait: Wait) -> float:
-    if isinstance(wait.until, str):
-        raise _refusal(f"cannot wait for {wait.until!r} between actions, only for a time")
-    return wait.until
-
-
-def _refusal(why: str) -> UnsupportedRequest:
-    return UnsupportedRequest(f"Crawlbase {why}. Change the actions, or use --backend local.")
-
-
-# SECTION: The wire format of Crawlbase's Crawling API. No I/O.
-#
-# It follows published material, which disagrees with itself in places. Where it does, every reading
-# is accepted.
 
 ENDPOINT = "https://api.crawlbase.com/"
 
@@ -112,16 +70,20 @@ _REFUSALS = {
 
 @attrs.frozen
 class Token:
+    """One of the account's tokens. Its secret never shows in a repr, an error or a page."""
+
     variable: str
     secret: str = attrs.field(repr=False)
     renders: bool
 
-    def struck_from(self, text: str) -> str:
+    def redact(self, text: str) -> str:
         return text.replace(self.secret, "[token]")
 
 
 @attrs.frozen
 class Account:
+    """The API's address, and which token serves which request. The two may be the same."""
+
     endpoint: str
     for_pages: Token
     for_files: Token
@@ -147,13 +109,13 @@ def account_in(environ: Mapping[str, str]) -> Account:
         if (secret := environ.get(variable, "").strip())
     ]
     if not tokens:
-        raise SetupError(
+        raise ConfigError(
             "The managed backend needs a Crawlbase token. Set CRAWLBASE_JS_TOKEN, "
             "or CRAWLBASE_TOKEN for pages that need no JavaScript."
         )
     for token in tokens:
         if not token.secret.isascii() or quote(token.secret, safe="") != token.secret:
-            raise SetupError(f"{token.variable} holds more than a token; look for stray quotes.")
+            raise ConfigError(f"{token.variable} holds more than a token; look for stray quotes.")
     return Account(_endpoint(environ.get("TRAWL_CRAWLBASE_URL") or ENDPOINT), tokens[0], tokens[-1])
 
 
@@ -162,7 +124,7 @@ def _endpoint(text: str) -> str:
         url = urls.normalize(text)
         if not set(url) & set("@?#"):
             return url
-    raise SetupError(f"TRAWL_CRAWLBASE_URL must be a URL with no query, such as {ENDPOINT}")
+    raise ConfigError(f"TRAWL_CRAWLBASE_URL must be a URL with no query, such as {ENDPOINT}")
 
 
 def refuse_settings(settings: RendererSettings, account: Account) -> None:
@@ -172,11 +134,11 @@ def refuse_settings(settings: RendererSettings, account: Account) -> None:
     if settings.backend == "managed":  # under auto, proxies are for the other backends
         refuse_flags(settings, "managed", "proxy")
     if settings.insecure:
-        raise SetupError("Crawlbase judges certificates itself; drop --insecure.")
+        raise ConfigError("Crawlbase checks certificates itself; drop --insecure.")
     if settings.max_redirects != RendererSettings().max_redirects:
-        raise SetupError("Crawlbase follows redirects itself; drop --max-redirects.")
+        raise ConfigError("Crawlbase follows redirects itself; drop --max-redirects.")
     if settings.images and not token.renders:
-        raise SetupError("--images needs Crawlbase's browser; set CRAWLBASE_JS_TOKEN.")
+        raise ConfigError("--images needs Crawlbase's browser; set CRAWLBASE_JS_TOKEN.")
     has = account.capabilities(send_cookies=settings.send_cookies)
     refuse_options(refuse_defaults(settings, has), token)
 
@@ -199,6 +161,27 @@ def refuse_options(request: Request, token: Token) -> None:
                 f"Crawlbase cannot pass on the header {name}, which holds a '|'. "
                 "Drop it, or use another backend."
             )
+
+
+def options_for(actions: Sequence[Action], wait_for: str | None) -> dict[str, str]:
+    """Actions as the API's options. Raises UnsupportedRequest for what it cannot express."""
+    clicks = [action for action in actions if isinstance(action, Click)]
+    scrolls = [action for action in actions if isinstance(action, Scroll)]
+    waits = [action for action in actions if isinstance(action, Wait)]
+    if list(actions) != [*clicks, *scrolls[:1], *waits]:
+        raise _unsupported_action("can only click, then scroll once, then wait, in that order")
+    options = {}
+    if clicks:
+        options["css_click_selector"] = "|".join(map(_selector, clicks))
+    if scrolls:
+        seconds = min(math.ceil(scrolls[0].limit * SECONDS_A_SCROLL), LONGEST_SCROLL)
+        options |= {"scroll": "true", "scroll_interval": str(seconds)}
+    pause = sum(map(_seconds, waits))
+    if pause > LONGEST_WAIT:
+        raise _unsupported_action(f"cannot wait longer than {LONGEST_WAIT:g} s")
+    if milliseconds := math.ceil(1000 * (pause + (SELECTOR_WAIT if wait_for else 0))):
+        options["page_wait"] = str(milliseconds)
+    return options
 
 
 def call_url(endpoint: str, token: Token, request: Request, settings: RendererSettings) -> str:
@@ -228,21 +211,21 @@ def call_url(endpoint: str, token: Token, request: Request, settings: RendererSe
 
 @attrs.frozen
 class ApiResponse:
-    """The head of the API's response."""
+    """The head of the API's response. `verdict` is its cb_status, and `original` the site's."""
 
-    outer: int
+    api_status: int
     headers: Headers
 
     @property
-    def own(self) -> bool:
-        """Whether the API speaks for itself, and reports on no site."""
+    def is_api_error(self) -> bool:
+        """Whether this is the API's own error, with no report on the site."""
         names = ("cb_status", "pc_status", "original_status")
         return all(self._number(name) is None for name in names)
 
     @property
     def verdict(self) -> int:
         named = (self._number("cb_status"), self._number("pc_status"))
-        return next((number for number in named if number is not None), self.outer)
+        return next((number for number in named if number is not None), self.api_status)
 
     @property
     def original(self) -> int | None:
@@ -257,51 +240,55 @@ class ApiResponse:
 
     @property
     def needs_scripts(self) -> bool:
-        return not self.own and self.verdict == _NEEDS_SCRIPTS
+        return not self.is_api_error and self.verdict == _NEEDS_SCRIPTS
 
     @property
     def throttled(self) -> bool:
-        """The plan's limit, not the site's."""
-        return self.outer == 429 and self.original is None
+        """Whether the plan's rate limit refused the call. A site's 429 does not count."""
+        return self.api_status == 429 and self.original is None
 
     @property
     def billed(self) -> bool:
-        return not self.own and self.verdict in _DELIVERED and (self.original or 200) in _BILLED
+        return (
+            not self.is_api_error
+            and self.verdict in _DELIVERED
+            and (self.original or 200) in _BILLED
+        )
 
     def _number(self, name: str) -> int | None:
         value = self.headers.get(name, "")
         return int(value) if value.isdecimal() and len(value) <= 4 else None
 
 
-def page_of(answer: ApiResponse, body: bytes, request: Request, token: Token) -> Page:
-    """Raises RenderError if the answer holds no page, and SetupError if none will."""
+def page_of(response: ApiResponse, body: bytes, request: Request, token: Token) -> Page:
+    """Raises RenderError if the response holds no page, and AccountError for a refused token."""
     # An error page may quote the query that it was asked.
     body = body.replace(token.secret.encode(), b"[token]")
-    if answer.outer in _REFUSALS and answer.original is None:
-        raise SetupError(_REFUSALS[answer.outer].format(token.variable))
-    if answer.own:
-        raise _own_failure(answer.outer, body)
-    if answer.verdict == _NOTHING_TO_CLICK:
+    if response.api_status in _REFUSALS and response.original is None:
+        raise AccountError(_REFUSALS[response.api_status].format(token.variable))
+    if response.is_api_error:
+        raise _api_error(response.api_status, body)
+    if response.verdict == _NOTHING_TO_CLICK:
         clicks = [action for action in request.actions if isinstance(action, Click)]
         named = " or ".join(repr(click.selector) for click in clicks if not click.optional)
         raise RenderError(Reason.TIMEOUT, f"Crawlbase found no {named or 'element'} to click.")
-    headers = {name: token.struck_from(value) for name, value in _site_headers(answer.headers)}
-    final_url = _final_url(token.struck_from(answer.headers.get("url", "")), request.url, answer)
-    if answer.verdict in _PASSED_ON:
-        status = answer.verdict
-    elif answer.verdict not in _DELIVERED:
-        status, body = _status_behind_failure(answer, headers), b""
-    elif not answer.redirected:
-        status = answer.original or 200
-    elif final_url != request.url or _came_back(request.url, headers, body):
+    headers = {name: token.redact(value) for name, value in _site_headers(response.headers)}
+    final_url = _final_url(token.redact(response.headers.get("url", "")), request.url, response)
+    if response.verdict in _PASSED_ON:
+        status = response.verdict
+    elif response.verdict not in _DELIVERED:
+        status, body = _status_behind_failure(response, headers), b""
+    elif not response.redirected:
+        status = response.original or 200
+    elif final_url != request.url or _redirected_to_itself(request.url, headers, body):
         status = 200
     else:
-        message = f"Crawlbase did not follow the page's {answer.original} redirect to its end."
+        message = f"Crawlbase did not follow the page's {response.original} redirect to its end."
         raise RenderError(Reason.REDIRECT_LOOP, message)
-    if answer.redirected and "location" in headers:
+    if response.redirected and "location" in headers:
         headers = {}  # they are the redirect's, and say nothing about the page
-    if body and "content-type" in answer.headers:
-        headers.setdefault("content-type", answer.headers["content-type"])
+    if body and "content-type" in response.headers:
+        headers.setdefault("content-type", response.headers["content-type"])
     # A browser's DOM comes as UTF-8, whatever its meta tag and the site's header still claim.
     rendered = token.renders and media.is_html(media.declared_type(headers.get("content-type", "")))
     return Page(
@@ -311,12 +298,12 @@ def page_of(answer: ApiResponse, body: bytes, request: Request, token: Token) ->
         headers=headers,
         body=body,
         encoding="utf-8" if rendered and _is_utf8(body) else None,
-        redirects=(Redirect(request.url, answer.original or 0),) if answer.redirected else (),
+        redirects=(Redirect(request.url, response.original or 0),) if response.redirected else (),
         backend="managed",
     )
 
 
-def _came_back(url: str, headers: Mapping[str, str], body: bytes) -> bool:
+def _redirected_to_itself(url: str, headers: Mapping[str, str], body: bytes) -> bool:
     """Whether a redirect led to a page at its own URL, as after a POST or to set a cookie."""
     try:
         target = urls.normalize(headers.get("location", url), url)
@@ -325,25 +312,27 @@ def _came_back(url: str, headers: Mapping[str, str], body: bytes) -> bool:
     return bool(body) and target.partition("#")[0] == url.partition("#")[0]
 
 
-def _own_failure(outer: int, body: bytes) -> RenderError:
+def _api_error(api_status: int, body: bytes) -> RenderError:
     said = shorten(printable(body[:1000].decode("utf-8", "replace")).strip(), 200)
-    if outer in (400, 414, 422):
-        message = f"Crawlbase rejected the request (HTTP {outer}): {said or 'no reason given.'}"
+    if api_status in (400, 414, 422):
+        message = (
+            f"Crawlbase rejected the request (HTTP {api_status}): {said or 'no reason given.'}"
+        )
         return RenderError(Reason.INVALID_URL, message)
-    if outer < 499:
-        message = f"The API answered HTTP {outer} with no verdict. Check TRAWL_CRAWLBASE_URL."
+    if api_status < 499:
+        message = f"The API answered HTTP {api_status} with no verdict. Check TRAWL_CRAWLBASE_URL."
         return RenderError(Reason.CONNECT, message)
-    # Not even its 504 is a timeout, which would pass for the site's silence.
-    return RenderError(Reason.CONNECT, f"Crawlbase itself failed (HTTP {outer}).")
+    # Not even its 504 is a timeout, which would be mistaken for the site's silence.
+    return RenderError(Reason.CONNECT, f"Crawlbase itself failed (HTTP {api_status}).")
 
 
-def _status_behind_failure(answer: ApiResponse, headers: Mapping[str, str]) -> int:
+def _status_behind_failure(response: ApiResponse, headers: Mapping[str, str]) -> int:
     """The site's own status, if that explains why there is no body. Otherwise, raises."""
-    verdict, status = answer.verdict, None if answer.redirected else answer.original
+    verdict, status = response.verdict, None if response.redirected else response.original
     if verdict in _NO_ANSWER:
         reason, what = _NO_ANSWER[verdict]
     elif verdict in _BLOCKED and status not in (403, 429):
-        # With any other status, a block would pass for a good page or for an outage.
+        # With any other status, a block would look like a good page or an outage.
         message = f"The site blocked Crawlbase, or sent it a challenge (cb_status {verdict})."
         pause = retry_after(headers)
         raise RenderError(Reason.CHALLENGE, message, status=status, retry_after=pause)
@@ -357,7 +346,7 @@ def _status_behind_failure(answer: ApiResponse, headers: Mapping[str, str]) -> i
         reason, what = Reason.CONNECT, "could not fetch the page"
     unreachable = verdict in _UNREACHABLE
     error = RenderError(reason, f"Crawlbase {what} (cb_status {verdict}).", unreachable=unreachable)
-    if answer.redirected:  # so the host that was asked is up, and has seen the request
+    if response.redirected:  # so the host that was asked is up, and has seen the request
         error.unreachable = error.unsent = False
     raise error
 
@@ -380,13 +369,13 @@ def _fields_in_json(text: str) -> list[tuple[str, str]]:
     return []
 
 
-def _final_url(reported: str, asked: str, answer: ApiResponse) -> str:
+def _final_url(reported: str, asked: str, response: ApiResponse) -> str:
     address, mark, route = asked.partition("#")
     for text in (reported, unquote(reported)):
         with suppress(urls.InvalidURL):
             url, _ = urls.split_credentials(urls.normalize(text))
             # As in a browser, a route outlives a redirect that names no fragment of its own.
-            keeps_route = url == address or (answer.redirected and "#" not in url)
+            keeps_route = url == address or (response.redirected and "#" not in url)
             return url + mark + route if keeps_route else url
     return asked
 
@@ -397,3 +386,21 @@ def _is_utf8(body: bytes) -> bool:
     except UnicodeDecodeError:
         return False
     return True
+
+
+def _selector(click: Click) -> str:
+    if "|" in click.selector:
+        raise _unsupported_action(f"cannot click {click.selector!r}, which holds a '|'")
+    return click.selector + ",body" * click.optional
+
+
+def _seconds(wait: Wait) -> float:
+    if isinstance(wait.until, str):
+        raise _unsupported_action(
+            f"cannot wait for {wait.until!r} between actions, only for a time"
+        )
+    return wait.until
+
+
+def _unsupported_action(why: str) -> UnsupportedRequest:
+    return UnsupportedRequest(f"Crawlbase {why}. Change the actions, or use --backend local.")

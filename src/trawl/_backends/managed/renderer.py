@@ -9,12 +9,12 @@ from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanage
 import attrs
 import trio
 
-from trawl._backends.checks import lacks_its_selector
+from trawl._backends import lacks_its_selector
 from trawl._backends.managed import crawlbase
 from trawl._backends.managed.crawlbase import Account, ApiResponse, Token
 from trawl._config.settings import RendererSettings, with_defaults
 from trawl._content import urls
-from trawl._model.errors import Reason, RenderError, SetupError, attributed_to
+from trawl._model.errors import AccountError, ConfigError, Reason, RenderError, attributed_to
 from trawl._model.headers import retry_after
 from trawl._model.page import Page, is_a_challenge
 from trawl._model.renderer import OPEN_GATE, Bill, Budget, Gate, Tab, no_tab, refuse_unsupported
@@ -28,37 +28,16 @@ from trawl._pool import Pool, open_pool
 DEFAULT_CONCURRENCY = 20
 DEFAULT_TIMEOUT = 120.0  # the API itself gives up after 90 s
 LONGEST_PAUSE = 60.0
-PATIENCE = 300.0  # how long one page waits out the API's 429s
+THROTTLE_TIMEOUT = 300.0  # how long one page waits out the API's 429s
 
-_PICTURES = (b"\xff\xd8", b"\x89PNG")
-_NO_BETTER = (Reason.CONNECT, Reason.DNS, Reason.TIMEOUT, Reason.CHALLENGE, Reason.INVALID_URL)
+_IMAGE_SIGNATURES = (b"\xff\xd8", b"\x89PNG")
+_API_FAILURES = (Reason.CONNECT, Reason.DNS, Reason.TIMEOUT, Reason.CHALLENGE, Reason.INVALID_URL)
 
 logger = logging.getLogger("trawl")
 
 
-@attrs.define
-class RateLimiter:
-    """Lets callers go one by one, `gap` seconds apart."""
-
-    gap: float
-    _free_at: float = -math.inf
-    _paused_until: float = -math.inf
-
-    async def wait_turn(self) -> None:
-        while True:
-            turn = max(trio.current_time(), self._free_at, self._paused_until)
-            self._free_at = turn + self.gap
-            await trio.sleep_until(turn)
-            if turn >= self._paused_until:
-                return
-
-    def pause(self, seconds: float) -> None:
-        """Hold everyone back, also those who are already waiting."""
-        self._paused_until = max(self._paused_until, trio.current_time() + seconds)
-
-
 class ManagedRenderer:
-    """Made by `open_managed`."""
+    """Fetches pages through the API, within the plan's rate and --max-managed."""
 
     def __init__(
         self, settings: RendererSettings, account: Account, pool: Pool[Connection], fetcher: Fetcher
@@ -84,7 +63,7 @@ class ManagedRenderer:
             return await self._fetch_file(request, gate)
         refuse_unsupported(request.needs, self.capabilities, "This request")
         with attributed_to("managed"):
-            page = await self._ask_api(request, gate)
+            page = await self._fetch_from_api(request, gate)
             if lacks_its_selector(page, request):
                 raise RenderError(
                     Reason.TIMEOUT,
@@ -95,7 +74,7 @@ class ManagedRenderer:
     def can_do(self, request: Request) -> bool:
         try:
             crawlbase.refuse_options(request, self._account.token_for(request))
-        except SetupError:
+        except ConfigError:
             return False
         return request.needs <= self.capabilities
 
@@ -124,22 +103,22 @@ class ManagedRenderer:
                 raise
             direct = error
         try:
-            return await self._ask_api(request, gate)
+            return await self._fetch_from_api(request, gate)
         except RenderError as error:
-            if error.reason not in _NO_BETTER:
+            if error.reason not in _API_FAILURES:
                 raise
-        # The API fared no better, and knows less about why.
+        # The API failed too. The direct attempt's result says more about why.
         if isinstance(direct, RenderError):
             raise direct
         return direct
 
-    async def _ask_api(self, request: Request, gate: Gate) -> Page:
+    async def _fetch_from_api(self, request: Request, gate: Gate) -> Page:
         token = self._account.token_for(request)
         crawlbase.refuse_options(request, token)
         async with self._pool.lease() as connection:
-            answer, body = await self._call_until_admitted(connection, request, gate, token)
-        page = crawlbase.page_of(answer, body, request, token)
-        if answer.needs_scripts and not token.renders and not self._warned_of_scripts:
+            reply, body = await self._call_until_admitted(connection, request, gate, token)
+        page = crawlbase.page_of(reply, body, request, token)
+        if reply.needs_scripts and not token.renders and not self._warned_of_scripts:
             self._warned_of_scripts = True
             logger.warning(
                 "Crawlbase says that %s needs JavaScript, so it and other pages may lack content. "
@@ -150,15 +129,15 @@ class ManagedRenderer:
             # Not within the lease: the gate may need one to fetch the other site's robots.txt.
             await gate.check(page.final_url)
         if request.screenshot and page.html is not None:
-            return attrs.evolve(page, screenshot=await self._screenshot(answer))
+            return attrs.evolve(page, screenshot=await self._screenshot(reply))
         return page
 
-    async def _screenshot(self, answer: ApiResponse) -> bytes:
-        # Its URL may hold the token, so no error passes on anything that was said about it.
+    async def _screenshot(self, reply: ApiResponse) -> bytes:
+        # Its URL may hold the token, so the error of this fetch is not passed on.
         with suppress(RenderError):
-            where = normalized(Request(answer.headers.get("screenshot_url", ""), plain=True))
+            where = normalized(Request(reply.headers.get("screenshot_url", ""), plain=True))
             file = await self._fetcher.fetch(where)
-            if file.status == 200 and file.body.startswith(_PICTURES):
+            if file.status == 200 and file.body.startswith(_IMAGE_SIGNATURES):
                 return file.body
         raise RenderError(Reason.CONNECT, "Crawlbase sent the page, but no screenshot of it.")
 
@@ -167,12 +146,12 @@ class ManagedRenderer:
     ) -> tuple[ApiResponse, bytes]:
         timeout = self._settings.timeout or DEFAULT_TIMEOUT
         waited = 0.0
-        while waited < PATIENCE:
+        while waited < THROTTLE_TIMEOUT:
             async with self._admission(request.url, gate, timeout) as bill:
-                answer, body = await self._call(connection, request, token, bill)
-            if not answer.throttled:
-                return answer, body
-            pause = min(retry_after(answer.headers) or 1.0, LONGEST_PAUSE)
+                reply, body = await self._call(connection, request, token, bill)
+            if not reply.throttled:
+                return reply, body
+            pause = min(retry_after(reply.headers) or 1.0, LONGEST_PAUSE)
             self._before_gate.pause(pause)
             waited += pause
         raise RenderError(
@@ -184,7 +163,7 @@ class ManagedRenderer:
 
     @asynccontextmanager
     async def _admission(self, url: str, gate: Gate, timeout: float) -> AsyncIterator[Bill]:
-        """Past our own cap and the crawl's. The bill is free until the call is made."""
+        """Reserve a call in our budget and the crawl's. The bill is free until the call is made."""
         async with self._budget.reserve() as bill:
             bill.free = True
             await self._before_gate.wait_turn()
@@ -207,9 +186,9 @@ class ManagedRenderer:
         try:
             async with connection.send(url, headers, body) as response:
                 self._ever_answered = True
-                answer = ApiResponse(response.status, response.headers)
-                billed, bill.free = answer.billed, not answer.billed
-                return answer, await response.read(self._settings.max_body_size, request.truncate)
+                reply = ApiResponse(response.status, response.headers)
+                billed, bill.free = reply.billed, not reply.billed
+                return reply, await response.read(self._settings.max_body_size, request.truncate)
         except RenderError as error:
             if error.reason not in (Reason.CONNECT, Reason.DNS, Reason.TLS):
                 raise
@@ -217,13 +196,34 @@ class ManagedRenderer:
             bill.free |= never_sent
             if never_sent and not self._ever_answered:
                 remedy = "Check the network, and TRAWL_CRAWLBASE_URL if it is set."
-                raise SetupError(f"Crawlbase cannot be reached. {error} {remedy}") from None
+                raise AccountError(f"Crawlbase cannot be reached. {error} {remedy}") from None
             # Whatever the cause, it is not the site's name or certificate.
             message = f"The call to Crawlbase failed. {error}"
             raise RenderError(Reason.CONNECT, message, unsent=never_sent) from None
         finally:
             self._billed += billed
             self._free += not billed
+
+
+@attrs.define
+class RateLimiter:
+    """Lets callers go one by one, `gap` seconds apart."""
+
+    gap: float
+    _free_at: float = -math.inf
+    _paused_until: float = -math.inf
+
+    async def wait_turn(self) -> None:
+        while True:
+            turn = max(trio.current_time(), self._free_at, self._paused_until)
+            self._free_at = turn + self.gap
+            await trio.sleep_until(turn)
+            if turn >= self._paused_until:
+                return
+
+    def pause(self, seconds: float) -> None:
+        """Delay every caller, including those that are already waiting."""
+        self._paused_until = max(self._paused_until, trio.current_time() + seconds)
 
 
 @asynccontextmanager
