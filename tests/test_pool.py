@@ -39,6 +39,15 @@ async def use_at_once(pool, count):
             nursery.start_soon(use, pool)
 
 
+async def test_a_smaller_size_closes_only_the_surplus(autojump_clock):
+    async with trawl.open_pool(Sessions(), size=4) as pool:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(use_at_once, pool, 4)
+            await trio.sleep(1.5)
+            await pool.resize(1)
+        assert (pool.statistics().live, pool.statistics().recycled) == (1, {"surplus": 3})
+
+
 async def test_twenty_tasks_share_five_sessions(autojump_clock):
     sessions = Sessions()
     async with trawl.open_pool(sessions, size=5) as pool:

@@ -25,7 +25,7 @@ logger = logging.getLogger("trawl")
 
 
 @attrs.define(eq=False)
-class _Member(Generic[_T]):
+class _PooledSession(Generic[_T]):
     session: _T = attrs.field(init=False)
     error: Exception | None = None
     born: float = 0.0
@@ -34,12 +34,15 @@ class _Member(Generic[_T]):
     # Only the pool ends a session, so that it can close in good order whatever is cancelled.
     scope: trio.CancelScope = attrs.Factory(lambda: trio.CancelScope(shield=True))
     opened: trio.Event = attrs.Factory(trio.Event)
-    dismissed: trio.Event = attrs.Factory(trio.Event)
+    closing: trio.Event = attrs.Factory(trio.Event)
     closed: trio.Event = attrs.Factory(trio.Event)
 
 
 class Pool(Generic[_T]):
-    """Made by `open_pool`."""
+    """A bounded pool of sessions, made by `open_pool`.
+
+    Waiters are served in order. A session counts against the size until it has closed.
+    """
 
     def __init__(
         self,
@@ -56,8 +59,8 @@ class Pool(Generic[_T]):
         self._max_uses = max_uses
         self._healthy = healthy
         self._slots = trio.CapacityLimiter(size)
-        self._idle: list[_Member[_T]] = []  # the least recently used first
-        self._live: set[_Member[_T]] = set()
+        self._idle: list[_PooledSession[_T]] = []  # the least recently used first
+        self._live: set[_PooledSession[_T]] = set()
         self._closed = False
         self._in_use = self._peak = self._created = 0
         self._recycled: collections.Counter[str] = collections.Counter()
@@ -83,7 +86,7 @@ class Pool(Generic[_T]):
             finally:
                 self._count_use(-1)
                 member.uses += 1
-                if reason := self._worn_out(member):
+                if reason := self._reason_to_recycle(member):
                     await self._recycle(member, reason)  # noqa: ASYNC102  (shielded inside)
                 else:
                     self._idle.append(member)
@@ -94,7 +97,7 @@ class Pool(Generic[_T]):
         """Move the ceiling. Sessions above it are closed, once they are not leased."""
         self._count_use(0)
         self._slots.total_tokens = convert(parsing.whole(1), size, "size")
-        while self._idle and len(self._live) > size:
+        while self._idle and self._has_surplus():
             await self._recycle(self._idle.pop(0), "surplus")
 
     def statistics(self) -> PoolStatistics:
@@ -110,13 +113,13 @@ class Pool(Generic[_T]):
             wait_seconds=self._wait_seconds,
         )
 
-    async def _reuse(self, affinity: Hashable) -> _Member[_T] | None:
+    async def _reuse(self, affinity: Hashable) -> _PooledSession[_T] | None:
         while self._idle:
-            alike = (member for member in reversed(self._idle) if member.affinity == affinity)
-            member = next(alike, self._idle[0])
+            matching = (member for member in reversed(self._idle) if member.affinity == affinity)
+            member = next(matching, self._idle[0])
             self._idle.remove(member)
             try:
-                reason = self._worn_out(member) or await self._ailing(member)
+                reason = self._reason_to_recycle(member) or await self._check_health(member)
             except BaseException:
                 self._idle.append(member)
                 raise
@@ -125,16 +128,21 @@ class Pool(Generic[_T]):
             await self._recycle(member, reason)
         return None
 
-    def _worn_out(self, member: _Member[_T]) -> str | None:
+    def _reason_to_recycle(self, member: _PooledSession[_T]) -> str | None:
         if member.closed.is_set():
             return "unhealthy"
         if member.uses >= self._max_uses:
             return "uses"
         if trio.current_time() - member.born >= self._max_age:
             return "age"
-        return "surplus" if len(self._live) > self._slots.total_tokens else None
+        return "surplus" if self._has_surplus() else None
 
-    async def _ailing(self, member: _Member[_T]) -> str | None:
+    def _has_surplus(self) -> bool:
+        """Sessions that are already closing do not count, or too many would be closed."""
+        excess = len(self._live) - self._slots.total_tokens
+        return excess > 0 and excess > sum(member.closing.is_set() for member in self._live)
+
+    async def _check_health(self, member: _PooledSession[_T]) -> str | None:
         with trio.move_on_after(HEALTH_GRACE):
             try:
                 verdict = self._healthy is None or self._healthy(member.session)
@@ -144,12 +152,12 @@ class Pool(Generic[_T]):
                 logger.debug("A health check failed: %r", error)
         return "unhealthy"
 
-    async def _create(self) -> _Member[_T]:
+    async def _create(self) -> _PooledSession[_T]:
         if self._closed:
             raise trio.ClosedResourceError("This pool is closed: lease inside its `async with`.")
-        member: _Member[_T] = _Member()
+        member: _PooledSession[_T] = _PooledSession()
         self._live.add(member)
-        self._nursery.start_soon(self._hold, member)
+        self._nursery.start_soon(self._keep_open, member)
         try:
             await member.opened.wait()
         except BaseException:
@@ -159,14 +167,14 @@ class Pool(Generic[_T]):
             raise member.error or trio.ClosedResourceError("This pool is closed.")
         return member
 
-    async def _hold(self, member: _Member[_T]) -> None:
+    async def _keep_open(self, member: _PooledSession[_T]) -> None:
         try:
             with member.scope:
                 async with self._factory() as member.session:
                     self._created += 1
                     member.born = trio.current_time()
                     member.opened.set()
-                    await member.dismissed.wait()
+                    await member.closing.wait()
         except Exception as error:
             member.error = error
             if member.opened.is_set():
@@ -176,27 +184,27 @@ class Pool(Generic[_T]):
             member.closed.set()
             member.opened.set()
 
-    async def _recycle(self, member: _Member[_T], reason: str) -> None:
+    async def _recycle(self, member: _PooledSession[_T], reason: str) -> None:
         self._recycled[reason] += 1
         await self._end(member)
 
-    async def _end(self, member: _Member[_T]) -> None:
-        self._dismiss(member)
+    async def _end(self, member: _PooledSession[_T]) -> None:
+        self._begin_closing(member)
         # The slot is kept until the session is gone, or its successor would break the ceiling.
         with trio.CancelScope(shield=True):
             await member.closed.wait()
 
-    def _dismiss(self, member: _Member[_T]) -> None:
+    def _begin_closing(self, member: _PooledSession[_T]) -> None:
         grace = CLOSE_GRACE if member.opened.is_set() else 0
         member.scope.deadline = min(member.scope.deadline, trio.current_time() + grace)
-        member.dismissed.set()
+        member.closing.set()
 
     def _close(self) -> None:
         self._count_use(0)
         self._closed = True
         self._idle.clear()
         for member in self._live:
-            self._dismiss(member)
+            self._begin_closing(member)
 
     def _count_use(self, change: int) -> None:
         now = trio.current_time()

@@ -16,6 +16,7 @@ import trustme
 import zstandard
 
 import trawl
+from tests.browsers import browser_elsewhere
 from trawl import RenderError, Request
 
 WORDS = [hashlib.md5(b"%d" % n).hexdigest() for n in range(200)]
@@ -226,6 +227,25 @@ async def test_a_gateway_error_for_a_resource_fails_the_page_in_an_outage(raw, l
     for tag in (*GETS, POST):
         url = raw.add(page_with(tag.format(raw.add(gateway_error()))), gateway_error())
         assert (await failure(local, url)).reason == "connect", tag
+
+
+async def test_a_lost_script_is_asked_for_as_the_page_did_whatever_its_policy(raw, local):
+    once = raw.add(gateway_error(), page_with("1"))
+    policy = """<meta http-equiv=content-security-policy content="connect-src 'none'">"""
+    url = raw.add(
+        page_with(policy + "<script>document.cookie='a=1'</script>" + GETS[0].format(once))
+    )
+    assert (await failure(local, url, headers={"x-key": "k"})).reason == "connect"
+    assert [b"a=1" in head and b": k\r" in head for head in raw.heads[1:]] == [True] * 3
+
+
+async def test_a_remote_browser_also_asks_again_for_a_lost_script(raw, tmp_path):
+    async with browser_elsewhere(tmp_path) as address, trawl.open_renderer(cdp=address) as remote:
+        once, always = raw.add(gateway_error(), page_with("1")), raw.add(gateway_error())
+        broken = page_with(GETS[0].format(always))
+        for url in (raw.add(page_with(GETS[0].format(once))), raw.add(broken, gateway_error())):
+            assert (await failure(remote, url)).reason == "connect"
+        assert (await remote.render(Request(raw.add(broken)))).status == 200
 
 
 async def test_a_gateway_error_that_a_retry_would_not_fix_leaves_the_page_alone(raw, local):

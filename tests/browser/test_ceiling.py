@@ -2,7 +2,7 @@
 
 import pytest
 
-from trawl._browser.pool.limit import AdaptiveLimit, FixedLimit, Reading
+from trawl._browser.pool.limit import AdaptiveLimit, FixedLimit, LoadSample
 
 MB, GB = 2**20, 2**30
 CORES, CPU_A_PAGE = 2, 0.1
@@ -10,7 +10,7 @@ CORES, CPU_A_PAGE = 2, 0.1
 
 def reading(ceiling, **others):
     usual = {"at": 0, "live": ceiling, "in_use": ceiling, "cpu": 0, "free_memory": 2**50}
-    return Reading(ceiling=ceiling, **usual | others)
+    return LoadSample(ceiling=ceiling, **usual | others)
 
 
 def simulate(wait, *, seconds=30, link=1e9, demand=1e9, session=40 * MB, budget=32 * GB):

@@ -8,7 +8,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import psutil
 import pytest
 import trio
 import trustme
@@ -16,7 +15,6 @@ import trustme
 import trawl
 from tests.browsers import descendants
 from trawl import Request
-from trawl._browser.process import browser
 from trawl._browser.process.install import find_browser
 from trawl._net.relay import BROWSER_UID
 from trawl.testing._server import Reply, serve
@@ -112,12 +110,3 @@ async def test_the_users_own_certificates_are_trusted(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     async with serve(page, tls=tls) as base, trawl.open_renderer() as renderer:
         assert (await renderer.render(Request(base))).title == "Trusted"
-
-
-def test_memory_that_may_not_be_measured_exactly_is_estimated(monkeypatch):
-    def denied(_):
-        raise psutil.AccessDenied
-
-    monkeypatch.setattr(psutil.Process, "memory_full_info", denied)
-    own = psutil.Process()
-    assert browser.memory_used([own], budget=1) == pytest.approx(own.memory_info().rss, rel=0.02)

@@ -115,7 +115,7 @@ async def test_without_a_concurrency_an_idle_machine_gets_more_sessions(site, mo
 
 
 async def test_sessions_are_spread_over_browsers_and_made_on_demand(site, monkeypatch):
-    monkeypatch.setattr(contexts, "SEATS", 2)
+    monkeypatch.setattr(contexts, "SESSIONS_PER_BROWSER", 2)
     async with trawl.open_renderer(concurrency=50) as renderer:
         async with trio.open_nursery() as nursery:
             for _ in range(5):

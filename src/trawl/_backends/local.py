@@ -14,17 +14,17 @@ from trawl._browser.pool.limit import (
     MOST_SESSIONS,
     AdaptiveLimit,
     FixedLimit,
-    govern,
+    adjust_pool_size,
     sessions_within,
 )
 from trawl._browser.pool.session import BrowserSession, open_live_tab, open_session
 from trawl._browser.process import browser, resources
 from trawl._browser.process.browser import Launcher
-from trawl._browser.process.contexts import Context, CrashCheck, open_browsers, open_context
+from trawl._browser.process.contexts import BrowserContext, CrashCheck, open_browsers, open_context
 from trawl._browser.process.install import find_browser
 from trawl._config.settings import RendererSettings, with_defaults
 from trawl._content.urls import origin_of
-from trawl._model.errors import SetupError, attributed_to
+from trawl._model.errors import BrowserError, ConfigError, attributed_to
 from trawl._model.nurseries import open_background
 from trawl._model.page import Page
 from trawl._model.page_options import Capability
@@ -59,27 +59,29 @@ logger = logging.getLogger("trawl")
 
 
 class LocalRenderer:
+    """Renders each request in a leased browser session. A plain request needs no browser."""
+
     capabilities = CAPABILITIES
 
     def __init__(
         self,
         pool: Pool[BrowserSession],
-        rule: FixedLimit | AdaptiveLimit,
+        limit: FixedLimit | AdaptiveLimit,
         fetcher: Fetcher,
         settings: RendererSettings,
         launcher: Launcher | None,
         crashes: CrashCheck,
     ) -> None:
-        self.launcher = launcher  # None for a browser elsewhere
+        self.launcher = launcher  # None for a remote browser
         self._crashes = crashes
         self._pool = pool
-        self._rule = rule
+        self._limit = limit
         self._fetcher = fetcher
         self._settings = settings
 
     @property
     def concurrency(self) -> int:
-        return max(self._rule.first, self._pool.statistics().ceiling)
+        return max(self._limit.first, self._pool.statistics().ceiling)
 
     async def render(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
         request = with_defaults(normalized(request), self._settings)
@@ -94,7 +96,7 @@ class LocalRenderer:
             ):
                 began = trio.current_time()
                 page = await session.load(request, gate)
-                self._rule.note_page(trio.current_time(), trio.current_time() - began)
+                self._limit.note_page(trio.current_time(), trio.current_time() - began)
                 return page
 
     @asynccontextmanager
@@ -109,7 +111,7 @@ class LocalRenderer:
 def _most_sessions(wanted: int | None) -> int:
     limit, remedy = resources.file_limit(), "Raise it, for example with `ulimit -n 4096`."
     if limit < FEWEST_FILES:
-        raise SetupError(
+        raise BrowserError(
             f"The limit on open files is {limit}, and a browser needs {FEWEST_FILES}. {remedy}"
         )
     most = sessions_within(limit)
@@ -126,30 +128,32 @@ async def open_local(
 ) -> AsyncIterator[LocalRenderer]:
     """Unless `lazy`, a browser that will not start is an error here, before any work."""
     if settings.country is not None:
-        raise SetupError("The local backend cannot choose a --country; use --backend managed.")
+        raise ConfigError("The local backend cannot choose a --country; use --backend managed.")
     memory = settings.max_memory or resources.memory_limit()
     most = MOST_SESSIONS if settings.cdp else _most_sessions(settings.concurrency)
     timeout = settings.timeout or DEFAULT_TIMEOUT
-    rule: FixedLimit | AdaptiveLimit = AdaptiveLimit(resources.cores(), memory, timeout, most)
-    if settings.concurrency or settings.cdp:  # of a browser elsewhere, nothing can be measured
-        rule = FixedLimit(min(settings.concurrency or rule.first, most), memory)
+    limit: FixedLimit | AdaptiveLimit = AdaptiveLimit(resources.cores(), memory, timeout, most)
+    if settings.concurrency or settings.cdp:  # a remote browser cannot be measured
+        limit = FixedLimit(min(settings.concurrency or limit.first, most), memory)
     images = settings.images or settings.screenshot or settings.pdf
-    illustrated = attrs.evolve(settings, images=True)
+    image_settings = attrs.evolve(settings, images=True)
     network = network or Network(settings)
     launcher = None
     if settings.cdp is not None:
         refuse_guard_flags(settings, "--cdp")
         if settings.proxy:
-            raise SetupError("--proxy cannot hold with --cdp; start that browser with its proxy.")
+            raise ConfigError("--proxy cannot hold with --cdp; start that browser with its proxy.")
         start = start_with_images = functools.partial(browser.connect, settings.cdp)
     else:
         launcher = Launcher(find_browser(settings.browser), memory)
         start = functools.partial(launcher.launch, images=False)
         start_with_images = functools.partial(launcher.launch, images=True)
 
-    def open_its_context(images: bool, relay: Relay | None) -> AbstractAsyncContextManager[Context]:
+    def open_session_context(
+        images: bool, relay: Relay | None
+    ) -> AbstractAsyncContextManager[BrowserContext]:
         if images:
-            return open_context(with_images, illustrated, relay)
+            return open_context(with_images, image_settings, relay)
         return open_context(bare, settings, relay)
 
     async with (
@@ -159,9 +163,9 @@ async def open_local(
         open_browsers(start_with_images) as with_images,
         open_pool(
             functools.partial(
-                open_session, open_its_context, None if settings.cdp else network, images=images
+                open_session, open_session_context, None if settings.cdp else network, images=images
             ),
-            size=rule.first,
+            size=limit.first,
             max_age=settings.max_session_age,
             max_uses=settings.max_session_uses,
             healthy=BrowserSession.healthy,
@@ -169,9 +173,9 @@ async def open_local(
         open_background() as nursery,
     ):
         if not lazy:
-            async with (with_images if images else bare).seat():
+            async with (with_images if images else bare).reserve():
                 pass
         if settings.cdp is None:
-            nursery.start_soon(govern, pool, rule, memory, bare, with_images)
+            nursery.start_soon(adjust_pool_size, pool, limit, memory, bare, with_images)
         crashes = CrashCheck(with_images if images else bare, settings)
-        yield LocalRenderer(pool, rule, fetcher, settings, launcher, crashes)
+        yield LocalRenderer(pool, limit, fetcher, settings, launcher, crashes)

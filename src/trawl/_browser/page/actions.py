@@ -16,9 +16,9 @@ from trawl._model.errors import Reason, RenderError, too_large
 from trawl._model.page_options import Action, Click, Evaluate, Fill, Press, Scroll, Wait
 
 POLL = 0.05
-AIMS = 8  # at an element that keeps moving
-LAST_CALL = 1.0  # for a list that has stopped growing
-SLOWEST_BATCH = 10.0
+CLICK_ATTEMPTS = 8  # for an element that keeps moving
+SCROLL_GRACE = 1.0  # the last wait for a list that has stopped growing
+SCROLL_REQUEST_TIMEOUT = 10.0
 
 
 def failed(message: str) -> RenderError:
@@ -26,17 +26,19 @@ def failed(message: str) -> RenderError:
 
 
 class ActionRunner:
-    def __init__(self, follower: TabEvents) -> None:
-        self._follower = follower
-        self._attachment = follower.attachment
-        self.doing: str | None = None  # what to blame if the deadline passes now
-        self.left_marks = False  # such as a user gesture, which lets a page steer the tab
+    """Runs actions in a tab, and waits for the page to settle after each."""
+
+    def __init__(self, events: TabEvents) -> None:
+        self._events = events
+        self._attachment = events.attachment
+        self.timeout_hint: str | None = None  # what to say if the timeout expires now
+        self.taints_tab = False  # such as a user gesture, which lets a page navigate the tab
 
     async def do(self, action: Action) -> Any:
-        """Act, then let the page settle. Only Evaluate gives a value."""
+        """Only Evaluate returns a value."""
         value = None
         self._attachment.post("Emulation.setFocusEmulationEnabled", enabled=True)
-        await self._start_afresh()
+        await self._reset_counts()
         match action:
             case Click():
                 if not await self._click(action):
@@ -44,34 +46,34 @@ class ActionRunner:
             case Fill():
                 await self._fill(action)
             case Press():
-                await self._ask("prepare")
+                await self._run("prepare")
                 await self._press(action.key)
             case Wait(until=str(selector)):
-                await self._ask_until_found(f"Nothing matched {selector!r}.", "find", selector)
+                await self._poll(f"Nothing matched {selector!r}.", "find", selector)
             case Wait(until=seconds):
-                self.doing = f"The wait of {seconds} s did not end."
+                self.timeout_hint = f"The wait of {seconds} s did not end."
                 await trio.sleep(float(seconds))
             case Scroll():
-                with trio.move_on_at(read.well_before_the_deadline()):
+                with trio.move_on_at(read.soft_deadline()):
                     await self._scroll(action.limit)
             case Evaluate():
                 value = await self._evaluate(action.script)
-        self.doing = None
-        await read.settle_wherever_it_leads(self._follower)
+        self.timeout_hint = None
+        await read.settle_across_navigations(self._events)
         return value
 
-    async def _start_afresh(self) -> None:
-        """What an action causes is news, however often the page has done the like before."""
-        self._follower.traffic.forget(trio.current_time())
-        self._follower.navigation.forgive_hops()
-        await read.staying(self._follower)
+    async def _reset_counts(self) -> None:
+        """Wait for what an action causes, even requests and changes that count as polling."""
+        self._events.traffic.forget(trio.current_time())
+        self._events.navigation.reset_redirect_count()
+        await read.wait_for_document(self._events)
         self._attachment.post("Runtime.evaluate", expression=scripts.FORGET_CHANGES)
 
-    async def _ask(self, verb: str, *arguments: object) -> Any:
+    async def _run(self, step: str, *arguments: object) -> Any:
         while True:
-            reader = await read.staying(self._follower)
+            reader = await read.wait_for_document(self._events)
             try:
-                answer = await reader.run("hands", verb, *arguments)
+                answer = await reader.run("actions", step, *arguments)
             except CdpError:
                 await trio.sleep(POLL)
                 continue
@@ -79,24 +81,24 @@ class ActionRunner:
                 raise bad_selector(str(arguments[0]))
             return answer
 
-    async def _ask_until_found(self, lack: str, verb: str, *arguments: object) -> Any:
-        self.doing = lack
-        while not (answer := await self._ask(verb, *arguments)):  # noqa: ASYNC110  (no event tells)
+    async def _poll(self, hint: str, step: str, *arguments: object) -> Any:
+        self.timeout_hint = hint
+        while not (answer := await self._run(step, *arguments)):  # noqa: ASYNC110  (there is no event)
             await trio.sleep(POLL)
-        self.doing = None
+        self.timeout_hint = None
         return answer
 
     async def _click(self, click: Click) -> bool:
-        lack = f"Nothing visible and enabled matched {click.selector!r}, to click."
+        hint = f"Nothing visible and enabled matched {click.selector!r}, to click."
         pointer = None
-        for _ in range(AIMS):
+        for _ in range(CLICK_ATTEMPTS):
             if click.optional:
-                target = await self._ask("aim", click.selector)
+                target = await self._run("locate", click.selector)
             else:
-                target = await self._ask_until_found(lack, "aim", click.selector)
+                target = await self._poll(hint, "locate", click.selector)
             if not target:
                 return False
-            self.left_marks = True
+            self.taints_tab = True
             if target.get("covered"):
                 break
             # Hovering and animations move things, so look again once the pointer is there.
@@ -108,20 +110,20 @@ class ActionRunner:
             pointer = target
             await self._input("dispatchMouseEvent", type="mouseMoved", **pointer)
         if click.optional:
-            return bool(await self._ask("click", click.selector))
-        return bool(await self._ask_until_found(lack, "click", click.selector))
+            return bool(await self._run("click", click.selector))
+        return bool(await self._poll(hint, "click", click.selector))
 
     async def _fill(self, fill: Fill) -> None:
-        self.left_marks = True
-        lack, text = f"Nothing visible matched {fill.selector!r}, to fill.", well_formed(fill.text)
-        field = await self._ask_until_found(lack, "fill", fill.selector, text)
+        self.taints_tab = True
+        hint, text = f"Nothing visible matched {fill.selector!r}, to fill.", well_formed(fill.text)
+        field = await self._poll(hint, "fill", fill.selector, text)
         if why := field.get("unfillable"):
             raise failed(f"{fill.selector!r} cannot be filled: {why}.")
         if field.get("selected"):
             await (self._input("insertText", text=text) if text else self._press("Delete"))
 
     async def _press(self, chord: str) -> None:
-        self.left_marks = True
+        self.taints_tab = True
         key = page_options.key(chord)
         details = {
             "key": key.name,
@@ -139,42 +141,42 @@ class ActionRunner:
             await self._attachment.call(f"Input.{method}", **details)
 
     async def _scroll(self, limit: int) -> None:
-        follower = self._follower
-        if not (await read.staying(follower)).scripts_run:
+        events = self._events
+        if not (await read.wait_for_document(events)).scripts_run:
             return
-        most = await self._ask("measure")
+        most = await self._run("measure")
 
         async def has_grown() -> bool:
-            await read.settle_wherever_it_leads(follower)
-            now = await self._ask("measure")
+            await read.settle_across_navigations(events)
+            now = await self._run("measure")
             grown = {name: size for name, size in now.items() if size > most[name]}
             most.update(grown)
             return bool(grown)
 
         for _ in range(limit):
-            await self._start_afresh()
-            await self._ask("scroll", 1)
+            await self._reset_counts()
+            await self._run("scroll", 1)
             if await has_grown():
                 continue
             if not most["height"]:
                 return
-            # What asks for more may lie above a tall footer, or take its time.
-            await self._ask("scroll", 8)
+            # The element that loads more may lie above a tall footer, or be slow.
+            await self._run("scroll", 8)
             if await has_grown():
                 continue
-            await trio.sleep(LAST_CALL)
-            patience = trio.current_time() + SLOWEST_BATCH
-            await follower.until(lambda: not follower.traffic.unanswered, patience)
+            await trio.sleep(SCROLL_GRACE)
+            deadline = trio.current_time() + SCROLL_REQUEST_TIMEOUT
+            await events.until(lambda: not events.traffic.unanswered, deadline)
             if not await has_grown():
                 return
 
     async def _evaluate(self, script: str) -> Any:
-        self.left_marks = True
-        self.doing = f"The script {shorten(script, 60)!r} did not finish."
-        reader = await read.staying(self._follower)
-        limit = self._follower.settings.max_body_size
+        self.taints_tab = True
+        self.timeout_hint = f"The script {shorten(script, 60)!r} did not finish."
+        reader = await read.wait_for_document(self._events)
+        limit = self._events.settings.max_body_size
         try:
-            answer = await reader.run_as_the_page("evaluate", script, limit)
+            answer = await reader.run_in_main_world("evaluate", script, limit)
         except CdpError:
             return None  # it made the page leave, so it must not run again
         if "thrown" in answer:
@@ -182,7 +184,7 @@ class ActionRunner:
         if "json" not in answer:
             raise too_large(limit)
         try:
-            # There and back again, to mend half a surrogate pair.
+            # The round trip replaces lone surrogates.
             value = json.loads(answer["json"])
             return json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
         except (TypeError, ValueError, RecursionError):

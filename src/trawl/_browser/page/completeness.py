@@ -1,39 +1,53 @@
-"""Noticing a page whose body was cut short, or whose scripts were lost."""
+"""Detecting an incomplete page: a truncated body, or scripts, styles and data that were lost."""
 
 import functools
 import re
-from contextlib import aclosing, suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager, suppress
 
 import attrs
 import trio
 
-from trawl._browser.page.interception import Paused
-from trawl._browser.page.navigation import broke_off
+from trawl._browser.page.interception import PausedRequest
+from trawl._browser.page.navigation import connection_broke
 from trawl._cdp import Attachment, CdpError, Json
 from trawl._config.settings import RendererSettings
-from trawl._content import urls
 from trawl._content.text import shorten
 from trawl._content.urls import origin_of
 from trawl._model.errors import GATEWAY_ERRORS, Reason, RenderError
+from trawl._model.headers import Headers
 from trawl._model.renderer import DEFAULT_TIMEOUT, Gate
-from trawl._net.connection import Connection
+from trawl._model.request import Request, headers_for
+from trawl._net.connection import Connection, Response
 from trawl._net.guard import endpoint_of
 from trawl._net.relay import Relay, Tap
 
-# SECTION: Noticing a document or a file that is cut short, where Chromium does not tell.
-#
-# Over plain HTTP the relay reads along, and knows. Under TLS it cannot, so a body that does not
-# show
-# that it is whole is fetched a second time, by trawl's own client.
-
 _END_OF_HTML = "</(?:body|html)>"
-_SPELLS_OUT_TAGS = re.compile(r"</head>|<body\b", re.IGNORECASE)
+_OPTIONAL_TAGS = re.compile(r"</head>|<body\b", re.IGNORECASE)
 _ROOT_OF_XML = re.compile(rb"<([A-Za-z_][\w:.-]*)")
 _ENDS_OF_FILES = (b"%%EOF", b"IEND\xaeB`\x82")  # PDF and PNG
 
+PROBE_TIMEOUT = 2.0
+_MOST_PROBES = 4
+
+_STATIC, _CALLS = ("Script", "Stylesheet"), ("XHR", "Fetch")
+_NO_CONNECTION = "net::ERR_SOCKS_CONNECTION_FAILED"  # the relay knows the cause
+_BROKEN = (
+    "net::ERR_CONNECTION_",
+    "net::ERR_EMPTY_RESPONSE",
+    "net::ERR_CONTENT_LENGTH_MISMATCH",
+    "net::ERR_INCOMPLETE_CHUNKED_ENCODING",
+    "net::ERR_HTTP2_PROTOCOL_ERROR",
+    "net::ERR_SOCKET_NOT_CONNECTED",
+)
+
 
 class TruncationCheck:
-    """For the main frame of one page load. Its checks raise RenderError for a cut body."""
+    """Raises RenderError for a main-frame body that was cut short without Chromium saying so.
+
+    Over plain HTTP the relay reads the response too, and knows. Under TLS it cannot, so a body that
+    does not look complete is fetched a second time, by trawl's own client.
+    """
 
     def __init__(
         self, attachment: Attachment, relay: Relay | None, gate: Gate, settings: RendererSettings
@@ -51,33 +65,33 @@ class TruncationCheck:
         if self._relay is not None and url.startswith("http:"):
             self._relay.tap = self._taps[url] = Tap(url, self._settings.max_body_size)
 
-    async def check_document(self, paused: Paused, size: int) -> None:
-        """Once it has loaded. Chromium itself reports a cut in the framing."""
+    async def check_document(self, paused: PausedRequest, size: int) -> None:
+        """Call it once the document has loaded. Chromium itself reports broken HTTP framing."""
         if tap := self._taps.get(paused.url):
             if await tap.was_cut_short():
                 raise await self._cut_short()
-        elif paused.is_compressed and await self._lacks_its_end(paused, size):
+        elif paused.is_compressed and await self._lacks_end_tags(paused, size):
             again = await self._fetch_again(paused) or b""
             if len(again) > size and (
                 not size or re.search(_END_OF_HTML.encode(), again, re.IGNORECASE)
             ):
                 raise await self._cut_short()
 
-    async def whole_file(self, paused: Paused, body: bytes) -> bytes:
+    async def complete_file(self, paused: PausedRequest, body: bytes) -> bytes:
         if tap := self._taps.get(paused.url):
             if await tap.was_cut_short():
                 raise await self._cut_short()
-        elif not _is_plainly_whole(paused, body):
+        elif not _looks_complete(paused, body):
             return await self._fetch_again(paused) or body
         return body
 
     async def _cut_short(self) -> RenderError:
         # Chromium may have cached it, and would show it to the retry.
         await self._attachment.call("Network.clearBrowserCache")
-        return broke_off()
+        return connection_broke()
 
-    async def _lacks_its_end(self, paused: Paused, size: int) -> bool:
-        """Minified HTML may leave out its closing tags, but then those of its head too."""
+    async def _lacks_end_tags(self, paused: PausedRequest, size: int) -> bool:
+        """Minified HTML may leave out its closing tags, but then it leaves out `</head>` too."""
         if not size:
             return True
         call = functools.partial(self._attachment.call, requestId=paused.loader)
@@ -85,25 +99,20 @@ class TruncationCheck:
             found = await call("Network.searchInResponseBody", query=_END_OF_HTML, isRegex=True)
             if not found["result"]:
                 source = (await call("Network.getResponseBody"))["body"]
-                return not source.rstrip().endswith(">") or bool(_SPELLS_OUT_TAGS.search(source))
+                return not source.rstrip().endswith(">") or bool(_OPTIONAL_TAGS.search(source))
         return False
 
-    async def _fetch_again(self, paused: Paused) -> bytes | None:
-        """The whole body, or None if the site will not give the same answer in good time."""
+    async def _fetch_again(self, paused: PausedRequest) -> bytes | None:
+        """The whole body, or None if the site does not repeat its response in time."""
         relay, settings = self._relay, self._settings
         if relay is None or self._began is None or paused.method != "GET":
             return None
         left = self._began + 0.8 * (settings.timeout or DEFAULT_TIMEOUT) - trio.current_time()
-        dial = functools.partial(relay.dialer.dial, trusted=relay.trusted, http=False)
-        connection = Connection(urls.origin_of(paused.url), dial, insecure=settings.insecure)
         is_same = False
         try:
             await self._gate.check(paused.url)
             with trio.move_on_after(max(0, left)):
-                async with (
-                    aclosing(connection),
-                    connection.send(paused.url, paused.request_headers) as reply,
-                ):
+                async with _get(relay, settings, paused.url, paused.request_headers) as reply:
                     kinds = {
                         h.get("content-type") for h in (reply.headers, paused.response_headers)
                     }
@@ -115,41 +124,12 @@ class TruncationCheck:
         return None
 
 
-def _is_plainly_whole(paused: Paused, body: bytes) -> bool:
-    headers = paused.response_headers
-    kind, end = headers.get("content-type", ""), body[-256:].rstrip()
-    if headers.get("content-length") == "0" or (
-        paused.announced_length and not paused.is_compressed
-    ):
-        return True
-    if "xml" in kind and (root := _ROOT_OF_XML.search(body, 0, 4096)):
-        return end.endswith(b"</%b>" % root[1])
-    # `Paused.take_body` has refused JSON that is cut.
-    return ("json" in kind and end.endswith((b"}", b"]"))) or end.endswith(_ENDS_OF_FILES)
-
-
-# SECTION: Noticing that a page lacks scripts, styles or data because its server went away.
-
-PROBE_TIMEOUT = 2.0
-_MOST_PROBES = 4
-
-_STATIC, _CALLS = ("Script", "Stylesheet"), ("XHR", "Fetch")
-_NO_CONNECTION = "net::ERR_SOCKS_CONNECTION_FAILED"  # the relay knows why
-_BROKEN = (
-    "net::ERR_CONNECTION_",
-    "net::ERR_EMPTY_RESPONSE",
-    "net::ERR_CONTENT_LENGTH_MISMATCH",
-    "net::ERR_INCOMPLETE_CHUNKED_ENCODING",
-    "net::ERR_HTTP2_PROTOCOL_ERROR",
-    "net::ERR_SOCKET_NOT_CONNECTED",
-)
-
-
 @attrs.frozen
 class _Subrequest:
     method: str
     url: str
     kind: str
+    headers: Mapping[str, str] = attrs.field(eq=False)  # without cookies and credentials
 
 
 class LostResources:
@@ -159,18 +139,23 @@ class LostResources:
     resource loads when it is asked for again.
     """
 
-    def __init__(self, url: str, relay: Relay | None) -> None:
+    def __init__(
+        self, url: str, request: Request, relay: Relay | None, settings: RendererSettings
+    ) -> None:
         self._url = url
         self._prefix = f"{origin_of(url)}/" if url.startswith("http") else None
+        self._request = request
         self._relay = relay
+        self._settings = settings
         self._pending: dict[str, _Subrequest] = {}
         self._broken: dict[str, _Subrequest] = {}  # by URL
         self._gateway_errors: dict[str, _Subrequest] = {}
 
-    def started(self, request_id: str, method: str, url: str, kind: str) -> None:
+    def started(self, request_id: str, sent: Json, kind: str) -> None:
         self._pending.pop(request_id, None)  # a redirect may leave the origin
+        url = sent["url"]
         if self._prefix and url.startswith(self._prefix) and kind in (*_STATIC, *_CALLS):
-            self._pending[request_id] = _Subrequest(method, url, kind)
+            self._pending[request_id] = _Subrequest(sent["method"], url, kind, sent["headers"])
 
     def answered(self, request_id: str, status: int) -> None:
         if (request := self._pending.get(request_id)) is None:
@@ -196,24 +181,46 @@ class LostResources:
 
     async def check(self, attachment: Attachment, frame_id: str) -> None:
         """Raises RenderError if another attempt may give more of the page."""
-        if not (lost := [*self._broken, *self._gateway_errors]):
+        if not (lost := [*self._broken.values(), *self._gateway_errors.values()]):
             return
         # The site is asked first: an outage that ends in between then shows in the resources.
         with trio.move_on_after(PROBE_TIMEOUT):
             if await self._is_host_down():
-                raise _lost(lost[0], unreachable=True)
+                raise _lost(lost[0].url, unreachable=True)
             if self._gateway_errors:
-                document = await _load(attachment, frame_id, self._url)
-                if document.get("httpStatusCode") in GATEWAY_ERRORS:
-                    raise _lost(lost[0], unreachable=False)
+                agent = Headers(lost[0].headers).get("user-agent", "")
+                headers = {"user-agent": agent, "accept": "text/html,*/*"}
+                if await self._status(attachment, frame_id, self._url, headers) in GATEWAY_ERRORS:
+                    raise _lost(lost[0].url, unreachable=False)
         repeatable = [
-            *(url for url, request in self._broken.items() if request.kind in _STATIC),
-            *(url for url, request in self._gateway_errors.items() if request.method == "GET"),
+            *(one for one in self._broken.values() if one.kind in _STATIC),
+            *(one for one in self._gateway_errors.values() if one.method == "GET"),
         ]
         with trio.move_on_after(PROBE_TIMEOUT):
-            for url in repeatable[:_MOST_PROBES]:
-                if (await _load(attachment, frame_id, url)).get("success"):
-                    raise _lost(url, unreachable=False)
+            for one in repeatable[:_MOST_PROBES]:
+                if 200 <= await self._status(attachment, frame_id, one.url, one.headers) < 300:
+                    raise _lost(one.url, unreachable=False)
+
+    async def _status(
+        self, attachment: Attachment, frame_id: str, url: str, headers: Mapping[str, str]
+    ) -> int:
+        """GET a URL as the page would. Returns the status, or 0 if there is no whole response.
+
+        Chromium's own loader omits the request's credentials and obeys the page's `connect-src`,
+        so it serves only for a remote browser, whose network trawl cannot reach.
+        """
+        with suppress(CdpError, RenderError):
+            if self._relay is None:
+                return await _status_in_browser(attachment, frame_id, url)
+            cookies = (await attachment.call("Network.getCookies", urls=[url]))["cookies"]
+            fields = {"accept": "*/*", **Headers(headers)}
+            if cookies:
+                fields["cookie"] = "; ".join(f"{c['name']}={c['value']}" for c in cookies)
+            fields |= headers_for(self._request, url)
+            async with _get(self._relay, self._settings, url, fields) as reply:
+                await reply.read(self._settings.max_body_size)
+                return reply.status
+        return 0
 
     async def _is_host_down(self) -> bool:
         if (relay := self._relay) is None:
@@ -226,18 +233,39 @@ class LostResources:
         return False
 
 
-async def _load(attachment: Attachment, frame_id: str, url: str) -> Json:
-    """GET a URL with the page's cookies. Returns how that went, and drops the body."""
+def _looks_complete(paused: PausedRequest, body: bytes) -> bool:
+    headers = paused.response_headers
+    kind, end = headers.get("content-type", ""), body[-256:].rstrip()
+    if headers.get("content-length") == "0" or (
+        paused.announced_length and not paused.is_compressed
+    ):
+        return True
+    if "xml" in kind and (root := _ROOT_OF_XML.search(body, 0, 4096)):
+        return end.endswith(b"</%b>" % root[1])
+    # `PausedRequest.take_body` has refused JSON that is cut.
+    return ("json" in kind and end.endswith((b"}", b"]"))) or end.endswith(_ENDS_OF_FILES)
+
+
+@asynccontextmanager
+async def _get(
+    relay: Relay, settings: RendererSettings, url: str, headers: Mapping[str, str]
+) -> AsyncIterator[Response]:
+    """A GET by trawl's own client, through the session's proxy and guard. No redirects."""
+    dial = functools.partial(relay.dialer.dial, trusted=relay.trusted, http=False)
+    connection = Connection(origin_of(url), dial, insecure=settings.insecure)
+    async with aclosing(connection), connection.send(url, headers) as reply:
+        yield reply
+
+
+async def _status_in_browser(attachment: Attachment, frame_id: str, url: str) -> int:
     options = {"disableCache": True, "includeCredentials": True}
-    with suppress(CdpError):
-        reply = await attachment.call(
-            "Network.loadNetworkResource", frameId=frame_id, url=url, options=options
-        )
-        resource: Json = reply["resource"]
-        if stream := resource.get("stream"):
-            attachment.post("IO.close", handle=stream)
-        return resource
-    return {}
+    reply = await attachment.call(
+        "Network.loadNetworkResource", frameId=frame_id, url=url, options=options
+    )
+    if stream := reply["resource"].get("stream"):
+        attachment.post("IO.close", handle=stream)
+    status = int(reply["resource"].get("httpStatusCode", 0))
+    return status if reply["resource"]["success"] or status >= 400 else 0
 
 
 def _lost(url: str, *, unreachable: bool) -> RenderError:

@@ -1,4 +1,4 @@
-"""Following what the browser reports of a tab, and answering the requests that it pauses."""
+"""Handling the events of a tab, and answering the requests that it pauses."""
 
 import functools
 import math
@@ -8,16 +8,21 @@ from contextlib import contextmanager, suppress
 import trio
 
 from trawl._browser.page.completeness import LostResources, TruncationCheck
-from trawl._browser.page.interception import Paused, Recorder, is_attachment, is_for_the_renderer
+from trawl._browser.page.interception import (
+    PausedRequest,
+    ResourceRecorder,
+    is_attachment,
+    is_renderable,
+)
 from trawl._browser.page.navigation import (
+    DocumentRequest,
     DocumentResponse,
-    Fetch,
     LoadedDocument,
     Navigation,
     Traffic,
     next_url,
 )
-from trawl._cdp import Attachment, CdpError, Gone, Json, Listener
+from trawl._cdp import Attachment, CdpError, EventListener, Gone, Json
 from trawl._config.network import Blocklist
 from trawl._config.settings import RendererSettings
 from trawl._content import media, urls
@@ -50,15 +55,19 @@ _EVENTS = frozenset(
 _PARSER_CHECK_INTERVAL = 1.0
 _MAX_COPIES = 50_000
 _FORMATTING = f":is({','.join(sorted(FORMATTING))})"
-_PILED = ">".join([_FORMATTING] * 8)  # no page that closes its tags nests these so deep
-_COUNT_PILED = f"document.querySelectorAll({_PILED!r}).length"
+_NESTED = ">".join([_FORMATTING] * 8)  # no page that closes its tags nests these so deep
+_COUNT_NESTED = f"document.querySelectorAll({_NESTED!r}).length"
 
 
 class TabEvents:
-    """It follows one request, and wherever the page goes from there, until it has an `ending`."""
+    """The state of a tab during one request, and wherever the page goes from there.
+
+    Events are handled in order, without blocking. The first error, or a file in place of a
+    document, becomes the `outcome`, which stops the handling and interrupts the caller.
+    """
 
     _nursery: trio.Nursery
-    _events: Listener
+    _listener: EventListener
 
     def __init__(
         self,
@@ -76,29 +85,29 @@ class TabEvents:
         self.settings = settings
         self.navigation = Navigation(settings.max_redirects)
         self.traffic = Traffic()
-        self.recorder = Recorder(request, settings.max_body_size)
-        self.ending: Page | Exception | None = None  # a Page is a file, which no tab shows
+        self.recorder = ResourceRecorder(request, settings.max_body_size)
+        self.outcome: Page | Exception | None = None  # a Page is a file, which no tab shows
         self.origins: set[str] = set()  # of every document and frame that the tab showed
         self.top_origins: set[str] = set()
-        self.showing: str | None = None
+        self.shown_url: str | None = None
         self.shows_error_page = False
-        self.questions = 0  # that the gate has yet to answer
-        self.checks = 0  # of documents that may be cut short, still under way
+        self.gate_checks = 0  # redirects that the gate has yet to allow
+        self.truncation_checks = 0  # still under way
         self.is_loading = True  # until the first Page; a live tab goes on after that
-        self.lost_resources = LostResources("about:blank", relay)
+        self.lost_resources = LostResources("about:blank", request, relay, settings)
         self._truncation = TruncationCheck(attachment, relay, gate, settings)
-        self._unchecked: Paused | None = None  # the response of the latest document
+        self._unchecked: PausedRequest | None = None  # the response of the latest document
         self._recording: set[str] = set()  # the requests whose bodies are being taken
         self._relay = relay
         self._blocklist = Blocklist.of(settings.block)
         self._changed = trio.Event()
-        self._following = trio.CancelScope()
-        self._attention = trio.CancelScope()
+        self._running = trio.CancelScope()
+        self._interruptible = trio.CancelScope()
         self._stopped = trio.Event()
 
     async def run(self, task_status: trio.TaskStatus[None]) -> None:
         try:
-            with self._following, self.attachment.listen(_EVENTS) as self._events:
+            with self._running, self.attachment.listen(_EVENTS) as self._listener:
                 async with trio.open_nursery() as self._nursery:
                     self._spawn(self._follow_events)
                     self._spawn(self._watch_parser)
@@ -107,28 +116,26 @@ class TabEvents:
             self.end(Gone("the tab was closed"))
             self._stopped.set()
 
-    def end(self, ending: Page | Exception) -> None:
-        if self.ending is None:
-            self.ending = ending
-            self._following.cancel()
-            self._attention.cancel()
+    def end(self, outcome: Page | Exception) -> None:
+        if self.outcome is None:
+            self.outcome = outcome
+            self._running.cancel()
+            self._interruptible.cancel()
 
     async def stop(self) -> None:
-        self._following.cancel()
+        self._running.cancel()
         with trio.CancelScope(shield=True):
             await self._stopped.wait()
 
-    # For whoever drives the page
-
     @contextmanager
-    def attended(self) -> Iterator[None]:
-        """A block that an ending cuts short. If that is an error, it is raised."""
-        with trio.CancelScope() as self._attention:
-            if self.ending is not None:
-                self._attention.cancel()
+    def interruptible(self) -> Iterator[None]:
+        """A block that is cancelled once there is an `outcome`. An error is then raised."""
+        with trio.CancelScope() as self._interruptible:
+            if self.outcome is not None:
+                self._interruptible.cancel()
             yield
-        if isinstance(self.ending, Exception):
-            raise self.ending
+        if isinstance(self.outcome, Exception):
+            raise self.outcome
 
     def readable(self) -> LoadedDocument | None:
         return self.navigation.readable(trio.current_time())
@@ -146,9 +153,10 @@ class TabEvents:
             await self._changed.wait()
 
     def catch_up(self) -> None:
+        """Handle the events that have arrived, so that the state is as new as the last reply."""
         try:
-            for method, event in self._events.drain():
-                if self.ending is None:
+            for method, event in self._listener.drain():
+                if self.outcome is None:
                     self._on_event(method, event, trio.current_time())
                     self._changed.set()
         except Exception as error:
@@ -158,8 +166,6 @@ class TabEvents:
         if fetch := self.navigation.failed(loader, code):
             self.shows_error_page = True  # full Chromium goes on to show one of its own
             self.end(self._file(fetch, b""))
-
-    # Events
 
     def _spawn(self, work: Callable[..., Awaitable[None]], *arguments: object) -> None:
         async def guarded() -> None:
@@ -171,8 +177,8 @@ class TabEvents:
         self._nursery.start_soon(guarded)
 
     async def _follow_events(self) -> None:
-        while self.ending is None:
-            await self._events.wait()
+        while self.outcome is None:
+            await self._listener.wait()
             self.catch_up()
 
     async def _watch_parser(self) -> None:
@@ -182,7 +188,7 @@ class TabEvents:
             if (document := self.navigation.document) is None or document.parsed:
                 continue
             with suppress(CdpError):  # the document went away
-                reply = await self.attachment.call("Runtime.evaluate", expression=_COUNT_PILED)
+                reply = await self.attachment.call("Runtime.evaluate", expression=_COUNT_NESTED)
                 if reply["result"].get("value", 0) > _MAX_COPIES:
                     raise too_much_to_parse(f"more than {_MAX_COPIES:,} copies of unclosed tags")
 
@@ -191,15 +197,13 @@ class TabEvents:
         in_main_frame = event.get("frameId") == self.frame_id
         match method:
             case "Fetch.requestPaused" if in_main_frame and event["resourceType"] == "Document":
-                self._on_document(Paused(self.attachment, event))
+                self._on_document(PausedRequest(self.attachment, event))
             case "Fetch.requestPaused":
-                self._on_subresource(Paused(self.attachment, event))
+                self._on_subresource(PausedRequest(self.attachment, event))
             case "Network.requestWillBeSent" if document and event["loaderId"] == document.loader:
                 url, kind = event["request"]["url"], event.get("type", "")
                 self.traffic.started(event["requestId"], url, kind, now)
-                self.lost_resources.started(
-                    event["requestId"], event["request"]["method"], url, kind
-                )
+                self.lost_resources.started(event["requestId"], event["request"], kind)
             case "Network.responseReceived":
                 self.traffic.answered(event["requestId"], event["type"], now)
                 if document and document.response.status < 400:  # an error page is judged as one
@@ -242,9 +246,11 @@ class TabEvents:
         if frame["id"] == self.frame_id:
             self.navigation.committed(frame["loaderId"], frame["url"])
             self.traffic = Traffic()
-            self.lost_resources = LostResources(frame["url"], self._relay)
+            self.lost_resources = LostResources(
+                frame["url"], self.request, self._relay, self.settings
+            )
             self._recording.clear()
-            self.showing = frame["url"]
+            self.shown_url = frame["url"]
             self.top_origins |= origins
 
     def _on_resource_failure(self, request_id: str, code: str) -> None:
@@ -252,36 +258,34 @@ class TabEvents:
             raise failure
 
     def _on_document_loaded(self, document: LoadedDocument) -> None:
-        async def check(paused: Paused) -> None:
+        async def check(paused: PausedRequest) -> None:
             await self._truncation.check_document(paused, document.received)
-            self.checks -= 1
+            self.truncation_checks -= 1
             self._changed.set()
 
         if self._unchecked is not None and self._unchecked.loader == document.loader:
-            self.checks += 1
+            self.truncation_checks += 1
             self._spawn(check, self._unchecked)
 
-    # Paused requests
-
-    def _on_subresource(self, paused: Paused) -> None:
+    def _on_subresource(self, paused: PausedRequest) -> None:
         if paused.is_request and self._blocklist.blocks(paused.url, paused.kind):
-            paused.block()
+            paused.abort("BlockedByClient")
         elif paused.kind == "Image" and not self.settings.images:
-            paused.answer_with_a_pixel()
-        elif paused.is_request and not self.navigation.is_on_the_origin_of(paused.url):
+            paused.answer_with_pixel()
+        elif paused.is_request and not self.navigation.is_on_origin_of(paused.url):
             # Another site's page must not borrow the credentials that are meant for this one.
             paused.proceed_unchanged()
         else:
-            self._let_through(paused)
+            self._record_or_proceed(paused)
 
-    def _on_document(self, paused: Paused) -> None:
+    def _on_document(self, paused: PausedRequest) -> None:
         if paused.is_request:
             fetch = self.navigation.requested(paused.loader, paused.url)
             self._truncation.expect(paused.url)
-            posted = is_still_posted(self.request, fetch.redirects) and not self.showing
+            posted = is_still_posted(self.request, fetch.redirects) and not self.shown_url
             if fetch.redirects:
-                self.questions += 1
-                self._spawn(self._ask_the_gate, paused, posted)
+                self.gate_checks += 1
+                self._spawn(self._check_redirect, paused, posted)
             else:
                 paused.proceed(self.request, posted=posted)
         elif paused.status is None:
@@ -291,65 +295,65 @@ class TabEvents:
                 paused, DocumentResponse(paused.url, paused.status, paused.response_headers)
             )
 
-    def _on_response(self, paused: Paused, response: DocumentResponse) -> None:
+    def _on_response(self, paused: PausedRequest, response: DocumentResponse) -> None:
         fetch = self.navigation.responded(paused.loader, response)
         stays = response.status in _NO_CONTENT or is_attachment(response.headers)
         if fetch is None or (stays and self.navigation.document):
             paused.abort()
         elif response.status in _REDIRECTS and "location" in response.headers:
             next_url(response.headers["location"], response.url)
-            self._let_through(paused)
+            self._record_or_proceed(paused)
         elif paused.announced_length > self.settings.max_body_size:
             raise too_large(self.settings.max_body_size)
-        elif not is_for_the_renderer(response.headers) or stays or response.status == 304:
+        elif not is_renderable(response.headers) or stays or response.status == 304:
             self._spawn(self._take_file, paused, fetch)
         else:
-            self._pass_to_the_renderer(paused)
+            self._render(paused)
 
-    def _pass_to_the_renderer(self, paused: Paused) -> None:
+    def _render(self, paused: PausedRequest) -> None:
         self._unchecked = paused
         if self.request.archive:
             self._spawn(
-                functools.partial(self.recorder.keep_and_pass_on, whatever_its_size=True), paused
+                functools.partial(self.recorder.keep_and_pass_on, ignore_limit=True), paused
             )
         else:
             paused.proceed(self.request)
 
-    def _let_through(self, paused: Paused) -> None:
+    def _record_or_proceed(self, paused: PausedRequest) -> None:
         if self.recorder.wants(paused):
             self._recording.add(paused.loader)
             self._spawn(self._record, paused)
         else:
             paused.proceed(self.request)
 
-    async def _record(self, paused: Paused) -> None:
+    async def _record(self, paused: PausedRequest) -> None:
         try:
             await self.recorder.record(paused)
         except RenderError:
             self.catch_up()
             if paused.loader not in self._recording or self.navigation.fetch is not None:
-                return  # the page called it off, or is leaving
+                return  # the page aborted it, or is leaving
             if self.recorder.captures(paused):
                 raise
             self._on_resource_failure(paused.loader, "net::ERR_CONNECTION_CLOSED")
         finally:
             self._recording.discard(paused.loader)
 
-    async def _ask_the_gate(self, paused: Paused, posted: bool) -> None:
+    async def _check_redirect(self, paused: PausedRequest, posted: bool) -> None:
         url = next_url(paused.url)
         await self.gate.check(url)
         if self._relay is not None:
             await self._relay.admit_hop(url)
         paused.proceed(self.request, posted=posted)
-        self.questions -= 1
+        self.gate_checks -= 1
         self._changed.set()
 
-    async def _take_file(self, paused: Paused, fetch: Fetch) -> None:
+    async def _take_file(self, paused: PausedRequest, fetch: DocumentRequest) -> None:
         body = b""
         if paused.has_body:
             body = await paused.take_body(self.settings.max_body_size)
-            body = await self._truncation.whole_file(paused, body)
-        self.recorder.keep(paused, body, whatever_its_size=True)
+            body = await self._truncation.complete_file(paused, body)
+        self.recorder.keep(paused, body, ignore_limit=True)
         page = self._file(fetch, body)
         undeclared = media.declared_type(page.headers.get("content-type", "")) is None
         if undeclared and page.html is not None and not is_attachment(page.headers):
@@ -358,7 +362,7 @@ class TabEvents:
             paused.abort()
             self.end(page)
 
-    def _file(self, fetch: Fetch, body: bytes) -> Page:
+    def _file(self, fetch: DocumentRequest, body: bytes) -> Page:
         assert fetch.response is not None
         return Page(
             url=self.request.url,

@@ -10,14 +10,14 @@ from trawl._browser.page import read
 from trawl._browser.page.actions import ActionRunner, failed
 from trawl._browser.page.events import TabEvents
 from trawl._browser.page.navigation import network_error, next_url
-from trawl._browser.page.read import Reader, Snapshot
+from trawl._browser.page.read import DocumentReader, Snapshot
 from trawl._cdp import CdpError, Gone
 from trawl._content.challenge import is_challenge
 from trawl._model.page import Page
 from trawl._model.page_options import Action, Evaluate, WaitUntil
 from trawl._model.request import Request
 
-HELD_UP = "the page before it would not unload"
+UNLOAD_STUCK = "the previous page would not unload"
 IMAGES_CAP = 10.0
 
 
@@ -26,62 +26,63 @@ def needs_images(request: Request) -> bool:
 
 
 class PageLoad:
-    """A `live` trip leaves its page as it is, for more actions and snapshots."""
+    """One request in one tab: it navigates, waits, runs the actions and reads the Page.
 
-    def __init__(self, follower: TabEvents, *, live: bool) -> None:
-        self.follower = follower
+    A `live` load leaves its page running, for more actions and snapshots.
+    """
+
+    def __init__(self, events: TabEvents, *, live: bool) -> None:
+        self.events = events
         self._live = live
-        self._request = follower.request
-        self._hands = ActionRunner(follower)
-        # Reading a page also retires it, unless something more is to be done with it.
-        self._retires = not live and not needs_images(self._request)
+        self._request = events.request
+        self._actions = ActionRunner(events)
+        # Reading a page also stops its layout and navigation, unless it is needed afterwards.
+        self._freezes = not live and not needs_images(self._request)
         self._evaluated: list[Any] = []
         self._answered = False
-        self._doing: str | None = None
+        self._timeout_hint: str | None = None
 
     @property
-    def is_held_up(self) -> bool:
-        """Whether a response is there, and yet the tab has not let go of its previous page."""
-        return self._answered and self.follower.navigation.document is None
+    def is_unload_stuck(self) -> bool:
+        """Whether the response has come, but the previous page has not unloaded."""
+        return self._answered and self.events.navigation.document is None
 
     @property
-    def doing(self) -> str | None:
-        """What to blame if the deadline passes now."""
-        return self._hands.doing or self._doing
+    def timeout_hint(self) -> str | None:
+        """What to tell the user if the timeout expires now."""
+        return self._actions.timeout_hint or self._timeout_hint
 
     @property
-    def left_marks(self) -> bool:
+    def taints_tab(self) -> bool:
         """Whether the next page could tell this tab from a new one."""
-        return self._hands.left_marks or not self._retires or self.follower.shows_error_page
+        return self._actions.taints_tab or not self._freezes or self.events.shows_error_page
 
-    async def load(self, patience: float) -> Page:
+    async def load(self, commit_timeout: float) -> Page:
         page = None
-        with self.follower.attended():
-            await self._navigate(patience)
+        with self.events.interruptible():
+            await self._navigate(commit_timeout)
             if self._request.actions:
                 await self._perform_actions()
             wait = None if self._request.actions else self._wait
             page = await self._read(wait, self._request.wait_for)
-            await self.follower.lost_resources.check(
-                self.follower.attachment, self.follower.frame_id
-            )
-            await self.follower.until(lambda: not self.follower.checks)
-            # The follower outlasts the gate's turn, but a question that it asked in it must not.
-            await self.follower.until(lambda: not (self._live and self.follower.questions))
-        self.follower.is_loading = False
+            await self.events.lost_resources.check(self.events.attachment, self.events.frame_id)
+            await self.events.until(lambda: not self.events.truncation_checks)
+            # A live tab's events outlast `gate.fetch`, but the checks begun inside it must not.
+            await self.events.until(lambda: not (self._live and self.events.gate_checks))
+        self.events.is_loading = False
         return self._completed(page)
 
     async def act(self, action: Action) -> Any:
-        if isinstance(self.follower.ending, Page):
+        if isinstance(self.events.outcome, Page):
             raise failed("The tab holds a file, and no HTML page to act on.")
-        self._doing = self._hands.doing = None
-        with self.follower.attended():
-            return await self._hands.do(action)
+        self._timeout_hint = self._actions.timeout_hint = None
+        with self.events.interruptible():
+            return await self._actions.do(action)
         return None
 
     async def snapshot(self) -> Page:
-        page = self._doing = self._hands.doing = None
-        with self.follower.attended():
+        page = self._timeout_hint = self._actions.timeout_hint = None
+        with self.events.interruptible():
             page = await self._read(None, None)
         return self._completed(page)
 
@@ -89,97 +90,97 @@ class PageLoad:
     def _wait(self) -> WaitUntil:
         return self._request.wait or WaitUntil.SETTLED
 
-    async def _navigate(self, patience: float) -> None:
-        follower = self.follower
+    async def _navigate(self, commit_timeout: float) -> None:
+        events = self.events
         try:
-            reply = await follower.attachment.call("Page.navigate", url=self._request.url)
+            reply = await events.attachment.call("Page.navigate", url=self._request.url)
         except CdpError as error:
             if "invalid URL" not in str(error):
                 raise
             raise network_error("net::ERR_INVALID_URL") from None
-        follower.catch_up()
+        events.catch_up()
         if code := reply.get("errorText"):
             await trio.lowlevel.checkpoint_if_cancelled()
-            follower.on_failure(reply.get("loaderId", ""), code)
+            events.on_failure(reply.get("loaderId", ""), code)
             await trio.lowlevel.checkpoint()
             raise network_error(code)
         self._answered = True
-        await follower.until(lambda: follower.navigation.document, trio.current_time() + patience)
-        if self.is_held_up:
-            raise Gone(HELD_UP)
+        await events.until(lambda: events.navigation.document, trio.current_time() + commit_timeout)
+        if self.is_unload_stuck:
+            raise Gone(UNLOAD_STUCK)
 
     async def _perform_actions(self) -> None:
-        """An error page or a dead end stops them: it is the result."""
+        """They stop at an error page, a challenge or a login page, which is then the result."""
 
-        async def judge(reader: Reader, wait: WaitUntil | None = None) -> bool:
-            await self._await(wait, reader)
+        async def is_usable(reader: DocumentReader, wait: WaitUntil | None = None) -> bool:
+            await self._wait_until(wait, reader)
             return reader.succeeded and not self._is_dead_end(
-                reader, await reader.read(retire=False)
+                reader, await reader.read(freeze=False)
             )
 
-        good = await read.on_one_document(self.follower, functools.partial(judge, wait=self._wait))
-        judged = self.follower.navigation.document
+        good = await read.on_one_document(
+            self.events, functools.partial(is_usable, wait=self._wait)
+        )
+        judged = self.events.navigation.document
         for action in self._request.actions:
-            if self.follower.navigation.document is not judged:
-                good = await read.on_one_document(self.follower, judge)
-                judged = self.follower.navigation.document
+            if self.events.navigation.document is not judged:
+                good = await read.on_one_document(self.events, is_usable)
+                judged = self.events.navigation.document
             if not good:
                 return
-            value = await self._hands.do(action)
+            value = await self._actions.do(action)
             if isinstance(action, Evaluate):
                 self._evaluated.append(value)
 
-    async def _await(self, wait: WaitUntil | None, reader: Reader) -> None:
-        follower, document = self.follower, reader.document
+    async def _wait_until(self, wait: WaitUntil | None, reader: DocumentReader) -> None:
+        events, document = self.events, reader.document
         if wait is WaitUntil.LOAD:
-            await follower.until(lambda: document.loaded or follower.readable() is not document)
+            await events.until(lambda: document.loaded or events.readable() is not document)
         elif wait is WaitUntil.SETTLED:
-            await read.settle(follower, reader)
+            await read.settle(events, reader)
 
     async def _read(self, wait: WaitUntil | None, selector: str | None) -> Page:
-        async def step(reader: Reader) -> Page | None:
+        async def step(reader: DocumentReader) -> Page | None:
             if selector is not None and reader.succeeded:
-                self._doing = f"Nothing matched {selector!r} (--wait-for)."
-                # A dead end will never grow the selector, so look at the page now and then.
-                snapshot = await reader.read(selector, retire=self._retires)
+                self._timeout_hint = f"Nothing matched {selector!r} (--wait-for)."
+                # On a challenge or a login page the selector never matches, so check for those.
+                snapshot = await reader.read(selector, freeze=self._freezes)
                 if not snapshot.matched and not self._is_dead_end(reader, snapshot):
                     return None
-                self._doing = None
+                self._timeout_hint = None
             else:
-                await self._await(wait, reader)
-                if self.follower.readable() is not reader.document:
+                await self._wait_until(wait, reader)
+                if self.events.readable() is not reader.document:
                     return None
-                snapshot = await reader.read(retire=self._retires)
-            self.follower.showing = snapshot.url
+                snapshot = await reader.read(freeze=self._freezes)
+            self.events.shown_url = snapshot.url
             page = self._rendered(reader, snapshot)
-            return await self._illustrated(page, reader) if needs_images(self._request) else page
+            return await self._with_pictures(page, reader) if needs_images(self._request) else page
 
-        return await read.on_one_document(self.follower, step)
+        return await read.on_one_document(self.events, step)
 
-    async def _illustrated(self, page: Page, reader: Reader) -> Page:
-        follower, request = self.follower, self._request
-        with trio.move_on_at(
-            min(trio.current_time() + IMAGES_CAP, read.well_before_the_deadline())
-        ):
-            await self._await(WaitUntil.LOAD, reader)
+    async def _with_pictures(self, page: Page, reader: DocumentReader) -> Page:
+        events, request = self.events, self._request
+        with trio.move_on_at(min(trio.current_time() + IMAGES_CAP, read.soft_deadline())):
+            await self._wait_until(WaitUntil.LOAD, reader)
             if reader.scripts_run:
-                await reader.run("hands", "loadImages")
-        self._doing = "The screenshot or the PDF could not be made."
-        limit, screenshot, pdf = follower.settings.max_body_size, None, None
+                await reader.run("actions", "loadImages")
+        self._timeout_hint = "The screenshot or the PDF could not be made."
+        limit, screenshot, pdf = events.settings.max_body_size, None, None
         if request.screenshot:
-            density = read.density(follower.settings)
-            screenshot = await read.screenshot(follower.attachment, density, limit)
+            density = read.density(events.settings)
+            screenshot = await read.screenshot(events.attachment, density, limit)
         if request.pdf:
-            pdf = await read.pdf(follower.attachment, limit)
+            pdf = await read.pdf(events.attachment, limit)
         return attrs.evolve(page, screenshot=screenshot, pdf=pdf)
 
-    def _is_dead_end(self, reader: Reader, snapshot: Snapshot) -> bool:
+    def _is_dead_end(self, reader: DocumentReader, snapshot: Snapshot) -> bool:
         response, judge = reader.document.response, self._request.is_dead_end
         if is_challenge(response.status, response.headers, snapshot.html):
             return True
         return judge is not None and judge(self._rendered(reader, snapshot))
 
-    def _rendered(self, reader: Reader, snapshot: Snapshot) -> Page:
+    def _rendered(self, reader: DocumentReader, snapshot: Snapshot) -> Page:
         response = reader.document.response
         return Page(
             url=self._request.url,
@@ -195,10 +196,10 @@ class PageLoad:
         )
 
     def _completed(self, page: Page | None) -> Page:
-        if isinstance(self.follower.ending, Page):
-            page = self.follower.ending
+        if isinstance(self.events.outcome, Page):
+            page = self.events.outcome
         assert page is not None
-        captured, resources = self.follower.recorder.results()
+        captured, resources = self.events.recorder.results()
         if not (captured or resources or self._evaluated):
             return page
         evaluated = tuple(self._evaluated)

@@ -1,4 +1,4 @@
-"""The state of a tab's main frame and of its requests. No I/O."""
+"""The state of a tab's main frame and of its requests, and their errors. No I/O."""
 
 import math
 
@@ -10,8 +10,6 @@ from trawl._model.credentials import is_within
 from trawl._model.errors import Reason, RenderError, too_many_redirects
 from trawl._model.headers import Headers
 from trawl._model.page import Redirect
-
-# SECTION: Which document a tab holds, and how it got there. No I/O.
 
 # A page says that it is leaving a moment before the request shows, and sometimes then stays.
 _LEAVING_GRACE = 1.0
@@ -26,6 +24,13 @@ _REASONS = {
     Reason.INVALID_URL: ("INVALID_URL", "_REDIRECT", "URL_SCHEME", "UNSAFE_PORT"),
 }
 _UNREACHABLE = ("CONNECTION_REFUSED", "CONNECTION_TIMED_OUT", "UNREACHABLE", "DISCONNECTED")
+
+_COUNTED_TYPES = ("XHR", "Fetch", "Script")
+_ALWAYS_COUNTED = 2  # for each URL without its query
+_COUNTED_IN_A_CHAIN = 10
+_CHAIN_GAP = 0.06
+_LONG_POLL = 3.0
+_UNREAD_BODY = 1.0  # a body that no script reads never finishes
 
 
 @attrs.frozen
@@ -46,7 +51,7 @@ class LoadedDocument:
 
 
 @attrs.define
-class Fetch:
+class DocumentRequest:
     """The main frame's request for its next document."""
 
     loader: str
@@ -57,13 +62,15 @@ class Fetch:
 
 @attrs.define
 class Navigation:
+    """Which document the main frame holds, the request for its next, and the redirects so far."""
+
     max_redirects: int
     document: LoadedDocument | None = None
-    fetch: Fetch | None = None
+    fetch: DocumentRequest | None = None
     leaving_until: float = 0.0
-    _forgiven: int = 0
+    _uncounted: int = 0
 
-    def requested(self, loader: str, url: str) -> Fetch:
+    def requested(self, loader: str, url: str) -> DocumentRequest:
         redirects: tuple[Redirect, ...] = ()
         if self.fetch is not None and self.fetch.loader == loader:
             # With no response, the browser redirected by itself, as it does for HSTS.
@@ -72,16 +79,16 @@ class Navigation:
         elif self.document is not None:
             left = self.document.response
             redirects = (*self.document.redirects, Redirect(left.url, left.status))
-        if len(redirects) - self._forgiven > self.max_redirects:
+        if len(redirects) - self._uncounted > self.max_redirects:
             raise too_many_redirects(self.max_redirects)
-        self.fetch = Fetch(loader, url, redirects)
+        self.fetch = DocumentRequest(loader, url, redirects)
         self.leaving_until = 0.0
         return self.fetch
 
     def was_answered(self) -> bool:
         return bool(self.document or (self.fetch and (self.fetch.response or self.fetch.redirects)))
 
-    def is_on_the_origin_of(self, url: str) -> bool:
+    def is_on_origin_of(self, url: str) -> bool:
         """Whether the main frame's latest response came from there, or from there over http."""
         response = (self.fetch and self.fetch.response) or (
             self.document and self.document.response
@@ -90,12 +97,12 @@ class Navigation:
             return False
         return is_within(url, frozenset([urls.origin_of(response.url)]))
 
-    def forgive_hops(self) -> None:
-        """An action starts the count of redirects anew, and where it leads is not one."""
+    def reset_redirect_count(self) -> None:
+        """Count redirects from zero for an action. The navigation that it causes is not one."""
         if self.document is not None:
-            self._forgiven = len(self.document.redirects) + 1
+            self._uncounted = len(self.document.redirects) + 1
 
-    def responded(self, loader: str, response: DocumentResponse) -> Fetch | None:
+    def responded(self, loader: str, response: DocumentResponse) -> DocumentRequest | None:
         """The fetch that this answers, unless a newer one has replaced it."""
         if self.fetch is None or self.fetch.loader != loader:
             return None
@@ -110,12 +117,12 @@ class Navigation:
         elif self.document is not None:
             raise RenderError(Reason.INVALID_URL, f"The page went on to {shorten(url, 60)}.")
 
-    def failed(self, loader: str, code: str) -> Fetch | None:
-        """Raise if the trip is lost. Return the fetch if its error status is all there is."""
+    def failed(self, loader: str, code: str) -> DocumentRequest | None:
+        """Raise if the load has failed. Return the fetch if it got an error status and no body."""
         fetch = self.fetch if self.fetch and self.fetch.loader == loader else None
         ours = fetch or (self.document and self.document.loader == loader)
         if code == "net::ERR_ABORTED" and self.document is not None:
-            # A redirect was called off, or cut the body short: the document stays.
+            # A redirect was aborted, or cut the body short: the document stays.
             if fetch is not None:
                 self.fetch = None
         elif fetch is not None and fetch.response and fetch.response.status >= 400:
@@ -135,72 +142,44 @@ class Navigation:
             self.leaving_until = now + _LEAVING_GRACE
 
     def readable(self, now: float) -> LoadedDocument | None:
-        """The document, if it is parsed and not on its way out."""
+        """The document, if it is parsed and not about to navigate."""
         staying = self.fetch is None and now >= self.leaving_until
         return self.document if self.document and self.document.parsed and staying else None
 
 
-def broke_off() -> RenderError:
-    return RenderError(Reason.CONNECT, "The connection broke off in the middle of the body.")
-
-
-def network_error(code: str) -> RenderError:
-    """Translate one of Chromium's net::ERR_ codes."""
-    found = (reason for reason, marks in _REASONS.items() if any(mark in code for mark in marks))
-    return RenderError(
-        next(found, Reason.CONNECT),
-        f"The browser could not load it: {code}.",
-        unreachable=code.endswith(_UNREACHABLE),
-    )
-
-
-def next_url(location: str, base: str | None = None) -> str:
-    try:
-        return urls.split_credentials(urls.normalize(location, base))[0]
-    except urls.InvalidURL as why:
-        raise RenderError(Reason.INVALID_URL, f"A redirect cannot be followed: {why}.") from None
-
-
-# SECTION: Whether a page still waits for requests that may bring content. No I/O.
-#
-# Pings, polls and streams must not hold a page up, while chains and bursts of calls must.
-
-_COUNTED_TYPES = ("XHR", "Fetch", "Script")
-_ALWAYS_COUNTED = 2  # for each URL without its query
-_COUNTED_IN_A_CHAIN = 10
-_CHAIN_GAP = 0.06
-_LONG_POLL = 3.0
-_UNREAD_BODY = 1.0  # a body that no script reads never finishes
-
-
 @attrs.define
-class _Endpoint:
+class _EndpointCount:
     count: int = 0
     last_active: float = -math.inf
 
 
 @attrs.define
-class _Request:
-    endpoint: _Endpoint
+class _CountedRequest:
+    endpoint: _EndpointCount
     counts_until: float
     answered: bool = False
 
 
 @attrs.define
 class Traffic:
+    """The requests of a document that may still bring content.
+
+    Pings, polls and streams must not delay a page, while chains and bursts of calls must.
+    """
+
     changes: int = 0  # counted starts and ends so far
-    _endpoints: dict[str, _Endpoint] = attrs.Factory(dict)
-    _in_flight: dict[str, _Request] = attrs.Factory(dict)
+    _endpoints: dict[str, _EndpointCount] = attrs.Factory(dict)
+    _in_flight: dict[str, _CountedRequest] = attrs.Factory(dict)
 
     def started(self, request_id: str, url: str, kind: str, now: float) -> None:
         if kind not in _COUNTED_TYPES or request_id in self._in_flight:
             return
-        endpoint = self._endpoints.setdefault(url.partition("?")[0], _Endpoint())
+        endpoint = self._endpoints.setdefault(url.partition("?")[0], _EndpointCount())
         chained = now - endpoint.last_active <= _CHAIN_GAP
         if endpoint.count < (_COUNTED_IN_A_CHAIN if chained else _ALWAYS_COUNTED):
             endpoint.count += 1
             endpoint.last_active = now
-            self._in_flight[request_id] = _Request(endpoint, now + _LONG_POLL)
+            self._in_flight[request_id] = _CountedRequest(endpoint, now + _LONG_POLL)
             self.changes += 1
 
     def answered(self, request_id: str, kind: str, now: float) -> None:
@@ -215,7 +194,7 @@ class Traffic:
             self.changes += 1
 
     def forget(self, now: float) -> None:
-        """Count each endpoint from nothing again, and give up on long polls for good."""
+        """Count each endpoint from zero again, and stop waiting for long polls."""
         self._endpoints.clear()
         self._in_flight = {
             key: request for key, request in self._in_flight.items() if request.counts_until > now
@@ -232,3 +211,24 @@ class Traffic:
     def unanswered(self) -> bool:
         """Whether some request has had no reply yet, however long it has taken."""
         return any(not request.answered for request in self._in_flight.values())
+
+
+def connection_broke() -> RenderError:
+    return RenderError(Reason.CONNECT, "The connection broke off in the middle of the body.")
+
+
+def network_error(code: str) -> RenderError:
+    """Translate one of Chromium's net::ERR_ codes."""
+    found = (reason for reason, parts in _REASONS.items() if any(part in code for part in parts))
+    return RenderError(
+        next(found, Reason.CONNECT),
+        f"The browser could not load it: {code}.",
+        unreachable=code.endswith(_UNREACHABLE),
+    )
+
+
+def next_url(location: str, base: str | None = None) -> str:
+    try:
+        return urls.split_credentials(urls.normalize(location, base))[0]
+    except urls.InvalidURL as why:
+        raise RenderError(Reason.INVALID_URL, f"A redirect cannot be followed: {why}.") from None

@@ -15,12 +15,18 @@ from trawl._browser.page.interception import read_stream
 from trawl._browser.page.navigation import LoadedDocument
 from trawl._cdp import Attachment, CdpError
 from trawl._config.settings import RendererSettings
-from trawl._model.errors import SetupError, too_large
+from trawl._model.errors import ConfigError, too_large
 
-# SECTION: Asking a document whether it is ready, and what it holds.
-
-_PATIENCE_MS = 2000
+_SELECTOR_WAIT_MS = 2000
 _SANDBOXED = re.compile(r"(?:^|[;,])\s*sandbox\b(?![^;,]*allow-scripts)", re.IGNORECASE)
+
+_T = TypeVar("_T")
+
+SETTLE_CAP = 5.0
+SETTLE_CAP_WHILE_BLANK = 15.0
+
+MAX_WIDTH = 4096
+MAX_HEIGHT = 16384  # the largest texture that Chromium draws
 
 
 @attrs.frozen
@@ -31,12 +37,8 @@ class Snapshot:
     encoding: str
 
 
-def bad_selector(selector: str | None) -> SetupError:
-    return SetupError(f"Chromium does not accept the selector {selector!r}; correct it.")
-
-
-class Reader:
-    """Its calls raise ProtocolError if the document goes away."""
+class DocumentReader:
+    """Runs trawl's scripts in one document. Its calls raise CdpError if that goes away."""
 
     def __init__(
         self, attachment: Attachment, frame_id: str, document: LoadedDocument, max_size: int
@@ -61,7 +63,7 @@ class Reader:
         return reply["result"].get("value") is True
 
     async def run(self, script: str, *arguments: object) -> Any:
-        """Call one of our scripts in a world where the page cannot have replaced what it uses."""
+        """Call a script in an isolated world, where the page cannot have replaced built-ins."""
         if self._world is None:
             world = await self._attachment.call(
                 "Page.createIsolatedWorld", frameId=self._frame_id, worldName="trawl"
@@ -69,13 +71,13 @@ class Reader:
             self._world = world["executionContextId"]
         return await self._evaluate(scripts.call(script, *arguments), contextId=self._world)
 
-    async def run_as_the_page(self, script: str, *arguments: object) -> Any:
+    async def run_in_main_world(self, script: str, *arguments: object) -> Any:
         return await self._evaluate(scripts.call(script, *arguments))
 
-    async def read(self, selector: str | None = None, *, retire: bool) -> Snapshot:
-        """Read as soon as the selector matches, or after a short while all the same."""
-        patience = _PATIENCE_MS if self.scripts_run else 0
-        found = await self.run("read", selector, patience, self._max_size, retire)
+    async def read(self, selector: str | None = None, *, freeze: bool) -> Snapshot:
+        """Read as soon as the selector matches, or after a short wait if it does not."""
+        wait_ms = _SELECTOR_WAIT_MS if self.scripts_run else 0
+        found = await self.run("read", selector, wait_ms, self._max_size, freeze)
         if found.get("badSelector"):
             raise bad_selector(selector)
         parts = [found.get("html", "")]
@@ -84,8 +86,8 @@ class Reader:
         html = "".join(parts)
         if found.get("tooLarge") or (len(html) * 3 > self._max_size < len(html.encode())):
             raise too_large(self._max_size)
-        if not found["matched"] and not patience:
-            await trio.sleep(_PATIENCE_MS / 1000)
+        if not found["matched"] and not wait_ms:
+            await trio.sleep(_SELECTOR_WAIT_MS / 1000)
         return Snapshot(found["url"], html, found["matched"], found["encoding"].lower())
 
     async def _evaluate(self, expression: str, **where: object) -> Any:
@@ -101,81 +103,70 @@ class Reader:
         return reply["result"]["value"]
 
 
-# SECTION: Waiting for a page that may leave at any moment.
-
-_T = TypeVar("_T")
-
-SETTLE_CAP = 5.0
-SETTLE_CAP_WHILE_BLANK = 15.0
+def bad_selector(selector: str | None) -> ConfigError:
+    return ConfigError(f"Chromium does not accept the selector {selector!r}; correct it.")
 
 
-def well_before_the_deadline() -> float:
-    """When to give up on what may never end, so that the page is read while there is time."""
+def soft_deadline() -> float:
+    """When to stop a wait that may never end, so that there is time left to read the page."""
     now = trio.current_time()
     return now + (trio.current_effective_deadline() - now) * 0.7
 
 
-async def staying(follower: TabEvents) -> Reader:
-    """Wait for a document that is parsed, and not on its way out."""
+async def wait_for_document(events: TabEvents) -> DocumentReader:
+    """Wait for a document that is parsed, and not about to navigate."""
     await trio.lowlevel.checkpoint_if_cancelled()
-    while (document := follower.readable()) is None:
-        await follower.until(follower.readable)
-    return _reader(follower, document)
-
-
-def _reader(follower: TabEvents, document: LoadedDocument) -> Reader:
-    return Reader(follower.attachment, follower.frame_id, document, follower.settings.max_body_size)
+    while (document := events.readable()) is None:
+        await events.until(events.readable)
+    return DocumentReader(
+        events.attachment, events.frame_id, document, events.settings.max_body_size
+    )
 
 
 async def on_one_document(
-    follower: TabEvents, step: Callable[[Reader], Awaitable[_T | None]]
+    events: TabEvents, step: Callable[[DocumentReader], Awaitable[_T | None]]
 ) -> _T:
     """Repeat `step` until it gives a result, and the document that it saw is still there."""
     while True:
-        reader = await staying(follower)
+        reader = await wait_for_document(events)
         try:
             result = await step(reader)
         except CdpError:
             # The document went away under the call. The events say where to.
             result = None
             await trio.sleep(0.01)
-        follower.catch_up()
-        if result is not None and follower.readable() is reader.document:
+        events.catch_up()
+        if result is not None and events.readable() is reader.document:
             return result
 
 
-async def settle(follower: TabEvents, reader: Reader) -> None:
+async def settle(events: TabEvents, reader: DocumentReader) -> None:
+    """Wait until requests and DOM changes have stopped, or until a time limit."""
     if not reader.scripts_run:
         return
-    began, latest = trio.current_time(), well_before_the_deadline()
+    began, latest = trio.current_time(), soft_deadline()
     with trio.move_on_at(min(began + SETTLE_CAP, latest)) as cap:
         while True:
-            while trio.current_time() < follower.traffic.busy_until:
-                await follower.next_change(follower.traffic.busy_until)
-            changes = follower.traffic.changes
+            while trio.current_time() < events.traffic.busy_until:
+                await events.next_change(events.traffic.busy_until)
+            changes = events.traffic.changes
             blank = await reader.wait_for_quiet()
-            follower.catch_up()
-            if blank and follower.traffic.unanswered:
+            events.catch_up()
+            if blank and events.traffic.unanswered:
                 cap.deadline = min(began + SETTLE_CAP_WHILE_BLANK, latest)
-                await follower.until(lambda: not follower.traffic.unanswered)
-            elif follower.traffic.changes == changes:
+                await events.until(lambda: not events.traffic.unanswered)
+            elif events.traffic.changes == changes:
                 return
 
 
-async def settle_wherever_it_leads(follower: TabEvents) -> None:
-    async def step(reader: Reader) -> bool:
+async def settle_across_navigations(events: TabEvents) -> None:
+    async def step(reader: DocumentReader) -> bool:
         if not reader.scripts_run:
             await trio.sleep(0.05)  # for a link or a form to say that it is leaving
-        await settle(follower, reader)
+        await settle(events, reader)
         return True
 
-    await on_one_document(follower, step)
-
-
-# SECTION: Screenshots and PDFs.
-
-MAX_WIDTH = 4096
-MAX_HEIGHT = 16384  # the largest texture that Chromium draws
+    await on_one_document(events, step)
 
 
 async def screenshot(attachment: Attachment, density: float, limit: int) -> bytes:

@@ -4,14 +4,14 @@ import json
 import logging
 import re
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 
 import trio
 
 from trawl._browser.page import scripts
-from trawl._browser.page.interception import Paused
-from trawl._browser.process.contexts import CHORE_TIMEOUT, Context
+from trawl._browser.page.interception import PausedRequest
+from trawl._browser.process.contexts import COMMAND_TIMEOUT, BrowserContext
 from trawl._cdp import Attachment, CdpError, Gone, Json
 from trawl._model.credentials import Cookie, StorageState
 
@@ -20,13 +20,13 @@ _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 logger = logging.getLogger("trawl")
 
 
-async def seed(context: Context, login: StorageState) -> None:
+async def seed(context: BrowserContext, login: StorageState) -> None:
     in_bytes = [c for c in login.cookies if _ESCAPED_BYTE.search(c.name + c.value + c.path)]
     in_text = [c for c in login.cookies if c not in in_bytes]
     try:
         await _set_cookies(context, *in_text)
     except CdpError:
-        # One that Chromium dislikes takes all the others with it.
+        # Chromium refuses the whole batch for one bad cookie.
         for cookie in in_text:
             try:
                 await _set_cookies(context, cookie)
@@ -35,25 +35,29 @@ async def seed(context: Context, login: StorageState) -> None:
     for cookie in in_bytes:
         await _set_by_response(context, cookie)
     context.origins.update(login.local_storage)
-    await _exchange(context, {origin: v for origin, v in login.local_storage.items() if v})
+    await _update_local_storage(
+        context, {origin: v for origin, v in login.local_storage.items() if v}
+    )
 
 
-async def export(context: Context) -> StorageState:
+async def export(context: BrowserContext) -> StorageState:
     root = context.browser.connection.browser
     reply = await root.call("Storage.getCookies", browserContextId=context.id)
     # A partitioned cookie is an embedded site's, and would be wrong outside its partition.
     cookies = tuple(_cookie(found) for found in reply["cookies"] if "partitionKey" not in found)
-    stored = await _exchange(context, {origin: {} for origin in sorted(context.origins)})
+    stored = await _update_local_storage(
+        context, {origin: {} for origin in sorted(context.origins)}
+    )
     return StorageState(cookies, {origin: items for origin, items in stored.items() if items})
 
 
-async def _set_cookies(context: Context, *cookies: Cookie) -> None:
+async def _set_cookies(context: BrowserContext, *cookies: Cookie) -> None:
     await context.browser.connection.browser.call(
         "Storage.setCookies", cookies=list(map(_parameters, cookies)), browserContextId=context.id
     )
 
 
-async def _set_by_response(context: Context, cookie: Cookie) -> None:
+async def _set_by_response(context: BrowserContext, cookie: Cookie) -> None:
     """CDP takes cookies only in UTF-8, but a made-up response's headers in any bytes."""
     attributes = {
         f"Path={cookie.path}": True,
@@ -65,16 +69,11 @@ async def _set_by_response(context: Context, cookie: Cookie) -> None:
     }
     field = "; ".join([f"{cookie.name}={cookie.value}", *filter(attributes.get, attributes)])
     origin = f"https://{cookie.domain.removeprefix('.')}"
-    target_id, tab = await context.open_target()
-    try:
-        tab.post("Page.enable")
-        tab.post("Fetch.enable")
-        with trio.move_on_after(CHORE_TIMEOUT):
-            await _show_nothing_at(origin, tab, field.encode(errors="surrogateescape"))
+    async with _open_spare_tab(context) as tab:
+        with trio.move_on_after(COMMAND_TIMEOUT):
+            await _open_blank_page(origin, tab, field.encode(errors="surrogateescape"))
             return
         raise Gone("a cookie could not be set")
-    finally:
-        context.close_target(target_id)
 
 
 def _parameters(cookie: Cookie) -> Json:
@@ -106,8 +105,8 @@ def _cookie(found: Json) -> Cookie:
     )
 
 
-async def _exchange(
-    context: Context, additions: Mapping[str, Mapping[str, str]]
+async def _update_local_storage(
+    context: BrowserContext, additions: Mapping[str, Mapping[str, str]]
 ) -> dict[str, dict[str, str]]:
     """Add to each origin's local storage, and return all that it holds.
 
@@ -117,27 +116,34 @@ async def _exchange(
     if not additions:
         return {}
     stored = {}
-    target_id, tab = await context.open_target()
-    try:
-        tab.post("Page.enable")
-        tab.post("Fetch.enable")
+    async with _open_spare_tab(context) as tab:
         for origin, items in additions.items():
-            with trio.move_on_after(CHORE_TIMEOUT) as chore:
-                await _show_nothing_at(origin, tab)
-                found = await _run(
-                    tab, scripts.call("storage", origin, json.dumps([*items.items()]))
+            with trio.move_on_after(COMMAND_TIMEOUT) as limit:
+                await _open_blank_page(origin, tab)
+                script = scripts.call("storage", origin, json.dumps([*items.items()]))
+                found = (await tab.call("Runtime.evaluate", expression=script))["result"].get(
+                    "value"
                 )
-            if chore.cancelled_caught:
+            if limit.cancelled_caught:
                 raise Gone("local storage could not be reached")
             if found is None:
                 logger.warning("Chromium refuses the local storage of %r.", origin)
             stored[origin] = dict(json.loads(found or "[]"))
-    finally:
-        context.close_target(target_id)
     return stored
 
 
-async def _show_nothing_at(origin: str, tab: Attachment, set_cookie: bytes = b"") -> None:
+@asynccontextmanager
+async def _open_spare_tab(context: BrowserContext) -> AsyncIterator[Attachment]:
+    target_id, tab = await context.open_target()
+    try:
+        tab.post("Page.enable")
+        tab.post("Fetch.enable")
+        yield tab
+    finally:
+        context.close_target(target_id)
+
+
+async def _open_blank_page(origin: str, tab: Attachment, set_cookie: bytes = b"") -> None:
     with tab.listen({"Fetch.requestPaused", "Page.frameNavigated"}) as events:
         tab.post("Page.navigate", url=f"{origin}/")
         while True:
@@ -145,9 +151,4 @@ async def _show_nothing_at(origin: str, tab: Attachment, set_cookie: bytes = b""
             for method, event in events.drain():
                 if method == "Page.frameNavigated":
                     return
-                Paused(tab, event).answer_with_an_empty_page(set_cookie)
-
-
-async def _run(tab: Attachment, expression: str) -> Any:
-    reply = await tab.call("Runtime.evaluate", expression=expression)
-    return reply["result"].get("value")
+                PausedRequest(tab, event).answer_with_empty_page(set_cookie)

@@ -10,16 +10,13 @@ import psutil
 import trio
 
 from trawl._browser.pool.session import BrowserSession
-from trawl._browser.process import browser, resources
-from trawl._browser.process.contexts import Browsers
-from trawl._browser.process.resources import HIGH_WATER, LOW_WATER
+from trawl._browser.process import resources
+from trawl._browser.process.contexts import BrowserGroup
 from trawl._pool import Pool
-
-# SECTION: How many sessions to allow, from moment to moment. No I/O.
 
 _NEW_SESSION = 250 * 2**20  # what one is expected to take, until it is there to be measured
 _LEAN_SESSION = 100 * 2**20
-_FIRST_PER_CORE = 2  # fast pages fill the CPU with these, and each one more starts cold
+_FIRST_PER_CORE = 2  # fast pages fill the CPU with these, and a new session has a cold cache
 _MOST_PER_CORE = 100
 _IDLE, _SATURATED = 0.85, 0.97  # of the CPU
 _SATURATED_FOR = 30.0  # longer than it takes to open many sessions, which fills the CPU too
@@ -29,24 +26,28 @@ MOST_SESSIONS = 10**6
 FEWEST_FILES = 128
 _FILES_PER_SESSION = 24
 
+MEMORY_INTERVAL = 2.0  # it is expensive to measure
+HIGH_WATER = 0.85  # of the memory budget
+LOW_WATER = 0.65
 
-def sessions_within(file_limit: float) -> int:
-    return 1 + int(min(file_limit - FEWEST_FILES, MOST_SESSIONS) // _FILES_PER_SESSION)
+logger = logging.getLogger("trawl")
 
 
 @attrs.frozen(kw_only=True)
-class Reading:
+class LoadSample:
+    """The state of the pool and of the machine at one moment."""
+
     at: float
     ceiling: int
     live: int
     in_use: int
-    cpu: float  # the share that was busy since the last reading
+    cpu: float  # the share that was busy since the last sample
     memory: int
     free_memory: int  # of the machine, which others use too
 
 
 class FixedLimit:
-    """The user's number, for as long as memory allows it."""
+    """The number of sessions that the user chose, or fewer while memory is short. No I/O."""
 
     interval = 2.0
 
@@ -57,7 +58,7 @@ class FixedLimit:
     def note_page(self, at: float, seconds: float) -> None:
         pass
 
-    def next(self, now: Reading) -> int:
+    def next(self, now: LoadSample) -> int:
         if now.memory > self._budget * HIGH_WATER:
             return _shed(now)
         has_room = now.memory < self._budget * LOW_WATER
@@ -65,7 +66,7 @@ class FixedLimit:
 
 
 class AdaptiveLimit:
-    """As many as keep the CPU busy, while memory lasts and pages get no slower for it."""
+    """As many sessions as keep the CPU busy, while memory lasts and pages get no slower. No I/O."""
 
     interval = 0.5
 
@@ -84,12 +85,12 @@ class AdaptiveLimit:
     def note_page(self, at: float, seconds: float) -> None:
         self._pages.append((at, seconds))
 
-    def next(self, now: Reading) -> int:
+    def next(self, now: LoadSample) -> int:
         is_congested = self._is_congested(now.at, now.ceiling)
-        is_news, self._last_memory = now.memory != self._last_memory, now.memory
+        is_fresh, self._last_memory = now.memory != self._last_memory, now.memory
         if now.memory > self._budget * HIGH_WATER:
-            # Memory is measured less often than the rest, and one figure sheds once.
-            return _shed(now) if is_news else now.ceiling
+            # Memory is measured less often than the rest, so act on each measurement only once.
+            return _shed(now) if is_fresh else now.ceiling
         if now.cpu > _SATURATED:
             self._saturated_since = min(self._saturated_since, now.at)
             if now.at - self._saturated_since < _SATURATED_FOR:
@@ -121,31 +122,24 @@ class AdaptiveLimit:
         )
 
 
-def _shed(now: Reading) -> int:
-    return max(1, min(now.ceiling, now.live * 3 // 4))
-
-
-# SECTION: Watching the machine, and moving a pool's ceiling to suit it.
-
-MEMORY_INTERVAL = 2.0  # it is dear to measure
-
-logger = logging.getLogger("trawl")
-
-
-async def govern(
-    pool: Pool[BrowserSession], rule: FixedLimit | AdaptiveLimit, budget: int, *sets: Browsers
+async def adjust_pool_size(
+    pool: Pool[BrowserSession],
+    limit: FixedLimit | AdaptiveLimit,
+    budget: int,
+    *groups: BrowserGroup,
 ) -> None:
+    """Measure the machine at intervals, and resize the pool to what `limit` allows."""
     cores, busy, at = resources.cores(), resources.busy_seconds(), trio.current_time()
     memory, measured_at = 0, -math.inf
     while True:
-        await trio.sleep(rule.interval)
+        await trio.sleep(limit.interval)
         if trio.current_time() - measured_at >= MEMORY_INTERVAL:
             measured_at = trio.current_time()
-            processes = [psutil.Process(), *(one for each in sets for one in each.processes())]
-            memory = await trio.to_thread.run_sync(browser.memory_used, processes, budget)
+            processes = [one for group in groups for one in group.processes()]
+            memory = sum(await trio.to_thread.run_sync(resources.memory_used, processes))
         was_busy, before, busy, at = busy, at, resources.busy_seconds(), trio.current_time()
         now = pool.statistics()
-        reading = Reading(
+        sample = LoadSample(
             at=at,
             ceiling=now.ceiling,
             live=now.live,
@@ -154,8 +148,16 @@ async def govern(
             memory=memory,
             free_memory=psutil.virtual_memory().available,
         )
-        ceiling = rule.next(reading)
+        ceiling = limit.next(sample)
         if ceiling < now.ceiling and memory > budget * HIGH_WATER:
             message = "Memory is short (%d of %d MB): going on with %d sessions."
             logger.warning(message, memory >> 20, budget >> 20, ceiling)
         await pool.resize(ceiling)
+
+
+def sessions_within(file_limit: float) -> int:
+    return 1 + int(min(file_limit - FEWEST_FILES, MOST_SESSIONS) // _FILES_PER_SESSION)
+
+
+def _shed(now: LoadSample) -> int:
+    return max(1, min(now.ceiling, now.live * 3 // 4))

@@ -16,7 +16,7 @@ from trawl._browser.page import storage
 from trawl._browser.page.actions import failed
 from trawl._browser.page.load import PageLoad, needs_images
 from trawl._browser.page.tab import BrowserTab, open_tab
-from trawl._browser.process.contexts import CHORE_TIMEOUT, Context
+from trawl._browser.process.contexts import COMMAND_TIMEOUT, BrowserContext
 from trawl._cdp import CdpError, Gone
 from trawl._config.settings import RendererSettings, with_defaults
 from trawl._model.credentials import Identity, StorageState
@@ -30,31 +30,34 @@ from trawl._net.dialer import Network
 from trawl._net.fetcher import should_retire_session
 from trawl._net.relay import Relay, open_relay
 
-# SECTION: A session: one browser context at a time, and the tab that it keeps.
-
 PARK_AFTER = 2.0
 
-ContextOpener = Callable[[bool, Relay | None], AbstractAsyncContextManager[Context]]
-"""Its first argument says whether pages need their images, whatever the renderer's setting."""
+# The first argument says whether pages need their images, whatever the renderer's setting.
+ContextOpener = Callable[[bool, Relay | None], AbstractAsyncContextManager[BrowserContext]]
 
 
 class BrowserSession:
+    """What the pool leases: one browser context at a time, and the tab that it reuses.
+
+    It loads one page at a time. A request with another identity gets a new context.
+    """
+
     def __init__(
         self, nursery: trio.Nursery, opener: ContextOpener, network: Network | None, images: bool
     ) -> None:
-        self._network = network  # None for a browser elsewhere
+        self._network = network  # None for a remote browser
         self._nursery = nursery
         self._opener = opener
         self._always_images = images
-        self._holder = AsyncExitStack()
-        self._context: Context | None = None
+        self._stack = AsyncExitStack()
+        self._context: BrowserContext | None = None
         self._lock = trio.Lock()
         self._idle_since = trio.current_time()
         self._broken = False
         self._closed = False
         self.tab: BrowserTab | None = None
         self.identity = Identity()
-        self._has_live_visitor = False
+        self._is_live = False
 
     def healthy(self) -> bool:
         if self._broken or self._context is None:
@@ -66,7 +69,7 @@ class BrowserSession:
         async with self._lock:
             try:
                 trusted = await self._admit(request, gate)
-                with self.noting_crashes():
+                with self.translating_crashes():
                     tab = await self._tab_for(request, live, trusted)
                     page = await tab.load(request, gate, self._nursery)
             except BaseException:
@@ -83,16 +86,16 @@ class BrowserSession:
 
     async def storage_state(self) -> StorageState:
         """The state as it is now, which is this session's identity from here on."""
-        with self.noting_crashes():
+        with self.translating_crashes():
             context = self._context or await self._replace_context(None, self._always_images, False)
             login = await storage.export(context)
         self.identity = attrs.evolve(self.identity, login=login)
         return login
 
-    async def make_room_for_a_live_tab(self) -> None:
+    async def prepare_live_tab(self) -> None:
         async with self._lock:
             self.close_tab()
-        self._has_live_visitor = False
+        self._is_live = False
         if self._context is not None:
             login = self.identity.login
             self._context.origins = set(login.local_storage if login else ())
@@ -103,7 +106,8 @@ class BrowserSession:
             self.tab = None
 
     @contextmanager
-    def noting_crashes(self) -> Iterator[None]:
+    def translating_crashes(self) -> Iterator[None]:
+        """Turn a failure of the browser into a RenderError, and mark the session as broken."""
         try:
             yield
         except (Gone, CdpError) as why:
@@ -132,18 +136,18 @@ class BrowserSession:
         if self.tab is not None and not await self.tab.prepare(request):
             self.close_tab()
         if self.tab is None:
-            with trio.move_on_after(CHORE_TIMEOUT):
+            with trio.move_on_after(COMMAND_TIMEOUT):
                 self.tab = await open_tab(context, live=live)
                 await self.tab.prepare(request)
                 return self.tab
             raise Gone("no tab would open")
         return self.tab
 
-    async def _context_for(self, request: Request, live: bool, trusted: bool) -> Context:
+    async def _context_for(self, request: Request, live: bool, trusted: bool) -> BrowserContext:
         context, images = self._context, self._always_images or needs_images(request)
         identity = identity_of(request)
         # A live tab stays logged in from page to page, unless it is told to be someone else.
-        if live and self._has_live_visitor and self.identity.admits(identity):
+        if live and self._is_live and self.identity.admits(identity):
             secrets = identity.secrets | self.identity.secrets
             self.identity = identity = Identity(identity.login, secrets)
         if context is None or identity != self.identity or not self.healthy():
@@ -155,30 +159,30 @@ class BrowserSession:
         elif images != context.settings.images and (images or not live):
             # Images are on or off for a whole browser, so the session moves, with its cookies.
             context = await self._replace_context(await storage.export(context), images, trusted)
-        self.identity, self._has_live_visitor = identity, live
+        self.identity, self._is_live = identity, live
         return context
 
     async def _replace_context(
         self, state: StorageState | None, images: bool, trusted: bool
-    ) -> Context:
+    ) -> BrowserContext:
         await self._drop_context()
-        async with AsyncExitStack() as holder:
+        async with AsyncExitStack() as stack:
             relay = None
             if self._network is not None:
                 opening = open_relay(self._nursery, self._network, trusted=trusted)
-                relay = await holder.enter_async_context(opening)
-            context = await holder.enter_async_context(self._opener(images, relay))
+                relay = await stack.enter_async_context(opening)
+            context = await stack.enter_async_context(self._opener(images, relay))
             if state is not None:
                 await storage.seed(context, state)
             if self._closed:
                 raise trio.ClosedResourceError("This renderer is closed.")
-            self._holder, self._context, self._broken = holder.pop_all(), context, False
+            self._stack, self._context, self._broken = stack.pop_all(), context, False
         return context
 
     async def _drop_context(self) -> None:
         self.close_tab()
         self._context = None
-        await self._holder.aclose()
+        await self._stack.aclose()
 
     async def _park_when_idle(self) -> None:
         """A page that is left open goes on animating and polling its site."""
@@ -204,10 +208,9 @@ async def open_session(
             await session._drop_context()  # noqa: ASYNC102  (shielded inside)
 
 
-# SECTION: The tab that `lease()` gives.
-
-
 class LiveTab:
+    """The tab that `lease()` gives. Its calls run one at a time, and fail once it is closed."""
+
     def __init__(self, session: BrowserSession, settings: RendererSettings) -> None:
         self._session = session
         self._settings = settings
@@ -216,7 +219,7 @@ class LiveTab:
         self._closed = False
 
     async def goto(self, url: str | Request, gate: Gate = OPEN_GATE) -> Page:
-        async with self._turn():
+        async with self._exclusive():
             asked = normalized(url if isinstance(url, Request) else Request(url))
             if asked.plain:
                 raise UnsupportedRequest(
@@ -247,21 +250,21 @@ class LiveTab:
         return await self._act(Evaluate(script))
 
     async def snapshot(self) -> Page:
-        async with self._on_the_page() as trip:
-            return await trip.snapshot()
+        async with self._current_load() as page_load:
+            return await page_load.snapshot()
 
     async def storage_state(self) -> StorageState:
-        async with self._turn():
+        async with self._exclusive():
             state = await self._session.storage_state()
             self._has_identity = True
             return state
 
     async def _act(self, action: Action) -> Any:
-        async with self._on_the_page() as trip:
-            return await trip.act(action)
+        async with self._current_load() as page_load:
+            return await page_load.act(action)
 
     @asynccontextmanager
-    async def _turn(self) -> AsyncIterator[None]:
+    async def _exclusive(self) -> AsyncIterator[None]:
         async with self._lock:
             if self._closed:
                 raise trio.ClosedResourceError(
@@ -271,22 +274,22 @@ class LiveTab:
                 yield
 
     @asynccontextmanager
-    async def _on_the_page(self) -> AsyncIterator[PageLoad]:
-        async with self._turn():
+    async def _current_load(self) -> AsyncIterator[PageLoad]:
+        async with self._exclusive():
             tab = self._session.tab
-            if tab is None or tab.trip is None:
+            if tab is None or tab.live_load is None:
                 raise failed("The tab shows no page; call goto() first.")
-            with self._session.noting_crashes():
-                async with tab.explaining_failures(tab.trip):
+            with self._session.translating_crashes():
+                async with tab.explaining_failures(tab.live_load):
                     with deadline(self._settings.timeout or DEFAULT_TIMEOUT):
-                        yield tab.trip
+                        yield tab.live_load
 
 
 @asynccontextmanager
 async def open_live_tab(
     session: BrowserSession, settings: RendererSettings
 ) -> AsyncIterator[LiveTab]:
-    await session.make_room_for_a_live_tab()
+    await session.prepare_live_tab()
     tab = LiveTab(session, settings)
     try:
         yield tab

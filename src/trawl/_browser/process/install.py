@@ -1,4 +1,4 @@
-"""Finding a browser, and installing one."""
+"""Finding a browser, and installing one from the system's packages or from Chrome for Testing."""
 
 import os
 import platform
@@ -18,78 +18,12 @@ import httpx
 
 from trawl._content.text import printable, shorten
 from trawl._content.urls import without_credentials
-from trawl._model.errors import SetupError
-
-# SECTION: Where the browser is.
+from trawl._model.errors import BrowserError, ConfigError
 
 SHELL = "chrome-headless-shell"
 _SHELL_COMMANDS = ("chromium-headless-shell", SHELL)
 # chromium-browser is last: on Ubuntu it is only a stub that asks for a snap.
 _FULL_COMMANDS = ("chromium", "google-chrome", "google-chrome-stable", "chromium-browser")
-
-
-def find_browser(explicit: Path | None) -> Path:
-    """The browser to launch. The headless shell comes first: a page costs it half the CPU."""
-    if explicit is not None:
-        return _named(explicit)
-    for candidate in _candidates():
-        if found := shutil.which(candidate):
-            return Path(found).absolute()
-    raise SetupError(
-        "No Chromium or Chrome was found. Run `trawl install-browser`, "
-        "or name yours with --browser PATH."
-    )
-
-
-def download_folder() -> Path:
-    """Where a downloaded headless shell lives."""
-    return _user_cache() / "trawl" / SHELL
-
-
-def _named(path: Path) -> Path:
-    if found := shutil.which(path.absolute()) or shutil.which(path):
-        return Path(found).absolute()
-    # Unlike Path's, these never raise for a folder that may not be entered.
-    if os.path.isdir(path):  # noqa: PTH112
-        cause = "is a folder"
-    elif os.path.exists(path):  # noqa: PTH110
-        cause = "is not executable"
-    else:
-        cause = "does not exist"
-    raise SetupError(
-        f"The browser {path} {cause}. Give --browser the path of Chromium's executable, "
-        "or leave it out and run `trawl install-browser`."
-    )
-
-
-def _candidates() -> Iterator[str | Path]:
-    yield from _SHELL_COMMANDS
-    yield download_folder() / (f"{SHELL}.exe" if sys.platform == "win32" else SHELL)
-    yield from _FULL_COMMANDS
-    if sys.platform == "darwin":
-        for app in ("Chromium", "Google Chrome"):
-            for root in (Path("/"), _home()):
-                yield root / "Applications" / f"{app}.app" / "Contents" / "MacOS" / app
-    elif sys.platform == "win32":
-        for app in ("Chromium", "Google/Chrome"):
-            for variable in ("PROGRAMFILES", "PROGRAMFILES(X86)", "LOCALAPPDATA"):
-                if folder := os.environ.get(variable):
-                    yield Path(folder, app, "Application", "chrome.exe")
-
-
-def _user_cache() -> Path:
-    if chosen := os.environ.get("XDG_CACHE_HOME"):
-        return Path(chosen)
-    usual = {"darwin": "Library/Caches", "win32": "AppData/Local"}
-    return _home() / usual.get(sys.platform, ".cache")
-
-
-def _home() -> Path:
-    # Path.home() raises for a container's user who has no entry in /etc/passwd.
-    return Path(os.path.expanduser("~"))  # noqa: PTH111
-
-
-# SECTION: Getting a browser: from the system's package manager, or else from Chrome for Testing.
 
 Say = Callable[[str], None]
 
@@ -114,20 +48,75 @@ _PACKAGES = {
 _BY_HAND = "install Chromium or Chrome yourself"
 
 
+def find_browser(explicit: Path | None) -> Path:
+    """The browser to launch. The headless shell comes first: a page costs it half the CPU."""
+    if explicit is not None:
+        return _named(explicit)
+    for candidate in _candidates():
+        if found := shutil.which(candidate):
+            return Path(found).absolute()
+    raise BrowserError(
+        "No Chromium or Chrome was found. Run `trawl install-browser`, "
+        "or name yours with --browser PATH."
+    )
+
+
 def install_browser(*, mirror: str | None, say: Say) -> None:
     """Make sure that `find_browser` finds something. `say` is told each step."""
     if mirror is not None and not re.fullmatch(r"https?://[^\s/]\S*", mirror):
-        raise SetupError("--mirror must be an http:// or https:// URL.")
-    if browser := _present():
+        raise ConfigError("--mirror must be an http:// or https:// URL.")
+    if browser := _installed():
         say(f"A browser is already installed: {browser}")
         return
-    if not (_install_package(say) and _present()):
+    if not (_install_package(say) and _installed()):
         _download_shell(mirror and mirror.rstrip("/"), say)
     say(f"Installed {find_browser(None)}")
 
 
-def _present() -> Path | None:
-    with suppress(SetupError):
+def download_folder() -> Path:
+    """Where a downloaded headless shell lives."""
+    usual = {"darwin": "Library/Caches", "win32": "AppData/Local"}.get(sys.platform, ".cache")
+    return Path(os.environ.get("XDG_CACHE_HOME") or _home() / usual) / "trawl" / SHELL
+
+
+def _named(path: Path) -> Path:
+    if found := shutil.which(path.absolute()) or shutil.which(path):
+        return Path(found).absolute()
+    # Unlike Path's, these never raise for a folder that may not be entered.
+    if os.path.isdir(path):  # noqa: PTH112
+        cause = "is a folder"
+    elif os.path.exists(path):  # noqa: PTH110
+        cause = "is not executable"
+    else:
+        cause = "does not exist"
+    raise ConfigError(
+        f"The browser {path} {cause}. Give --browser the path of Chromium's executable, "
+        "or leave it out and run `trawl install-browser`."
+    )
+
+
+def _candidates() -> Iterator[str | Path]:
+    yield from _SHELL_COMMANDS
+    yield download_folder() / (f"{SHELL}.exe" if sys.platform == "win32" else SHELL)
+    yield from _FULL_COMMANDS
+    if sys.platform == "darwin":
+        for app in ("Chromium", "Google Chrome"):
+            for root in (Path("/"), _home()):
+                yield root / "Applications" / f"{app}.app" / "Contents" / "MacOS" / app
+    elif sys.platform == "win32":
+        for app in ("Chromium", "Google/Chrome"):
+            for variable in ("PROGRAMFILES", "PROGRAMFILES(X86)", "LOCALAPPDATA"):
+                if folder := os.environ.get(variable):
+                    yield Path(folder, app, "Application", "chrome.exe")
+
+
+def _home() -> Path:
+    # Path.home() raises for a container's user who has no entry in /etc/passwd.
+    return Path(os.path.expanduser("~"))  # noqa: PTH111
+
+
+def _installed() -> Path | None:
+    with suppress(BrowserError):
         return find_browser(None)
     return None
 
@@ -184,7 +173,7 @@ def _as_root(manager: str, say: Say) -> list[str] | None:
 def _download_shell(mirror: str | None, say: Say) -> None:
     build = _BUILDS.get((sys.platform, platform.machine().lower()))
     if build is None:
-        raise SetupError(
+        raise BrowserError(
             f"Chrome for Testing has no build for {sys.platform} on {platform.machine()}; "
             f"{_BY_HAND}, and name it with --browser PATH if it is not on PATH."
         )
@@ -199,11 +188,11 @@ def _download_shell(mirror: str | None, say: Say) -> None:
             _fetch(f"{mirror or _ARCHIVES}/{version}/{build}/{name}.zip", staging / "archive")
             _unpack(staging / "archive", staging / "unpacked")
             _make_runnable(staging / "unpacked" / name, say)
-            if not _present():  # another installation may have finished meanwhile
+            if not _installed():  # another installation may have finished meanwhile
                 shutil.rmtree(folder, ignore_errors=True)
                 (staging / "unpacked" / name).rename(folder)
     except OSError as error:
-        raise SetupError(
+        raise BrowserError(
             f"The browser cannot be stored in {folder.parent} ({error.strerror}). "
             "Set XDG_CACHE_HOME to a folder with room that you may write to."
         ) from None
@@ -213,7 +202,7 @@ def _stable_version(base: str, file: Path) -> str:
     _fetch(f"{base}/LATEST_RELEASE_STABLE", file)
     version = file.read_text("ascii", "replace").strip()
     if not re.fullmatch(r"[0-9]+(\.[0-9]+){3}", version):
-        raise _broken("LATEST_RELEASE_STABLE holds no version number")
+        raise _download_failed("LATEST_RELEASE_STABLE holds no version number")
     return version
 
 
@@ -221,12 +210,14 @@ def _fetch(url: str, file: Path) -> None:
     try:
         with httpx.stream("GET", url, follow_redirects=True, timeout=60) as response:
             if response.status_code != 200:
-                raise _broken(f"{without_credentials(url)} answered {response.status_code}")
+                raise _download_failed(
+                    f"{without_credentials(url)} answered {response.status_code}"
+                )
             with file.open("wb") as sink:
                 sink.writelines(response.iter_bytes())
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         why = str(error).rstrip(".") or type(error).__name__
-        raise _broken(f"{without_credentials(url)}: {why}") from None
+        raise _download_failed(f"{without_credentials(url)}: {why}") from None
 
 
 def _unpack(file: Path, folder: Path) -> None:
@@ -235,31 +226,31 @@ def _unpack(file: Path, folder: Path) -> None:
             for member in archive.infolist():
                 # extract() makes no links, so a name is all that could lead outside.
                 if not (folder / member.filename).resolve().is_relative_to(folder.resolve()):
-                    raise _broken("the archive names a file outside its own folder")
+                    raise _download_failed("the archive names a file outside its own folder")
                 path = Path(archive.extract(member, folder))
                 if (member.external_attr >> 16) & stat.S_IXUSR:
                     path.chmod(0o755)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
-        raise _broken("the archive is damaged") from None
+        raise _download_failed("the archive is damaged") from None
 
 
 def _make_runnable(folder: Path, say: Say) -> None:
     shell = folder / (f"{SHELL}.exe" if sys.platform == "win32" else SHELL)
     if not shell.is_file():
-        raise _broken(f"the archive holds no {shell.name}")
-    complaint, libraries = _complaint(shell), folder / "deb.deps"
-    if complaint and libraries.is_file() and shutil.which("apt-get"):
+        raise _download_failed(f"the archive holds no {shell.name}")
+    error, libraries = _run_error(shell), folder / "deb.deps"
+    if error and libraries.is_file() and shutil.which("apt-get"):
         needs = ", ".join(libraries.read_text("ascii", "replace").strip().splitlines())
         _run_manager("apt-get", ["satisfy", *_APT.split(), "--", needs], say)
-        complaint = _complaint(shell)
-    if complaint:
-        raise SetupError(
-            f"The downloaded browser does not run here ({shorten(printable(complaint), 300)}). "
+        error = _run_error(shell)
+    if error:
+        raise BrowserError(
+            f"The downloaded browser does not run here ({shorten(printable(error), 300)}). "
             f"Install the libraries that it needs and try again, or {_BY_HAND}."
         )
 
 
-def _complaint(shell: Path) -> str | None:
+def _run_error(shell: Path) -> str | None:
     """Why the shell does not run, if it does not. On Linux it needs the system's libraries."""
     if sys.platform != "linux":
         return None
@@ -273,8 +264,8 @@ def _complaint(shell: Path) -> str | None:
     return (words or f"exit status {tried.returncode}") if tried.returncode else None
 
 
-def _broken(cause: str) -> SetupError:
-    return SetupError(
+def _download_failed(cause: str) -> BrowserError:
+    return BrowserError(
         f"The browser could not be downloaded ({printable(cause)}). "
         f"Try again, give another --mirror, or {_BY_HAND}."
     )

@@ -1,4 +1,4 @@
-"""Starting Chromium under its keeper."""
+"""Starting Chromium under its keeper: its flags, environment and pipes."""
 
 import os
 import re
@@ -21,8 +21,6 @@ from trawl._content.text import printable, shorten
 from trawl._model.errors import BrowserError
 from trawl._model.nurseries import open_background
 from trawl._net.relay import BROWSER_UID
-
-# SECTION: Chromium's command line.
 
 _ALWAYS = (
     "--headless",
@@ -56,11 +54,11 @@ _ALWAYS = (
     "--disable-backgrounding-occluded-windows",
     "--disable-renderer-backgrounding",
     "--disable-hang-monitor",
-    # A popup would outlive its page, and could steer the tab through `opener`.
+    # A popup would outlive its page, and could navigate the tab through `opener`.
     "--block-new-web-contents",
 )
 _FEATURES_OFF = (
-    # A kept tab keeps its frame and its renderer, and nothing of the page before.
+    # A kept tab keeps its frame and its renderer, and nothing of the previous page.
     "RenderDocument",
     "BackForwardCache",
     # Full Chromium opens these for every context.
@@ -76,28 +74,6 @@ _FEATURES_OFF = (
     "Translate",
 )
 ENOUGH_SHARED_MEMORY = 2**30
-
-
-def flags(profile: Path, *, images: bool, pipe: bool, sandbox: bool) -> list[str]:
-    small_shm = (
-        Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free < ENOUGH_SHARED_MEMORY
-    )
-    optional = {
-        "--disable-dev-shm-usage": small_shm,
-        "--no-sandbox": not sandbox,
-    }
-    return [
-        *_ALWAYS,
-        *(flag for flag, wanted in optional.items() if wanted),
-        # Left alone, Chromium reads undeclared UTF-8 as windows-1252.
-        f"--blink-settings=defaultTextEncodingName=UTF-8,imagesEnabled={str(images).lower()}",
-        f"--disable-features={','.join(_FEATURES_OFF)}",
-        f"--user-data-dir={profile}",
-        "--remote-debugging-pipe" if pipe else "--remote-debugging-port=0",
-    ]
-
-
-# SECTION: A Chromium that trawl starts, and ends.
 
 EXIT_GRACE = 5.0
 HAS_PIPES = os.name == "posix"
@@ -119,22 +95,24 @@ _SECRET = re.compile(r"^(CRAWLBASE_|TRAWL_|PG|AWS_|RAY_)|TOKEN|SECRET|PASSW|_KEY
 class StartError(BrowserError):
     """A browser could not be run, or exited before it answered."""
 
-    def __init__(self, message: str, last_words: str = "") -> None:
+    def __init__(self, message: str, last_output: str = "") -> None:
         super().__init__(message)
-        self.last_words = last_words
+        self.last_output = last_output
 
 
 class SandboxError(StartError):
     """Chromium's sandbox cannot start here."""
 
 
-class Process:
+class BrowserProcess:
+    """A Chromium that trawl started, as a child of keeper.py. The end of its output is kept."""
+
     def __init__(self, executable: Path, keeper: trio.Process, pipe: PipeTransport | None) -> None:
         self._executable = executable
         self._keeper = keeper
         self._pipe = pipe
         self._output = b""
-        self._said_enough = trio.Event()
+        self._listening_or_exited = trio.Event()
         self.exited = trio.Event()
 
     @asynccontextmanager
@@ -143,19 +121,19 @@ class Process:
             yield self._pipe
             return
         with trio.fail_after(timeout):
-            await self._said_enough.wait()
+            await self._listening_or_exited.wait()
         address = _LISTENING.search(self._output)
         if address is None:
             raise Gone("the browser exited")
         async with open_websocket(address[1].decode()) as transport:
             yield transport
 
-    def family(self) -> list[psutil.Process]:
+    def processes(self) -> list[psutil.Process]:
         """Every process of this browser, parents first."""
         return descendants(self._keeper.pid) if self._keeper.returncode is None else []
 
     @property
-    def last_words(self) -> str:
+    def last_output(self) -> str:
         lines = [
             line for line in self._output.decode(errors="replace").splitlines() if line.strip()
         ]
@@ -164,7 +142,7 @@ class Process:
         return shorten(printable(" / ".join(last)), 600)
 
     def failure_to_start(self, why: str) -> BrowserError:
-        words = self.last_words
+        words = self.last_output
         said = f' It said: "{words}"' if words else ""
         if _NO_SANDBOX.search(self._output):
             return SandboxError(
@@ -184,8 +162,8 @@ class Process:
         async for data in self._keeper.stdout:
             self._output = (self._output + data)[-_KEPT_OUTPUT:]
             if self._pipe is None and _LISTENING.search(self._output):
-                self._said_enough.set()
-        self._said_enough.set()
+                self._listening_or_exited.set()
+        self._listening_or_exited.set()
         self.exited.set()
 
     async def _end(self) -> None:
@@ -194,30 +172,18 @@ class Process:
             await self._keeper.stdin.aclose()
             with trio.move_on_after(EXIT_GRACE):
                 await self._keeper.wait()
-            for straggler in self.family():
+            for survivor in self.processes():
                 with suppress(psutil.Error):
-                    straggler.kill()
+                    survivor.kill()
             self._keeper.kill()
             await self._keeper.wait()
             await self._keeper.stdout.aclose()
 
 
-def _environment(profile: Path, isolation: Isolation) -> dict[str, str]:
-    if isolation.has_own_user:
-        environment = {name: value for name, value in os.environ.items() if _NEEDED.fullmatch(name)}
-        environment["HOME"] = str(profile)
-    else:
-        environment = {
-            name: value for name, value in os.environ.items() if not _SECRET.search(name)
-        }
-    # Stray files then go with the profile. A socket is among them, and its path must be short.
-    return environment | ({"TMPDIR": str(profile)} if len(str(profile)) < 50 else {})
-
-
 @asynccontextmanager
 async def open_process(
     executable: Path, *, images: bool, isolation: Isolation
-) -> AsyncIterator[Process]:
+) -> AsyncIterator[BrowserProcess]:
     async with AsyncExitStack() as stack:
         parent = privileges.public_temp_folder() if isolation.has_own_user else None
         scratch = stack.enter_context(open_scratch("profile", parent))
@@ -238,19 +204,10 @@ async def open_process(
             )
         switches = flags(profile, images=images, pipe=HAS_PIPES, sandbox=isolation.has_sandbox)
         descriptors = [str(end) for end in their_ends] or ["", ""]
+        python = [sys.executable, "-I", "-S"]
         try:
             keeper = await trio.lowlevel.open_process(
-                [
-                    sys.executable,
-                    "-I",
-                    "-S",
-                    _KEEPER,
-                    scratch,
-                    uid,
-                    *descriptors,
-                    program,
-                    *switches,
-                ],
+                [*python, _KEEPER, scratch, uid, *descriptors, program, *switches],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -261,8 +218,36 @@ async def open_process(
         finally:
             for end in their_ends:
                 os.close(end)
-        process = Process(executable, keeper, pipe)
+        process = BrowserProcess(executable, keeper, pipe)
         stack.push_async_callback(process._end)
         nursery = await stack.enter_async_context(open_background())
         nursery.start_soon(process._read_output)
         yield process
+
+
+def flags(profile: Path, *, images: bool, pipe: bool, sandbox: bool) -> list[str]:
+    small_shm = (
+        Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free < ENOUGH_SHARED_MEMORY
+    )
+    optional = {"--disable-dev-shm-usage": small_shm, "--no-sandbox": not sandbox}
+    return [
+        *_ALWAYS,
+        *(flag for flag, wanted in optional.items() if wanted),
+        # Left alone, Chromium reads undeclared UTF-8 as windows-1252.
+        f"--blink-settings=defaultTextEncodingName=UTF-8,imagesEnabled={str(images).lower()}",
+        f"--disable-features={','.join(_FEATURES_OFF)}",
+        f"--user-data-dir={profile}",
+        "--remote-debugging-pipe" if pipe else "--remote-debugging-port=0",
+    ]
+
+
+def _environment(profile: Path, isolation: Isolation) -> dict[str, str]:
+    if isolation.has_own_user:
+        environment = {name: value for name, value in os.environ.items() if _NEEDED.fullmatch(name)}
+        environment["HOME"] = str(profile)
+    else:
+        environment = {
+            name: value for name, value in os.environ.items() if not _SECRET.search(name)
+        }
+    # Stray files then go with the profile. A socket is among them, and its path must be short.
+    return environment | ({"TMPDIR": str(profile)} if len(str(profile)) < 50 else {})

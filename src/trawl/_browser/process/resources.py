@@ -1,31 +1,32 @@
-"""What the machine has, and what trawl and its browsers use of it."""
+"""What the machine or container has, and what trawl and its browsers use. All of it blocks."""
 
 import collections
+import functools
 import math
 import os
 import re
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import attrs
 import psutil
 
 from trawl._model.statistics import Usage
 
-# SECTION: Finding a process's descendants. It blocks.
-#
-# psutil asks every process on the machine for its parent each time, which is too dear to do every
-# second. This asks only the new ones and the orphans.
-
 _known: dict[int, tuple[psutil.Process, int]] = {}  # each process, with its parent's id
 _lock = threading.Lock()
 
+_HAS_SCHEDSTAT = Path("/proc/self/schedstat").exists()
+
 
 def descendants(pid: int) -> list[psutil.Process]:
-    """Parents come first."""
+    """A process's descendants, parents first.
+
+    psutil asks every process on the machine for its parent, which is too expensive to do each
+    second. This asks only new processes and orphans.
+    """
     children = collections.defaultdict(list)
     with _lock:
         _refresh()
@@ -46,9 +47,6 @@ def _refresh() -> None:
         with suppress(psutil.Error):
             process = psutil.Process(pid)
             _known[pid] = (process, process.ppid())
-
-
-# SECTION: What this machine, or this container, has to give.
 
 
 def _cgroup_values(name: str, root: Path) -> Iterator[list[str]]:
@@ -101,7 +99,7 @@ def cores(root: Path = Path("/")) -> float:
 
 
 def busy_seconds(root: Path = Path("/")) -> float:
-    """A clock that runs at the rate at which `cores` are in use, by whomever."""
+    """CPU seconds used so far on the available `cores`, by any process."""
     visible = _visible_cores()
     if cores(root) < len(visible):
         # The first line is usage_usec, and our own group has the least.
@@ -112,46 +110,47 @@ def busy_seconds(root: Path = Path("/")) -> float:
     return float(sum(getattr(times, kind, 0) for times in each for kind in kinds))
 
 
-# SECTION: What this process and its descendants use. It blocks.
-
-_HAS_SCHEDSTAT = Path("/proc/self/schedstat").exists()
-
-
-@attrs.frozen
-class _Reading:
-    inherited: int
-    ran: float = 0.0
-    waited: float = 0.0
+def private_memory(process: psutil.Process) -> int:
+    info = process.memory_info()
+    return int(info.rss - getattr(info, "shared", 0))
 
 
-class _Meter:
-    """Remembers each process, so that its waits still count once it has ended."""
+def memory_used(children: Iterable[psutil.Process]) -> tuple[int, int]:
+    """The private and the shared bytes of this process and these others."""
+    own = psutil.Process()
+    private, shared = 0, {}
+    for process in (own, *children):
+        with suppress(psutil.Error):
+            info = process.memory_info()
+            shared[process] = getattr(info, "shared", 0)
+            private += max(0, info.rss - shared[process] - _inherited(process))
+    # A browser's processes all map the same files.
+    return private, shared.pop(own, 0) + max(shared.values(), default=0)
+
+
+class _UsageMeter:
+    """Measures this process and its descendants. The times of those that ended still count."""
 
     def __init__(self) -> None:
-        self._last: dict[psutil.Process, _Reading] = {}
+        self._last: dict[psutil.Process, tuple[float, float]] = {}
         self._ran = self._waited = 0.0
 
     def read(self) -> Usage:
-        own = psutil.Process()
-        before, self._last = self._last, {}
-        cpu, private, shared = 0.0, 0, {}
-        for process in (own, *descendants(own.pid)):
+        children = descendants(os.getpid())
+        before, self._last, cpu = self._last, {}, 0.0
+        for process in (psutil.Process(), *children):
             with suppress(psutil.Error, OSError):
-                last = before.get(process) or _Reading(_inherited(process))
-                self._last[process] = now = _Reading(last.inherited, *_ran_and_waited(process))
-                self._ran += now.ran - last.ran
-                self._waited += now.waited - last.waited
-                # With that of the children that it has reaped.
-                cpu += sum(process.cpu_times()[:4])
-                memory = process.memory_info()
-                shared[process] = getattr(memory, "shared", 0)
-                private += max(0, memory.rss - shared[process] - now.inherited)
+                ran_before, waited_before = before.get(process, (0.0, 0.0))
+                self._last[process] = ran, waited = _ran_and_waited(process)
+                self._ran += ran - ran_before
+                self._waited += waited - waited_before
+                cpu += sum(process.cpu_times()[:4])  # includes the children that it has reaped
+        private, shared = memory_used(children)
         return Usage(
             cores=cores(),
             cpu_seconds=cpu,
             memory=private,
-            # A browser's processes all map the same files.
-            shared_memory=shared.pop(own, 0) + max(shared.values(), default=0),
+            shared_memory=shared,
             processes=len(self._last),
             ran_seconds=self._ran,
             starved_seconds=self._waited,
@@ -165,10 +164,11 @@ def _ran_and_waited(process: psutil.Process) -> tuple[float, float]:
     return int(ran) / 1e9, int(waited) / 1e9
 
 
+@functools.lru_cache(maxsize=4096)
 def _inherited(process: psutil.Process) -> int:
     """What looks private but is shared with the process that it was forked from.
 
-    This is a quarter of a light renderer. It hardly changes, and is too dear to read each second.
+    This is a quarter of a light renderer. It hardly changes, and is expensive to read.
     """
     with suppress(OSError, KeyError):  # only Linux tells
         rollup = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
@@ -177,13 +177,9 @@ def _inherited(process: psutil.Process) -> int:
     return 0
 
 
-_meter, _meter_lock = _Meter(), threading.Lock()
+_meter, _meter_lock = _UsageMeter(), threading.Lock()
 
 
 def measure_usage() -> Usage:
     with _meter_lock:
         return _meter.read()
-
-
-HIGH_WATER = 0.85  # of the memory budget
-LOW_WATER = 0.65

@@ -6,7 +6,7 @@
   const handled = new WeakMap();
   const sizes = new WeakMap();
 
-  const listensFor = (image, type) => image[`on${type}`] || listened.get(image)?.has(type);
+  const hasListener = (image, type) => image[`on${type}`] || listened.get(image)?.has(type);
 
   // An inline image is really decoded, since pages use them to test for formats. Others are
   // taken to exist, unless the page cares only about failure: then the server is asked.
@@ -15,7 +15,7 @@
     if (inline && !image.isConnected) {
       return createImageBitmap(new Blob([Uint8Array.from(atob(inline[1]), (c) => c.charCodeAt(0))]));
     }
-    if (listensFor(image, "error") && !listensFor(image, "load") && url.startsWith("http")) {
+    if (hasListener(image, "error") && !hasListener(image, "load") && url.startsWith("http")) {
       const { status } = await fetch(url, { method: "HEAD", mode: "no-cors" });
       if (status >= 400 && status !== 405 && status !== 501) throw status;
     }
@@ -35,7 +35,7 @@
   };
 
   let queue = null;
-  const notice = (image) => {
+  const schedule = (image) => {
     if (!queue) {
       queue = new Set();
       later(() => {
@@ -59,7 +59,7 @@
     return { ...native, get() { return native.get.call(this) || (sizes.get(this)?.[side] ?? 0); } };
   };
   Object.defineProperties(prototype, {
-    src: { ...src, set(url) { src.set.call(this, url); notice(this); } },
+    src: { ...src, set(url) { src.set.call(this, url); schedule(this); } },
     complete: { configurable: true, get() { return !this.src || handled.get(this) === this.src; } },
     naturalWidth: natural("width"),
     naturalHeight: natural("height"),
@@ -69,17 +69,17 @@
   prototype.decode = () => Promise.resolve();
   prototype.setAttribute = function (name, value) {
     Element.prototype.setAttribute.call(this, name, value);
-    if (name === "src") notice(this);
+    if (name === "src") schedule(this);
   };
   prototype.addEventListener = function (type, ...rest) {
     listened.set(this, (listened.get(this) ?? new Set()).add(type));
     EventTarget.prototype.addEventListener.call(this, type, ...rest);
   };
 
-  // Images in markup are noticed once the parser is done, so that scripts can listen first.
+  // Images in markup are handled once the parser is done, so that scripts can listen first.
   const { images } = document;
   const sweep = () => {
-    for (const image of images) if (!handled.has(image) && image.src) notice(image);
+    for (const image of images) if (!handled.has(image) && image.src) schedule(image);
   };
   document.addEventListener("DOMContentLoaded", () => {
     sweep();

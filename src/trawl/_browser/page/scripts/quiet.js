@@ -101,7 +101,7 @@
       active = now();
       do {
         await new Promise((wake) => setTimeout(wake, Math.max(10, active + QUIET - now())));
-        // On a starved machine, time passes while the page's own tasks are still in line.
+        // On a starved machine, time passes while the page's own tasks are still queued.
         await whenIdle?.(() => {}, { priority: "background" });
       } while (isBusy() || now() < active + QUIET);
       return isBlank();

@@ -1,5 +1,5 @@
-// Reads URL and HTML in one task: at once, when `selector` matches, or after `patience` ms.
-(selector, patience, maxLength, retires) => {
+// Reads URL and HTML in one task: at once, when `selector` matches, or after `timeout` ms.
+(selector, timeout, maxLength, freezes) => {
   const PART = 1 << 22;
 
   const shadowRoots = (root, found = []) => {
@@ -21,7 +21,7 @@
   };
 
   // Frameworks copy a field's value into its attribute, and may move it to a new field. The text
-  // is edited and not the page, which later actions may need. `passwords` comes from hands.js.
+  // is edited and not the page, which later actions may need. `passwords` comes from actions.js.
   const withoutPasswords = (html) => {
     const { passwords } = globalThis;
     if (!(passwords instanceof Map) || !passwords.size) return html;
@@ -41,7 +41,7 @@
 
   // A page that has been read would go on being styled and laid out, and might navigate
   // just as the tab is given its next URL.
-  const retire = () => {
+  const freeze = () => {
     const sheet = new CSSStyleSheet();
     sheet.replaceSync(":root{display:none!important}");
     document.adoptedStyleSheets = [sheet];
@@ -51,7 +51,7 @@
   const read = (matched) => {
     const url = location.href;
     const html = withoutPasswords(serialise()).toWellFormed();
-    if (matched && retires) retire();
+    if (matched && freezes) freeze();
     if (html.length > maxLength) return { tooLarge: true };
     // One huge reply would hold up every other tab on the link.
     const parts = (globalThis.parts = []);
@@ -70,7 +70,7 @@
   }
   const matchesAnywhere = () =>
     [document, ...shadowRoots(document)].some((root) => root.querySelector(selector));
-  if (!patience) return read(matchesAnywhere());
+  if (!timeout) return read(matchesAnywhere());
 
   return new Promise((resolve) => {
     const finish = (matched) => {
@@ -83,6 +83,6 @@
     observer.observe(document, { childList: true, subtree: true, attributes: true });
     // The observer sees neither into shadow roots nor states such as :checked.
     const poll = setInterval(() => matchesAnywhere() && finish(true), 200);
-    const timer = setTimeout(finish, patience, false);
+    const timer = setTimeout(finish, timeout, false);
   });
 };

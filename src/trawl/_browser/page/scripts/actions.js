@@ -1,18 +1,18 @@
 // The part of each action that is done inside the page. An empty answer means "nothing matches".
-async (verb, ...values) => {
+async (step, ...values) => {
   const TYPED = /^(text|search|url|tel|email|password|number|textarea)$/;
   const PICKED = /^(date|time|datetime-local|month|week|color|range)$/;
   const MAX_STEPS = 120;
 
-  const everywhere = (selector, root = document) => {
+  const queryAll = (selector, root = document) => {
     const found = [...root.querySelectorAll(selector)];
     const hosts = [...root.querySelectorAll("*")].filter((node) => node.shadowRoot instanceof ShadowRoot);
-    return found.concat(...hosts.map((host) => everywhere(selector, host.shadowRoot)));
+    return found.concat(...hosts.map((host) => queryAll(selector, host.shadowRoot)));
   };
   const boxOf = (element) => [...element.getClientRects()].find((box) => box.width && box.height);
   const isVisible = (element) => boxOf(element) && element.checkVisibility({ visibilityProperty: true });
   const clickable = (selector) =>
-    everywhere(selector).find((element) => isVisible(element) && !element.matches(":disabled"));
+    queryAll(selector).find((element) => isVisible(element) && !element.matches(":disabled"));
   const reveal = (element) => element.scrollIntoView({ block: "center", inline: "center", behavior: "instant" });
   const isWithin = (node, element) =>
     Boolean(node) && (node === element || isWithin(node.assignedSlot ?? node.parentNode ?? node.host, element));
@@ -21,7 +21,7 @@ async (verb, ...values) => {
     const inner = found?.shadowRoot && found.shadowRoot !== root && innermost(pick, found.shadowRoot);
     return inner || found;
   };
-  const announce = (element) => {
+  const fireChange = (element) => {
     element.dispatchEvent(new Event("input", { bubbles: true, composed: true }));
     element.dispatchEvent(new Event("change", { bubbles: true }));
     return { done: true };
@@ -56,15 +56,15 @@ async (verb, ...values) => {
     const page = document.scrollingElement;
     const overflows = (element) => element.clientHeight > 0 && element.scrollHeight > element.clientHeight + 1;
     const scrolls = (element) => element === page || /auto|scroll/.test(getComputedStyle(element).overflowY);
-    return everywhere("*").filter((element) => overflows(element) && scrolls(element));
+    return queryAll("*").filter((element) => overflows(element) && scrolls(element));
   };
 
-  const verbs = {
+  const steps = {
     prepare: () => ({}),
 
-    find: (selector) => (everywhere(selector).length ? { found: true } : {}),
+    find: (selector) => (queryAll(selector).length ? { found: true } : {}),
 
-    aim(selector) {
+    locate(selector) {
       const element = clickable(selector);
       if (!element) return {};
       reveal(element);
@@ -95,7 +95,7 @@ async (verb, ...values) => {
     },
 
     fill(selector, text) {
-      const matches = everywhere(selector);
+      const matches = queryAll(selector);
       // A styled drop-down often hides the <select> that holds its value.
       const match = matches.find(isVisible) ?? matches.find((element) => element instanceof HTMLSelectElement);
       if (!match) return {};
@@ -106,7 +106,7 @@ async (verb, ...values) => {
         const chosen = options.find(({ value }) => value === text) ?? options.find(({ label }) => label === text.trim());
         if (!chosen) return { unfillable: "it has no such option" };
         field.selectedIndex = chosen.index;
-        return announce(field);
+        return fireChange(field);
       }
       const type = field.matches("input, textarea") ? field.type : "";
       if (!TYPED.test(type) && !PICKED.test(type) && !field.isContentEditable) {
@@ -120,7 +120,7 @@ async (verb, ...values) => {
         const trial = Object.assign(field.cloneNode(), { value: text });
         if (trial.value.toLowerCase() !== text.toLowerCase()) return { unfillable: `it takes a ${type}` };
       }
-      if (PICKED.test(type)) return announce(Object.assign(field, { value: text }));
+      if (PICKED.test(type)) return fireChange(Object.assign(field, { value: text }));
       if (type) field.select();
       else getSelection().selectAllChildren(field);
       // The text goes wherever the focus is, and it may be a password.
@@ -131,22 +131,22 @@ async (verb, ...values) => {
 
     measure: () => ({
       height: scrollers().reduce((sum, element) => sum + element.scrollHeight, 0),
-      elements: everywhere("*").length,
+      elements: queryAll("*").length,
     }),
 
     // Screen by screen, with a frame for each, so that observers see everything go by.
     async scroll(screensBack) {
-      const journeys = scrollers().map((element) => {
+      const scrolls = scrollers().map((element) => {
         const screen = Math.min(element.clientHeight, innerHeight);
         const end = element.scrollHeight - element.clientHeight;
         const top = Math.max(0, Math.min(element.scrollTop, end - screensBack * screen));
         return { element, top, end, step: Math.max(screen * 0.9, (end - top) / MAX_STEPS) };
       });
-      for (let moving = journeys; moving.length; ) {
+      for (let moving = scrolls; moving.length; ) {
         for (const { element, top, end } of moving) element.scrollTo({ top: Math.min(top, end + 1), behavior: "instant" });
         await nextFrame();
         moving = moving.filter(({ top, end }) => top <= end);
-        for (const journey of moving) journey.top += journey.step;
+        for (const scroll of moving) scroll.top += scroll.step;
       }
       await nextFrame();
       return {};
@@ -160,13 +160,13 @@ async (verb, ...values) => {
         await image.decode().catch(() => {});
         if (lazy) image.loading = "lazy";
       };
-      await Promise.all([document.fonts.ready, ...everywhere("img").map(load)]);
+      await Promise.all([document.fonts.ready, ...queryAll("img").map(load)]);
       return {};
     },
   };
 
   try {
-    return await verbs[verb](...values);
+    return await steps[step](...values);
   } catch (error) {
     if (error.name === "SyntaxError") return { badSelector: true };
     throw error;
