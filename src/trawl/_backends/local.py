@@ -36,24 +36,7 @@ from trawl._net.fetcher import Fetcher, open_fetcher
 from trawl._net.relay import Relay
 from trawl._pool import Pool, open_pool
 
-CAPABILITIES = frozenset(
-    {
-        Capability.PLAIN,
-        Capability.POST,
-        Capability.LOGIN,
-        Capability.SCRIPTS,
-        Capability.LIVE,
-        Capability.CAPTURE,
-        Capability.SCREENSHOT,
-        Capability.PDF,
-        Capability.CLICK,
-        Capability.FILL,
-        Capability.PRESS,
-        Capability.WAIT,
-        Capability.SCROLL,
-        Capability.EVALUATE,
-    }
-)
+CAPABILITIES = frozenset(Capability) - {Capability.STORED}
 
 logger = logging.getLogger("trawl")
 
