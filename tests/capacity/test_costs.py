@@ -7,8 +7,7 @@ from tests.capacity.strategies import decimals, inputs, prices, quick
 from trawl import SetupError
 from trawl._api.plans import read_prices
 from trawl.capacity import Inputs, Prices, break_even, compare, plan
-from trawl.capacity._costs import overflow
-from trawl.capacity._prices import api_bill
+from trawl.capacity._planning import api_bill, overflow
 
 ONE_NODE = 1_728_000  # pages a day, by default
 FLAT = "node_per_month = 1000\napi_tiers = [{per_1000 = 0.1}]\n"

@@ -23,7 +23,7 @@ async def test_a_report_replaces_only_a_report(site, api):
 
     before = files_here()
     for flags, complaint in (
-        (("-o", job), "is no report"),
+        (("-o", job), "is not a report"),
         (("--prices", "urls.txt"), "not TOML"),
     ):
         ended = await trawl("report", job, *flags)

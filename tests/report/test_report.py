@@ -8,7 +8,7 @@ from tests.report.making import on_both_databases, record, sample
 from tests.report.viewing import open_viewer
 from trawl import Outcome, Reason, capacity
 from trawl._model.statistics import Ending
-from trawl._report.findings import examine
+from trawl._report.data import read_report_data
 from trawl._report.page import render
 from trawl._store import summaries
 
@@ -21,7 +21,9 @@ def failed(reason=Reason.TIMEOUT, error="It took too long.", outcome=Outcome.FAI
 
 
 async def html_of(job, name="shop", given=None, **prices):
-    return render(name, await examine(job), capacity.Prices(**PRICES | prices), given or {})
+    return render(
+        name, await read_report_data(job), capacity.Prices(**PRICES | prices), given or {}
+    )
 
 
 def rows_in(html, selector):

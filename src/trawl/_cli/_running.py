@@ -38,7 +38,7 @@ async def _serving_metrics(address: Address | None, run: Run) -> AsyncIterator[N
     if address is None:
         yield
         return
-    from trawl._report.endpoint import serve_metrics
+    from trawl._report.metrics import serve_metrics
 
     async with serve_metrics(address, run.sample) as bound:
         say(f"Metrics are at http://{bound}/metrics")

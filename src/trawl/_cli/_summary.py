@@ -13,8 +13,8 @@ from trawl._model.statistics import (
     JobStatistics,
     PoolStatistics,
 )
-from trawl._report.words import count as count
-from trawl._report.words import duration as duration
+from trawl._report.formatting import count as count
+from trawl._report.formatting import duration as duration
 
 _TALLIES = {
     "changes": {f"change:{change}": change.value for change in Change},

@@ -1,4 +1,4 @@
-"""A job as one HTML file, with no script and nothing to fetch."""
+"""Renders a job's report as one HTML file, with no scripts and no external resources."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -9,12 +9,12 @@ import jinja2
 from trawl import capacity
 from trawl._api import jobs
 from trawl._content.text import printable, shorten
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError
 from trawl._model.version import VERSION
 from trawl._outputs import disk
 from trawl._outputs.jsonl import write_all
-from trawl._report import charts, costs, words
-from trawl._report.findings import Findings, examine
+from trawl._report import charts, formatting
+from trawl._report.data import ReportData, price_job, project_costs, read_report_data
 
 _SIGNATURE = b'<meta name="generator" content="trawl '
 
@@ -22,14 +22,14 @@ _SIGNATURE = b'<meta name="generator" content="trawl '
 async def write_report(
     where: str, output: str | None, prices: capacity.Prices, given: Mapping[str, object]
 ) -> Path | None:
-    """`given` holds inputs of the plan. Returns the file, or None for standard output."""
+    """Returns the file, or None for standard output. `given` holds the user's plan inputs."""
     async with jobs.open_kept(where) as job:
-        # A report is forwarded, so it tells of neither the folder nor the database.
+        # Reports get shared, so the name leaves out the folder and the database.
         name = job.place.name.removesuffix(".trawl")
         path = None if output == "-" else Path(output or f"{name}.report.html")
         if path is not None:
-            _check(path)
-        html = render(name, await examine(job), prices, given).encode()
+            _check_replaceable(path)
+        html = render(name, await read_report_data(job), prices, given).encode()
     with disk.explained(path):
         if path is None or (path.exists() and not path.is_file()):  # a device or a pipe
             with await disk.open_stream(path) as stream:
@@ -41,7 +41,7 @@ async def write_report(
 
 
 def render(
-    name: str, findings: Findings, prices: capacity.Prices, given: Mapping[str, object]
+    name: str, data: ReportData, prices: capacity.Prices, given: Mapping[str, object]
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("trawl._report"),
@@ -50,33 +50,33 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for word in (words.count, words.duration, words.figure, words.compact, words.percent):
-        environment.filters[word.__name__] = word
+    for each in ("count", "duration", "figure", "compact", "percent"):
+        environment.filters[each] = getattr(formatting, each)
     environment.filters |= {
         "number": "{:,}".format,
-        "money": lambda amount: f"{words.money(amount)}\xa0{printable(prices.currency)}",
-        "foreign": _foreign,
-        "moment": lambda at: f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC",
+        "money": lambda amount: f"{formatting.money(amount)}\xa0{printable(prices.currency)}",
+        "untrusted": _untrusted,
+        "timestamp": lambda at: f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC",
     }
-    measurement = findings.measurement
+    measurement = data.measurement
     return environment.get_template("report.html").render(
         name=name,
-        job=findings,
+        job=data,
         prices=prices,
-        spending=costs.spending(findings, prices),
-        outlook=measurement and costs.outlook(measurement, given, prices),
+        spending=price_job(data, prices),
+        projection=measurement and project_costs(measurement, given, prices),
         over_time=charts.over_time,
         version=VERSION,
         now=datetime.now(UTC).timestamp(),
     )
 
 
-def _foreign(text: str, length: int = 200) -> str:
-    """For text that is not ours. Escaping it is the template's part."""
+def _untrusted(text: str, length: int = 200) -> str:
+    """Make a site's or a user's text printable and short. The template escapes it."""
     return shorten(printable(text), length)
 
 
-def _check(path: Path) -> None:
+def _check_replaceable(path: Path) -> None:
     disk.check_writable(path, folder=False)
     with disk.explained(path):
         if not path.is_file():
@@ -84,4 +84,4 @@ def _check(path: Path) -> None:
         with path.open("rb") as file:
             head = file.read(1024)
     if head and _SIGNATURE not in head:
-        raise SetupError(f"{path} exists, and is no report. Remove it, or name another with -o.")
+        raise ConfigError(f"{path} exists and is not a report. Remove it, or choose another -o.")

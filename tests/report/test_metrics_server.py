@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.report.making import sample
 from trawl import SetupError
 from trawl._config.settings import Address, WatchSettings
-from trawl._report import endpoint, metrics
+from trawl._report import metrics
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ async def address():
     async def starting():
         return None
 
-    async with endpoint.serve_metrics(Address("127.0.0.1", 0), starting) as bound:
+    async with metrics.serve_metrics(Address("127.0.0.1", 0), starting) as bound:
         yield bound
 
 
@@ -51,10 +51,10 @@ async def test_idle_and_garbled_clients_do_not_keep_a_health_check_out(address):
     async with AsyncExitStack() as stack:
         clients = [
             await stack.enter_async_context(await trio.open_tcp_stream(*address))
-            for _ in range(endpoint.MAX_CLIENTS + 5)
+            for _ in range(metrics.MAX_CLIENTS + 5)
         ]
         await clients[-1].send_all(b"\x16\x03\x01 no HTTP\r\n\r\n")
-        with trio.fail_after(endpoint.PATIENCE / 2):
+        with trio.fail_after(metrics.CLIENT_TIMEOUT / 2):
             assert await clients[-1].receive_some() == await clients[0].receive_some() == b""
         assert (await ask(address)).status_code == 200
 
@@ -69,5 +69,5 @@ def test_latency_is_a_cumulative_histogram():
 
 async def test_a_host_that_is_no_name_is_refused():
     with pytest.raises(SetupError, match="name was not found"):
-        async with endpoint.serve_metrics(Address("a..b", 0), None):
+        async with metrics.serve_metrics(Address("a..b", 0), None):
             pass

@@ -15,7 +15,7 @@ def duration(seconds: float) -> str:
 
 
 def figure(number: float) -> str:
-    """To three digits, or whole if it has more."""
+    """Three significant digits, or a whole number from 100 up."""
     if number >= 100:
         return f"{number:,.0f}"
     return f"{float(f'{number:.3g}'):.6f}".rstrip("0").rstrip(".")
@@ -30,7 +30,7 @@ def compact(number: float) -> str:
 
 
 def percent(share: float) -> str:
-    """Never 0% of something, nor 100% of less than all."""
+    """Never rounds to 0% or to 100%."""
     if 0 < share < 0.001:
         return "<0.1%"
     return f"{min(share, 0.999) if share < 1 else 1:.1%}".replace(".0%", "%")
