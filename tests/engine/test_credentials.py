@@ -108,6 +108,18 @@ async def test_users_share_no_cookies(site, backend):
     assert titles == ["alice", "bob", "carol", "nobody"]
 
 
+async def test_each_user_gets_a_login_of_their_own(site):
+    url, plugin = site.add("/", greet), trawl.Plugin("p")
+
+    @plugin.login(expired=lambda page: False)
+    async def log_in(tab):
+        await tab.goto(url)
+
+    listed = [url.replace("//", f"//{user}:a@") + f"?{user}" for user in ("dora", "eve")]
+    results = await crawl(listed, plugins=[plugin])
+    assert [results[url].page.title for url in sorted(results)] == ["dora", "eve"]
+
+
 async def test_two_cookie_headers_are_both_cookies(site):
     await crawl([site.add("/", "a")], backend="http", header=["Cookie: a=1", "Cookie: b=2"])
     assert site.hits("/")[0].headers["cookie"] == "a=1; b=2"

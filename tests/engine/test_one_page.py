@@ -120,6 +120,16 @@ async def test_a_sitemap_that_is_cut_short_is_asked_for_again(web, autojump_cloc
     assert (len(results), reasons(results)) == (5, {})
 
 
+@pytest.mark.parametrize(("status", "fails"), [(200, True), (401, True), (404, False)])
+async def test_a_named_sitemap_that_gives_something_else_is_a_failure(
+    web, autojump_clock, status, fails
+):
+    web.sites["http://a.test/robots.txt"] = answer(body="Sitemap: http://a.test/map")
+    web.sites["http://a.test/map"] = answer(status, "<html><p>Back soon")
+    results = await web.crawl(["http://a.test/"], sitemap=True)
+    assert list(reasons(results)) == ["http://a.test/map"] * fails
+
+
 @pytest.mark.parametrize(
     ("path", "trouble", "reason"),
     [

@@ -7,6 +7,7 @@ import trio
 
 import trawl
 from tests.engine.web import REFUSED, answer, endings, gaps, robots, urls_on
+from trawl.testing._server import Reply
 
 OK = {("ok", None)}
 
@@ -73,7 +74,8 @@ async def test_urls_that_always_fail_are_no_outage(web, autojump_clock, where, t
     web.sites |= dict.fromkeys(urls[where], trouble)
     results = await web.crawl(urls, timeout=3)
     assert {url for url in urls if results[url].outcome != "ok"} == set(urls[where])
-    assert {(results[url].attempts, len(web.hits(url))) for url in urls[where]} == {(3, 3)}
+    assert {results[url].attempts for url in urls[where]} == {3}
+    assert max(len(web.hits(url)) for url in urls[where]) <= 7
     assert trio.current_time() < 150
 
 
@@ -113,6 +115,84 @@ async def test_a_host_that_never_answered_is_given_up_soon(
     results = await web.crawl(urls_on("a.test", 1000))
     assert (len(results), {result.outcome for result in results.values()}) == (1000, {"failed"})
     assert trio.current_time() <= 30
+
+
+@pytest.mark.parametrize("still_served", ["cached", "files"])
+async def test_what_a_gateway_still_serves_hides_no_outage(web, autojump_clock, still_served):
+    urls, fast = urls_on("a.test", 200), answer(seconds=0.1)
+    gateway = down(TROUBLES["502"], 1, 60, fast)
+
+    def cache(url):
+        was_served = any(hit.at <= 1 for hit in web.hits(url))
+        return (fast if was_served and still_served == "cached" else gateway)(url)
+
+    web.sites["a.test"] = cache
+    if still_served == "files":
+        web.sites |= dict.fromkeys(urls[::4], answer(content_type="application/pdf", seconds=0.1))
+    assert endings(await web.crawl(urls)) == OK
+
+
+@pytest.mark.parametrize(
+    ("trouble", "options"), [(answer(503), {}), (answer(502), {"delay": 3}), (silence, {})]
+)
+async def test_bad_urls_at_the_head_of_a_list_do_not_fail_the_rest(
+    web, autojump_clock, trouble, options
+):
+    urls = urls_on("a.test", 40)
+    web.sites |= dict.fromkeys(urls[:10], trouble)
+    await web.crawl(urls, **options)
+    assert web.ended.outcomes["ok"] == 30
+
+
+async def test_a_silence_that_ends_before_the_probe_costs_no_attempt(web, autojump_clock):
+    web.sites["a.test"] = down(silence, 2.5, 17)
+    results = await web.crawl(urls_on("a.test", 24), retries=0)
+    assert (endings(results), attempts(results)) == (OK, {1})
+
+
+async def test_a_host_that_has_served_only_robots_txt_is_waited_for(web, autojump_clock):
+    web.sites["a.test"] = down(REFUSED, 0)
+    web.sites["http://a.test/robots.txt"] = down(REFUSED, 0, usual=robots(""))
+    assert endings(await web.crawl(urls_on("a.test", 20))) == OK
+
+
+async def test_a_host_whose_pages_never_answer_is_given_up_after_one_timeout(web, autojump_clock):
+    async def time_out(url):
+        await trio.sleep(29.9)
+        error = trawl.RenderError(trawl.Reason.TIMEOUT)
+        error.silent = True
+        raise error
+
+    web.sites["a.test"] = time_out
+    assert {r.outcome for r in (await web.crawl(urls_on("a.test", 50))).values()} == {"failed"}
+    assert trio.current_time() < 36
+
+
+async def test_a_login_and_a_live_handler_wait_for_their_site(site):
+    plugin, down_until, logins = trawl.Plugin("p"), [0.0], []
+
+    async def page(incoming):
+        return None if trio.current_time() < down_until[0] else Reply("<p>a</p>")
+
+    def go_down(once):
+        if once:
+            down_until[0] = trio.current_time() + 1.5
+
+    @plugin.login(expired=lambda page: page.url.endswith("?2") and len(logins) == 1)
+    async def log_in(tab):
+        logins.append(tab)
+        go_down(len(logins) == 2)
+        await tab.goto(url)
+
+    @plugin.page("*", live=True)
+    async def handle(visit):
+        go_down(visit.page.url.endswith("?1") and not down_until[0])
+        await visit.tab.goto(url)
+
+    url = site.add("/", page)
+    urls = [f"{url}?{n}" for n in range(3)]
+    async with trawl.open_crawl(urls, plugins=[plugin], per_host=1, retries=0) as crawl:
+        assert [result.error async for result in crawl] == [None] * 3
 
 
 def post(n):

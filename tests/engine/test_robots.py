@@ -108,7 +108,7 @@ async def test_an_error_that_stays_fails_the_site_and_is_not_kept(
     assert endings(await web.crawl(["http://a.test/new"], job=job)) == {("skipped", "robots")}
 
 
-@pytest.mark.parametrize("status", [502, 503, 429])
+@pytest.mark.parametrize("status", [502, 503, 429, 408])
 async def test_some_seconds_of_errors_are_waited_out(web, autojump_clock, status):
     bad, good = answer(status, seconds=0.01), robots("Disallow: /1")
     web.sites[ROBOTS] = lambda url: (bad if trio.current_time() < 12 else good)(url)

@@ -15,7 +15,7 @@ NOW = datetime.date.today().year
 
 @pytest.fixture(autouse=True)
 def short_walks(monkeypatch):
-    monkeypatch.setattr(frontier, "FAR_IN_A_ROW", 20)
+    monkeypatch.setattr(frontier, "MOST_FAR_REPEATS", 20)
     monkeypatch.setattr(frontier, "FAR_DEPTH", 90)
 
 

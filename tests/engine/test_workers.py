@@ -31,7 +31,7 @@ class Fleet:
         self.workers.append(Worker(self.job, options, renderer=renderer))
         return self.workers[-1]
 
-    async def work(self, count=3, **options):
+    async def work(self, count=3, is_alone=True, **options):
         """The results by URL, each of which must come once."""
         async with open_background() as nursery:
             for _ in range(count):
@@ -40,7 +40,8 @@ class Fleet:
         assert all(worker.is_complete for worker in self.workers[-count:])
         async with open_kept(self.job) as job:
             results = await all_results(job)
-            assert (await job.usable_sessions(), await job.is_running()) == (0, False)
+            assert await job.usable_sessions() == 0
+            assert not (is_alone and await job.is_running())
         assert len({result.url for result in results}) == len(results)
         return {result.url: result for result in results}
 
@@ -218,7 +219,7 @@ async def test_a_crawl_on_a_shared_job_keeps_workers_waiting_and_delivers_their_
     async with trio.open_nursery() as nursery:
 
         async def slowly():
-            nursery.start_soon(fleet.work, 1)
+            nursery.start_soon(fleet.work, 1, False)
             await until(lambda: fleet.workers and fleet.workers[0].statistics())
             await trio.sleep(0.7)
             for url in urls:

@@ -17,12 +17,13 @@ import trio
 
 from trawl._config.settings import CrawlSettings
 from trawl._content import sitemaps
+from trawl._content.urls import host_of
 from trawl._engine.changes import change_between
 from trawl._engine.coordination import Coordinator
 from trawl._engine.frontier import Found, Frontier
-from trawl._engine.handlers import Visits
+from trawl._engine.handlers import PluginRunner
+from trawl._engine.outages import OutageDetector
 from trawl._engine.politeness import CrawlGate, Host, HostDown, Hosts
-from trawl._engine.probes import Prober
 from trawl._engine.robots import Robots
 from trawl._engine.tasks import TaskFactory
 from trawl._engine.verdicts import (
@@ -54,11 +55,24 @@ from trawl._model.task import (
 from trawl._plugin.plugin import Plugin
 from trawl._store.job import Job
 
-# SECTION: What an engine is made of.
+MAX_SITEMAP_SIZE = 256 * 2**20  # inflated; the protocol allows 50 MB
+FOUND_PER_COMMIT = 2500
+
+
+_R = TypeVar("_R")
+
+
+QueueFound = Callable[[Sequence[Task]], Awaitable[None]]
+"""Queues tasks ahead of their claim's ending, once the next commit has room for them."""
+
+
+logger = logging.getLogger("trawl")
 
 
 @attrs.frozen(kw_only=True)
 class Parts:
+    """What an engine is made of."""
+
     job: Job
     coordinator: Coordinator
     settings: CrawlSettings
@@ -69,44 +83,11 @@ class Parts:
     task_factory: TaskFactory
 
 
-# SECTION: What this run has done. No I/O.
+class AttemptRunner:
+    """Takes one claim from top to bottom: `make`, `_ask`, `_fetch` and `_conclude`, in that order.
 
-
-class RunCounters:
-    def __init__(self) -> None:
-        self.latency = [0] * len(LATENCY_BOUNDS)
-        self.fetch_seconds = 0.0
-        self.retries = self.crashes = 0
-        self._endings: collections.Counter[tuple[str | None, Outcome, Reason | None]]
-        self._endings = collections.Counter()
-
-    @property
-    def endings(self) -> tuple[Ending, ...]:
-        return tuple(Ending(*kind, count) for kind, count in self._endings.items())
-
-    def note_attempt(self, seconds: float, reason: Reason | None) -> None:
-        self.latency[bisect.bisect_left(LATENCY_BOUNDS, seconds)] += 1
-        self.fetch_seconds += seconds
-        self.crashes += reason is Reason.CRASHED
-
-    def note_results(self, results: Iterable[Result]) -> None:
-        self._endings.update((result.backend, result.outcome, result.reason) for result in results)
-
-
-# SECTION: One claim's attempt: robots.txt, the host's turn, the render, and what comes of it.
-
-# A host is parked with another once so many of its URLs in a row have redirected to that one.
-REDIRECTS_TO_AN_OUTAGE = 8
-
-logger = logging.getLogger("trawl")
-
-
-QueueFound = Callable[[Sequence[Task]], Awaitable[None]]
-"""Queues tasks ahead of their claim's ending, once the next commit has room for them."""
-
-
-class Attempts:
-    """Takes each claim to its ending. Whatever goes wrong with one URL fails that URL alone."""
+    Each claim ends as Finished or Postponed. Whatever goes wrong with one URL fails it alone.
+    """
 
     def __init__(
         self,
@@ -123,13 +104,17 @@ class Attempts:
         self._task_factory = parts.task_factory
         self._on_waiting = on_waiting
         self._new_gate = new_gate = functools.partial(CrawlGate, hosts, budget, settings.timeout)
-        self._prober = Prober(parts.job, parts.renderer, hosts, new_gate, settings.max_outage)
+        self._outages = OutageDetector(
+            parts.job, parts.renderer, hosts, new_gate, settings.max_outage
+        )
         self._robots = Robots(
-            parts.job, parts.coordinator, parts.files, hosts, self._prober, new_gate, settings
+            parts.job, parts.coordinator, parts.files, hosts, self._outages, new_gate, settings
         )
         self._frontier = Frontier(settings, parts.task_factory.task_for_followed)
-        self._endings = ResultBuilder(self._frontier, parts.earlier, settings, queue_found)
-        self.visits = Visits(parts.plugins, parts.renderer, settings, self._frontier, new_gate)
+        self._results = ResultBuilder(self._frontier, parts.earlier, settings, queue_found)
+        self.plugins = PluginRunner(
+            parts.plugins, parts.renderer, settings, self._frontier, new_gate, self._raise_if_down
+        )
         extraction = Extraction(settings.extract, settings.each)
         self._extract = (lambda page: extraction.apply(page)[0]) if settings.extract else None
         self._one_suspect = trio.Lock()
@@ -145,14 +130,14 @@ class Attempts:
         except HostDown as down:
             return Postponed(claim, down.seconds)
         except RenderError as error:
-            return await self._endings.of(claim, judge_error(error))
+            return await self._results.of(claim, judge_error(error))
 
     async def _make(self, claim: Claim) -> Finished | Postponed:
         task = claim.task
         if task.refusal is not None:
             raise RenderError(*task.refusal)
         if claim.crashes >= MAX_CRASHES:
-            error = f"This page was caught in {MAX_CRASHES} crashes, and the last took its worker."
+            error = f"This page was caught in {MAX_CRASHES} crashes. The last one ended trawl."
             return await self._conclude(claim, judge_error(RenderError(Reason.CRASHED, error)))
         if not self._task_factory.can_fetch(task):
             return Postponed(claim, math.inf)
@@ -172,7 +157,7 @@ class Attempts:
                 parent = await self._job.finished_task(task.followed_from)
                 result = parent and await self._job.result_of(parent)
                 if parent and result and result.page:
-                    for request in await self.visits.followed_from(parent, result.page):
+                    for request in await self.plugins.followed_from(parent, result.page):
                         self._task_factory.task_for_followed(parent, request)
         if not self._task_factory.has_fill_texts(task):
             raise RenderError(
@@ -183,16 +168,16 @@ class Attempts:
 
     async def _ask(self, claim: Claim, host: Host) -> Finished | Postponed:
         if verdict := host.pacer.given_up(trio.current_time()):
-            return await self._endings.of(claim, verdict)
+            return await self._results.of(claim, verdict)
         request = self._task_factory.request_for(claim.task)
         with self._waiting(claim):
             if claim.task.kind is TaskKind.ROBOTS:
                 rules = await self._robots.rules(request, request.url)
                 found = self._frontier.from_robots(claim.task, rules.sitemaps)
-                return await self._endings.without_a_record(claim, found)
+                return await self._results.without_a_record(claim, found)
             await self._robots.permit(request, request.url)
             if host.availability.is_down and request.method != "GET":
-                await self._prober.check(host, request)  # since this could not be sent again
+                await self._outages.check(host, request)  # since this could not be sent again
         if not host.is_ready():
             return Postponed(claim)
         if claim.crashes < SUSPECT_AFTER:
@@ -200,7 +185,7 @@ class Attempts:
         if self._one_suspect.locked():
             return Postponed(claim, backoff(1, random.random()))
         async with self._one_suspect:
-            # Counted ahead, in case it kills the process. Any other ending undoes that.
+            # Store a crash now, in case this kills the process. Any ending overwrites it.
             charged = attrs.evolve(claim, crashes=claim.crashes + 1)
             await self._job.commit_and_claim(Batch(renewed=[charged]), ClaimRequest(0, 0, 0))
             return await self._fetch(claim, request, host)
@@ -211,10 +196,11 @@ class Attempts:
             verdict, gate = await self._render(claim.task, request, host)
             may_repeat = request.method == "GET" or (verdict.was_not_acted_on and not gate.hops)
             try:
-                await self._tell_hosts(claim, request, verdict, gate)
+                await self._update_host(claim, request, verdict, gate)
                 host.redirects_to_an_outage = 0
             except HostDown as down:
-                self._park_with_its_target(host, gate, down)
+                if gate.hops:
+                    self._outages.park_with_its_target(host, down)
                 if may_repeat:
                     raise
         self.counters.note_attempt(gate.elapsed, verdict.reason)
@@ -242,6 +228,8 @@ class Attempts:
                     verdict = await self._visit(task, request, gate)
             except RenderError as error:
                 verdict = judge_error(error)
+                if isinstance(error, HostDown):
+                    gate.outage = error
         if not gate.has_begun:
             verdict = attrs.evolve(verdict, unsent=True)
         return verdict, gate
@@ -249,16 +237,16 @@ class Attempts:
     async def _visit(self, task: Task, request: Request, gate: CrawlGate) -> Verdict:
         if request.plain or self._frontier.is_named_sitemap(task):
             return judge_page(await self._files.render(attrs.evolve(request, plain=True), gate))
-        if handlers := self.visits.handlers_for(task):
+        if handlers := self.plugins.handlers_for(task):
             request = self._task_factory.request_for(task, handlers)
         if self._extract is not None:
             request = attrs.evolve(request, extract=self._extract)
-        return await self.visits.make(task, request, gate, handlers)
+        return await self.plugins.make(task, request, gate, handlers)
 
-    async def _tell_hosts(
+    async def _update_host(
         self, claim: Claim, request: Request, verdict: Verdict, gate: CrawlGate
     ) -> None:
-        """Have the host where the fetch ended learn from it. Raises HostDown if that is down."""
+        """Adjust the pace of the host where the fetch ended. Raises HostDown if that is down."""
         if gate.outage is not None:
             raise gate.outage
         if gate.last_turn is None:
@@ -270,20 +258,12 @@ class Attempts:
         if verdict.suggests_an_outage:
             with self._waiting(claim):
                 self._on_waiting()
-                if not await self._prober.check(host, request) and verdict.is_no_answer:
-                    self._prober.count_unproven_failure(host, verdict, began)
+                await self._outages.judge_failure(request, verdict, gate)
         elif verdict.status is not None:
-            if verdict.outcome is Outcome.OK or verdict.reason is Reason.PLUGIN_ERROR:
-                is_page = verdict.status < 300 and request.method == "GET" and not request.plain
-                host.availability.offer_probe_url(gate.last_url, is_page=is_page)
-            self._hosts.note_answer(host, began)
+            self._outages.note_answer(request, verdict, gate)
 
-    def _park_with_its_target(self, host: Host, gate: CrawlGate, down: HostDown) -> None:
-        """Or a host that only redirects, as to its www, would be asked for its whole queue."""
-        if gate.hops and not host.availability.is_down:
-            host.redirects_to_an_outage += 1
-            if host.redirects_to_an_outage >= REDIRECTS_TO_AN_OUTAGE:
-                host.pacer.pause_until(trio.current_time() + down.seconds)
+    async def _raise_if_down(self, request: Request) -> None:
+        await self._outages.check(self._hosts[host_of(request.url)], request)
 
     async def _conclude(
         self, claim: Claim, verdict: Verdict, elapsed: float = 0.0, *, may_repeat: bool = True
@@ -293,13 +273,13 @@ class Attempts:
             return self._retry(claim, verdict, backoff(1, random.random()))
         claim = attrs.evolve(claim, attempts=claim.attempts + 1)
         try:
-            if finished := await self._endings.of_sitemap(claim, verdict):
+            if finished := await self._results.of_sitemap(claim, verdict):
                 return finished
         except RenderError as error:
             verdict = judge_error(error)
         if verdict.may_pass and may_repeat and claim.attempts <= self._settings.retries:
             return self._retry(claim, verdict, backoff(claim.attempts, random.random()))
-        return await self._endings.of(claim, verdict, elapsed=elapsed)
+        return await self._results.of(claim, verdict, elapsed=elapsed)
 
     def _retry(self, claim: Claim, verdict: Verdict, pause: float) -> Postponed:
         self.counters.retries += 1
@@ -315,16 +295,9 @@ class Attempts:
             del self.waiting[claim.key]
 
 
-# SECTION: What is committed for a claim that is done: its record, and the URLs that it found.
-
-MAX_SITEMAP_SIZE = 256 * 2**20  # inflated; the protocol allows 50 MB
-FOUND_PER_COMMIT = 2500
-
-
-_R = TypeVar("_R")
-
-
 class ResultBuilder:
+    """Makes what is committed for a finished claim: its record, and the URLs that it found."""
+
     def __init__(
         self,
         frontier: Frontier,
@@ -339,13 +312,22 @@ class ResultBuilder:
 
     async def of_sitemap(self, claim: Claim, verdict: Verdict) -> Finished | None:
         """None if the page is no sitemap. Raises RenderError if it is not whole."""
-        task, page = claim.task, _good_page(verdict)
+        task, page, status = claim.task, _good_page(verdict), verdict.status
+        if (
+            task.is_named
+            and page is None
+            and verdict.outcome is Outcome.OK
+            and status not in (404, 410)
+        ):
+            raise RenderError(Reason.HTTP_STATUS, f"The site answered with status {status}.")
         if page is None or not self._frontier.may_be_a_sitemap(task):
             return None
         if not sitemaps.is_sitemap(page.body):
             # A site with no sitemap often answers with its home page.
-            if task.kind is TaskKind.SITEMAP and page.html is None:
-                raise RenderError(Reason.CONNECT, "The sitemap is empty, or damaged at its start.")
+            if task.is_named or (task.kind is TaskKind.SITEMAP and page.html is None):
+                raise RenderError(
+                    Reason.CONNECT, "The site answered with something that is no sitemap."
+                )
             return None
         found = self._frontier.from_sitemap(task, page, MAX_SITEMAP_SIZE)
         try:
@@ -362,7 +344,7 @@ class ResultBuilder:
     async def of(self, claim: Claim, verdict: Verdict, *, elapsed: float = 0.0) -> Finished:
         task, page = claim.task, _good_page(verdict)
         failed = verdict.outcome in (Outcome.FAILED, Outcome.BLOCKED)
-        retryable = (failed or verdict.reason is Reason.BUDGET) and not _is_hopeless(task)
+        retryable = (failed or verdict.reason is Reason.BUDGET) and not _can_never_pass(task)
         if task.kind is not TaskKind.PAGE and not retryable:
             return Finished(claim, None, tally=_missing_sitemap(task, verdict))
         if verdict.outcome is not Outcome.OK:
@@ -429,13 +411,36 @@ async def _call(function: Callable[[], _R], *, in_thread: bool) -> _R:
     return function()
 
 
+class RunCounters:
+    """What this run has done, for its samples."""
+
+    def __init__(self) -> None:
+        self.latency = [0] * len(LATENCY_BOUNDS)
+        self.fetch_seconds = 0.0
+        self.retries = self.crashes = 0
+        self._endings: collections.Counter[tuple[str | None, Outcome, Reason | None]]
+        self._endings = collections.Counter()
+
+    @property
+    def endings(self) -> tuple[Ending, ...]:
+        return tuple(Ending(*kind, count) for kind, count in self._endings.items())
+
+    def note_attempt(self, seconds: float, reason: Reason | None) -> None:
+        self.latency[bisect.bisect_left(LATENCY_BOUNDS, seconds)] += 1
+        self.fetch_seconds += seconds
+        self.crashes += reason is Reason.CRASHED
+
+    def note_results(self, results: Iterable[Result]) -> None:
+        self._endings.update((result.backend, result.outcome, result.reason) for result in results)
+
+
 def _good_page(verdict: Verdict) -> Page | None:
-    """A plugin's error costs its page, but not the rest of the site behind it."""
+    """A page on which a plugin failed counts too, so that its links are still followed."""
     usable = verdict.reason in (None, Reason.PLUGIN_ERROR) and 200 <= (verdict.status or 0) < 300
     return verdict.page if usable else None
 
 
-def _is_hopeless(task: Task) -> bool:
+def _can_never_pass(task: Task) -> bool:
     return task.refusal is not None and task.refusal[0] is not Reason.BUDGET
 
 

@@ -9,10 +9,10 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 import attrs
 import trio
 
-from trawl._engine.attempt import Attempts, Parts
+from trawl._engine.attempt import AttemptRunner, Parts
 from trawl._engine.coordination import FULL_BATCH, RENEWALS, STOP_GRACE, JobBudget
 from trawl._engine.politeness import Hosts
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError
 from trawl._model.nurseries import open_background
 from trawl._model.result import Result
 from trawl._model.statistics import BILLED, CrawlStatistics, JobStatistics, describe_partial_lists
@@ -29,93 +29,27 @@ from trawl._model.task import (
 )
 from trawl._store.job import Job
 
-# SECTION: Waking tasks when shared state has changed.
-
-
-class Signal:
-    def __init__(self) -> None:
-        self._lot = trio.lowlevel.ParkingLot()
-
-    def send(self) -> None:
-        self._lot.unpark_all()
-
-    async def wait(self) -> None:
-        await self._lot.park()
-
-    async def until(self, condition: Callable[[], object]) -> None:
-        await trio.lowlevel.checkpoint()
-        while not condition():
-            await self._lot.park()
-
-
-# SECTION: The claims that this worker has in flight, and when each must be renewed or given up.
-
-# A page is given up a little before its claim lapses, so that it never overlaps its successor.
-_USABLE = 0.9
-
-
-@attrs.define
-class _ActiveClaim:
-    claim: Claim
-    since: float
-    scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
-
-
-class ActiveClaims:
-    def __init__(self, claim_timeout: float = math.inf) -> None:
-        self._timeout = claim_timeout
-        self._flights: dict[tuple[int, int], _ActiveClaim] = {}
-
-    def __len__(self) -> int:
-        return len(self._flights)
-
-    def add(self, claim: Claim, asked_at: float) -> None:
-        flight = self._flights[claim.key] = _ActiveClaim(claim, asked_at)
-        flight.scope.deadline = asked_at + _USABLE * self._timeout
-
-    def scope_of(self, claim: Claim) -> trio.CancelScope:
-        return self._flights[claim.key].scope
-
-    def remove(self, claim: Claim) -> None:
-        del self._flights[claim.key]
-
-    def take_all(self) -> list[Claim]:
-        flights, self._flights = self._flights, {}
-        return [flight.claim for flight in flights.values()]
-
-    def to_renew(self, now: float) -> list[Claim]:
-        due, long_ago = [], now - self._timeout / RENEWALS
-        for flight in self._flights.values():  # the longest unrenewed first
-            if flight.since > long_ago:
-                break
-            due.append(flight.claim)
-        return due
-
-    def note_renewals(
-        self, asked: Iterable[Claim], renewed: Collection[tuple[int, int]], asked_at: float
-    ) -> None:
-        for claim in asked:
-            if flight := self._flights.pop(claim.key, None):
-                self._flights[claim.key], flight.since = flight, asked_at
-                is_ours = claim.key in renewed
-                flight.scope.deadline = asked_at + _USABLE * self._timeout if is_ours else -math.inf
-
-
-# SECTION: The crawl loop: commit what has ended, claim what fits, and start it.
-
 MAX_BATCH = 5000
 READ_AHEAD = 1000
+STREAM = "stream"  # the reader that standard output and `async for` share
 # A free session's last host gets the next claim, until it has had this many in a row.
 STREAK = 25
-# After this long, a claim that waits for robots.txt or a probe leaves its place to another.
-ROBOTS_PATIENCE = 0.25
-LOOK_AGAIN = 0.25
-
+# After this long, a claim that waits for robots.txt or a probe stops counting as in flight.
+LONG_WAIT = 0.25
+CONCURRENCY_POLL = 0.25
+# A page is cancelled at this share of its claim's life, so that two workers never fetch it at once.
+_USABLE = 0.9
 
 logger = logging.getLogger("trawl")
 
 
 class Engine:
+    """Runs a crawl: commits the claims that have ended, claims what fits, and starts each one.
+
+    It alone commits to the queue, one transaction at a time. A claim that it has taken is either
+    committed as ended or handed back, so a stop loses nothing.
+    """
+
     def __init__(self, parts: Parts, before: JobStatistics) -> None:
         self._job = parts.job
         self._renderer = parts.renderer
@@ -125,14 +59,16 @@ class Engine:
         self.task_factory = parts.task_factory
         cap = parts.renderer.statistics().max_billed_calls
         self._budget = JobBudget(parts.job, cap, before.tally.get(BILLED, 0))
-        self._attempts = Attempts(parts, self._hosts, self._budget, self._queue_found, self._wake)
+        self._attempts = AttemptRunner(
+            parts, self._hosts, self._budget, self._queue_found, self._wake
+        )
         self.counters = self._attempts.counters
         self._batch = Batch()
         self._in_flight = ActiveClaims(parts.job.claim_timeout)
-        self._just_left: list[str] = []
+        self._finished_hosts: list[str] = []
         self._streaks: collections.Counter[str] = collections.Counter()
-        self._workers = trio.CancelScope()
-        self._news = False
+        self._scope = trio.CancelScope()
+        self._has_news = False
         self._feeding = True
         self._began = trio.current_time()
         self._before = self._latest = before
@@ -173,7 +109,7 @@ class Engine:
 
     def confirm(self, reader: str, cursor: Cursor, count: int) -> None:
         """Note that `count` more results have been delivered. It is stored with the next batch."""
-        was_held = self._is_held_by_reader()
+        was_held = self._is_waiting_for_reader()
         self._batch.cursors[reader] = cursor
         self._delivered = min(self.committed, self._delivered + count)
         if was_held or not self._in_flight:
@@ -183,7 +119,7 @@ class Engine:
         """Claim no more, and give the pages in flight a few seconds."""
         if not self.stopping:
             self.stopping = True
-            self._workers.deadline = trio.current_time() + self.coordinator.stop_grace
+            self._scope.deadline = trio.current_time() + self.coordinator.stop_grace
             self._job.transactions.reconnect_timeout = STOP_GRACE
             self._wake()
 
@@ -212,22 +148,22 @@ class Engine:
         )
 
     async def run(self) -> None:
-        with self._workers:
+        with self._scope:
             async with open_background() as nursery:
                 if self._settings.max_time is not None:
                     nursery.start_soon(self._stop_after, self._settings.max_time)
                 await self._loop(nursery)
-        supply = await self.flush()
-        is_drained = not (self._feeding or self._batch.added or supply.job.pending)
-        if supply.job.pending and supply.next_due is None and not self.stopping:
+        claimed = await self.flush()
+        is_drained = not (self._feeding or self._batch.added or claimed.job.pending)
+        if claimed.job.pending and claimed.next_due is None and not self.stopping:
             logger.warning(
                 "Some URLs need a password, headers or a Fill's text, which a job does not store. "
                 "List them again as they were first listed."
             )
-        if is_drained and supply.next_due is None:
-            if supply.job.partial_lists:
-                raise SetupError(describe_partial_lists(supply.job))
-            finish = functools.partial(self._attempts.visits.finish, self._job)
+        if is_drained and claimed.next_due is None:
+            if claimed.job.partial_lists:
+                raise ConfigError(describe_partial_lists(claimed.job))
+            finish = functools.partial(self._attempts.plugins.finish, self._job)
             self.is_complete = await self.coordinator.finish_once(finish, lambda: self.stopping)
         self.ended_at = trio.current_time()
         self.changed.send()
@@ -235,33 +171,33 @@ class Engine:
     async def flush(self) -> ClaimResponse:
         """Commit what has ended, and hand back what has not."""
         self._batch.postponed += map(Postponed, self._in_flight.take_all())
-        return await self._exchange(0)
+        return await self._commit_and_claim(0)
 
     async def _loop(self, nursery: trio.Nursery) -> None:
         while True:
-            self._news = False
-            aside = self._aside()
-            wanted, places = self._room(aside), self._renderer.concurrency
-            supply = await self._exchange(wanted)
-            for claim in supply.claims:
+            self._has_news = False
+            long_waits = self._count_long_waits()
+            wanted, concurrency = self._free_slots(long_waits), self._renderer.concurrency
+            claimed = await self._commit_and_claim(wanted)
+            for claim in claimed.claims:
                 nursery.start_soon(self._work, claim)
-            self._is_idle = not self._in_flight and supply.next_due is None and not self._news
+            self._is_idle = not self._in_flight and claimed.next_due is None and not self._has_news
             if (self._is_idle and not self._feeding) or (self.stopping and not self._in_flight):
                 return
             pause = math.inf
-            if len(supply.claims) < wanted and supply.next_due is not None:
-                pause = max(supply.next_due, 0.001)
-            about_to_step_aside = len(self._attempts.waiting) > aside
-            if supply.claims or about_to_step_aside or self._batch.cursors:
-                pause = min(pause, ROBOTS_PATIENCE)
+            if len(claimed.claims) < wanted and claimed.next_due is not None:
+                pause = max(claimed.next_due, 0.001)
+            will_wait_long = len(self._attempts.waiting) > long_waits
+            if claimed.claims or will_wait_long or self._batch.cursors:
+                pause = min(pause, LONG_WAIT)
             with trio.move_on_after(self.coordinator.commit_wait(pause)):
-                await self._until_worth_an_exchange(places)
+                await self._until_worth_a_commit(concurrency)
 
-    async def _until_worth_an_exchange(self, places: int) -> None:
-        # A renderer's concurrency can grow, and it tells nobody.
-        is_full = len(self._in_flight) >= places
-        while self._renderer.concurrency <= places:
-            with trio.move_on_after(LOOK_AGAIN if is_full else math.inf):
+    async def _until_worth_a_commit(self, concurrency: int) -> None:
+        # A renderer's concurrency can grow without notice, so it is polled.
+        is_full = len(self._in_flight) >= concurrency
+        while self._renderer.concurrency <= concurrency:
+            with trio.move_on_after(CONCURRENCY_POLL if is_full else math.inf):
                 await self.changed.until(self._has_a_batch)
                 return
 
@@ -270,41 +206,41 @@ class Engine:
         ended = len(batch.finished) + len(batch.postponed)
         is_urgent = bool(batch.found) or len(batch.added) >= FULL_BATCH or self._hosts.is_urgent
         is_full = self.coordinator.is_worth_a_commit(ended, len(self._in_flight))
-        return self._news and (is_urgent or is_full)
+        return self._has_news and (is_urgent or is_full)
 
-    async def _exchange(self, wanted: int) -> ClaimResponse:
+    async def _commit_and_claim(self, wanted: int) -> ClaimResponse:
         await trio.lowlevel.checkpoint_if_cancelled()
         batch, self._batch = self._batch, Batch()
         batch.hosts = self._hosts.take_reports()
         batch.caps = Caps(self._settings.max_pages, self._settings.max_pages_per_host)
         batch.bodies = self._settings.bodies
         batch.renewed = self._in_flight.to_renew(asked_at := trio.current_time())
-        demand = ClaimRequest(
+        limits = ClaimRequest(
             wanted, self._settings.per_host, self._settings.delay, self._preferred()
         )
-        # The batch has left our hands, so it must reach the store.
+        # Nothing else holds this batch, so it must reach the store.
         with trio.CancelScope(shield=True):
-            supply = await self._job.commit_and_claim(batch, demand)
-        self._in_flight.note_renewals(batch.renewed, supply.receipt.renewed, asked_at)
-        for claim in supply.claims:
+            claimed = await self._job.commit_and_claim(batch, limits)
+        self._in_flight.note_renewals(batch.renewed, claimed.receipt.renewed, asked_at)
+        for claim in claimed.claims:
             self._in_flight.add(claim, asked_at)
         self._queued += len(batch.added)
-        self._duplicates += len(batch.added) - supply.receipt.added
-        self._latest = supply.job
-        results = [finished.result for finished in supply.receipt.finished if finished.result]
+        self._duplicates += len(batch.added) - claimed.receipt.added
+        self._latest = claimed.job
+        results = [finished.result for finished in claimed.receipt.finished if finished.result]
         self.committed += len(results)
         self.counters.note_results(results)
         self.changed.send()
-        return supply
+        return claimed
 
     async def _work(self, claim: Claim) -> None:
-        ending: Finished | Postponed = Postponed(claim)  # if its claim lapses
+        ending: Finished | Postponed = Postponed(claim)  # if its claim expires
         with self._in_flight.scope_of(claim):
             ending = await self._attempts.make(claim)
         self._in_flight.remove(claim)
         if isinstance(ending, Finished):
             self._batch.finished.append(ending)
-            self._just_left.append(claim.task.host)
+            self._finished_hosts.append(claim.task.host)
             self.task_factory.forget(ending)
         else:
             self._batch.postponed.append(ending)
@@ -319,22 +255,22 @@ class Engine:
         await trio.sleep(seconds)
         self.stop()
 
-    def _aside(self) -> int:
-        long_ago = trio.current_time() - ROBOTS_PATIENCE
+    def _count_long_waits(self) -> int:
+        long_ago = trio.current_time() - LONG_WAIT
         return sum(since <= long_ago for since in self._attempts.waiting.values())
 
-    def _room(self, aside: int) -> int:
-        if self.stopping or self._is_held_by_reader():
+    def _free_slots(self, long_waits: int) -> int:
+        if self.stopping or self._is_waiting_for_reader():
             return 0
         concurrency = self._renderer.concurrency
-        return max(0, concurrency + min(aside, 3 * concurrency + 32) - len(self._in_flight))
+        return max(0, concurrency + min(long_waits, 3 * concurrency + 32) - len(self._in_flight))
 
-    def _is_held_by_reader(self) -> bool:
+    def _is_waiting_for_reader(self) -> bool:
         unread = self.committed - self._delivered
         return self.has_reader and unread >= 2 * self._renderer.concurrency + 8
 
     def _preferred(self) -> tuple[str, ...]:
-        hosts, self._just_left = self._just_left, []
+        hosts, self._finished_hosts = self._finished_hosts, []
         if len(self._streaks) > 10_000:
             self._streaks.clear()
         preferred = []
@@ -345,17 +281,13 @@ class Engine:
         return tuple(preferred)
 
     def _wake(self) -> None:
-        self._news, self._is_idle = True, False
+        self._has_news, self._is_idle = True, False
         self.changed.send()
 
 
-# SECTION: Reading a running crawl's results out of the store, at least once each.
-
-STREAM = "stream"
-"""The reader that standard output and `async for` share."""
-
-
 class Delivery:
+    """Reads a running crawl's results from the store, in order and at least once each."""
+
     def __init__(self, job: Job, engine: Engine, reader: str, start: int, *, keep: bool) -> None:
         self._job = job
         self._engine = engine
@@ -365,9 +297,9 @@ class Delivery:
         engine.has_reader = True
 
     async def take(self) -> list[tuple[int, Result]]:
-        """The next results and their places. None are left once the crawl has ended."""
+        """The next results, each with its seq. None are left once the crawl has ended."""
         engine = self._engine
-        # A job that nobody will open again need not grow with a long-lived crawl.
+        # A temporary job need not keep delivered bodies, which would fill the disk.
         if not self._keep and self._taken - self._dropped >= 100:
             await self._job.drop_bodies(self._dropped, self._taken)
             self._dropped = self._taken
@@ -385,3 +317,70 @@ class Delivery:
     async def _other_than(self, done: int) -> None:
         engine = self._engine
         await engine.changed.until(lambda: engine.done != done or engine.ended_at is not None)
+
+
+@attrs.define
+class _ActiveClaim:
+    claim: Claim
+    since: float
+    scope: trio.CancelScope = attrs.Factory(trio.CancelScope)
+
+
+class ActiveClaims:
+    """The claims that this worker holds. Each is renewed before it expires, or is cancelled."""
+
+    def __init__(self, claim_timeout: float = math.inf) -> None:
+        self._timeout = claim_timeout
+        self._claims: dict[tuple[int, int], _ActiveClaim] = {}
+
+    def __len__(self) -> int:
+        return len(self._claims)
+
+    def add(self, claim: Claim, asked_at: float) -> None:
+        active = self._claims[claim.key] = _ActiveClaim(claim, asked_at)
+        active.scope.deadline = asked_at + _USABLE * self._timeout
+
+    def scope_of(self, claim: Claim) -> trio.CancelScope:
+        return self._claims[claim.key].scope
+
+    def remove(self, claim: Claim) -> None:
+        del self._claims[claim.key]
+
+    def take_all(self) -> list[Claim]:
+        claims, self._claims = self._claims, {}
+        return [active.claim for active in claims.values()]
+
+    def to_renew(self, now: float) -> list[Claim]:
+        due, long_ago = [], now - self._timeout / RENEWALS
+        for active in self._claims.values():  # the longest unrenewed first
+            if active.since > long_ago:
+                break
+            due.append(active.claim)
+        return due
+
+    def note_renewals(
+        self, asked: Iterable[Claim], renewed: Collection[tuple[int, int]], asked_at: float
+    ) -> None:
+        for claim in asked:
+            if active := self._claims.pop(claim.key, None):
+                self._claims[claim.key], active.since = active, asked_at
+                is_ours = claim.key in renewed
+                active.scope.deadline = asked_at + _USABLE * self._timeout if is_ours else -math.inf
+
+
+class Signal:
+    """Wakes the tasks that wait for a condition on shared state."""
+
+    def __init__(self) -> None:
+        self._lot = trio.lowlevel.ParkingLot()
+
+    def send(self) -> None:
+        self._lot.unpark_all()
+
+    async def wait(self) -> None:
+        await self._lot.park()
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        await trio.lowlevel.checkpoint()
+        while not condition():
+            await self._lot.park()

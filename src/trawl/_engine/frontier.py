@@ -18,87 +18,13 @@ from trawl._model.request import Request
 from trawl._model.task import Task, TaskKind
 from trawl._plugin.plugin import Visit
 
-# SECTION: Ending endless walks, such as a calendar, or `?page=N` past the last result. No I/O.
-
-FROM_DEPTH = 100  # sites are shallow, so only a long walk is looked at
-IN_A_ROW = 100
-FAR_IN_A_ROW = 200  # pages with a far date, at any depth
+FROM_DEPTH = 100  # sites are shallow, so only a long chain of links can be a trap
+MOST_REPEATS = 100
+MOST_FAR_REPEATS = 200  # pages with a far date, at any depth
 FAR_DEPTH = 1000  # ends a calendar whose every page has new text
-_REMEMBERED = 1000
+_MOST_REMEMBERED = 1000
 _SITE_SECTION = re.compile(r"[^/]*/(?:[^/?]*/)?")
 
-
-@attrs.define
-class _Walk:
-    seen: collections.deque[int] = attrs.Factory(lambda: collections.deque(maxlen=_REMEMBERED))
-    barren: int = 0
-
-
-class PaginationTrapDetector:
-    """Counts the pages of each kind that have brought nothing new. Threads may share it."""
-
-    def __init__(self, year: int) -> None:
-        self._year = year
-        self._by_kind: dict[str, _Walk] = {}
-        self._lock = threading.Lock()
-
-    def endless_links(self, page: Page, depth: int, *, is_bounded: bool) -> Callable[[str], bool]:
-        """Take note of a page. Returns a test of whether a link on it goes on with a trap.
-
-        `is_bounded` says that the user has set a depth, and so may know that the walk is long.
-        """
-        url = page.final_url
-        is_growing = depth > 1 and traps.is_large(url)
-        out = traps.years_out(url, self._year)
-        is_too_far = bool(out) and (
-            self._is_far_exhausted(page, out) or (depth >= FAR_DEPTH and not is_bounded)
-        )
-        is_exhausted = depth >= FROM_DEPTH and not is_bounded and self._is_exhausted(page)
-        own = traps.shape(page.url) if is_exhausted else None
-
-        def is_endless(link: str) -> bool:
-            return (
-                (is_growing and traps.keeps_growing(url, link))
-                or (is_too_far and traps.years_out(link, self._year) / out > 1)
-                or (is_exhausted and traps.shape(link) == own)
-            )
-
-        return is_endless
-
-    def _is_exhausted(self, page: Page) -> bool:
-        """Whether pages of this shape of URL have long brought nothing but more of it."""
-        own = traps.shape(page.url)
-        content = _content(page, lambda link: traps.shape(link) != own)
-        return self._count_barren(own, content) >= IN_A_ROW
-
-    def _is_far_exhausted(self, page: Page, out: int) -> bool:
-        """A calendar's views of days, weeks and months count together, in each direction."""
-        section = _SITE_SECTION.findall(traps.shape(page.final_url))[0]
-        if out > 0:  # no archive goes on into the future, whatever its pages say
-            return self._count_barren(f"future {section}", 0) >= FAR_IN_A_ROW
-        content = _content(page, lambda link: not traps.years_out(link, self._year))
-        return self._count_barren(f"past {section}", content) >= FAR_IN_A_ROW
-
-    def _count_barren(self, kind: str, content: int) -> int:
-        with self._lock:
-            if kind not in self._by_kind and len(self._by_kind) >= _REMEMBERED:
-                del self._by_kind[next(iter(self._by_kind))]
-            walk = self._by_kind.setdefault(kind, _Walk())
-            if content in walk.seen:
-                walk.barren += 1
-            else:
-                walk.seen.append(content)
-                walk.barren = 0
-            return walk.barren
-
-
-def _content(page: Page, leads_elsewhere: Callable[[str], bool]) -> int:
-    """A hash of the text without its numbers, and of the links that leave the walk."""
-    others = frozenset(link.url for link in page.links if leads_elsewhere(link.url))
-    return hash((re.sub(r"\d+", "", page.text or ""), others))
-
-
-# SECTION: Which of the URLs that a crawl comes across it takes on. No I/O.
 
 _NESTED_SITEMAPS = 5
 _NAMED_LIKE_A_SITEMAP = re.compile(r"[^?]*//[^/]*/[^?]*sitemap[^?]*\.(xml|txt|gz)(\?.*)?", re.I)
@@ -130,12 +56,14 @@ def _with_source(tasks: Iterator[Task], parent: Task, page: Page) -> Iterator[Ta
 
 
 class Frontier:
+    """Turns links and sitemap entries into tasks, within the crawl's scope, depth and globs."""
+
     def __init__(
         self, settings: CrawlSettings, task_for_followed: Callable[[Task, Request], Task]
     ) -> None:
         self._settings = settings
         self._task_for_followed = task_for_followed
-        self._walks = PaginationTrapDetector(date.today().year)
+        self._traps = PaginationTrapDetector(date.today().year)
 
     def is_named_sitemap(self, task: Task) -> bool:
         """By the user, by robots.txt or by an index. Such a file needs no browser."""
@@ -145,7 +73,7 @@ class Frontier:
         )
 
     def may_be_a_sitemap(self, task: Task) -> bool:
-        """Its bytes have the last word."""
+        """Its body then decides."""
         return self.is_named_sitemap(task) or (self._settings.sitemap and task.seed is None)
 
     def check_redirect(self, task: Task, url: str) -> None:
@@ -171,8 +99,10 @@ class Frontier:
                 found.append(urls.normalize(text, task.url))
             except urls.InvalidURL:
                 tally["invalid"] += 1
-        found = found or [urls.normalize("/sitemap.xml", task.url)]
-        return Found((self._sitemap(task, url) for url in found), tally)
+        guess = self._sitemap(task, urls.normalize("/sitemap.xml", task.url)).replace(
+            is_named=False
+        )
+        return Found(iter([self._sitemap(task, url) for url in found] or [guess]), tally)
 
     def from_sitemap(self, task: Task, page: Page, limit: int) -> Found:
         """Its tasks may end in one of `read_sitemap`'s errors."""
@@ -218,7 +148,7 @@ class Frontier:
         wanted = {link.url for link in page.links if not (polite and "nofollow" in link.rel)}
         tally["invalid"] += count_invalid_links(page)
         is_bounded = bool(self._settings.depth)
-        is_endless = self._walks.endless_links(page, task.depth, is_bounded=is_bounded)
+        is_endless = self._traps.endless_links(page, task.depth, is_bounded=is_bounded)
         for url in dict.fromkeys(link.url for link in page.links):
             if not self.in_scope(task, url):
                 tally["out_of_scope"] += 1
@@ -249,7 +179,9 @@ class Frontier:
         return False
 
     def _sitemap(self, task: Task, url: str) -> Task:
-        child = Task(url, kind=TaskKind.SITEMAP, depth=task.depth + 1, referrer=task.url)
+        child = Task(
+            url, kind=TaskKind.SITEMAP, is_named=True, depth=task.depth + 1, referrer=task.url
+        )
         return self._descend(task, child, seed=task.seed or f"{urls.origin_of(task.url)}/")
 
     def _descend(self, parent: Task, child: Task, **changes: object) -> Task:
@@ -267,3 +199,76 @@ class Frontier:
 
     def _is_excluded(self, url: str) -> bool:
         return _any_matches(self._settings.exclude, url)
+
+
+@attrs.define
+class _Walk:
+    seen: collections.deque[int] = attrs.Factory(lambda: collections.deque(maxlen=_MOST_REMEMBERED))
+    repeats: int = 0
+
+
+class PaginationTrapDetector:
+    """Ends endless chains, such as a calendar or `?page=N` past the last result.
+
+    It counts the pages of each kind that have brought nothing new. Threads may share it.
+    """
+
+    def __init__(self, year: int) -> None:
+        self._year = year
+        self._by_kind: dict[str, _Walk] = {}
+        self._lock = threading.Lock()
+
+    def endless_links(self, page: Page, depth: int, *, is_bounded: bool) -> Callable[[str], bool]:
+        """Take note of a page. Returns a test of whether a link on it goes on with a trap.
+
+        `is_bounded` says that the user has set a depth, and so may know that the walk is long.
+        """
+        url = page.final_url
+        is_growing = depth > 1 and traps.is_large(url)
+        out = traps.years_out(url, self._year)
+        is_too_far = bool(out) and (
+            self._is_far_exhausted(page, out) or (depth >= FAR_DEPTH and not is_bounded)
+        )
+        is_exhausted = depth >= FROM_DEPTH and not is_bounded and self._is_exhausted(page)
+        own = traps.shape(page.url) if is_exhausted else None
+
+        def is_endless(link: str) -> bool:
+            return (
+                (is_growing and traps.keeps_growing(url, link))
+                or (is_too_far and traps.years_out(link, self._year) / out > 1)
+                or (is_exhausted and traps.shape(link) == own)
+            )
+
+        return is_endless
+
+    def _is_exhausted(self, page: Page) -> bool:
+        """Whether many pages with this URL pattern in a row have had no new content."""
+        own = traps.shape(page.url)
+        content = _content(page, lambda link: traps.shape(link) != own)
+        return self._count_repeats(own, content) >= MOST_REPEATS
+
+    def _is_far_exhausted(self, page: Page, out: int) -> bool:
+        """A calendar's views of days, weeks and months count together, in each direction."""
+        section = _SITE_SECTION.findall(traps.shape(page.final_url))[0]
+        if out > 0:  # no archive goes on into the future, whatever its pages say
+            return self._count_repeats(f"future {section}", 0) >= MOST_FAR_REPEATS
+        content = _content(page, lambda link: not traps.years_out(link, self._year))
+        return self._count_repeats(f"past {section}", content) >= MOST_FAR_REPEATS
+
+    def _count_repeats(self, kind: str, content: int) -> int:
+        with self._lock:
+            if kind not in self._by_kind and len(self._by_kind) >= _MOST_REMEMBERED:
+                del self._by_kind[next(iter(self._by_kind))]
+            walk = self._by_kind.setdefault(kind, _Walk())
+            if content in walk.seen:
+                walk.repeats += 1
+            else:
+                walk.seen.append(content)
+                walk.repeats = 0
+            return walk.repeats
+
+
+def _content(page: Page, leads_elsewhere: Callable[[str], bool]) -> int:
+    """A hash of the text without its numbers, and of the links that leave the walk."""
+    others = frozenset(link.url for link in page.links if leads_elsewhere(link.url))
+    return hash((re.sub(r"\d+", "", page.text or ""), others))

@@ -3,7 +3,7 @@
 import collections
 import functools
 import logging
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, cast
 
@@ -15,19 +15,35 @@ from trawl._content.urls import origin_of
 from trawl._engine.frontier import Frontier
 from trawl._engine.verdicts import LARGE_PAGE, Verdict, as_page_failure, judge_page
 from trawl._model.credentials import StorageState
-from trawl._model.errors import Reason, RenderError, SetupError, TrawlError
+from trawl._model.errors import (
+    AccountError,
+    ConfigError,
+    Reason,
+    RenderError,
+    SetupError,
+    TrawlError,
+)
 from trawl._model.headers import Headers
 from trawl._model.page import Page, exceeded_limit
 from trawl._model.page_options import Capability
 from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab, refuse_unsupported
-from trawl._model.request import Request, credentials_of, normalized, with_credentials
+from trawl._model.request import Request, credentials_of, identity_of, normalized, with_credentials
 from trawl._model.result import Outcome
 from trawl._model.task import Task
 from trawl._plugin.loading import describe, source_of
 from trawl._plugin.plugin import Finish, Handler, Login, Middleware, Plugin, Render, Visit
 from trawl._store.job import Job
 
-# SECTION: Making plugins ready for a crawl.
+# Logins in a row that open no page, before the crawl stops. Sites lock accounts that keep trying.
+USELESS_LOGINS_AT_FIRST = 3
+USELESS_LOGINS_LATER = 10
+LOGIN_ATTEMPTS = 3
+_WORTH_ANOTHER_LOGIN = (Reason.CRASHED, Reason.CONNECT)
+MOST_FIRST_FAILURES = 12  # failures of a function that has never once returned
+OWN_LOGINS = 2  # that one expired page may cause
+LOGINS_FOR_A_PAGE = 8  # with those that other pages cause
+
+RaiseIfDown = Callable[[Request], Awaitable[None]]
 
 logger = logging.getLogger("trawl")
 
@@ -36,7 +52,7 @@ def check_plugins(plugins: Sequence[Plugin], renderer: Renderer, settings: Crawl
     has = renderer.capabilities
     refuse_unsupported(settings.needs, has, "This crawl")
     if sum(plugin._login is not None for plugin in plugins) > 1:
-        raise SetupError(
+        raise ConfigError(
             "A crawl has one login, but several plugins bring one; leave out the rest."
         )
     for plugin in plugins:
@@ -60,123 +76,16 @@ async def open_lifespans(plugins: Sequence[Plugin]) -> AsyncIterator[dict[Plugin
             try:
                 yield states
             except Exception as error:
-                # Kept from the lifespans: their clean-up runs, and they cannot swallow or wrap it.
+                # Hidden from the lifespans, so that they clean up and cannot swallow or wrap it.
                 from_the_block = error
     except SetupError:
         raise
     except Exception as error:
         if from_the_block is None:
-            raise SetupError(f"A plugin's lifespan failed. {describe(error, None)}") from error
+            raise ConfigError(f"A plugin's lifespan failed. {describe(error, None)}") from error
         logger.warning("A plugin's lifespan failed: %s", describe(error, None))
     if from_the_block is not None:
         raise from_the_block
-
-
-# SECTION: One login for all sessions, renewed by whichever page first finds it expired.
-
-# Sites lock accounts that log in again and again.
-FRUITLESS_AT_FIRST = 3
-FRUITLESS_LATER = 10
-ATTEMPTS = 3
-
-
-class _GatedTab:
-    def __init__(self, tab: Tab, gate: Gate, visitor: Request) -> None:
-        self._tab = tab
-        self._gate = gate
-        self._visitor = visitor
-
-    async def goto(self, url: str | Request, gate: Gate = OPEN_GATE) -> Page:
-        request = normalized(Request(url) if isinstance(url, str) else url)
-        if not credentials_of(request).home:  # else it comes from the crawl, and has them
-            request = with_credentials(request, credentials_of(self._visitor))
-        return await self._tab.goto(attrs.evolve(request, login=self._visitor.login), self._gate)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._tab, name)
-
-
-def gated(tab: Tab, gate: Gate, visitor: Request) -> Tab:
-    """A tab for a plugin. Wherever it is sent, it keeps the crawl's rules and credentials."""
-    return cast(Tab, _GatedTab(tab, gate, visitor))
-
-
-class Logins:
-    def __init__(
-        self,
-        hook: Login,
-        renderer: Renderer,
-        state: StorageState | None,
-        new_gate: Callable[[], Gate],
-        timeout: float,
-    ) -> None:
-        self._hook = hook
-        self._renderer = renderer
-        self._state = state
-        self._new_gate = new_gate
-        self._timeout = timeout
-        self._lock = trio.Lock()
-        self._fruitless = 0
-        self._fruitless_allowed = FRUITLESS_AT_FIRST
-
-    async def current(self, request: Request) -> StorageState:
-        """`request` lends its credentials, for a login form that is behind a password itself."""
-        async with self._lock:
-            if self._state is None:
-                self._state = await self._log_in(attrs.evolve(request, login=StorageState()))
-            return self._state
-
-    def is_expired(self, page: Page) -> bool:
-        try:
-            return bool(self._hook.expired(page))
-        except Exception as error:
-            message = describe(error, source_of(self._hook.expired))
-            raise RenderError(Reason.PLUGIN_ERROR, message) from error
-
-    def worked(self) -> None:
-        self._fruitless, self._fruitless_allowed = 0, FRUITLESS_LATER
-
-    def discard(self, state: StorageState) -> bool:
-        """False if another page has done so already."""
-        if state is not self._state:
-            return False
-        self._state = None
-        return True
-
-    async def _log_in(self, visitor: Request) -> StorageState:
-        if self._fruitless >= self._fruitless_allowed:
-            raise SetupError(
-                f"After {self._fruitless} logins, pages still count as expired. Check the "
-                "credentials, that the login function waits for its success, and expired=."
-            )
-        self._fruitless += 1
-        logger.info("Logging in.")
-        try:
-            for _ in range(ATTEMPTS - 1):
-                try:
-                    return await self._run_hook(visitor)
-                except RenderError as error:
-                    if error.reason not in (Reason.CRASHED, Reason.CONNECT):
-                        raise
-            return await self._run_hook(visitor)
-        except SetupError:
-            raise
-        except Exception as error:
-            where = describe(error, source_of(self._hook.function))
-            raise SetupError(f"The login failed. {where}") from error
-
-    async def _run_hook(self, visitor: Request) -> StorageState:
-        async with self._renderer.lease() as tab:
-            with trio.fail_after(self._timeout):
-                await self._hook.function(gated(tab, self._new_gate(), visitor))
-            return await tab.storage_state()
-
-
-# SECTION: A request's way through the plugins: login, middleware, the renderer, then the handlers.
-
-HOPELESS_AFTER = 12  # failures of a function that has never once returned
-OWN_LOGINS = 2
-LOGINS_FOR_A_PAGE = 8
 
 
 async def _render_or_fail(render: Render, request: Request) -> Page:
@@ -185,7 +94,9 @@ async def _render_or_fail(render: Render, request: Request) -> Page:
         return await render(request)
 
 
-class Visits:
+class PluginRunner:
+    """Takes a request through the plugins and the renderer. A plugin's error fails one page."""
+
     def __init__(
         self,
         plugins: Mapping[Plugin, Any],  # and the states that their lifespans yielded
@@ -193,22 +104,34 @@ class Visits:
         settings: CrawlSettings,
         frontier: Frontier,
         new_gate: Callable[[], Gate],
+        raise_if_down: RaiseIfDown,
     ) -> None:
+        self._raise_if_down = raise_if_down
         self._plugins = plugins
         self._renderer = renderer
-        # The task_factory has put the headers on those requests that they are meant for.
+        # The TaskFactory has put the headers on those requests that they are meant for.
         self._settings = attrs.evolve(settings, header=Headers())
         self._frontier = frontier
         self._middleware = [function for plugin in plugins for function in plugin._middleware]
         self._failures: collections.Counter[object] = collections.Counter()
         self._has_worked: set[object] = set()
-        self._told_of: set[Handler] = set()
-        self._logins = None
+        self._warned_of: set[Handler] = set()
+        self._logins: dict[str | None, SharedLogin] | None = None  # by the password of a listed URL
         for plugin in plugins:
             # Stored pages need no login.
             if plugin._login is not None and Capability.STORED not in renderer.capabilities:
                 state, timeout = settings.storage_state, settings.handler_timeout
-                self._logins = Logins(plugin._login, renderer, state, new_gate, timeout)
+                self._logins = collections.defaultdict(
+                    functools.partial(
+                        SharedLogin,
+                        plugin._login,
+                        renderer,
+                        state,
+                        new_gate,
+                        timeout,
+                        raise_if_down,
+                    )
+                )
 
     def handlers_for(self, task: Task) -> list[Handler]:
         handlers = [
@@ -223,7 +146,7 @@ class Visits:
     async def followed_from(self, task: Task, page: Page) -> list[Request]:
         """What the handlers follow from a stored page, as far as they need no tab for that."""
         handlers = [handler for handler in self.handlers_for(task) if not handler.live]
-        visits = [await self._handle(handler, task, page, None) for handler in handlers]
+        visits = [await self._handle(handler, task, page) for handler in handlers]
         return [followed.request for visit in visits for followed in visit._followed]
 
     async def make(
@@ -231,23 +154,24 @@ class Visits:
     ) -> Verdict:
         for handler in reversed(handlers):
             request = handler.options.merge(request)
-            self._tell_of_withheld_headers(handler, request)
+            self._warn_of_withheld_headers(handler, request)
         request = with_defaults(request, self._settings)
         refuse_unsupported(request.needs, self._renderer.capabilities, "This request")
         if self._logins is None:
             verdict = await self._visit(task, request, gate, handlers)
             assert verdict is not None
             return verdict
+        logins = self._logins[dict(identity_of(request).secrets).get("authorization")]
         renewals = 0
         for _ in range(LOGINS_FOR_A_PAGE):
-            login = await self._logins.current(request)
-            request = attrs.evolve(request, login=login, is_dead_end=self._logins.is_expired)
+            login = await logins.current(request)
+            request = attrs.evolve(request, login=login, is_dead_end=logins.is_expired)
             if verdict := await self._visit(task, request, gate, handlers):
-                self._logins.worked()
+                logins.worked()
                 return verdict
             if renewals == OWN_LOGINS:
                 break
-            renewals += self._logins.discard(login)
+            renewals += logins.discard(login)
         raise RenderError(Reason.LOGGED_OUT, "Even after new logins, this page counts as expired.")
 
     async def finish(self, job: Job) -> None:
@@ -268,7 +192,7 @@ class Visits:
                     raise
                 except Exception as error:
                     where = describe(error, source_of(function))
-                    raise SetupError(
+                    raise ConfigError(
                         f"The plugin {plugin.name} failed at the end. {where}"
                     ) from error
                 await results._flush()
@@ -277,11 +201,17 @@ class Visits:
         self, task: Task, request: Request, gate: Gate, handlers: Sequence[Handler]
     ) -> Verdict | None:
         """None if the login has expired."""
+        is_expired = request.is_dead_end
         async with AsyncExitStack() as stack:
             render: Render = functools.partial(self._renderer.render, gate=gate)
             tab = None
             if any(handler.live for handler in handlers):
-                tab = gated(await stack.enter_async_context(self._renderer.lease()), gate, request)
+                tab = cast(
+                    Tab,
+                    _GatedTab(
+                        await stack.enter_async_context(self._renderer.lease()), gate, request
+                    ),
+                )
                 render = tab.goto
             render = functools.partial(_render_or_fail, render)
             for function in reversed(self._middleware):
@@ -291,12 +221,14 @@ class Visits:
                 await trio.to_thread.run_sync(exceeded_limit, page)  # the page keeps the answer
             verdict = judge_page(page)
             is_the_sites_own = verdict.reason is not Reason.CHALLENGE and page.status < 500
-            if self._logins and is_the_sites_own and self._logins.is_expired(page):
+            if self._logins and is_the_sites_own and is_expired and is_expired(page):
                 return None
             if verdict.outcome is not Outcome.OK or not 200 <= page.status < 300:
                 return verdict
             try:
-                visits = [await self._handle(handler, task, page, tab) for handler in handlers]
+                visits = [
+                    await self._handle(handler, task, page, tab, request) for handler in handlers
+                ]
             except RenderError as error:
                 if error.reason is not Reason.PLUGIN_ERROR:
                     raise
@@ -305,9 +237,9 @@ class Visits:
                 )
             return attrs.evolve(verdict, visits=visits)
 
-    def _tell_of_withheld_headers(self, handler: Handler, request: Request) -> None:
-        if handler.headers.keys() - request.headers.keys() and handler not in self._told_of:
-            self._told_of.add(handler)
+    def _warn_of_withheld_headers(self, handler: Handler, request: Request) -> None:
+        if handler.headers.keys() - request.headers.keys() and handler not in self._warned_of:
+            self._warned_of.add(handler)
             logger.warning(
                 "The headers of %s are not sent to %s, which is not a listed site. To send them "
                 "there, name it in the handler's glob.",
@@ -327,7 +259,14 @@ class Visits:
         self._has_worked.add(function)
         return page
 
-    async def _handle(self, handler: Handler, task: Task, page: Page, tab: Tab | None) -> Visit:
+    async def _handle(
+        self,
+        handler: Handler,
+        task: Task,
+        page: Page,
+        tab: Tab | None = None,
+        visitor: Request | None = None,
+    ) -> Visit:
         state, timeout = self._plugins[handler.plugin], self._settings.handler_timeout
         visit = Visit(
             page,
@@ -350,6 +289,8 @@ class Visits:
             # A live tab's crash is the browser's fault, and the page deserves another go.
             if isinstance(error, RenderError) and error.reason is Reason.CRASHED:
                 raise
+            if handler.live and visitor is not None:
+                await self._raise_if_down(visitor)
             raise self._failure(handler.function, error) from error
         self._has_worked.add(handler.function)
         return visit
@@ -359,8 +300,103 @@ class Visits:
         self._failures[function] += 1
         if self._failures[function] == 1:
             logger.warning("A plugin failed: %s", message, exc_info=error)
-        if self._failures[function] >= HOPELESS_AFTER and function not in self._has_worked:
-            return SetupError(
-                f"A plugin has failed on all of its first {HOPELESS_AFTER} pages. {message}"
+        if self._failures[function] >= MOST_FIRST_FAILURES and function not in self._has_worked:
+            return ConfigError(
+                f"A plugin has failed on all of its first {MOST_FIRST_FAILURES} pages. {message}"
             )
         return RenderError(Reason.PLUGIN_ERROR, message)
+
+
+class _GatedTab:
+    """A tab for a plugin. Wherever it is sent, it keeps the crawl's rules and credentials."""
+
+    def __init__(self, tab: Tab, gate: Gate, visitor: Request) -> None:
+        self._tab = tab
+        self._gate = gate
+        self._visitor = visitor
+
+    async def goto(self, url: str | Request, gate: Gate = OPEN_GATE) -> Page:
+        request = normalized(Request(url) if isinstance(url, str) else url)
+        if not credentials_of(request).home:  # else it comes from the crawl, and has them
+            request = with_credentials(request, credentials_of(self._visitor))
+        return await self._tab.goto(attrs.evolve(request, login=self._visitor.login), self._gate)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._tab, name)
+
+
+class SharedLogin:
+    """One login for all sessions. It is renewed by whichever page first finds it expired."""
+
+    def __init__(
+        self,
+        hook: Login,
+        renderer: Renderer,
+        state: StorageState | None,
+        new_gate: Callable[[], Gate],
+        timeout: float,
+        raise_if_down: RaiseIfDown,
+    ) -> None:
+        self._raise_if_down = raise_if_down
+        self._hook = hook
+        self._renderer = renderer
+        self._state = state
+        self._new_gate = new_gate
+        self._timeout = timeout
+        self._lock = trio.Lock()
+        self._useless = 0
+        self._useless_allowed = USELESS_LOGINS_AT_FIRST
+
+    async def current(self, request: Request) -> StorageState:
+        """`request` lends its credentials, for a login form that is behind a password itself."""
+        async with self._lock:
+            if self._state is None:
+                self._state = await self._log_in(attrs.evolve(request, login=StorageState()))
+            return self._state
+
+    def is_expired(self, page: Page) -> bool:
+        try:
+            return bool(self._hook.expired(page))
+        except Exception as error:
+            message = describe(error, source_of(self._hook.expired))
+            raise RenderError(Reason.PLUGIN_ERROR, message) from error
+
+    def worked(self) -> None:
+        self._useless, self._useless_allowed = 0, USELESS_LOGINS_LATER
+
+    def discard(self, state: StorageState) -> bool:
+        """False if another page has done so already."""
+        if state is not self._state:
+            return False
+        self._state = None
+        return True
+
+    async def _log_in(self, visitor: Request) -> StorageState:
+        if self._useless >= self._useless_allowed:
+            raise AccountError(
+                f"After {self._useless} logins, pages still count as expired. Check the "
+                "credentials, that the login function waits for its success, and expired=."
+            )
+        logger.info("Logging in.")
+        attempts = 0
+        while True:
+            attempts += 1
+            try:
+                state = await self._run_hook(visitor)
+            except SetupError:
+                raise
+            except Exception as error:
+                await self._raise_if_down(visitor)
+                may_pass = isinstance(error, RenderError) and error.reason in _WORTH_ANOTHER_LOGIN
+                if attempts == LOGIN_ATTEMPTS or not may_pass:
+                    where = describe(error, source_of(self._hook.function))
+                    raise AccountError(f"The login failed. {where}") from error
+            else:
+                self._useless += 1
+                return state
+
+    async def _run_hook(self, visitor: Request) -> StorageState:
+        async with self._renderer.lease() as tab:
+            with trio.fail_after(self._timeout):
+                await self._hook.function(cast(Tab, _GatedTab(tab, self._new_gate(), visitor)))
+            return await tab.storage_state()

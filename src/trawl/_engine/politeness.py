@@ -17,15 +17,27 @@ from trawl._model.renderer import DEFAULT_TIMEOUT, Bill, Budget, deadline
 from trawl._model.result import Outcome
 from trawl._model.task import LONGEST_HOST, LONGEST_PAUSE, LONGEST_PROBE_URL, HostReport
 
-# SECTION: When a host may next be asked. No I/O.
-
 FIRST_PENALTY = 0.25
 LONGEST_PENALTY = 10.0
 RECOVERY = 0.8
+FIRST_PROBE_INTERVAL = 1.0
+LONGEST_PROBE_INTERVAL = 30.0
+# A host that has never given a good answer is given up after so many refused connections, which
+# take about 4 s, or after so many other failures in a row, if they have lasted so long.
+UNPROVEN_REFUSALS = 5
+UNPROVEN_FAILURES = 4
+UNPROVEN_WAIT = 7.0
+
+_MOST_HOSTS = 10_000
+_MOST_FAILED_URLS = 20_000  # remembered for one host
+
+logger = logging.getLogger("trawl")
 
 
 @attrs.define
 class Pacer:
+    """When a host may next be asked: never sooner than its delay, and later if it throttles."""
+
     delay: float
     penalty: float = 0.0
     asked_until: float = -math.inf  # by a Retry-After
@@ -56,14 +68,14 @@ class Pacer:
         return self._given_up[0] if self._given_up and now < self._given_up[1] else None
 
     def learn(self, verdict: Verdict, started: float, now: float) -> None:
-        # Pages that were in flight together tell of one event, and count once.
-        news = started >= self._slowed_at
+        # Pages that were in flight together met the same trouble, so it counts once.
+        is_new = started >= self._slowed_at
         if verdict.throttled or verdict.unreachable:
-            if news:
+            if is_new:
                 self.penalty = min(LONGEST_PENALTY, max(FIRST_PENALTY, self.penalty * 2))
                 self._slowed_at = now
             self._pause(verdict, now)
-        elif verdict.status is not None and news:
+        elif verdict.status is not None and is_new:
             self.penalty = self.penalty * RECOVERY if self.penalty > FIRST_PENALTY / 5 else 0.0
 
     def pause_until(self, time: float) -> None:
@@ -81,22 +93,6 @@ class Pacer:
             self.asked_until = max(self.asked_until, now + pause)
 
 
-# SECTION: Whether a host is down, and for how long to wait for it. No I/O.
-#
-# A failure alone does not tell a host that is down from a URL that always fails. So the host is
-# then
-# probed with a URL that it has answered before, and it is down only if that fails too.
-
-FIRST_INTERVAL = 1.0
-LONGEST_INTERVAL = 30.0
-
-# A host that has never given a good answer cannot be probed. It is given up after so many
-# refusals, which take about 4 s, or once its pages have done nothing but fail for this long.
-REFUSALS = 5
-UNPROVEN_WAIT = 20.0
-UNPROVEN_FAILURES = 4  # twice as many if robots.txt has come, as a few URLs may always hang
-
-
 class HostDown(RenderError):
     """The host is down, so the URL is put back for `seconds` and uses up no attempt."""
 
@@ -111,6 +107,7 @@ class Availability:
 
     probe_url: str | None = None
     has_robots: bool = False
+    allows_home_page: bool = True  # by its robots.txt
     down_since: float | None = None
     interval: float = 0.0  # between two probes, while it is down
     next_probe: float = -math.inf
@@ -119,6 +116,10 @@ class Availability:
     _failures: int = 0
     _refusals: int = 0
     _refused_at: float = -math.inf
+    _silent_until: float = -math.inf
+    _run: set[int] = attrs.Factory(set)  # URLs that have had gateway errors since the last page
+    _run_since: float = 0.0
+    _failed_before: set[int] = attrs.Factory(set)  # those of earlier runs and silences
 
     @property
     def is_down(self) -> bool:
@@ -130,15 +131,43 @@ class Availability:
             self.down_since, self.interval, self.next_probe = None, 0.0, -math.inf
             self._failing_since, self._failures, self._refusals = math.inf, 0, 0
 
-    def offer_probe_url(self, url: str, *, is_page: bool) -> None:
+    def note_good_answer(self, url: str, *, is_page: bool) -> None:
         """A page is the best probe: a web server can send files and 404s while its app is down."""
         if (is_page or self.probe_url is None) and len(url) <= LONGEST_PROBE_URL:
             self.probe_url = url
+        if is_page and self._run:
+            is_full = len(self._failed_before) > _MOST_FAILED_URLS
+            self._failed_before, self._run = (
+                self._run | (set() if is_full else self._failed_before),
+                set(),
+            )
+
+    def note_gateway_error(self, url: str, now: float) -> tuple[int, float]:
+        """How many different URLs have had one since the last good page, and since when.
+
+        A URL that has failed both before and after a good page is at fault itself, and gives 0.
+        """
+        if hash(url) in self._failed_before:
+            return 0, now
+        if not self._run:
+            self._run_since = now
+        if len(self._run) < _MOST_FAILED_URLS:
+            self._run.add(hash(url))
+        return len(self._run), self._run_since
+
+    def excuses_timeout(self, url: str, began: float, now: float, *, is_alone: bool) -> bool:
+        """Whether the whole host was silent meanwhile. That excuses each URL once."""
+        if self.answered_at <= began and not is_alone:
+            self._silent_until = now
+        if began >= self._silent_until or hash(url) in self._failed_before:
+            return False
+        self._failed_before.add(hash(url))
+        return True
 
     def note_failed_probe(self, down_since: float, now: float, max_outage: float) -> bool:
         """Schedule the next probe. False if the outage has lasted too long for that."""
         self.down_since = down_since
-        self.interval = min(LONGEST_INTERVAL, max(FIRST_INTERVAL, 2 * self.interval))
+        self.interval = min(LONGEST_PROBE_INTERVAL, max(FIRST_PROBE_INTERVAL, 2 * self.interval))
         self.next_probe = min(now + self.interval, down_since + max_outage)
         return self.next_probe > now
 
@@ -146,29 +175,24 @@ class Availability:
         """For a host with no probe URL. Returns whether to give it up."""
         self._failing_since = min(self._failing_since, began)
         self._failures += 1
-        # Pages that were in flight together tell of one refusal.
+        # Pages that were in flight together count as one refusal.
         if refused and began >= self._refused_at:
             self._refusals, self._refused_at = self._refusals + 1, now
-        enough = UNPROVEN_FAILURES * (2 if self.has_robots else 1)
-        has_lasted = self._failures >= enough and now - self._failing_since >= UNPROVEN_WAIT
-        return has_lasted or self._refusals >= REFUSALS
-
-
-# SECTION: Each host's turns, as this process sees them.
-
-_REMEMBERED = 10_000
-
-
-logger = logging.getLogger("trawl")
+        has_lasted = (
+            self._failures >= UNPROVEN_FAILURES and now - self._failing_since >= UNPROVEN_WAIT
+        )
+        return has_lasted or self._refusals >= UNPROVEN_REFUSALS
 
 
 @attrs.define(eq=False)
 class Host:
+    """One host's turns in this process. At most --per-host fetches hold one at a time."""
+
     name: str
     pacer: Pacer
     slots: trio.Semaphore
     coordinator: Coordinator
-    line: trio.StrictFIFOLock = attrs.Factory(trio.StrictFIFOLock)
+    waiters: trio.StrictFIFOLock = attrs.Factory(trio.StrictFIFOLock)
     expected: int = 0  # claims on their way to a turn
     active: int = 0  # claims from there to their verdict
     availability: Availability = attrs.Factory(Availability)
@@ -205,7 +229,7 @@ class Host:
 
     async def begin(self) -> float:
         """Wait for a turn, and return when it began."""
-        async with self.line:
+        async with self.waiters:
             await self.slots.acquire()
             try:
                 await self._wait_until_free()
@@ -217,7 +241,7 @@ class Host:
 
     async def _wait_until_free(self) -> None:
         while True:
-            # A Retry-After can put the turn off while we wait, and a page's end can hasten it.
+            # A Retry-After can delay the turn while we wait, and the end of a page can advance it.
             while trio.current_time() < self.pacer.free_at:
                 self._ended = trio.Event()
                 with trio.move_on_at(self.pacer.free_at):
@@ -233,6 +257,8 @@ class Host:
 
 
 class Hosts:
+    """The hosts that this run has met lately, and what it has yet to tell the store of them."""
+
     def __init__(self, per_host: int, delay: float, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
         self._per_host = per_host
@@ -241,7 +267,7 @@ class Hosts:
         self._changed: set[Host] = set()
         self._answered: set[Host] = set()  # these two also since the last report
         self._found_down: set[Host] = set()
-        self.is_urgent = False  # a host has asked for a pause, and other workers do not know yet
+        self.is_urgent = False  # other workers should learn of a pause or an outage at once
 
     def __getitem__(self, name: str) -> Host:
         name = name[:LONGEST_HOST]
@@ -253,7 +279,7 @@ class Hosts:
         return self._hosts[name]
 
     def report(self, host: Host) -> None:
-        """Have the store told of this host's pace."""
+        """Send this host's state to the store with the next commit."""
         self._changed.add(host)
         self.is_urgent |= host.pacer.asked_until > trio.current_time()
 
@@ -294,7 +320,7 @@ class Hosts:
         return HostReport(gap, pause, asked, probe_url, down_for)
 
     def _forget_one(self) -> None:
-        if len(self._hosts) >= _REMEMBERED:
+        if len(self._hosts) >= _MOST_HOSTS:
             idle = (
                 h
                 for h in self._hosts.values()
@@ -304,10 +330,9 @@ class Hosts:
                 del self._hosts[host.name]
 
 
-# SECTION: The gate of one attempt.
-
-
 class CrawlGate:
+    """The gate of one attempt: each hop waits for its host's turn, with the deadline stopped."""
+
     def __init__(
         self,
         hosts: Hosts,
@@ -335,7 +360,7 @@ class CrawlGate:
     async def fetch(
         self, url: str, *, billed: bool = False, timeout: float = DEFAULT_TIMEOUT
     ) -> AsyncIterator[Bill]:
-        self.last_turn = None  # if the budget refuses, no host has had a say
+        self.last_turn = None  # if the budget refuses, no host is to blame
         async with self._budget.reserve() if billed else nullcontext(Bill()) as bill:
             bill.free = True  # if it is cancelled before its turn
             await self._take_turn(url)
@@ -370,11 +395,12 @@ class CrawlGate:
                     scope.deadline = trio.current_time() + left
 
     def _credit_redirect(self, url: str) -> None:
-        # Only the last host hears the verdict, so one that always redirects would never recover.
+        # The verdict goes to the last host only, so one that always redirects would never recover.
         if self.last_turn is not None and self.last_turn[0].name != host_of(url):
             host, began = self.last_turn
             host.pacer.learn(Verdict(Outcome.OK, status=302), began, trio.current_time())
-            host.availability.offer_probe_url(self.last_url, is_page=False)
+            if self.hops == 1:  # a later URL may hold what an action typed
+                host.availability.note_good_answer(self.last_url, is_page=False)
             self._hosts.note_answer(host, began)
 
     async def _take_turn(self, url: str) -> None:

@@ -14,8 +14,8 @@ from trawl._config.settings import CrawlSettings
 from trawl._content.robotstxt import ALLOW_ALL, Rules
 from trawl._content.urls import host_of, origin_of
 from trawl._engine.coordination import POLL, CallBatcher, Coordinator
-from trawl._engine.politeness import UNPROVEN_WAIT, CrawlGate, Hosts
-from trawl._engine.probes import Prober
+from trawl._engine.outages import OutageDetector
+from trawl._engine.politeness import CrawlGate, Hosts
 from trawl._engine.verdicts import NoRobots, Verdict, backoff, judge_render
 from trawl._model.errors import Reason, RenderError
 from trawl._model.renderer import Renderer
@@ -27,6 +27,7 @@ from trawl._store.job import Job
 
 KEPT_FOR = 86_400.0
 FAILURE_KEPT_FOR = 60.0
+ERROR_WAIT = 20.0  # how long a robots.txt that answers with an error is asked for again
 _REMEMBERED = 2_000
 _NOTABLE_DELAY = 5.0
 _NO_ANSWER = (
@@ -45,13 +46,15 @@ class _Entry:
 
 
 class Robots:
+    """Applies robots.txt. It is fetched once for each origin and job, and kept for a day."""
+
     def __init__(
         self,
         job: Job,
         coordinator: Coordinator,
         files: Renderer,
         hosts: Hosts,
-        prober: Prober,
+        outages: OutageDetector,
         new_gate: Callable[[], CrawlGate],
         settings: CrawlSettings,
     ) -> None:
@@ -60,7 +63,7 @@ class Robots:
         self._coordinator = coordinator
         self._files = files
         self._hosts = hosts
-        self._prober = prober
+        self._outages = outages
         self._new_gate = new_gate
         self._settings = settings
         self._entries: collections.OrderedDict[str, _Entry] = collections.OrderedDict()
@@ -71,7 +74,9 @@ class Robots:
             return
         rules = await self.rules(request, url)
         host, delay = self._hosts[host_of(url)], rules.delay or 0.0
-        host.availability.has_robots = True
+        if not host.availability.has_robots:
+            host.availability.has_robots = True
+            host.availability.allows_home_page = rules.allows(f"{origin_of(url)}/")
         if not self._is_overlong(delay):
             host.pacer.delay = max(self._settings.delay, delay)
         if not rules.allows(url):
@@ -122,11 +127,11 @@ class Robots:
                 raise RenderError(verdict.reason, verdict.error or "")
             if failure := _failure(verdict):
                 if age == math.inf and verdict.suggests_an_outage:
-                    await self._prober.check(host, request)
-                # The RFC lets yesterday's rules stand, so that a moment's outage ends no crawl.
+                    await self._outages.check(host, request)
+                # The RFC allows the old rules to stand, so a short outage does not end a crawl.
                 entry.failure = failure if age == math.inf else None
                 entry.rules = Rules.parse(body, truncated=self._is_cut(body))
-                # Asking again takes the host's turns, which must not all go to that.
+                # On a slow host, leave most turns to pages before asking again.
                 turns = 0 if entry.failure else 20 * host.pacer.gap
                 entry.expires = trio.current_time() + FAILURE_KEPT_FOR + turns
                 return
@@ -135,7 +140,7 @@ class Robots:
             await self._keep(origin[:LONGEST_HOST], body)
         entry.rules = Rules.parse(body, truncated=self._is_cut(body)) if body else ALLOW_ALL
         if not self._is_overlong(entry.rules.delay or 0.0):
-            # Whoever fetched it did not know its Crawl-delay yet, and took a turn too short.
+            # The worker that fetched it did not know its Crawl-delay yet.
             await self._coordinator.wait_for_others_turn((entry.rules.delay or 0.0) - age)
         entry.failure, entry.expires = None, trio.current_time() + KEPT_FOR - age
         if (entry.rules.delay or 0) >= _NOTABLE_DELAY:
@@ -150,7 +155,7 @@ class Robots:
     async def _fetch(self, url: str, page: Request) -> Verdict:
         request = on_behalf_of(page, url, plain=True, truncate=self._settings.max_robots_size)
         request = attrs.evolve(request, login=None)
-        spent, wait = 0.0, min(UNPROVEN_WAIT, self._settings.max_outage)
+        spent, wait = 0.0, min(ERROR_WAIT, self._settings.max_outage)
         for attempt in itertools.count(1):
             gate = self._new_gate()
             verdict = await judge_render(self._files.render(request, gate), url)
@@ -159,12 +164,12 @@ class Robots:
                 host.pacer.learn(verdict, began, trio.current_time())
                 if host.pacer.given_up(trio.current_time()):
                     break
-            if not (verdict.throttled or (verdict.may_pass and _failure(verdict))):
+            if not (_failure(verdict) and (verdict.may_pass or verdict.status == 408)):
                 break
             # The whole site depends on this file, so a server that answers at all gets more time.
             spent += max(gate.elapsed, verdict.retry_after or 0.0)
-            is_waited_for = spent < wait and verdict.reason is Reason.HTTP_STATUS
-            has_retries = attempt <= self._settings.retries and gate.elapsed < UNPROVEN_WAIT
+            is_waited_for = spent < wait and verdict.status is not None
+            has_retries = attempt <= self._settings.retries and gate.elapsed < ERROR_WAIT
             if not (is_waited_for or has_retries):
                 break
             pause = backoff(attempt, random.random())
@@ -175,9 +180,10 @@ class Robots:
 
 def _failure(verdict: Verdict) -> Verdict | None:
     """How the origin's URLs end, unless this is a robots.txt or says that there is none."""
-    if verdict.reason is Reason.HTTP_STATUS and verdict.status != 403:
+    if verdict.status in (408, 429) or (verdict.status or 0) >= 500:
         error = f"robots.txt answers with {verdict.status}, so its rules are unknown."
-        return Verdict(verdict.outcome, Reason.ROBOTS, error)
+        is_blocked = verdict.outcome is Outcome.BLOCKED
+        return Verdict(Outcome.BLOCKED if is_blocked else Outcome.FAILED, Reason.ROBOTS, error)
     if verdict.reason is Reason.BUDGET:
         error = f"robots.txt needs a billed call. {verdict.error}"
     elif verdict.reason in _NO_ANSWER:

@@ -1,5 +1,6 @@
 """Turning requests into tasks, and back. What a job must not store stays here, in memory."""
 
+import logging
 from collections.abc import Mapping, Sequence
 
 import msgspec
@@ -8,13 +9,15 @@ from trawl._config.settings import CrawlSettings
 from trawl._content.text import shorten, well_formed
 from trawl._content.urls import origin_of, split_credentials, without_credentials
 from trawl._model.credentials import NO_CREDENTIALS, Credentials
-from trawl._model.errors import Reason, RenderError, SetupError
+from trawl._model.errors import ConfigError, Reason, RenderError
 from trawl._model.page_options import load_options, store_options
 from trawl._model.request import Request, Unreadable, credentials_of, normalized
 from trawl._model.task import Finished, Task
 from trawl._plugin.plugin import Handler
 
 _SHOWN = 2000
+
+logger = logging.getLogger("trawl")
 
 Listed = str | Request | Unreadable
 
@@ -40,7 +43,7 @@ class TaskFactory:
         if isinstance(listed, Unreadable):
             return _refused(listed.text, listed.data, listed.reason, listed.error)
         if not isinstance(listed, str | Request):
-            raise SetupError(f"A crawl takes strings and Requests, not {type(listed).__name__}.")
+            raise ConfigError(f"A crawl takes strings and Requests, not {type(listed).__name__}.")
         request = Request(listed) if isinstance(listed, str) else listed
         limit = self._settings.max_url_length
         if len(request.url) > limit:
@@ -53,7 +56,7 @@ class TaskFactory:
         task, credentials = self._task_of(request, request.url), credentials_of(request)
         has_credentials = credentials != NO_CREDENTIALS
         if self.refuses_secrets and (has_credentials or task.lacks_fill_texts):
-            raise SetupError(
+            raise ConfigError(
                 f"{shorten(task.url, 200)} comes with a password, headers, a login or a Fill, "
                 "which a shared job does not store. Give them to each worker, with --header, "
                 "--storage-state or a plugin."
@@ -62,7 +65,8 @@ class TaskFactory:
             self._listed_origins.add(origin_of(task.url))
         if not has_credentials:
             return task
-        self._credentials.setdefault(task.id, credentials)
+        if self._credentials.setdefault(task.id, credentials).secrets != credentials.secrets:
+            logger.warning("%s is listed for several users, and fetched for the first.", task.url)
         return task.replace(secrets=task.id)
 
     def task_for_followed(self, parent: Task, request: Request) -> Task:
@@ -146,6 +150,6 @@ def _storable(data: Mapping[str, object]) -> dict[str, object]:
     try:
         return msgspec.json.decode(msgspec.json.encode(dict(data)), type=dict[str, object])
     except (TypeError, ValueError) as error:
-        raise SetupError(
+        raise ConfigError(
             f"A request's data must be a mapping that JSON can hold: {error}."
         ) from None

@@ -45,6 +45,8 @@ logger = logging.getLogger("trawl")
 
 @attrs.frozen
 class Verdict:
+    """What one attempt came to. Retries, pacing and the record are all decided from this."""
+
     outcome: Outcome
     reason: Reason | None = None
     error: str | None = None

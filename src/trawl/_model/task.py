@@ -18,7 +18,7 @@ from trawl._model.statistics import JobStatistics
 LONGEST_HOST = 300
 LONGEST_PROBE_URL = 2000
 LONGEST_PAUSE = 900.0  # the URLs of a host that asks for more end unasked
-# A crash takes bystanders too. Those caught in several go one at a time, which clears them.
+# A crash also hits innocent pages. Those caught in several run one at a time, to find the cause.
 SUSPECT_AFTER = 2
 MAX_CRASHES = 5
 
@@ -40,6 +40,7 @@ class Task(StoredOptions, frozen=True):
     truncate: int | None = None
     data: dict[str, Any] = msgspec.field(default_factory=dict)
     kind: TaskKind = TaskKind.PAGE
+    is_named: bool = False  # a sitemap that robots.txt or an index names, and so no guess
     handler: str | None = None
     seed: str | None = None  # the listed URL that it descends from; None if it is listed itself
     referrer: str | None = None

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, TypeVar
 import msgspec
 
 from trawl._content.text import shorten
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError, StorageError
 from trawl._model.flushing import flush
 from trawl._model.result import Result
 from trawl._store.codec import to_json
@@ -46,7 +46,7 @@ def check(place: str) -> None:
     """A folder that is not shared would scatter the bodies over the workers' own disks."""
     with _opened(place) as store:
         store.head(_MARKER)
-        # Else the first commit fails, and its lapsed claims count against their pages.
+        # Try a write now. If the first commit failed, that would count against its pages.
         store.put(_new_key("probe"), b"")
 
 
@@ -100,11 +100,11 @@ def _with_bodies(rows: Mapping[int, ResultRow]) -> Iterator[tuple[int, ResultRow
 
 def _read(place: str, key: str, ranges: Mapping[int, range]) -> dict[int, bytes]:
     """Those of the ranges that the object still has. Only a store that is out of reach raises."""
-    with suppress(SetupError):
+    with suppress(StorageError):
         return _read_ranges(place, key, ranges)
     with _opened(place) as store:
         store.head(_MARKER)
-    with suppress(SetupError), _opened(place) as store:
+    with suppress(StorageError), _opened(place) as store:
         size = store.head(key)["size"]
         return _read_ranges(place, key, {seq: at for seq, at in ranges.items() if at.stop <= size})
     return {}
@@ -138,7 +138,9 @@ def _store_at(place: str) -> "LocalStore | S3Store":
 @contextmanager
 def _opened(place: str, *, create: bool = False) -> Iterator["LocalStore | S3Store"]:
     if importlib.util.find_spec("obstore") is None:
-        raise SetupError("--bodies needs obstore; install it with `pip install 'trawl[postgres]'`.")
+        raise ConfigError(
+            "--bodies needs obstore; install it with `pip install 'trawl[postgres]'`."
+        )
     from obstore.exceptions import BaseError
 
     is_s3 = place.startswith("s3://")
@@ -154,4 +156,4 @@ def _opened(place: str, *, create: bool = False) -> Iterator["LocalStore | S3Sto
                 "Check that the bucket exists, and AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, "
                 "AWS_REGION and AWS_ENDPOINT_URL."
             )
-        raise SetupError(f"The bodies in {place} cannot be used: {why}. {remedy}") from None
+        raise StorageError(f"The bodies in {place} cannot be used: {why}. {remedy}") from None

@@ -1,4 +1,7 @@
-"""A job's counts, billed calls included."""
+"""A job's counts. They are kept as it goes, so that nobody has to count its rows.
+
+Billed calls are counted too, and each that is in flight has a row in `meta`.
+"""
 
 from collections.abc import Iterable, Mapping
 
@@ -9,13 +12,15 @@ from trawl._store import metadata
 from trawl._store.codec import to_json
 from trawl._store.database import Database
 
-# SECTION: A job's counts. They are kept as it goes, so that nobody has to count its rows.
-
 # The store's own names start with #.
 PENDING = "#pending"
 PAGES = "#pages"  # all that were ever queued, for --max-pages
 _ENDING = "#ending"
 _PARTIAL = "#partial "  # and the first URL of a list that has not been queued to its end
+
+
+# Nobody waits longer than this for a call of a worker that may have died. It stays counted.
+CALL_TIMEOUT = 300.0
 
 
 def ending(outcome: str, reason: str | None) -> str:
@@ -62,12 +67,6 @@ def statistics(db: Database) -> JobStatistics:
     )
 
 
-# SECTION: Billed calls: their count is a tally, and each that is in flight has a row in `meta`.
-
-# Nobody waits longer than this for a call of a worker that may have died. It stays counted.
-LAPSE = 300.0
-
-
 def reserve_call(db: Database, name: str, cap: int | None, now: float) -> tuple[bool, bool]:
     if db.execute("SELECT 1 FROM meta WHERE key = :key", key=f"call:{name}"):
         return True, False
@@ -84,7 +83,7 @@ def reserve_call(db: Database, name: str, cap: int | None, now: float) -> tuple[
         metadata.put(db, f"call:{name}", now)
         return True, False
     in_flight = db.execute("SELECT value FROM meta WHERE key LIKE 'call:%'")
-    if any(now < float(since) + LAPSE for (since,) in in_flight):
+    if any(now < float(since) + CALL_TIMEOUT for (since,) in in_flight):
         return False, True
     # Another worker may have settled a free call since the count was tested.
     [(count,)] = db.execute("SELECT count FROM tally WHERE name = :billed", billed=BILLED)

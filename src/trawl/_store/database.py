@@ -9,9 +9,14 @@ from typing import Any, Protocol, TypeVar
 
 import trio
 
-from trawl._model.errors import SetupError
+from trawl._model.errors import StorageError
 
-# SECTION: What the store asks of a database. Its SQL has `:name` parameters, and runs on either.
+_R = TypeVar("_R")
+
+
+_RETRY_INTERVAL = 0.5
+
+logger = logging.getLogger("trawl")
 
 
 class Unavailable(Exception):
@@ -19,12 +24,15 @@ class Unavailable(Exception):
 
 
 class Database(Protocol):
-    """Everything here blocks."""
+    """A connection to SQLite or PostgreSQL. Its SQL has `:name` parameters, and runs on either.
+
+    Everything here blocks.
+    """
 
     is_server: bool  # whether others write at the same time
     words: Mapping[str, str]  # its own SQL for the placeholders in the schema
     skip_locked: str  # ends a SELECT whose rows are about to be changed
-    longest_silence: float  # within a transaction, before a server ends it
+    idle_timeout: float  # within a transaction, before a server ends it
     shard: int  # which row of each tally this writer counts in
 
     def transaction(self, *, write: bool) -> AbstractContextManager[float | None]:
@@ -47,12 +55,7 @@ class Database(Protocol):
         """The other transactions that are writing to it."""
 
 
-# SECTION: Blocking calls to a server that may never answer.
-
-_R = TypeVar("_R")
-
-
-class NoAnswer(SetupError):
+class NoAnswer(StorageError):
     """A call timed out. It may still take effect."""
 
 
@@ -85,13 +88,6 @@ class RemoteCalls:
                 self._waiting.remove(scope)
         self.set_timeout(0)
         raise NoAnswer(f"{self._server} does not answer. Run the same command when it is back.")
-
-
-# SECTION: The line to a job's database: one transaction at a time, off the event loop.
-
-_ASK_AGAIN = 0.5
-
-logger = logging.getLogger("trawl")
 
 
 class TransactionRunner:
@@ -129,7 +125,7 @@ class TransactionRunner:
                 try:
                     value = await self._in_thread(transact)
                 except Unavailable as error:
-                    await self._wait_out(error)
+                    await self._wait_to_reconnect(error)
                     continue
                 if self._away_since is not None:
                     self._away_since = None
@@ -141,15 +137,15 @@ class TransactionRunner:
             return await self.calls.run(transact)
         return await trio.to_thread.run_sync(transact, limiter=self._thread)
 
-    async def _wait_out(self, error: Unavailable) -> None:
+    async def _wait_to_reconnect(self, error: Unavailable) -> None:
         self.missed_at = trio.current_time()
         if self._away_since is None:
             self._away_since = self.missed_at
             logger.warning("Waiting for the job's database: %s.", error)
         elif self.missed_at - self._away_since >= self.reconnect_timeout:
-            raise SetupError(
+            raise StorageError(
                 f"The database of the job {self._name} is away: {error}. Nothing that it holds "
                 "is lost; run the same command when it is back."
             ) from None
         else:
-            await trio.sleep(_ASK_AGAIN)
+            await trio.sleep(_RETRY_INTERVAL)

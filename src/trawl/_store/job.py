@@ -13,7 +13,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import msgspec
 import trio
 
-from trawl._model.errors import Reason, SetupError
+from trawl._model.errors import ConfigError, Reason
 from trawl._model.location import CLAIM_TIMEOUT, JobLocation, SharedJobLocation
 from trawl._model.result import Result
 from trawl._model.statistics import JobStatistics, Sample
@@ -23,45 +23,12 @@ from trawl._store.database import Database, RemoteCalls, TransactionRunner
 from trawl._store.queue import NEVER, Queue, claim, next_due, take_turns
 from trawl._store.results import ResultRow
 
-# SECTION: Opening a job's database, whichever it is. This blocks.
-
-
-@contextmanager
-def open_database(
-    place: JobLocation, *, write: bool, create: bool, is_spent: Callable[[], bool]
-) -> Iterator[Database]:
-    """A file that `is_spent` at the end is removed, while its writer still has the lock."""
-    db: Database
-    if isinstance(place, SharedJobLocation):
-        if importlib.util.find_spec("psycopg") is None:
-            raise SetupError(
-                "A shared job needs psycopg; install it with `pip install 'trawl[postgres]'`."
-            )
-        from trawl._store import postgres
-
-        with postgres.open_database(place, write=write, create=create) as db:
-            yield db
-    elif write:
-        with sqlite.write_lock(place):
-            try:
-                with sqlite.open_database(place, write=True) as db:
-                    yield db
-            finally:
-                if is_spent():
-                    sqlite.remove(place)
-    else:
-        with sqlite.open_database(place, write=False) as db:
-            yield db
-
-
-# SECTION: A job, as the rest of trawl sees it: the same in a file and in PostgreSQL.
-
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-# After an outage, workers get this long to commit what they hold, before its claims lapse.
+# After an outage, workers get this long to commit what they hold, before its claims expire.
 _RETURN_GRACE = 5.0
-_WRITERS_PATIENCE = 600.0
+_WRITERS_RECONNECT_TIMEOUT = 600.0
 
 logger = logging.getLogger("trawl")
 
@@ -91,6 +58,8 @@ def _encode(batch: Batch) -> dict[tuple[int, int], ResultRow]:
 
 
 class Job:
+    """A crawl's stored state. Each method is one transaction, or a few, off the event loop."""
+
     def __init__(self, database: Database, place: JobLocation) -> None:
         self.place = place
         self.name = str(place)  # as it may be shown
@@ -101,14 +70,14 @@ class Job:
         self.transactions = TransactionRunner(database, self.name)
         self._bodies = RemoteCalls("The store of --bodies")
         self._db = database
-        self._token = secrets.randbits(62)  # of its holds
+        self._token = secrets.randbits(62)  # of its locks
         self.set_claim_timeout(CLAIM_TIMEOUT)
         self._settled = 0  # no result up to this seq is still to be committed
 
     def set_claim_timeout(self, seconds: float) -> None:
-        """Set how long this worker's claims and holds outlive its last word, if it is shared."""
+        """Set how long this worker's claims and locks outlive its last commit, if it is shared."""
         if self._db.is_server:
-            self.claim_timeout, self._db.longest_silence = seconds, max(1.0, seconds / 4)
+            self.claim_timeout, self._db.idle_timeout = seconds, max(1.0, seconds / 4)
 
     def set_timeout(self, seconds: float) -> None:
         """Wait no longer for any answer of a database server or of --bodies, even if shielded."""
@@ -125,16 +94,16 @@ class Job:
             lambda: locks.any_is_held(self._db, self.transactions.now), write=False
         )
 
-    async def commit_and_claim(self, batch: Batch, demand: ClaimRequest) -> ClaimResponse:
+    async def commit_and_claim(self, batch: Batch, request: ClaimRequest) -> ClaimResponse:
         """Commit a batch, and claim the next work."""
         if not (self._db.is_server or batch.bodies):
             return await self.transactions.run(
-                lambda: self._claim(self._commit(batch, _encode(batch)), demand), write=True
+                lambda: self._claim(self._commit(batch, _encode(batch)), request), write=True
             )
         rows = await self._bodies.run(lambda: _encode(batch)) if batch.finished else {}
-        # Apart, since a claim locks hosts in no order, and must not do so while it holds others.
+        # Two transactions: claiming locks hosts in any order, so it must hold no other locks.
         receipt = await self.transactions.run(lambda: self._commit(batch, rows), write=True)
-        return await self.transactions.run(lambda: self._claim(receipt, demand), write=True)
+        return await self.transactions.run(lambda: self._claim(receipt, request), write=True)
 
     def _commit(self, batch: Batch, rows: Mapping[tuple[int, int], ResultRow]) -> Receipt:
         queue = Queue(self._db, self.transactions.now)
@@ -154,11 +123,11 @@ class Job:
             metadata.put(self._db, f"cursor:{name}", cursor)
         return Receipt(added, accepted, renewed)
 
-    def _claim(self, receipt: Receipt, demand: ClaimRequest) -> ClaimResponse:
+    def _claim(self, receipt: Receipt, request: ClaimRequest) -> ClaimResponse:
         db, now = self._db, self.transactions.now
-        taken = claim(db, demand, now, min(NEVER, now + self.claim_timeout))
-        is_met = 0 < demand.count == len(taken)
-        due_in = 0.0 if is_met else next_due(db, demand.per_host, now)
+        taken = claim(db, request, now, min(NEVER, now + self.claim_timeout))
+        is_met = 0 < request.count == len(taken)
+        due_in = 0.0 if is_met else next_due(db, request.per_host, now)
         return ClaimResponse(taken, receipt, due_in, counters.statistics(db))
 
     @_transaction(write=True)
@@ -176,13 +145,13 @@ class Job:
 
     @_transaction(write=True)
     def acquire_locks(self, names: Collection[str], *, renew_only: bool = False) -> Collection[str]:
-        """Take or renew holds. Returns those that are ours."""
+        """Take or renew locks. Returns those that are ours."""
         now, seconds = self.transactions.now, self.claim_timeout
-        return locks.take(self._db, names, self._token, now, seconds, anew=not renew_only)
+        return locks.acquire(self._db, names, self._token, now, seconds, anew=not renew_only)
 
     @_transaction(write=True)
     def release_locks(self, names: Collection[str]) -> None:
-        locks.drop(self._db, names, self._token)
+        locks.release(self._db, names, self._token)
 
     @_transaction(write=True)
     def reserve_call(self, name: str, cap: int | None) -> tuple[bool, bool]:
@@ -206,7 +175,7 @@ class Job:
         queue.forget_outages()
         queue.settle({})
         if count:
-            # Files hold the records that are now void, and so are written again from the start.
+            # Output files have the old records, so they are written again from the start.
             for (key,) in self._db.execute("SELECT key FROM meta WHERE key LIKE 'cursor:file:%'"):
                 metadata.put(self._db, key, Cursor(0, metadata.get(self._db, key)["mark"]))
             self._db.execute("DELETE FROM robots")
@@ -300,7 +269,7 @@ class Job:
 
     @_transaction(write=True)
     def put_final_items(self, after: int, items: list[dict[str, Any]]) -> None:
-        """In the place of all but the first `after`. It takes the finish hold."""
+        """Replace all but the first `after` of them, if this worker has the finish lock."""
         if locks.is_ours(self._db, locks.FINISH, self._token):
             self._db.execute("DELETE FROM final_item WHERE seq > :after", after=after)
             rows = [(seq, codec.to_json(item)) for seq, item in enumerate(items, after + 1)]
@@ -378,11 +347,11 @@ class Job:
 
 @asynccontextmanager
 async def open_job(place: JobLocation, *, write: bool, create: bool = True) -> AsyncIterator[Job]:
-    """A writer may create the job. Of a file, it is the only writer, and voids the old claims."""
+    """A writer may create the job. Of a file, it is the only writer, and frees the old claims."""
     stack = ExitStack()
     job: Job | None = None
-    opening = open_database(
-        place, write=write, create=create, is_spent=lambda: bool(job and job.remove_on_close)
+    opening = _open_database(
+        place, write=write, create=create, is_removed=lambda: bool(job and job.remove_on_close)
     )
     try:
         database = await trio.to_thread.run_sync(
@@ -390,7 +359,7 @@ async def open_job(place: JobLocation, *, write: bool, create: bool = True) -> A
         )
         job = Job(database, place)
         if write:
-            job.transactions.reconnect_timeout = _WRITERS_PATIENCE
+            job.transactions.reconnect_timeout = _WRITERS_RECONNECT_TIMEOUT
         if write and job.path is not None:
             await job.release_all_claims()
         elif write and not await job.is_running():
@@ -399,3 +368,31 @@ async def open_job(place: JobLocation, *, write: bool, create: bool = True) -> A
     finally:
         with trio.CancelScope(shield=True):
             await trio.to_thread.run_sync(stack.close)
+
+
+@contextmanager
+def _open_database(
+    place: JobLocation, *, write: bool, create: bool, is_removed: Callable[[], bool]
+) -> Iterator[Database]:
+    """If `is_removed` says so at the end, a file goes while its writer still has the lock."""
+    db: Database
+    if isinstance(place, SharedJobLocation):
+        if importlib.util.find_spec("psycopg") is None:
+            raise ConfigError(
+                "A shared job needs psycopg; install it with `pip install 'trawl[postgres]'`."
+            )
+        from trawl._store import postgres
+
+        with postgres.open_database(place, write=write, create=create) as db:
+            yield db
+    elif write:
+        with sqlite.write_lock(place):
+            try:
+                with sqlite.open_database(place, write=True) as db:
+                    yield db
+            finally:
+                if is_removed():
+                    sqlite.remove(place)
+    else:
+        with sqlite.open_database(place, write=False) as db:
+            yield db

@@ -1,4 +1,4 @@
-"""Holds: named things that one worker has, until it drops them or they lapse."""
+"""Named locks, in the table `hold`. A worker has one until it releases it, or it expires."""
 
 from collections.abc import Collection
 
@@ -11,10 +11,10 @@ FINISH = "finish"  # the plugins' finish hooks are running
 ROBOTS = "robots:"  # and an origin: its robots.txt is being fetched
 
 
-def take(
+def acquire(
     db: Database, names: Collection[str], token: int, now: float, seconds: float, *, anew: bool
 ) -> set[str]:
-    """Renew those that are ours and, if `anew`, take those that are nobody's."""
+    """Renew those that are ours and, if `anew`, take those that are free."""
     given = db.rows(name="text")
     sql = (
         f"INSERT INTO hold (name, token, due) SELECT name, :token, :due FROM {given} WHERE true "
@@ -28,7 +28,7 @@ def take(
     return {name for (name,) in db.execute(sql, rows=rows, token=token, now=now, due=now + seconds)}
 
 
-def drop(db: Database, names: Collection[str], token: int) -> None:
+def release(db: Database, names: Collection[str], token: int) -> None:
     db.execute(
         "DELETE FROM hold WHERE token = :token "
         f"AND name IN (SELECT name FROM {db.rows(name='text')})",

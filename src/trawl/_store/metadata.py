@@ -10,7 +10,8 @@ from trawl._model.statistics import Sample
 from trawl._store.codec import to_json
 from trawl._store.database import Database
 
-# SECTION: A job's named values, and its copies of robots.txt.
+# The older a run, the fewer samples it adds: about 1,000 in a week.
+_FINE = 100  # seconds for which each has a step of its own; after that, a step is 1% longer
 
 
 def get(db: Database, key: str) -> Any:
@@ -45,11 +46,6 @@ def keep_robots(db: Database, bodies: Mapping[str, bytes], now: float) -> None:
         fetched_at="float",
         body="blob",
     )
-
-
-# SECTION: The samples of a job's runs. The older a run, the fewer it adds: about 1,000 in a week.
-
-_FINE = 100  # seconds for which each has a step of its own; after that, a step is 1% longer
 
 
 def step_of(elapsed: float) -> int:

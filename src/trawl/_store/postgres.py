@@ -15,7 +15,7 @@ from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
 
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError, StorageError
 from trawl._model.location import SharedJobLocation
 from trawl._store import locks, schema
 from trawl._store.codec import to_json
@@ -69,7 +69,7 @@ class PostgresDatabase:
     def __init__(self, place: SharedJobLocation) -> None:
         self.schema = f'"trawl_{place.name}"'
         self.shard = secrets.randbelow(_SHARDS)
-        self.longest_silence = 10.0
+        self.idle_timeout = 10.0
         self._place = place
         self._connection = self._connect()
         self._closing = threading.Lock()
@@ -101,15 +101,15 @@ class PostgresDatabase:
             is_committed = True
         except psycopg.Error as error:
             if self._connection.closed or (error.sqlstate or "").startswith(_MAY_PASS):
-                raise Unavailable(_words_of(error)) from None
+                raise Unavailable(_message_of(error)) from None
             remedy = {
                 "42P01": "It has been removed; submit it again.",
                 "42501": "Grant this role the right, or use another role.",
             }.get(error.sqlstate or "")
             if remedy is None:
                 raise
-            raise SetupError(
-                f"The job {self._place} cannot be used: {_words_of(error)}. {remedy}"
+            raise StorageError(
+                f"The job {self._place} cannot be used: {_message_of(error)}. {remedy}"
             ) from None
         finally:
             with self._closing:
@@ -162,7 +162,7 @@ class PostgresDatabase:
         settings = {"search_path": self.schema, "jit": "off"}
         # A frozen worker must not keep its locks, whether it has stopped sending or reading.
         for name in ("idle_in_transaction_session_timeout", "tcp_user_timeout"):
-            settings[name] = str(round(1000 * (self.longest_silence if write else 60)))
+            settings[name] = str(round(1000 * (self.idle_timeout if write else 60)))
         settings |= dict.fromkeys(_PLANS_OFF if write else (), "off")
         mode = "READ COMMITTED" if write else "REPEATABLE READ READ ONLY"
         local = ", ".join(f"set_config('{n}', '{value}', true)" for n, value in settings.items())
@@ -175,7 +175,7 @@ class PostgresDatabase:
             given = conninfo_to_dict(self._place.server)
         except (psycopg.Error, UnicodeError):
             # Its own words would quote the URL, password and all.
-            raise SetupError(
+            raise ConfigError(
                 f"{self._place} is no URL that PostgreSQL accepts. Check its parameters, and "
                 "write a % in the password as %25."
             ) from None
@@ -190,7 +190,7 @@ class PostgresDatabase:
                 **options,
             )
         except psycopg.Error as error:
-            raise Unavailable(_words_of(error)) from None
+            raise Unavailable(_message_of(error)) from None
         connection.adapters.register_loader("uuid", _IdLoader)
         return connection
 
@@ -205,7 +205,7 @@ def _for_psycopg(sql: str) -> str:
     )
 
 
-def _words_of(error: psycopg.Error) -> str:
+def _message_of(error: psycopg.Error) -> str:
     first_line = str(error).strip().partition("\n")[0]
     return " ".join(first_line.removeprefix("connection failed: ").split()).rstrip(".")
 
@@ -221,14 +221,14 @@ def _stored_format(place: SharedJobLocation, db: PostgresDatabase) -> int:
     if not found:
         return 0
     if not (match := re.fullmatch(r"trawl job, format ([1-9]\d*)", found[0][0] or "")):
-        raise SetupError(f"The schema {db.schema} is not a trawl job. Choose another name.")
+        raise ConfigError(f"The schema {db.schema} is not a trawl job. Choose another name.")
     if not found[0][1]:
-        raise SetupError(
+        raise StorageError(
             f"The job {place} cannot be used: permission denied for schema {db.schema}. Grant "
             "this role the right, or use the role that submitted it."
         )
     if int(match[1]) > schema.FORMAT:
-        raise SetupError(
+        raise StorageError(
             f"{place} is a job of format {match[1]}, and this trawl reads format {schema.FORMAT} "
             "at most. Upgrade trawl."
         )
@@ -242,13 +242,13 @@ def _migrate(place: SharedJobLocation, db: PostgresDatabase, now: float) -> None
         return
     if stored_format == 0:
         if db.execute("SHOW server_encoding") not in ([("UTF8",)], [("SQL_ASCII",)]):
-            raise SetupError(f"The database of {place} cannot hold all text; use one in UTF8.")
+            raise StorageError(f"The database of {place} cannot hold all text; use one in UTF8.")
         db.execute(f"CREATE SCHEMA {db.schema}")
     else:
-        # Every worker takes a hold before it works, so none can start until this commits.
+        # Every worker takes a lock before it works, so none can start until this commits.
         db.execute("LOCK TABLE hold IN EXCLUSIVE MODE")
         if locks.any_is_held(db, now):
-            raise SetupError(
+            raise StorageError(
                 f"{place} is a job of format {stored_format}, and an older trawl is working on it. "
                 "Stop all of its workers, then run this again to upgrade the job. A worker that "
                 "was killed counts until its --claim-timeout has passed."
@@ -266,7 +266,7 @@ def open_database(
             with db.transaction(write=False):
                 stored_format = _stored_format(place, db)
             if not stored_format and not (write and create):
-                raise SetupError(
+                raise ConfigError(
                     f"There is no job {place}. `trawl crawl --job … --submit` makes one."
                 )
             if write and stored_format < schema.FORMAT:
@@ -274,7 +274,7 @@ def open_database(
                     _migrate(place, db, now)
             yield db
     except Unavailable as error:
-        raise SetupError(
+        raise StorageError(
             f"The job {place} cannot be opened: {error}. Check the URL, the password "
             "(PGPASSWORD), and that PostgreSQL is running."
         ) from None

@@ -1,4 +1,9 @@
-"""The queue: adding tasks, handing out claims, and ending them."""
+"""The queue: adding tasks, handing out claims, and ending them.
+
+Writers take their locks in one order, and so never deadlock: their own tasks, the caps, seen ids,
+hosts, tallies. The last three are each written by one statement, in sorted order. Claiming is a
+transaction of its own, in which whoever has locked a host's row may take its queued tasks.
+"""
 
 import collections
 import math
@@ -12,13 +17,10 @@ from trawl._store import counters, locks
 from trawl._store.codec import decode_task, to_json
 from trawl._store.database import Database
 
-# SECTION: What a commit does to the queue: adding tasks, and ending or renewing claims.
-#
-# Writers take their locks in one order, and so never deadlock: their own tasks, the caps, seen ids,
-# hosts, tallies. The last three are each written by one statement, in sorted order.
-
 NEVER = 1e18
-_STILL_HOLDS = "queue.seq = given.seq AND queue.token = given.token"  # the fence
+_IS_STILL_CLAIMED = (
+    "queue.seq = given.seq AND queue.token = given.token"  # refuses a claim that expired
+)
 _HOST_COLUMNS = {
     "name": "text",
     "queued": "bigint",
@@ -33,7 +35,7 @@ _HOST_COLUMNS = {
 
 
 class Queue:
-    """For one transaction, which ends with `settle`."""
+    """The queue within one transaction. Counts add up here, and `settle` writes them last."""
 
     def __init__(self, database: Database, now: float) -> None:
         self.tally: collections.Counter[str] = collections.Counter()
@@ -64,7 +66,7 @@ class Queue:
         given = self._db.rows(seq="bigint", token="bigint", crashes="integer")
         held = self._db.execute(
             "UPDATE queue SET due = :due, crashes = greatest(queue.crashes, given.crashes) "
-            f"FROM {given} WHERE {_STILL_HOLDS} RETURNING queue.seq, queue.token",
+            f"FROM {given} WHERE {_IS_STILL_CLAIMED} RETURNING queue.seq, queue.token",
             rows=to_json([(*claim.key, claim.crashes) for claim in claims]),
             due=min(NEVER, self._now + seconds),
         )
@@ -82,7 +84,7 @@ class Queue:
         ]
         held = self._db.execute(
             "UPDATE queue SET token = NULL, due = given.due, attempts = given.attempts, "
-            f"crashes = given.crashes FROM {given} WHERE {_STILL_HOLDS} RETURNING host",
+            f"crashes = given.crashes FROM {given} WHERE {_IS_STILL_CLAIMED} RETURNING host",
             rows=to_json(rows),
         )
         self._busy.subtract(host for (host,) in held)
@@ -123,7 +125,7 @@ class Queue:
             self.tally[counters.PENDING] += len(rows)
 
     def requeue(self, due_by: float, *, claims_too: bool = True) -> None:
-        """Put back the tasks whose wait is over, and those whose claim has lapsed."""
+        """Put back the tasks whose wait is over, and those whose claim has expired."""
         due = self._db.execute(
             "SELECT seq, host, token FROM queue WHERE due <= :by "
             f"{'' if claims_too else 'AND token IS NULL'} {self._db.skip_locked}",
@@ -212,14 +214,11 @@ class Queue:
         return kept
 
 
-# SECTION: Dividing claims among hosts. No I/O.
-
-
 def share(count: int, room: Mapping[str, int], preferred: Sequence[str]) -> dict[str, int]:
     """One claim for each mention in `preferred`, then one for each host in turn."""
     taken: collections.Counter[str] = collections.Counter()
     turn = [host for host in preferred if host in room]
-    # The hosts that have waited longest come before a second helping for the preferred.
+    # The hosts that have waited longest come before a preferred host gets a second claim.
     others = sorted(room, key=set(turn).__contains__)
     while count and (turn or others):
         for host in turn:
@@ -230,8 +229,6 @@ def share(count: int, room: Mapping[str, int], preferred: Sequence[str]) -> dict
     return dict(taken)
 
 
-# SECTION: Handing out claims and turns. Whoever has locked a host's row may take its queued tasks.
-
 _IS_READY = "queued > 0 AND busy < :cap AND next_at <= :now"
 _READY = (
     "SELECT name, least(queued, :cap - busy), greatest(coalesce(gap, 0), :delay) "
@@ -239,15 +236,15 @@ _READY = (
 )
 
 
-def claim(db: Database, demand: ClaimRequest, now: float, lapses_at: float) -> list[Claim]:
-    hosts = _ready_hosts(db, demand, now) if demand.count else []
-    # The nameless host stands for lines that are no URL, and nobody minds their pace.
+def claim(db: Database, request: ClaimRequest, now: float, expires_at: float) -> list[Claim]:
+    hosts = _ready_hosts(db, request, now) if request.count else []
+    # The host with no name stands for lines that are no URL. They need no pace.
     gaps = {name: gap if name else 0.0 for name, _, gap in hosts}
     room = {name: 1 if gaps[name] else free for name, free, _ in hosts}
-    if not (shares := share(demand.count, room, demand.preferred)):
+    if not (shares := share(request.count, room, request.preferred)):
         return []
     token = secrets.randbits(62)
-    rows = _take(db, shares, token=token, due=lapses_at)
+    rows = _take(db, shares, token=token, due=expires_at)
     taken = collections.Counter(host for _, host, *_ in rows)
     db.execute(
         "UPDATE host SET queued = queued - n, busy = busy + n, next_at = ready_at "
@@ -259,18 +256,18 @@ def claim(db: Database, demand: ClaimRequest, now: float, lapses_at: float) -> l
     return [Claim(seq, token, decode_task(spec), *tries) for seq, _, spec, *tries in rows]
 
 
-def _ready_hosts(db: Database, demand: ClaimRequest, now: float) -> list[Any]:
+def _ready_hosts(db: Database, request: ClaimRequest, now: float) -> list[Any]:
     """Each with its room and its gap. They stay locked."""
-    limits = {"cap": demand.per_host, "delay": demand.delay, "now": now}
-    wishes = collections.Counter(demand.preferred)
+    limits = {"cap": request.per_host, "delay": request.delay, "now": now}
+    wanted = collections.Counter(request.preferred)
     preferred = []
-    if wishes:
+    if wanted:
         sql = f"{_READY} AND name IN (SELECT name FROM {db.rows(name='text')}) {db.skip_locked}"
-        preferred = db.execute(sql, rows=to_json([[name] for name in wishes]), **limits)
-    if sum(min(wishes[name], 1 if gap else free) for name, free, gap in preferred) >= demand.count:
+        preferred = db.execute(sql, rows=to_json([[name] for name in wanted]), **limits)
+    if sum(min(wanted[name], 1 if gap else free) for name, free, gap in preferred) >= request.count:
         return preferred
     sql = f"{_READY} ORDER BY next_at LIMIT :n {db.skip_locked}"
-    hosts = db.execute(sql, n=demand.count, **limits) + preferred
+    hosts = db.execute(sql, n=request.count, **limits) + preferred
     if hosts or not db.is_server:
         return hosts
     # On one large host, the only ready row is nearly always locked, and worth the wait.
@@ -298,7 +295,7 @@ def _take(db: Database, shares: Mapping[str, int], **values: object) -> list[Any
 
 
 def next_due(db: Database, per_host: int, now: float) -> float | None:
-    """One statement, so that None means that there was a moment with nothing left to wait for."""
+    """Seconds until a claim may be due. It is one statement, so None is true of one moment."""
     [times] = db.execute(
         f"SELECT (SELECT min(due) FROM queue WHERE due < {NEVER}), "
         "(SELECT next_at FROM host WHERE queued > 0 AND busy < :cap ORDER BY next_at LIMIT 1), "

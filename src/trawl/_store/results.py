@@ -145,7 +145,7 @@ def queue_again(
             "RETURNING seq, id, outcome, reason",
             rows=codec.to_json([[seq] for seq in tasks]),
         )
-        queue.enqueue((id, _afresh(tasks[seq])) for seq, id, _, _ in sorted(removed))
+        queue.enqueue((id, _without_cap(tasks[seq])) for seq, id, _, _ in sorted(removed))
         queue.tally.subtract(counters.ending(outcome, reason) for *_, outcome, reason in removed)
         queue.tally[SITEMAPS_FAILED] -= sum(
             tasks[seq].kind is not TaskKind.PAGE for seq, *_ in removed
@@ -154,6 +154,6 @@ def queue_again(
     return count, left
 
 
-def _afresh(task: Task) -> Task:
+def _without_cap(task: Task) -> Task:
     """To retry a URL that a cap left out is to lift the cap for it."""
     return task.replace(refusal=None) if task.refusal and task.refusal[0] is Reason.BUDGET else task

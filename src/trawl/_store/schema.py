@@ -23,7 +23,7 @@ CREATE TABLE meta (key {name} PRIMARY KEY, value TEXT NOT NULL);
 
 CREATE TABLE seen (id {id} PRIMARY KEY) {without_rowid};
 
--- Queued: no due time. Claimed: a token, and due when the claim lapses. Else waiting until due.
+-- Queued: no due time. Claimed: a token, and due when the claim expires. Else waiting until due.
 CREATE TABLE task (
     seq {serial},
     id {id} NOT NULL,
@@ -77,7 +77,7 @@ CREATE TABLE tally (
     PRIMARY KEY (name, shard)
 ) {without_rowid};
 
--- What a worker is doing that others must wait for, or know of. It lapses as a claim does.
+-- What a worker is doing that others must wait for, or know of. It expires as a claim does.
 CREATE TABLE hold (name {name} PRIMARY KEY, token BIGINT NOT NULL, due FLOAT NOT NULL);
 
 CREATE TABLE sample (

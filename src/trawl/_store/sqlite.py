@@ -1,4 +1,4 @@
-"""A job file. Everything here blocks."""
+"""A job in one SQLite file. Everything here blocks."""
 
 import functools
 import math
@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError, StorageError
 from trawl._store import schema
 
 _APPLICATION_ID = int.from_bytes(b"trwl")
@@ -27,10 +27,12 @@ _WORDS = {
 
 
 class SqliteDatabase:
+    """A job file. It has one writer, so it needs no locks within a transaction."""
+
     is_server = False
     words: Mapping[str, str] = _WORDS
     skip_locked = ""
-    longest_silence = math.inf
+    idle_timeout = math.inf
     shard = 0
 
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
@@ -87,11 +89,11 @@ def _explained(path: Path) -> Iterator[None]:
         }.get(code)
         if remedy is None:
             raise
-        raise SetupError(f"The job {path} cannot be used: {error}. {remedy}") from None
+        raise StorageError(f"The job {path} cannot be used: {error}. {remedy}") from None
 
 
-def _no_job(path: Path) -> SetupError:
-    return SetupError(f"{path} is not a trawl job. A job's name usually ends in .trawl.")
+def _no_job(path: Path) -> ConfigError:
+    return ConfigError(f"{path} is not a trawl job. A job's name usually ends in .trawl.")
 
 
 def _connect(path: Path, mode: str, timeout: float) -> sqlite3.Connection:
@@ -115,7 +117,7 @@ def write_lock(path: Path) -> Iterator[None]:
             lock.execute("PRAGMA journal_mode = OFF")
             lock.execute("BEGIN EXCLUSIVE")
         except sqlite3.OperationalError:
-            raise SetupError(
+            raise StorageError(
                 f"Another crawl is working on the job {path}. Wait for it, or name another --job."
             ) from None
         if not _beside(path, "lock").exists():
@@ -148,7 +150,7 @@ def _stored_format(path: Path, db: SqliteDatabase, *, may_be_empty: bool) -> int
     if owner != _APPLICATION_ID:
         raise _no_job(path)
     if stored > schema.FORMAT:
-        raise SetupError(
+        raise StorageError(
             f"{path} is a job of format {stored}, and this trawl reads format {schema.FORMAT} "
             "at most. Upgrade trawl."
         )
@@ -184,12 +186,12 @@ def _connect_reader(path: Path) -> sqlite3.Connection:
 @contextmanager
 def open_database(path: Path, *, write: bool) -> Iterator[SqliteDatabase]:
     if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
-        raise SetupError(
+        raise StorageError(
             f"trawl needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}. "
             "Upgrade the system's SQLite, or use a newer Python build."
         )
     if path.is_dir():
-        raise SetupError(f"{path} is a folder. A job is a file, usually named *.trawl.")
+        raise ConfigError(f"{path} is a folder. A job is a file, usually named *.trawl.")
     with _explained(path):
         connection = _connect(path, "rwc", timeout=30) if write else _connect_reader(path)
     db = SqliteDatabase(path, connection)

@@ -45,11 +45,11 @@ class Trouble:
     is_estimate: bool  # of the counts by host
 
 
-class _Spec(msgspec.Struct):
+class _TaskUrl(msgspec.Struct):
     url: str
 
 
-class _Record(msgspec.Struct):
+class _RecordError(msgspec.Struct):
     error: str | None = None
 
 
@@ -95,13 +95,13 @@ def _select(job: Job, columns: str, seqs: Sequence[int]) -> Iterator[tuple[int, 
 
 
 def _host_in(spec: str) -> str | None:
-    url = msgspec.json.decode(spec, type=_Spec).url
+    url = msgspec.json.decode(spec, type=_TaskUrl).url
     return host_of(url) or None if url.startswith(("http://", "https://")) else None
 
 
 def _examples(job: Job, seqs: Sequence[int]) -> list[Example]:
     decode = msgspec.json.decode
     return [
-        Example(decode(spec, type=_Spec).url, decode(record, type=_Record).error or "")
+        Example(decode(spec, type=_TaskUrl).url, decode(record, type=_RecordError).error or "")
         for _, spec, record in _select(job, "seq, spec, record", seqs)
     ]
