@@ -124,30 +124,28 @@ class OutageDetector:
                 availability.note_good_answer(robots, is_page=False)
                 await self.check(host, request)
                 return
-        if not availability.note_unproven_failure(
-            began, trio.current_time(), refused=verdict.unreachable
-        ):
+        if not availability.note_unproven_failure(verdict, began, trio.current_time()):
             return
         async with host.probe_lock:
             if availability.probe_url or host.pacer.given_up(trio.current_time()):
                 return
             if availability.allows_home_page and not verdict.unreachable:
-                with trio.move_on_at(
-                    max(host.pacer.free_at, trio.current_time()) + _HOME_PAGE_TIMEOUT
-                ):
-                    if not (await self._probe(request, f"{origin}/")).suggests_an_outage:
-                        availability.note_good_answer(f"{origin}/", is_page=False)
-                        self._hosts.note_answer(host, trio.current_time())
-                        return
+                home = await self._probe(request, f"{origin}/", _HOME_PAGE_TIMEOUT)
+                if not home.suggests_an_outage:
+                    availability.note_good_answer(f"{origin}/", is_page=False)
+                    self._hosts.note_answer(host, trio.current_time())
+                    return
             error = f"The host is down. {verdict.error}"
             host.pacer.give_up(verdict, error, trio.current_time() + GIVEN_UP_FOR)
             self._hosts.report(host)
 
-    async def _probe(self, request: Request, url: str) -> Verdict:
+    async def _probe(self, request: Request, url: str, timeout: float | None = None) -> Verdict:
         is_plain = Capability.PLAIN in self._renderer.capabilities
         probe = on_behalf_of(request, url, plain=is_plain, truncate=0 if is_plain else None)
         probe = attrs.evolve(probe, headers={**probe.headers, "cache-control": "no-cache"})
-        return await judge_render(self._renderer.render(probe, self._new_gate()), url)
+        gate = self._new_gate()
+        gate.timeout = timeout or gate.timeout
+        return await judge_render(self._renderer.render(probe, gate), url)
 
     async def _park(self, host: Host, verdict: Verdict, asked_at: float) -> None:
         """Raises HostDown, unless the outage has lasted so long that the host is given up."""

@@ -23,7 +23,7 @@ RECOVERY = 0.8
 FIRST_PROBE_INTERVAL = 1.0
 LONGEST_PROBE_INTERVAL = 30.0
 # A host that has never given a good answer is given up after so many refused connections, which
-# take about 4 s, or after so many other failures in a row, if they have lasted so long.
+# take about 4 s, or once silence, or so many gateway errors in a row, have lasted so long.
 UNPROVEN_REFUSALS = 5
 UNPROVEN_FAILURES = 4
 UNPROVEN_WAIT = 7.0
@@ -171,16 +171,15 @@ class Availability:
         self.next_probe = min(now + self.interval, down_since + max_outage)
         return self.next_probe > now
 
-    def note_unproven_failure(self, began: float, now: float, *, refused: bool) -> bool:
+    def note_unproven_failure(self, verdict: Verdict, began: float, now: float) -> bool:
         """For a host with no probe URL. Returns whether to give it up."""
         self._failing_since = min(self._failing_since, began)
         self._failures += 1
         # Pages that were in flight together count as one refusal.
-        if refused and began >= self._refused_at:
+        if verdict.unreachable and began >= self._refused_at:
             self._refusals, self._refused_at = self._refusals + 1, now
-        has_lasted = (
-            self._failures >= UNPROVEN_FAILURES and now - self._failing_since >= UNPROVEN_WAIT
-        )
+        are_enough = verdict.silent or self._failures >= UNPROVEN_FAILURES
+        has_lasted = are_enough and now - self._failing_since >= UNPROVEN_WAIT
         return has_lasted or self._refusals >= UNPROVEN_REFUSALS
 
 
@@ -343,7 +342,7 @@ class CrawlGate:
     ) -> None:
         self._hosts = hosts
         self._budget = budget
-        self._timeout = timeout
+        self.timeout = timeout
         self._permit = permit
         self._on_turn = on_turn
         self._lock = trio.Lock()
@@ -366,7 +365,7 @@ class CrawlGate:
             await self._take_turn(url)
             bill.free = False
             try:
-                with deadline(self._timeout or timeout) as self._deadline:
+                with deadline(self.timeout or timeout) as self._deadline:
                     yield bill
             finally:
                 self._deadline = None
