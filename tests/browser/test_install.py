@@ -12,7 +12,7 @@ import trio
 from click.testing import CliRunner
 
 from trawl._browser.process.install import download_folder, find_browser, install_browser
-from trawl._cli.install_browser import install_browser as command
+from trawl._cli.commands import install_browser as command
 from trawl._model.errors import SetupError
 from trawl.testing._server import Reply, Site
 

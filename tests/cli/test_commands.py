@@ -7,9 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from tests.cli.running import files_here, records_in, trawl, urls_of, write_list
-from trawl._cli.fleet import fleet
+from trawl._cli.commands import fleet, retry
 from trawl._cli.plan import plan
-from trawl._cli.retry import retry
 from trawl.testing._server import Reply
 
 

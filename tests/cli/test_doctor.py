@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
-from trawl._cli.doctor import doctor
+from trawl._cli.commands import doctor
 
 
 def examine(*arguments, **environment):

@@ -70,7 +70,7 @@ def test_what_it_says(line, words):
         ("--sessions 1 --from none.trawl", "no job at none.trawl"),
         ("--sessions 1 --measure none.txt", "Cannot read none.txt"),
         ("--sessions 1 --measure a --from b", "give one of them"),
-        ("--sessions 1 -c 8", "--concurrency shapes the crawl of a sample"),
+        ("--sessions 1 -c 8", "--concurrency applies only to the crawl of a sample"),
         ("--sessions 1 --measure none.txt --prices none.toml", "--prices"),
     ],
 )

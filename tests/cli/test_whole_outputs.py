@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 import trio
 
+from tests import runners
 from tests.cli.running import files_here, lines_in, records_in, trawl, until, urls_of
 from trawl import Page, SetupError
-from trawl._api import status
-from trawl._api.runs import Run
+from trawl._api.outputs import export_job
+from trawl._config.settings import OutputSettings
 from trawl._outputs.files import name_for
 from trawl._store import sqlite
 from trawl.testing._server import Reply
@@ -21,9 +22,9 @@ OUTPUT = Path("pages.jsonl")
 
 
 async def crawl(urls, **options):
-    run = Run(urls, {"backend": "http", "ignore_robots": True, "output": str(OUTPUT)} | options)
-    await run.perform()
-    return run
+    return await runners.run(
+        urls, {"backend": "http", "ignore_robots": True, "output": str(OUTPUT)} | options
+    )
 
 
 @asynccontextmanager
@@ -109,7 +110,7 @@ async def test_a_running_crawls_output_is_refused_to_others(stalling, pages, out
             with pytest.raises(SetupError, match="Another trawl is writing"):
                 await crawl(pages, job="second.trawl", **options)
             with pytest.raises(SetupError, match="Another trawl is writing"):
-                await status.export(Path("other.trawl"), options)
+                await export_job(Path("other.trawl"), OutputSettings(**options))
     assert not [*Path().glob(".*"), *Path().glob("second*")]
 
 
@@ -175,8 +176,7 @@ async def test_a_damaged_page_fails_alone_until_it_is_restored(pages):
     assert (await crawl(pages, job="job.trawl")).has_too_many_failures()
     assert reasons_in() == [None, "damaged", None]
 
-    replay = Run((), {"replay": "job.trawl", "output": "replay.jsonl"})
-    await replay.perform()
+    replay = await runners.run((), {"replay": "job.trawl", "output": "replay.jsonl"})
     assert replay.has_too_many_failures()
     assert reasons_in("replay.jsonl") == [None, "damaged", None]
 
@@ -201,7 +201,7 @@ async def test_a_converter_that_fails_costs_one_page(pages, monkeypatch, output,
     for _ in ("a run", "its resume"):
         run = await crawl(pages, output=output, fields="url,status,reason,markdown")
         assert (run.is_complete, run.outputs.written.failed) == (True, 1)
-        assert run.has_too_many_failures() and run.job_path.exists()
+        assert run.has_too_many_failures() and run.location.exists()
     if output == "a.jsonl":
         assert reasons_in(output) == [None, "output_error", None]
     elif output == "a.csv":

@@ -2,17 +2,18 @@
 
 import signal
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import psycopg
 import pytest
 import trio
 
+from tests import runners
 from tests.cli.running import records_in, start, trawl, until, urls_of, write_list
 from tests.postgres import PASSWORD
 from tests.store.test_job import all_results, query
 from trawl import SetupError
-from trawl._api import submissions
 from trawl._api.jobs import open_kept
 from trawl.testing._server import Reply, redirect
 
@@ -61,7 +62,7 @@ async def test_a_submit_that_is_cut_short_leaves_no_finished_job(postgres, site,
         assert (await submitting.wait()).status != 0
     worker = await trawl("worker", job)
     assert (worker.status, "cut short" in worker.stderr) == (2, True), worker
-    await submissions.submit([f"{page}?other"], {"job": job, "backend": "http"})
+    await runners.submit([f"{page}?other"], {"job": job, "backend": "http"})
     async with open_kept(job) as kept:
         assert (await kept.statistics()).partial_lists == (urls[0],)
     await submit(job)
@@ -70,7 +71,7 @@ async def test_a_submit_that_is_cut_short_leaves_no_finished_job(postgres, site,
 
 
 async def submit(job, **options):
-    await submissions.submit(["urls.txt"], {"job": job, "backend": "http", **options})
+    await runners.submit(["urls.txt"], {"job": job, "backend": "http", **options})
 
 
 async def exported(job):
@@ -135,6 +136,16 @@ async def test_a_worker_waits_for_its_database_and_fetches_nothing_twice(postgre
     assert (len(site.hits("/quick")), len(site.hits("/slow"))) == (4, 8)
 
 
+async def test_a_retry_does_not_wait_for_its_own_feed_lock_to_expire(postgres, site):
+    write_list([url := site.add("/", Reply(status=500))])
+    flags = ("--backend", "http", "--retries", 0, "--claim-timeout", 3600)
+    job = postgres.job()
+    assert (await trawl("crawl", "urls.txt", "--job", job, *flags)).status == 1
+    site.add("/", "Fine")
+    retried = await trawl("retry", job)
+    assert (retried.status, urls_of(retried.records)) == (0, [url])
+
+
 async def test_retry_works_alone_or_through_workers(postgres, site):
     urls = write_list([site.add(path, Reply(status=500)) for path in ("/a", "/b", "/c")])
     site.add("/a", "Fine")
@@ -163,7 +174,8 @@ async def test_retry_works_alone_or_through_workers(postgres, site):
     ],
 )
 async def test_submit_refuses_before_it_makes_a_job(postgres, options, complaint):
+    Path("state.json").write_text('{"cookies": []}')
     with pytest.raises(SetupError, match=complaint) as refused:
-        await submissions.submit(["http://a.test/"], {"job": postgres.job("refused")} | options)
+        await runners.submit(["http://a.test/"], {"job": postgres.job("refused")} | options)
     assert "hunter2" not in str(refused.value)
     assert not postgres.query("SELECT 1 FROM pg_namespace WHERE nspname = 'trawl_refused'")

@@ -85,7 +85,7 @@ async def test_follow_names_a_handler_that_a_resume_remembers(web, autojump_cloc
     assert crawl.statistics().tally == {"invalid": 2}
     assert web.hits(f"{HOME}p/39")[0].headers == {"x-key": "hush"}
     assert b"hush" not in job.read_bytes()
-    with pytest.raises(SetupError, match=r"other plugins \(shop\).*--replay"):
+    with pytest.raises(SetupError, match=r"other plugins \(shop\).* replay"):
         await web.crawl([HOME], job=job)
 
 
@@ -217,7 +217,7 @@ async def test_extraction_without_code(web, autojump_clock):
         {"name": f"Thing {n}", "link": f"{HOME}p/{n}", "price": None} for n in range(2)
     ]
     assert items_of(await web.crawl([HOME], extract="heading=h1")) == [{"heading": "All"}]
-    with pytest.raises(SetupError, match="--each needs"):
+    with pytest.raises(SetupError, match="each needs"):
         await web.crawl([HOME], each="li")
 
 

@@ -100,7 +100,7 @@ async def test_scope_holds_across_redirects(web, autojump_clock, caplog):
 
 
 async def test_a_depth_alone_is_refused(web):
-    with pytest.raises(trawl.SetupError, match="add --follow"):
+    with pytest.raises(trawl.SetupError, match="add follow"):
         await web.crawl([A], depth=2)
 
 

@@ -1,6 +1,7 @@
 """Several workers on one job, in real time, as the sites see them."""
 
 import collections
+import functools
 
 import pytest
 import trio
@@ -9,10 +10,9 @@ import trawl
 from tests.cli.running import until
 from tests.engine.web import Web, answer, gaps, in_turn, most_at_once, robots, urls_on
 from tests.postgres import PASSWORD
+from tests.runners import submit, worker
 from tests.store.test_job import all_results, query
 from trawl._api.jobs import open_kept, stored_options
-from trawl._api.submissions import submit
-from trawl._api.workers import Worker
 from trawl._model.nurseries import open_background
 
 
@@ -25,17 +25,17 @@ class Fleet:
     async def submit(self, urls, **options):
         return await submit(urls, {"job": self.job, **options})
 
-    def worker(self, **options):
+    async def run_worker(self, **options):
         renderer = self.renderer()
         renderer.sites, renderer.log = self.web.sites, self.web.log
-        self.workers.append(Worker(self.job, options, renderer=renderer))
-        return self.workers[-1]
+        self.workers.append(runner := await worker(self.job, renderer, **options))
+        await runner.work()
 
     async def work(self, count=3, is_alone=True, **options):
         """The results by URL, each of which must come once."""
         async with open_background() as nursery:
             for _ in range(count):
-                nursery.start_soon(self.worker(**options).perform)
+                nursery.start_soon(functools.partial(self.run_worker, **options))
             await until(lambda: not nursery.child_tasks)
         assert all(worker.is_complete for worker in self.workers[-count:])
         async with open_kept(self.job) as job:
@@ -207,7 +207,7 @@ async def test_a_page_that_kills_workers_is_set_aside_and_its_bystanders_are_not
     await fleet.submit(urls, ignore_robots=True)
     for _ in range(5):
         with trio.CancelScope() as life:
-            await fleet.worker().perform()
+            await fleet.run_worker()
     results = await fleet.work(1)
     assert (results[killer].reason, len(fleet.web.hits(killer))) == ("crashed", 5)
     assert [results[url].outcome for url in bystanders] == ["ok", "ok"]

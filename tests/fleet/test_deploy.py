@@ -73,7 +73,7 @@ def test_the_image_gets_all_that_it_takes_to_build_trawl_and_to_browse(tmp_path)
     offline = ("--no-deps", "--no-build-isolation", "--no-index", "--disable-pip-version-check")
     subprocess.run([sys.executable, "-m", "pip", "wheel", *offline, "./source"], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("trawl-*.whl"))) as wheel:
-        assert {"trawl/_cli/worker.py", "trawl_plugins/seo.py"} <= set(wheel.namelist())
+        assert {"trawl/_cli/commands.py", "trawl_plugins/seo.py"} <= set(wheel.namelist())
 
     init = json.loads(instructions("ENTRYPOINT")[0])[0]
     browser = _PACKAGES["apt-get"].split()[-3:]

@@ -105,7 +105,7 @@ async def test_a_fleet_outlives_an_interruption_a_killed_actor_and_a_lost_node(p
                 if "the_worker_node" in " ".join(each.cmdline())
             ]
             node = [raylet, *raylet.children(recursive=True)]
-            workers = sandbox.processes("trawl._fleet.tether")
+            workers = sandbox.processes("trawl._fleet.actor")
             [on_the_head] = [worker for worker in workers if worker not in node]
             for process in node:
                 with suppress(psutil.NoSuchProcess):

@@ -7,10 +7,17 @@ import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trawl._fleet.actor import Exit
+from trawl._fleet.actor import WorkerExit
 from trawl._fleet.fleet import Fleet
-from trawl._fleet.scaling import PATIENCE, Bounds, Scaler, bounds
-from trawl._fleet.sizing import FIXED_RAM_MB, Size, size_of
+from trawl._fleet.scaling import (
+    FIXED_RAM_MB,
+    SCALE_DOWN_DELAY,
+    Bounds,
+    Scaler,
+    WorkerSize,
+    bounds,
+    size_of,
+)
 from trawl.capacity import Inputs, plan
 
 
@@ -32,7 +39,10 @@ def test_it_grows_at_once_and_shrinks_only_after_a_minute():
     assert decided == [1, 50, 50, 50, 50, 20, 20, 1]
 
 
-@given(st.lists(st.tuples(st.integers(0, 3000), st.floats(0, 2 * PATIENCE))), st.integers(1, 200))
+@given(
+    st.lists(st.tuples(st.integers(0, 3000), st.floats(0, 2 * SCALE_DOWN_DELAY))),
+    st.integers(1, 200),
+)
 def test_it_stays_in_bounds_and_never_short_of_the_queue(history, each):
     scaler, now = Scaler(Bounds(3, 40), each), 0
     for usable, pause in history:
@@ -42,31 +52,34 @@ def test_it_stays_in_bounds_and_never_short_of_the_queue(history, each):
 
 
 async def test_workers_that_gave_up_on_the_database_are_replaced_when_it_is_back(autojump_clock):
-    exits, answers, line = [], [0, 5, 5], SimpleNamespace(missed_at=-math.inf)
+    exits, answers, transactions = [], [0, 5, 5], SimpleNamespace(missed_at=-math.inf)
 
-    class Crew(list):
+    class Actors(list):
         waiting = 0
 
         def resize(self, count):
             self[:] = range(count)
 
-        def call_roll(self):
+        def poll(self):
             ended, exits[:] = exits[:], []
             return ended
 
     async def usable_sessions():
         if len(answers) == 2:
             await trio.sleep(700)
-            line.missed_at = trio.current_time()
-            exits.append(Exit(2, "The database is away."))
-            crew.clear()
+            transactions.missed_at = trio.current_time()
+            exits.append(WorkerExit(2, "The database is away."))
+            actors.clear()
         elif len(answers) == 1:
-            assert len(crew) == 1
+            assert len(actors) == 1
         return answers.pop()
 
-    job, crew = SimpleNamespace(line=line, usable_sessions=usable_sessions), Crew()
-    fleet = Fleet(job, crew, Scaler(Bounds(1, 1), 8), Size(1, 1))
-    await fleet.run(lambda roll: None)
+    job, actors = (
+        SimpleNamespace(transactions=transactions, usable_sessions=usable_sessions),
+        Actors(),
+    )
+    fleet = Fleet(job, actors, Scaler(Bounds(1, 1), 8), WorkerSize(1, 1))
+    await fleet.run(lambda state: None)
     assert fleet.is_complete
 
 
@@ -87,7 +100,7 @@ def test_other_bounds_are_refused(text):
 def test_a_worker_asks_for_the_smallest_node_that_the_planner_would_fill_with_it():
     pages = Inputs(sessions=30, seconds_per_page=3, cpu_seconds_per_page=0.7, session_ram_mb=180)
     size = size_of(30, pages)
-    assert size == Size(cores=7, memory=(FIXED_RAM_MB + 5400) * 2**20)
+    assert size == WorkerSize(cores=7, memory=(FIXED_RAM_MB + 5400) * 2**20)
 
     def fit(cores, memory):
         node = {"node_ram_gb": memory / 2**30, "node_reserve_gb": FIXED_RAM_MB / 1024}

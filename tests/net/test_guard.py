@@ -229,7 +229,7 @@ async def test_what_cannot_hold_elsewhere_is_refused(flag, elsewhere, monkeypatc
 
 
 async def test_guard_flags_cannot_hold_behind_a_proxy(backend):
-    with pytest.raises(SetupError, match="--public-only cannot hold with --proxy"):
+    with pytest.raises(SetupError, match="public_only cannot hold with proxy"):
         await trawl.open_renderer(
             backend, proxy="http://127.0.0.1:9", public_only=True
         ).__aenter__()

@@ -85,7 +85,7 @@ async def test_everything_goes_through_and_the_password_nowhere(
     assert not any("proxy-authorization" in hit.headers for hit in site.log + secure.log)
     assert "hunter" not in caplog.text
     assert not any(b"hunter" in file.read_bytes() for file in tmp_path.iterdir())
-    with pytest.raises(SetupError, match="--proxy was set"):
+    with pytest.raises(SetupError, match="proxy was set"):
         await trawl.open_crawl(urls, backend=backend, job=tmp_path / "job").__aenter__()
 
 

@@ -3,13 +3,13 @@ import time
 
 from tests.report.making import on_both_databases, sample
 from trawl._api.status import status_of
-from trawl._cli._status import open_display
+from trawl._cli.summary import open_status_display
 from trawl._model.task import Batch, ClaimRequest, Task
 from trawl._store import locks
 
 
 async def shown(job, capsys, *, as_json=False):
-    with open_display(as_json=as_json, watch=False) as show:
+    with open_status_display(as_json=as_json, watch=False) as show:
         show(await status_of(job))
     return capsys.readouterr().out
 

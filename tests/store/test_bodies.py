@@ -7,10 +7,9 @@ import pytest
 
 from tests import s3
 from tests.cli.running import trawl, write_list
+from tests.runners import submit, work
 from tests.store.test_job import URL, all_results, exchange, finished, query
 from trawl import Page, SetupError
-from trawl._api.submissions import submit
-from trawl._api.workers import Worker
 from trawl._model.task import Task
 from trawl._store import bodies
 
@@ -143,7 +142,7 @@ async def test_a_worker_refuses_a_folder_that_is_not_the_submitters(postgres, tm
     (tmp_path / "bodies").rename(tmp_path / "on another machine")
     (tmp_path / "bodies").mkdir()
     with pytest.raises(SetupError, match="same folder"):
-        await Worker(job).perform()
+        await work(job)
 
 
 async def test_a_worker_that_cannot_write_bodies_fetches_nothing(
@@ -154,7 +153,7 @@ async def test_a_worker_that_cannot_write_bodies_fetches_nothing(
     # Modes do not stop root, but a file in the place of a folder does.
     monkeypatch.setattr(bodies, "_new_key", lambda suffix: "trawl-bodies/new")
     with pytest.raises(SetupError, match="may write there"):
-        await Worker(job).perform()
+        await work(job)
     assert site.log == []
 
 
@@ -165,7 +164,7 @@ async def test_workers_write_to_s3_and_export_reads_it(postgres, bucket, site, t
     refused = await trawl("worker", job, env={"AWS_SECRET_ACCESS_KEY": "hunter2"})
     assert (refused.status, site.log) == (2, [])
     assert "AWS_SECRET_ACCESS_KEY" in refused.stderr and "hunter2" not in refused.stderr
-    await Worker(job).perform()
+    await work(job)
     records = (await trawl("export", job)).records
     assert {r["url"]: r["html"] for r in records} == {u: f"<title>{u[-1]}</title>" for u in urls}
     assert objects_in(bucket)

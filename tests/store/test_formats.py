@@ -13,10 +13,10 @@ import trio
 from tests.cli.running import trawl
 from tests.engine.web import Web, answer
 from tests.fleet.sandbox import can_make_a_sandbox
+from tests.runners import work
 from tests.store.test_job import all_results, query
 from trawl import SetupError
 from trawl._api.jobs import open_kept
-from trawl._api.workers import Worker
 from trawl._model.task import Batch, ClaimRequest
 
 FORMATS = Path(__file__).with_name("formats")
@@ -85,7 +85,7 @@ async def test_it_resumes_even_if_a_crawl_delay_had_wedged_it(released, postgres
             connection.execute(wedge.format(""))
     web = Web()
     web.sites[HOST] = answer(seconds=0)
-    await Worker(released, renderer=web).perform()
+    await work(released, web)
     async with open_kept(released) as job:
         assert (await all_results(job))[-1].url.endswith("/waiting")
 

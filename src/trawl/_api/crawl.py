@@ -2,87 +2,33 @@
 
 import collections
 import concurrent.futures
-import functools
-import os
 import threading
 import weakref
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, Unpack
 
 import trio
 
-from trawl._api import jobs
-from trawl._api.feeds import Blocking, feed_iterable
-from trawl._api.wiring import Wiring
+from trawl._api.feeds import BlockingUrls, feed_iterable
+from trawl._api.runner import CrawlRunner, Plugins
+from trawl._config.keywords import CrawlOptions, errors_with_keywords
 from trawl._config.option import options_of, refuse_unknown
-from trawl._config.settings import CrawlSettings, RendererSettings
-from trawl._engine.engine import STREAM, Delivery, Engine
-from trawl._model.errors import SetupError
+from trawl._config.settings import Config, CrawlSettings, PageSettings, RendererSettings
+from trawl._engine.engine import Delivery, Engine
+from trawl._model.errors import ConfigError
 from trawl._model.renderer import Renderer
 from trawl._model.request import Request
 from trawl._model.result import Result
 from trawl._model.statistics import CrawlStatistics
 from trawl._model.task import Cursor
-from trawl._plugin.plugin import Plugin
 from trawl._store.job import Job
-
-# SECTION: A crawl, embedded in a trio program.
 
 Urls = Iterable[str | Request] | AsyncIterable[str | Request]
 
-
-_LISTED = 1000  # of more unfinished results than this, a cursor knows only the first
-
-
-class _Progress:
-    """Which results their readers have finished. A reader is a task or a thread.
-
-    It finishes a result by coming back for the next. The cursor's `seq` lies before every
-    unfinished result, and its mark says which of the later ones need not come again.
-    """
-
-    def __init__(self, stored: Cursor, opener: object) -> None:
-        self.opener = opener
-        self._has_other_readers = False
-        self._in_hand: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
-        self._last: int = stored.mark["last"] if stored.mark else stored.seq
-        self._unfinished = collections.OrderedDict.fromkeys(
-            stored.mark["unfinished"] if stored.mark else ()
-        )
-
-    def is_due(self, seq: int) -> bool:
-        return seq > self._last or seq in self._unfinished
-
-    def hand_out(self, seq: int, reader: object) -> None:
-        self._has_other_readers |= reader is not self.opener
-        self._in_hand[reader] = seq
-        self._unfinished[seq] = None
-        self._last = max(self._last, seq)
-
-    def finish(self, reader: object) -> bool:
-        if reader not in self._in_hand:
-            return False
-        del self._unfinished[self._in_hand.pop(reader)]
-        return True
-
-    def start_loop(self, reader: object) -> None:
-        """Its last loop may have ended in an error, as in a pool of threads."""
-        if self._has_other_readers:
-            self._in_hand.pop(reader, None)
-
-    def leave(self) -> bool:
-        """With other readers, a block that ends well may have caught their error."""
-        return not self._has_other_readers and self.finish(self.opener)
-
-    @property
-    def cursor(self) -> Cursor:
-        if not self._unfinished:
-            return Cursor(self._last)
-        before = next(iter(self._unfinished)) - 1
-        if len(self._unfinished) > _LISTED:
-            return Cursor(before)
-        return Cursor(before, {"last": self._last, "unfinished": list(self._unfinished)})
+_NOT_A_LIST = "A crawl takes an iterable of URLs; put a single one in a list."
+_MAX_UNFINISHED = 1000  # past this, a cursor stores only where the unfinished results begin
 
 
 class Crawl:
@@ -94,7 +40,7 @@ class Crawl:
         self._engine = engine
         self._delivery = delivery
         self._taken: collections.deque[tuple[int, Result]] = collections.deque()
-        self._progress = _Progress(start, trio.lowlevel.current_task())
+        self._progress = _ReaderProgress(start, trio.lowlevel.current_task())
         self._lock = trio.Lock()
         self._closed = False
 
@@ -140,26 +86,24 @@ async def open_crawl(
     urls: Urls = (),
     *,
     renderer: Renderer | None = None,
-    plugins: Iterable[Plugin | str | os.PathLike[str]] = (),
-    **options: Any,
+    plugins: Plugins = (),
+    **options: Unpack[CrawlOptions],
 ) -> AsyncIterator[Crawl]:
     """Crawl `urls` for the length of the block. Options are named like their flags.
 
     Without a `renderer`, one is opened for this crawl, and its options are accepted too.
     """
-    if isinstance(urls, str | bytes | Request):
-        raise SetupError("A crawl takes an iterable of URLs; put a single one in a list.")
-    refuse_unknown(options, options_of(CrawlSettings, RendererSettings), "open_crawl")
-    wiring = Wiring(options, plugins=plugins, renderer=renderer)
-    feed = urls.feed if isinstance(urls, Blocking) else functools.partial(feed_iterable, urls)
-    async with (
-        jobs.open_for_crawl(wiring.settings.job) as job,
-        wiring.open_parts(job) as parts,
-    ):
-        start = await job.cursor(STREAM) or Cursor()
-        keep = wiring.settings.job is not None or wiring.reads_bodies_again
-        async with wiring.open_engine(parts, feed) as engine:
-            crawl = Crawl(job, engine, Delivery(job, engine, STREAM, start.seq, keep=keep), start)
+    with errors_with_keywords():
+        if isinstance(urls, str | bytes | Request):
+            raise ConfigError(_NOT_A_LIST)
+        refuse_unknown(options, options_of(CrawlSettings, RendererSettings), "open_crawl")
+        of_renderer = options_of(RendererSettings).keys() - options_of(PageSettings).keys()
+        if renderer is not None and (names := options.keys() & of_renderer):
+            raise ConfigError(f"{min(names)} belongs to the renderer; pass it to open_renderer.")
+        runner = CrawlRunner(Config.parse(options), plugins=plugins, renderer=renderer)
+        feed = urls.feed if isinstance(urls, BlockingUrls) else partial(feed_iterable, urls)
+        async with runner.stream(feed) as (job, engine, delivery, start):
+            crawl = Crawl(job, engine, delivery, start)
             try:
                 yield crawl
                 if crawl._progress.leave():
@@ -168,11 +112,11 @@ async def open_crawl(
                 crawl._closed = True
 
 
-# SECTION: A crawl for code that is not on trio: it runs in a thread of its own.
-
-
 class Results:
-    """The results of a running crawl, as they are committed. Made by `crawl`."""
+    """The results of a running crawl, as they are committed. Made by `crawl`.
+
+    The crawl runs on trio, in a thread of its own. Any thread may read the results.
+    """
 
     _crawl: Crawl
     _token: trio.lowlevel.TrioToken
@@ -185,7 +129,7 @@ class Results:
         self._opener = threading.current_thread()
 
     def __iter__(self) -> Self:
-        self._tell(functools.partial(self._crawl._progress.start_loop, threading.current_thread()))
+        self._call_soon(partial(self._crawl._progress.start_loop, threading.current_thread()))
         return self
 
     def __next__(self) -> Result:
@@ -209,16 +153,16 @@ class Results:
             return trio.from_thread.run_sync(self._crawl.statistics, trio_token=self._token)
         return self._last_statistics
 
-    def _work(self, urls: Blocking, options: dict[str, Any]) -> None:
+    def _run_thread(self, urls: BlockingUrls, options: dict[str, Any]) -> None:
         try:
-            trio.run(self._hold, urls, options)
+            trio.run(self._keep_open, urls, options)
             self._ended.set_result(None)
         except BaseException as error:  # noqa: ASYNC103  (raised again in the caller's thread)
             self._ended.set_exception(error)
         finally:
             self._opened.set()
 
-    async def _hold(self, urls: Blocking, options: dict[str, Any]) -> None:
+    async def _keep_open(self, urls: BlockingUrls, options: dict[str, Any]) -> None:
         self._token = trio.lowlevel.current_trio_token()
         with self._scope:
             async with open_crawl(urls, **options) as self._crawl:
@@ -229,30 +173,86 @@ class Results:
                 finally:
                     self._last_statistics = self._crawl.statistics()
 
-    def _tell(self, signal: Any) -> None:
+    def _call_soon(self, function: Callable[[], object]) -> None:
         with suppress(trio.RunFinishedError):
-            self._token.run_sync_soon(signal)
+            self._token.run_sync_soon(function)
 
 
 @contextmanager
-def crawl(urls: Iterable[str | Request] = (), **options: Any) -> Iterator[Results]:
+def crawl(
+    urls: Iterable[str | Request] = (), *, plugins: Plugins = (), **options: Unpack[CrawlOptions]
+) -> Iterator[Results]:
     """`open_crawl` for scripts, notebooks and threads. `urls` is read from another thread."""
     if isinstance(urls, str | bytes | Request) or not isinstance(urls, Iterable):
-        raise SetupError("A crawl takes an iterable of URLs; put a single one in a list.")
+        raise ConfigError(_NOT_A_LIST)
     if "renderer" in options:
-        raise SetupError("A renderer belongs to its own event loop; name a backend instead.")
+        raise ConfigError("A renderer belongs to its own event loop; name a backend instead.")
     results = Results()
-    thread = threading.Thread(target=results._work, args=(Blocking(urls), options), daemon=True)
+    thread = threading.Thread(
+        target=results._run_thread,
+        args=(BlockingUrls(urls), {"plugins": plugins, **options}),
+        daemon=True,
+    )
     thread.start()
     try:
         results._opened.wait()
         if results._ended.done():
             results._ended.result()
         yield results
-        results._tell(results._left.set)
+        results._call_soon(results._left.set)
         results._ended.result()
     finally:
         while thread.is_alive():
             if hasattr(results, "_token"):
-                results._tell(results._scope.cancel)
+                results._call_soon(results._scope.cancel)
             thread.join(0.1)
+
+
+class _ReaderProgress:
+    """Which results their readers have finished. A reader is a task or a thread.
+
+    It finishes a result by coming back for the next. The cursor's `seq` lies before every
+    unfinished result, and its mark says which of the later ones need not come again.
+    """
+
+    def __init__(self, stored: Cursor, opener: object) -> None:
+        self.opener = opener
+        self._has_other_readers = False
+        self._current: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._last: int = stored.mark["last"] if stored.mark else stored.seq
+        self._unfinished = collections.OrderedDict.fromkeys(
+            stored.mark["unfinished"] if stored.mark else ()
+        )
+
+    def is_due(self, seq: int) -> bool:
+        return seq > self._last or seq in self._unfinished
+
+    def hand_out(self, seq: int, reader: object) -> None:
+        self._has_other_readers |= reader is not self.opener
+        self._current[reader] = seq
+        self._unfinished[seq] = None
+        self._last = max(self._last, seq)
+
+    def finish(self, reader: object) -> bool:
+        if reader not in self._current:
+            return False
+        del self._unfinished[self._current.pop(reader)]
+        return True
+
+    def start_loop(self, reader: object) -> None:
+        """Leave the reader's last result unfinished: its loop may have raised, as in a pool."""
+        if self._has_other_readers:
+            self._current.pop(reader, None)
+
+    def leave(self) -> bool:
+        """Finish the opener's last result, unless the block may have caught a reader's error."""
+        return not self._has_other_readers and self.finish(self.opener)
+
+    @property
+    def cursor(self) -> Cursor:
+        if not self._unfinished:
+            return Cursor(self._last)
+        before = next(iter(self._unfinished)) - 1
+        if len(self._unfinished) > _MAX_UNFINISHED:
+            return Cursor(before)
+        return Cursor(before, {"last": self._last, "unfinished": list(self._unfinished)})

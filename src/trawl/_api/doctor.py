@@ -19,7 +19,7 @@ from trawl._browser.process.install import find_browser
 from trawl._browser.process.launch import ENOUGH_SHARED_MEMORY, SandboxError
 from trawl._config.settings import RendererSettings
 from trawl._model import parsing
-from trawl._model.errors import RenderError, SetupError, TrawlError
+from trawl._model.errors import BrowserError, RenderError, SetupError, TrawlError
 from trawl._model.nurseries import open_background
 from trawl._model.parsing import convert
 from trawl._model.request import Request
@@ -40,38 +40,38 @@ class CheckStatus(enum.StrEnum):
 
 
 @attrs.frozen
-class Finding:
+class CheckResult:
     subject: str
-    verdict: CheckStatus
+    status: CheckStatus
     detail: str  # with the remedy, if one is needed
 
 
-async def check_up(browser: str | None) -> list[Finding]:
+async def run_checks(browser: str | None) -> list[CheckResult]:
     path = None if browser is None else convert(parsing.path, browser, "--browser")
     return [*await _browser(path), _shared_memory(), _open_files(), _tokens()]
 
 
-async def _browser(explicit: Path | None) -> list[Finding]:
+async def _browser(explicit: Path | None) -> list[CheckResult]:
     try:
         path = find_browser(explicit)
         warning = await _render_probe(path)
     except SandboxError as error:
         return [
-            Finding(
+            CheckResult(
                 "browser", CheckStatus.SKIPPED, f"{await _describe(path)} waits on its sandbox."
             ),
-            Finding("sandbox", CheckStatus.FAILED, str(error)),
+            CheckResult("sandbox", CheckStatus.FAILED, str(error)),
         ]
     except TrawlError as error:
         return [
-            Finding("browser", CheckStatus.FAILED, str(error)),
-            Finding("sandbox", CheckStatus.SKIPPED, "It takes a working browser to tell."),
+            CheckResult("browser", CheckStatus.FAILED, str(error)),
+            CheckResult("sandbox", CheckStatus.SKIPPED, "This check needs a working browser."),
         ]
     working = f"{await _describe(path)} starts and renders a page."
-    sandbox = Finding("sandbox", CheckStatus.OK, "On.")
+    sandbox = CheckResult("sandbox", CheckStatus.OK, "On.")
     if warning is not None:
-        sandbox = Finding("sandbox", CheckStatus.WARNING, f"Off. {warning}")
-    return [Finding("browser", CheckStatus.OK, working), sandbox]
+        sandbox = CheckResult("sandbox", CheckStatus.WARNING, f"Off. {warning}")
+    return [CheckResult("browser", CheckStatus.OK, working), sandbox]
 
 
 async def _describe(browser: Path) -> str:
@@ -98,7 +98,7 @@ async def _render_probe(browser: Path) -> str | None:
             if page.title == "42":
                 return renderer.launcher.warning if renderer.launcher else None
             cause = "The page's script did not run."
-    raise SetupError(
+    raise BrowserError(
         f"{browser} starts, but fails on a loopback page. {cause} "
         "Reinstall it, or name another with --browser PATH."
     )
@@ -117,16 +117,16 @@ async def _serve_probe() -> AsyncIterator[str]:
         yield f"http://127.0.0.1:{listener.socket.getsockname()[1]}/"
 
 
-def _shared_memory() -> Finding:
+def _shared_memory() -> CheckResult:
     subject = "shared memory"
     if sys.platform != "linux":
-        return Finding(subject, CheckStatus.OK, "This system sets no separate limit.")
+        return CheckResult(subject, CheckStatus.OK, "This system sets no separate limit.")
     usable = os.access(_SHARED_MEMORY, os.W_OK)
     free = shutil.disk_usage(_SHARED_MEMORY).free if usable else 0
     found = f"{_SHARED_MEMORY} has {free // 2**20:,} MB free"
     if free >= ENOUGH_SHARED_MEMORY:
-        return Finding(subject, CheckStatus.OK, f"{found}.")
-    return Finding(
+        return CheckResult(subject, CheckStatus.OK, f"{found}.")
+    return CheckResult(
         subject,
         CheckStatus.WARNING,
         f"{found}, so Chromium uses temporary files instead, which can be slower. "
@@ -134,11 +134,13 @@ def _shared_memory() -> Finding:
     )
 
 
-def _open_files() -> Finding:
+def _open_files() -> CheckResult:
     limit = _hard_file_limit()
     if limit is None or limit >= _AMPLE_FILES:
-        return Finding("open files", CheckStatus.OK, f"Up to {limit:,}." if limit else "No limit.")
-    return Finding(
+        return CheckResult(
+            "open files", CheckStatus.OK, f"Up to {limit:,}." if limit else "No limit."
+        )
+    return CheckResult(
         "open files",
         CheckStatus.WARNING,
         f"Only {limit:,}, which many sessions will exhaust. Raise the hard limit to "
@@ -148,7 +150,7 @@ def _open_files() -> Finding:
 
 
 def _hard_file_limit() -> int | None:
-    """The command raises its own soft limit, so this is the one that binds."""
+    """The command raises its own soft limit, so only the hard limit matters."""
     if sys.platform == "win32":
         return None
     import resource
@@ -157,11 +159,13 @@ def _hard_file_limit() -> int | None:
     return None if hard == resource.RLIM_INFINITY else hard
 
 
-def _tokens() -> Finding:
+def _tokens() -> CheckResult:
     try:
         account = account_in(os.environ)
     except SetupError as error:
         meant = any(name.startswith("CRAWLBASE_") for name in os.environ)
-        return Finding("tokens", CheckStatus.WARNING if meant else CheckStatus.SKIPPED, str(error))
+        return CheckResult(
+            "tokens", CheckStatus.WARNING if meant else CheckStatus.SKIPPED, str(error)
+        )
     found = " and ".join(sorted({account.for_pages.variable, account.for_files.variable}))
-    return Finding("tokens", CheckStatus.OK, f"Found {found}; not tried against the service.")
+    return CheckResult("tokens", CheckStatus.OK, f"Found {found}; not tried against the service.")

@@ -8,21 +8,22 @@ from typing import Protocol
 import attrs
 import trio
 
-from trawl._engine.engine import Engine
 from trawl._engine.tasks import Listed, TaskFactory
 from trawl._model.errors import SetupError
 from trawl._model.nurseries import open_background
 from trawl._model.request import Request
-from trawl._model.task import Task
+from trawl._model.task import Batch, Caps, ClaimRequest, Task
 from trawl._store.job import Job
 
 _SLICE = 200
 _THREAD_SLICE = 2500
-_TRICKLE = 0.05
-_LONGEST_MARK = 300  # for the sake of an index
+_FLUSH_INTERVAL = 0.05  # so that URLs from a slow pipe do not wait for a full slice
+_LONGEST_MARK = 300  # a database index limits the length of its keys
 
 
-class Fed(Protocol):
+class TaskQueue(Protocol):
+    """What URLs are fed to: an engine, or a job itself."""
+
     task_factory: TaskFactory
 
     async def feed(self, tasks: Sequence[Task], *, lazily: bool) -> None: ...
@@ -30,18 +31,40 @@ class Fed(Protocol):
     async def until_queued(self) -> None: ...
 
 
-async def feed_iterable(urls: Iterable[Listed] | AsyncIterable[Listed], engine: Fed) -> None:
+class JobQueue:
+    """Queues tasks straight into a job, with no engine, and counts them."""
+
+    def __init__(self, job: Job, caps: Caps, task_factory: TaskFactory) -> None:
+        self.task_factory = task_factory
+        self.listed = self.queued = 0
+        self._job = job
+        self._caps = caps
+        self._lock = trio.StrictFIFOLock()
+
+    async def feed(self, tasks: Sequence[Task], *, lazily: bool) -> None:
+        async with self._lock:
+            if tasks:
+                batch = Batch(added=list(tasks), caps=self._caps)
+                response = await self._job.commit_and_claim(batch, ClaimRequest(0, 0, 0))
+                self.listed += len(tasks)
+                self.queued += response.receipt.added
+
+    async def until_queued(self) -> None:
+        await trio.lowlevel.checkpoint()
+
+
+async def feed_iterable(urls: Iterable[Listed] | AsyncIterable[Listed], queue: TaskQueue) -> None:
     """A collection is queued whole. Anything else may be endless, and is read as needed."""
     if isinstance(urls, AsyncIterable):
         async for url in urls:
-            await engine.feed([engine.task_factory.task_for(url)], lazily=True)
+            await queue.feed([queue.task_factory.task_for(url)], lazily=True)
     else:
         lazily, items = not isinstance(urls, Collection), iter(urls)
         while some := list(itertools.islice(items, 1 if lazily else _SLICE)):
-            await engine.feed([engine.task_factory.task_for(url) for url in some], lazily=lazily)
+            await queue.feed([queue.task_factory.task_for(url) for url in some], lazily=lazily)
 
 
-async def feed_blocking(urls: Iterator[Listed], engine: Fed, *, lazily: bool = False) -> None:
+async def feed_blocking(urls: Iterator[Listed], queue: TaskQueue, *, lazily: bool = False) -> None:
     """Queue what an iterator gives, which may block between items, as a pipe does."""
     ready: collections.deque[Task] = collections.deque()
     exhausted, size = False, _SLICE if lazily else _THREAD_SLICE
@@ -50,35 +73,38 @@ async def feed_blocking(urls: Iterator[Listed], engine: Fed, *, lazily: bool = F
         nonlocal exhausted
         count = 0
         for count, url in enumerate(itertools.islice(urls, size), 1):  # noqa: B007
-            ready.append(engine.task_factory.task_for(url))
+            ready.append(queue.task_factory.task_for(url))
         exhausted = count < size
 
-    async def pass_on() -> None:
+    async def flush() -> None:
         if ready:
-            await engine.feed([ready.popleft() for _ in range(len(ready))], lazily=lazily)
+            await queue.feed([ready.popleft() for _ in range(len(ready))], lazily=lazily)
 
-    async def trickle() -> None:
+    async def keep_flushing() -> None:
         while True:
-            await trio.sleep(_TRICKLE)
-            await pass_on()
+            await trio.sleep(_FLUSH_INTERVAL)
+            await flush()
 
     async with open_background() as nursery:
-        nursery.start_soon(trickle)
+        nursery.start_soon(keep_flushing)
         while not exhausted:
             await trio.to_thread.run_sync(read_some, abandon_on_cancel=True)
-            await pass_on()
-            await engine.feed([], lazily=lazily)
+            await flush()
+            await queue.feed([], lazily=lazily)
 
 
 class _MarkedList:
-    """Marks a list in its job by its first URL, and notes which earlier lists it repeats."""
+    """Marks a list as partial in its job, by its first URL, and collects the marks to clear.
 
-    def __init__(self, job: Job, fed: Fed, partial_lists: Iterable[str]) -> None:
-        self.task_factory = fed.task_factory
-        self.marks = {""}  # which stands for a list that has given no URL yet
+    Those are its own, and the mark of each earlier partial list whose first URL it repeats.
+    """
+
+    def __init__(self, job: Job, queue: TaskQueue, partial_lists: Iterable[str]) -> None:
+        self.task_factory = queue.task_factory
+        self.marks = {""}  # "" stands for a list that has given no URL yet
         self._has_begun = False
         self._job = job
-        self._fed = fed
+        self._queue = queue
         self._earlier = set(partial_lists)
 
     async def feed(self, tasks: Sequence[Task], *, lazily: bool) -> None:
@@ -89,21 +115,21 @@ class _MarkedList:
             await self._job.unmark_partial({""} - {first})
         if self._earlier:
             self.marks |= self._earlier.intersection(task.url[:_LONGEST_MARK] for task in tasks)
-        await self._fed.feed(tasks, lazily=lazily)
+        await self._queue.feed(tasks, lazily=lazily)
 
     async def until_queued(self) -> None:
-        await self._fed.until_queued()
+        await self._queue.until_queued()
 
 
-async def feed_shared_list(job: Job, urls: Iterator[Listed], fed: Fed) -> None:
+async def feed_shared_list(job: Job, urls: Iterator[Listed], queue: TaskQueue) -> None:
     """The job is not done until this run or a later one has queued the list to its end."""
     earlier = (await job.statistics()).partial_lists
-    marked = _MarkedList(job, fed, earlier)
+    marked = _MarkedList(job, queue, earlier)
     await job.mark_partial("")
     try:
         await feed_blocking(urls, marked)
     except SetupError:
-        if marked.marks == {""} and "" not in earlier:  # it was refused, and changed nothing
+        if marked.marks == {""} and "" not in earlier:  # refused before its first URL
             await job.unmark_partial([""])
         raise
     await marked.until_queued()
@@ -111,7 +137,7 @@ async def feed_shared_list(job: Job, urls: Iterator[Listed], fed: Fed) -> None:
 
 
 @attrs.frozen
-class Blocking:
+class BlockingUrls:
     """URLs whose iterator must be kept off the event loop."""
 
     urls: Iterable[str | Request]
@@ -119,14 +145,14 @@ class Blocking:
     def __iter__(self) -> Iterator[str | Request]:
         return iter(self.urls)
 
-    async def feed(self, engine: Engine) -> None:
-        await feed_blocking(iter(self), engine, lazily=not isinstance(self.urls, Collection))
+    async def feed(self, queue: TaskQueue) -> None:
+        await feed_blocking(iter(self), queue, lazily=not isinstance(self.urls, Collection))
 
 
-async def feed_stored(job: Job, engine: Engine, *, listed: bool) -> None:
+async def feed_stored(job: Job, queue: TaskQueue, *, listed: bool) -> None:
     """Queue another job's URLs: those that were listed, or those that it found."""
     after = 0
     while some := await job.tasks(after):
         after = some[-1][0]
         tasks = [task.replace(secrets=None) for _, task in some if (task.seed is None) == listed]
-        await engine.feed(tasks, lazily=False)
+        await queue.feed(tasks, lazily=False)

@@ -1,10 +1,10 @@
-"""A job's outputs: what is asked for, whose it is, and writing it from the store."""
+"""A job's outputs: checking them, locking them, and writing them from the store."""
 
 import functools
 import logging
 import os
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,10 @@ import attrs
 import trio
 
 from trawl._api import jobs
-from trawl._config.option import pick
+from trawl._config.option import changed
 from trawl._config.settings import OutputSettings
 from trawl._engine.engine import STREAM
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError, StorageError
 from trawl._model.flushing import flush
 from trawl._model.location import JobLocation
 from trawl._model.result import Result
@@ -29,9 +29,9 @@ from trawl._outputs.target import PageFailures, Target
 from trawl._store.job import Job
 
 Show = Callable[[Sequence[Result]], None]
-_Note = Callable[[Path, Any], Awaitable[None]]
+_StoreMark = Callable[[Path, Any], Awaitable[None]]
 
-_KEY_OF_FLAG = {
+_FIELD_OF_OPTION = {
     "select": "markdown",
     "capture": "captured",
     "files": "file",
@@ -41,7 +41,6 @@ _KEY_OF_FLAG = {
     "extract": "items",
     "plugin": "items",
 }
-_PATHS = ("output", "items", "files")
 _SHOWN_ITEMS = 3
 
 _in_thread = functools.partial(trio.to_thread.run_sync, abandon_on_cancel=True)
@@ -51,7 +50,7 @@ logger = logging.getLogger("trawl")
 
 @attrs.define
 class Written:
-    """What the summary tells of the outputs."""
+    """What was written, for the summary."""
 
     records: int = 0
     items: int | None = None  # None unless --items was written
@@ -68,10 +67,15 @@ class Written:
 
 
 class Outputs:
-    """Checks all that it can when it is made."""
+    """A run's records, items and files. Each is a view of the job, and can be written again.
 
-    def __init__(self, options: Mapping[str, object]) -> None:
-        self._settings = settings = pick(OutputSettings, options)
+    JSON Lines are written as pages finish, and all else at the end. Nothing that the job did not
+    write is overwritten without --force. `used` names the crawl's options that are set, since
+    some of them add a field to the records.
+    """
+
+    def __init__(self, settings: OutputSettings, used: Collection[str]) -> None:
+        self._settings = settings
         self._items = Target.for_items(settings.items) if settings.items else None
         self._records = None
         if settings.output or not settings.items:
@@ -79,14 +83,17 @@ class Outputs:
             self._records = Target.for_records(given, settings.format, force=settings.force)
         self._targets = [target for target in (self._records, self._items) if target]
         if [target.path for target in self._targets] == [None, None]:
-            raise SetupError("Records and items cannot share standard output; name a file for one.")
+            raise ConfigError(
+                "Records and items cannot share standard output; name a file for one."
+            )
         self._format = self._records.format if self._records else formats.JSONL
-        implied = [key for flag, key in _KEY_OF_FLAG.items() if options.get(flag)]
+        used = {*used, *changed(settings)}
+        implied = [key for name, key in _FIELD_OF_OPTION.items() if name in used]
         fields = settings.fields or (*self._format.fields, *implied)
         if self._records and self._records.is_folder:
             fields = ("url", *fields, "markdown")
         if settings.select and not (self._records and {"markdown", "text"} & {*fields}):
-            raise SetupError("--select narrows a record's markdown and text; write one of them.")
+            raise ConfigError("--select narrows a record's markdown and text; write one of them.")
         self._files = self._files_for(FILE_KEYS & {*fields, *implied})
         self._layout = Layout(
             fields,
@@ -102,7 +109,7 @@ class Outputs:
             return None
         folder = self._settings.files or self._beside(".files")
         if folder is None:
-            raise SetupError(
+            raise ConfigError(
                 "Downloads, screenshots and PDFs need a folder; add --files DIR, or -o FILE."
             )
         disk.check_writable(next(filter(os.path.exists, (folder, *folder.parents))), folder=True)
@@ -136,21 +143,21 @@ class Outputs:
         return self._records if self._format is formats.JSONL else None
 
     @property
-    def _places(self) -> dict[Path, Callable[[], bool]]:
+    def _paths(self) -> dict[Path, Callable[[], bool]]:
         """Each file or folder, and whether it holds something that writing could destroy."""
         places = {target.file: target.is_occupied for target in self._targets if target.file}
         return ({self._files.folder: self._files.is_occupied} if self._files else {}) | places
 
-    def refuse_clashes(self, sources: Sequence[str], place: JobLocation | None) -> None:
-        job = place if isinstance(place, Path) else None
+    def refuse_clashes(self, sources: Sequence[str], location: JobLocation | None) -> None:
+        job = location if isinstance(location, Path) else None
         paths = [target.file for target in self._targets] + [job]
         if self._files and not (self._records and self._records.is_folder):
             paths.append(self._files.folder)
         written = [os.path.realpath(path) for path in paths if path is not None]
         if job is not None and written.count(os.path.realpath(job)) > 1:
-            raise SetupError(f"{job} is the job itself; name another output.")
+            raise ConfigError(f"{job} is the job itself; name another output.")
         if len(set(written)) < len(written) or {*map(os.path.realpath, sources)} & {*written}:
-            raise SetupError(
+            raise ConfigError(
                 "The list, the outputs and the job must be different files; rename one."
             )
 
@@ -158,9 +165,9 @@ class Outputs:
     async def reserve(self, owner: Job | None = None) -> AsyncIterator[None]:
         """Keep other writers out. Without --force, refuse to destroy what `owner` did not write."""
         with ExitStack() as stack:
-            for path in {os.path.realpath(path): path for path in self._places}.values():
+            for path in {os.path.realpath(path): path for path in self._paths}.values():
                 stack.enter_context(disk.locked(path))
-            for path, is_occupied in self._places.items():
+            for path, is_occupied in self._paths.items():
                 with disk.explained(path):
                     if not self._settings.force and is_occupied():
                         await self._refuse_unless_owned(path, owner)
@@ -168,11 +175,13 @@ class Outputs:
 
     async def _refuse_unless_owned(self, path: Path, job: Job | None) -> None:
         if job is None or (cursor := await job.cursor(_reader(path, job))) is None:
-            raise SetupError(f"{path} exists and belongs to no job. Name another, or add --force.")
+            raise StorageError(
+                f"{path} exists and belongs to no job. Name another, or add --force."
+            )
         if await _in_thread(disk.matches_mark, path, cursor.mark):
             return
         if not (self._live and self._live.file == path and await self._has_all_lines(job, path)):
-            raise SetupError(
+            raise StorageError(
                 f"{path} holds what the job {job.name} did not write: it was edited, or another "
                 "job wrote it. Move it away, or add --force, and it is written again from the job."
             )
@@ -191,16 +200,11 @@ class Outputs:
             return line is None
 
     async def claim(self, job: Job) -> tuple[str, Cursor]:
-        """Make the outputs the job's own. Returns the live reader's name and place."""
-        if job.path is not None:  # a shared job is run from many machines, and names no files
-            stored, folder = jobs.storable(self._settings), job.path.parent
-            stored.pop("force", None)
-            for name in stored.keys() & _PATHS:
-                stored[name] = _moved(stored[name], lambda p: os.path.relpath(p, folder))
-            await job.set("output", stored)
-        for path in self._places:
+        """Make the outputs the job's own. Returns the live reader's name and cursor."""
+        await jobs.store_outputs(job, self._settings)
+        for path in self._paths:
             if await job.cursor(_reader(path, job)) is None:
-                await _note(job, path, await _in_thread(self._first_mark, path))
+                await _store_mark(job, path, await _in_thread(self._first_mark, path))
         live = self._live
         reader = "progress" if live is None else _reader(live.file, job) if live.file else STREAM
         cursor = await job.cursor(reader) or Cursor()
@@ -211,7 +215,7 @@ class Outputs:
         return reader, cursor
 
     def _first_mark(self, path: Path) -> object:
-        """A folder has no checksum. But an empty one for Markdown must stay so until written."""
+        """A folder has no checksum, except an empty one for Markdown, which must stay empty."""
         target = next((target for target in self._targets if target.file == path), None)
         with disk.explained(path):
             if target is None or (target.is_folder and target.is_occupied()):
@@ -221,11 +225,11 @@ class Outputs:
     @asynccontextmanager
     async def open_live(
         self, job: Job, cursor: Cursor, show: Show | None, *, resumable: bool = False
-    ) -> AsyncIterator["Live"]:
-        """`show`, if given, takes the results in the place of standard output."""
+    ) -> AsyncIterator["LiveOutput"]:
+        """`show`, if given, takes the results instead of standard output."""
         target = self._live
         if target is None:
-            yield Live(cursor.seq, None, show, None)
+            yield LiveOutput(cursor.seq, None, show, None)
             return
         sink: jsonl.JsonLinesFile | jsonl.JsonLinesStream
 
@@ -250,7 +254,9 @@ class Outputs:
                     opened = jsonl.open_jsonl(target.file, self._layout, mark)
                     sink = await trio.to_thread.run_sync(stack.enter_context, opened)
             start = cursor.seq if target.file is None or sink.mark else 0
-            yield Live(start, target, write, sink, lambda: bool(self._failures or job.damaged))
+            yield LiveOutput(
+                start, target, write, sink, lambda: bool(self._failures or job.damaged)
+            )
             if isinstance(sink, jsonl.JsonLinesStream):
                 with disk.explained(target.path):
                     await _in_thread(sink.flush)
@@ -267,11 +273,11 @@ class Outputs:
             return jsonl.encode_line(self._layout.record(result))
         return jsonl.encode_line(self._layout.record(instead[0]))
 
-    async def finish(self, job: Job, live: "Live") -> None:
+    async def finish(self, job: Job, live: "LiveOutput") -> None:
         """Write from the store whatever the outputs lack, and flush them all to disk."""
-        await self._write_whole(job, None, functools.partial(_note, job))
+        await self._write_whole(job, None, functools.partial(_store_mark, job))
         if path := self._live and self._live.file:
-            cursor = await self._settle(job, path, live)
+            cursor = await self._flush_or_rewrite(job, path, live)
             await job.set(
                 f"cursor:{_reader(path, job)}", Cursor(cursor.seq, disk.closed_mark(cursor.mark))
             )
@@ -286,7 +292,7 @@ class Outputs:
         async with self.open_live(job, Cursor(), show) as live:
             await self._write_whole(job, live, None)
         if path := self._live and self._live.file:
-            await self._settle(job, path, live)
+            await self._flush_or_rewrite(job, path, live)
         self._count_failures(job)
         if self._layout.select_matched is False:
             self.written.unmatched_select = self._settings.select
@@ -294,7 +300,7 @@ class Outputs:
     def _count_failures(self, job: Job) -> None:
         self.written.damaged, self.written.failed = len(job.damaged), len(self._failures)
 
-    async def _settle(self, job: Job, path: Path, live: "Live") -> Cursor:
+    async def _flush_or_rewrite(self, job: Job, path: Path, live: "LiveOutput") -> Cursor:
         """Flush the file that grew. If it is not as it was written, write it again first."""
         if await _flush_if_intact(path, live.mark):
             return live.cursor
@@ -303,23 +309,25 @@ class Outputs:
             async for taken in _results(job):
                 await live.write(taken)
         if not await _flush_if_intact(path, live.mark):
-            raise SetupError(
+            raise StorageError(
                 f"Another program keeps changing {path}. Stop it, and run the same command with "
                 "--force. The job has all records."
             )
         return live.cursor
 
-    async def _write_whole(self, job: Job, live: "Live | None", note: _Note | None) -> None:
+    async def _write_whole(
+        self, job: Job, live: "LiveOutput | None", store_mark: _StoreMark | None
+    ) -> None:
         records = None if self._live else self._records
         async with AsyncExitStack() as stack:
             spool = put = write = None
             if self._items is not None:
                 spool = stack.enter_context(_open_spool(self._items))
             if self._files is not None:
-                # Those that were kept as pages finished too: they may have been lost since.
+                # Also the files written as pages finished: they may have been deleted since.
                 put = stack.enter_context(disk.open_folder(self._files.folder))
             if records is not None:
-                opened = records.open_whole(self._layout.columns, note)
+                opened = records.open_whole(self._layout.columns, store_mark)
                 write = await stack.enter_async_context(opened)
             if live or write or put or spool:
                 async for taken in _results(job):
@@ -333,7 +341,7 @@ class Outputs:
                             with self._failures.caught(result):
                                 for row in tables.rows_of(result):
                                     spool.add(row)
-            await self._write_items(job, spool, note)
+            await self._write_items(job, spool, store_mark)
 
     async def _write_record(self, write: AsyncWrite, result: Result) -> bool:
         """False if the format has no place for it."""
@@ -348,7 +356,9 @@ class Outputs:
             return await attempt(result)
         return await attempt(instead[0])
 
-    async def _write_items(self, job: Job, spool: tables.Spool | None, note: _Note | None) -> None:
+    async def _write_items(
+        self, job: Job, spool: tables.Spool | None, store_mark: _StoreMark | None
+    ) -> None:
         after, written = 0, self.written
         while some := await job.final_items(after):
             after = some[-1][0]
@@ -360,15 +370,15 @@ class Outputs:
                 if written.unwritten_items <= _SHOWN_ITEMS:
                     written.first_unwritten.append(row)
         if self._items is not None and spool is not None:
-            async with self._items.open_whole(spool.columns, note) as write:
+            async with self._items.open_whole(spool.columns, store_mark) as write:
                 for row in spool:
                     await write(row)
             written.items = spool.count
 
 
 @attrs.define
-class Live:
-    """Takes results as pages finish, from the one after `seq`."""
+class LiveOutput:
+    """Writes results as pages finish. `seq` is the last one that has been written."""
 
     seq: int
     _target: Target | None
@@ -382,7 +392,7 @@ class Live:
 
     @property
     def cursor(self) -> Cursor:
-        """Where a later run goes on. A file with pages that failed starts again, to try them."""
+        """Where a later run resumes: at the start, if a page could not be written to the file."""
         return Cursor(0 if self.mark and self._has_failures() else self.seq, self.mark)
 
     async def write(self, taken: Sequence[tuple[int, Result]]) -> None:
@@ -397,31 +407,24 @@ class Live:
             await trio.to_thread.run_sync(write, results, abandon_on_cancel=not is_file)
 
 
-async def options_of_outputs(job: Job) -> dict[str, object]:
-    """The output options with which a job last ran."""
-    if job.path is None:
-        return {}
-    folder = job.path.parent
-    stored: dict[str, object] = await job.get("output") or {}
-    for name in _PATHS:
-        if stored.get(name):
-            stored[name] = _moved(stored[name], lambda p: os.path.normpath(folder / p))
-    return stored
-
-
-def _moved(given: object, move: Callable[[str], str]) -> str:
-    """A job names its files relative to itself, so that they can be moved together."""
-    path = str(given)
-    if path == "-" or path.startswith("/dev/"):
-        return path
-    return move(path) + "/" * path.endswith("/")
+async def export_job(
+    location: JobLocation, settings: OutputSettings, show: Show | None = None
+) -> Written:
+    """Write the records that a kept job has now."""
+    async with jobs.open_kept(location) as job:
+        used = {name for name, value in (await jobs.stored_options(job)).items() if value}
+        outputs = Outputs(settings, used if settings.files else used - {"screenshot", "pdf"})
+        outputs.refuse_clashes((), location)
+        async with outputs.reserve():
+            await outputs.export(job, show)
+    return outputs.written
 
 
 def _reader(path: Path, job: Job) -> str:
     return f"file:{os.path.relpath(path, job.path.parent) if job.path else path.absolute()}"
 
 
-async def _note(job: Job, path: Path, mark: Any) -> None:
+async def _store_mark(job: Job, path: Path, mark: Any) -> None:
     await job.set(f"cursor:{_reader(path, job)}", Cursor(0, mark))
 
 
@@ -442,7 +445,7 @@ def _open_spool(target: Target) -> Iterator[tables.Spool]:
 
 
 async def _results(job: Job) -> AsyncIterator[list[tuple[int, Result]]]:
-    """Those that the job has now, however many a running crawl adds."""
+    """The results that the job has now, however many a running crawl adds."""
     after, left = 0, (await job.statistics()).done
     while left and (taken := (await job.results(after))[:left]):
         after, left = taken[-1][0], left - len(taken)

@@ -1,5 +1,6 @@
 """Plans from what a job measured, what the user gave, and what is left to assume."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -13,33 +14,35 @@ import trio
 
 from trawl import capacity
 from trawl._api import jobs
-from trawl._api.crawl import open_crawl
+from trawl._api.crawl import Crawl
+from trawl._api.feeds import feed_iterable
+from trawl._api.runner import CrawlRunner
 from trawl._browser.page.tab import MAX_PAGES
 from trawl._browser.process.scratch import open_scratch
 from trawl._config.files import read_text
-from trawl._config.option import options_of, pick
-from trawl._config.settings import InputSettings
+from trawl._config.option import options_of
+from trawl._config.settings import Config
 from trawl._inputs import read_sources
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError, SetupError
 from trawl._model.parsing import convert
 from trawl._store.job import Job
 from trawl.capacity._measuring import Estimate, Measurement, measure
 
-__all__ = ["Estimate", "Measurement"]  # for the report and the command, with all that is below
+__all__ = ["Estimate", "Measurement"]  # re-exported, for the report and the command
 
 EXAMPLE_PRICES = Path(str(resources.files("trawl.capacity") / "example-prices.toml"))
 EXAMPLE_NODE = {"node_cores": 8, "node_ram_gb": 32}  # what the example price is for
-MOST_RUNS = 32  # of a large fleet, the longest ones tell enough
+MOST_RUNS = 32  # to measure; of a large fleet's runs, the longest are enough
 SAMPLE_PAGES = 200
 LARGEST_SAMPLE = 100_000  # its URLs are held in memory
-SAMPLE_SETTINGS = {"concurrency": 4, "max_time": 180}  # few sessions, so that few are starved
+SAMPLE_SETTINGS = {"concurrency": 4, "max_time": 180}  # few sessions, so each gets enough CPU
 
 Source = Literal["measured", "given", "assumed"]
 
 
 @attrs.frozen
 class Forecast:
-    """One worker that runs all the sessions, at full speed and at its fullest."""
+    """One worker that runs all the sessions, at full speed and peak memory."""
 
     pages_per_second: float
     peak_ram_mb: float
@@ -47,6 +50,8 @@ class Forecast:
 
 @attrs.frozen
 class Proposal:
+    """A plan, with the inputs that it was made from and where each of them came from."""
+
     inputs: capacity.Inputs
     sources: Mapping[str, Source]  # of each input that has a value
     measurement: Measurement | None
@@ -86,34 +91,34 @@ async def measure_job(job: Job) -> Measurement | None:
 async def measure_kept(name: str) -> Measurement:
     async with jobs.open_kept(name) as job:
         if (found := await measure_job(job)) is None:
-            raise SetupError(
+            raise ConfigError(
                 f"The job {job.name} has fetched no good page, so there is nothing to measure. "
                 "`trawl status` shows how its URLs ended."
             )
     return found
 
 
-async def measure_list(
-    source: str, options: Mapping[str, Any], say: Callable[[str], None]
-) -> Measurement:
-    """Crawl the first URLs of a list, with these settings of a crawl, and keep nothing."""
-    pages = min(options.get("max_pages", SAMPLE_PAGES), LARGEST_SAMPLE)
-    with closing(read_sources([source], pick(InputSettings, options))) as entries:
+async def measure_list(source: str, config: Config, say: Callable[[str], None]) -> Measurement:
+    """Crawl the first URLs of a list, and keep nothing."""
+    pages = min(config.crawl.max_pages or SAMPLE_PAGES, LARGEST_SAMPLE)
+    with closing(read_sources([source], config.input)) as entries:
         urls: list[Any] = await trio.to_thread.run_sync(
             list, itertools.islice(entries, pages), abandon_on_cancel=True
         )
-    settings = {name: options[name] for name in options.keys() - options_of(InputSettings).keys()}
     trouble = "It had no URL to fetch."
     with open_scratch("job") as folder:
-        settings = SAMPLE_SETTINGS | settings | {"max_pages": pages, "job": folder / "job.trawl"}
-        async with open_crawl(urls, **settings) as crawl:
-            say(f"Crawling up to {pages:,} pages, for {settings['max_time']:g} s at most.")
-            async for result in crawl:
+        path = folder / "job.trawl"
+        config = Config.parse({**SAMPLE_SETTINGS, **config.given, "max_pages": pages, "job": path})
+        async with CrawlRunner(config).stream(functools.partial(feed_iterable, urls)) as opened:
+            say(f"Crawling up to {pages:,} pages, for {config.crawl.max_time:g} s at most.")
+            async for result in Crawl(*opened):
                 trouble = f"The last URL ended {result.outcome}: {result.error}"
-        async with jobs.open_kept(settings["job"]) as job:
+        async with jobs.open_kept(path) as job:
             found = await measure_job(job)
     if found is None:
-        raise SetupError(f"--measure got no good page, so there is nothing to plan from. {trouble}")
+        raise ConfigError(
+            f"--measure got no good page, so there is nothing to plan from. {trouble}"
+        )
     return found
 
 
@@ -122,7 +127,7 @@ def propose(
     given: Mapping[str, object],
     prices: capacity.Prices | None = None,
 ) -> Proposal:
-    """`given` holds fields of `capacity.Inputs`, and beats what was measured."""
+    """`given` holds fields of `capacity.Inputs`, and overrides what was measured."""
     measured: dict[str, object] = {}
     if measurement is not None:
         measured |= {name: each.value for name, each in measurement.estimates.items()}
@@ -130,7 +135,7 @@ def propose(
             measured["node_cores"] = measurement.cores
     assumed = {}
     if prices and prices.example and "cpu_seconds_per_page" in {*measured, *given}:
-        # Or a laptop's two cores would be charged at the price of eight.
+        # Otherwise a laptop's two cores would be charged at the price of eight.
         assumed = EXAMPLE_NODE
         measured.pop("node_cores", None)
     inputs = capacity.Inputs(**{**assumed, **measured, **given})  # type: ignore[arg-type]
@@ -139,14 +144,17 @@ def propose(
         for name in options_of(capacity.Inputs)
         if getattr(inputs, name) is not None
     }
-    notes = (*(measurement.notes if measurement else ()), *_on_the_node(inputs, sources, prices))
+    notes = (
+        *(measurement.notes if measurement else ()),
+        *_node_size_notes(inputs, sources, prices),
+    )
     return Proposal(inputs, sources, measurement, capacity.plan(inputs), notes)
 
 
-def _on_the_node(
+def _node_size_notes(
     inputs: capacity.Inputs, sources: Mapping[str, Source], prices: capacity.Prices | None
 ) -> Iterator[str]:
-    """A price is for a node of some size, which a prices file does not tell."""
+    """A price is for a node of some size, and a prices file does not say which."""
     if prices and prices.example:
         node = "{node_cores} cores and {node_ram_gb} GB".format_map(EXAMPLE_NODE)
         if any(getattr(inputs, name) not in (None, size) for name, size in EXAMPLE_NODE.items()):
@@ -165,4 +173,4 @@ def read_prices(path: Path = EXAMPLE_PRICES) -> capacity.Prices:
     try:
         return capacity.Prices.from_toml(text)
     except SetupError as error:
-        raise SetupError(f"The prices in {path} cannot be used. {error}") from None
+        raise ConfigError(f"The prices in {path} cannot be used. {error}") from None

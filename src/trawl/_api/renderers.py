@@ -1,16 +1,17 @@
 """Opening a backend by its name."""
 
 import inspect
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Any
+from typing import Unpack
 
 from trawl._api.jobs import open_kept
 from trawl._backends.replay import ReplayRenderer
+from trawl._config.keywords import RendererOptions, errors_with_keywords
 from trawl._config.option import changed, flag_of, options_of, pick, refuse_unknown
 from trawl._config.settings import RendererSettings
 from trawl._engine.verdicts import Verdict, judge_error, judge_page
-from trawl._model.errors import RenderError, SetupError
+from trawl._model.errors import ConfigError, RenderError
 from trawl._model.location import JobLocation
 from trawl._model.page_options import Capability
 from trawl._model.renderer import Renderer
@@ -18,16 +19,29 @@ from trawl._model.request import Request, normalized
 from trawl._plugin.loading import entry_point_names, load_entry_point
 
 BUILT_IN = ("local", "managed", "http", "auto")
-_OF_THE_NETWORK = ("user_agent", "insecure", "proxy", "public_only", "deny_net")
+_NETWORK_OPTIONS = ("user_agent", "insecure", "proxy", "public_only", "deny_net")
 
 
-def open_renderer(backend: str = "local", **options: Any) -> AbstractAsyncContextManager[Renderer]:
+def open_renderer(
+    backend: str = "local", **options: Unpack[RendererOptions]
+) -> AbstractAsyncContextManager[Renderer]:
     """Open a backend: "local", "managed", "http", "auto", or one that a package has installed.
 
     Options are named like their flags.
     """
-    refuse_unknown(options, options_of(RendererSettings), "open_renderer")
-    return open_backend(RendererSettings(backend=backend, **options))
+    with errors_with_keywords():
+        refuse_unknown(options, options_of(RendererSettings), "open_renderer")
+        opening = open_backend(pick(RendererSettings, {"backend": backend, **options}))
+    return _open_for_library(opening)
+
+
+@asynccontextmanager
+async def _open_for_library(
+    opening: AbstractAsyncContextManager[Renderer],
+) -> AsyncIterator[Renderer]:
+    with errors_with_keywords():
+        async with opening as renderer:
+            yield renderer
 
 
 def open_backend(settings: RendererSettings) -> AbstractAsyncContextManager[Renderer]:
@@ -38,7 +52,7 @@ def open_backend(settings: RendererSettings) -> AbstractAsyncContextManager[Rend
 
         return open_auto(settings)
     if settings.backend in BUILT_IN and settings.overflow_after is not None:
-        raise SetupError("--overflow-after needs --backend auto.")
+        raise ConfigError("--overflow-after needs --backend auto.")
     if settings.backend == "http":
         from trawl._backends.http import open_http
 
@@ -55,18 +69,18 @@ def open_backend(settings: RendererSettings) -> AbstractAsyncContextManager[Rend
 
 
 @asynccontextmanager
-async def _open_replay(place: JobLocation) -> AsyncIterator[Renderer]:
-    async with open_kept(place) as job:
+async def _open_replay(location: JobLocation) -> AsyncIterator[Renderer]:
+    async with open_kept(location) as job:
         yield ReplayRenderer(job)
 
 
 def check_backend_name(name: object) -> None:
     if name not in (names := [*BUILT_IN, *entry_point_names("trawl.backends")]):
-        raise SetupError(f"--backend must be one of {', '.join(names)}, not {name!r}.")
+        raise ConfigError(f"--backend must be one of {', '.join(names)}, not {name!r}.")
 
 
 def _open_installed(settings: RendererSettings) -> AbstractAsyncContextManager[Renderer]:
-    """Its factory gets the options that were set, and so refuses those that it does not take."""
+    """Pass its factory the options that were set, and refuse those that it does not take."""
     check_backend_name(settings.backend)
     factory = load_entry_point("trawl.backends", settings.backend)
     options = changed(settings)
@@ -75,7 +89,7 @@ def _open_installed(settings: RendererSettings) -> AbstractAsyncContextManager[R
         try:
             inspect.signature(factory).bind_partial(**{name: None})
         except TypeError:
-            raise SetupError(
+            raise ConfigError(
                 f"The backend {settings.backend} takes no {flag_of(name)}; drop it."
             ) from None
     opening: AbstractAsyncContextManager[Renderer] = factory(**options)
@@ -93,17 +107,17 @@ async def open_files(
         from trawl._backends.http import open_http
 
         given = changed(settings) if settings else {}
-        network = {name: given[name] for name in _OF_THE_NETWORK if name in given}
+        network = {name: given[name] for name in _NETWORK_OPTIONS if name in given}
         async with open_http(RendererSettings(**network)) as files:
             yield files
 
 
-async def render_once(url: str, options: Mapping[str, object]) -> Verdict:
+async def render_once(url: str, settings: RendererSettings) -> Verdict:
     try:
         request = normalized(Request(url))
     except RenderError as error:
-        raise SetupError(f"{error} Give one such as https://example.com.") from None
-    async with open_backend(pick(RendererSettings, options)) as renderer:
+        raise ConfigError(f"{error} Give one such as https://example.com.") from None
+    async with open_backend(settings) as renderer:
         try:
             return judge_page(await renderer.render(request))
         except RenderError as error:

@@ -1,24 +1,76 @@
-"""Looking at a kept job, also while it runs."""
+"""A job's progress: the samples that each run stores, and the status that is read from them."""
 
+import math
+import os
+import secrets
+import socket
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import attrs
 import trio
 
 from trawl._api import jobs
-from trawl._api.outputs import Outputs, Show, Written
-from trawl._model.location import JobLocation
+from trawl._browser.process.resources import measure_usage
+from trawl._engine.engine import Engine
 from trawl._model.statistics import JobStatistics, Sample
 from trawl._store import summaries
 from trawl._store.job import Job
 
+SHORTEST_INTERVAL = 1.0
+LONGEST_INTERVAL = 10.0
 WATCH_INTERVAL = 2.0
 RATE_WINDOW = 20.0
 SILENT_AFTER = 60.0
 
 State = Literal["working", "silent", "left", "lost"]
+
+
+class Sampler:
+    """Stores samples of a running engine in its job. The longer the run, the rarer they are."""
+
+    def __init__(self, engine: Engine, job: Job) -> None:
+        self._engine = engine
+        self._job = job
+        self._worker = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
+
+    async def take(self, *, is_last: bool = False) -> Sample:
+        usage = await trio.to_thread.run_sync(measure_usage)
+        crawl, counters = self._engine.statistics(), self._engine.counters
+        return Sample(
+            worker=self._worker,
+            at=time.time(),
+            elapsed=crawl.elapsed,
+            is_last=is_last,
+            endings=counters.endings,
+            latency=tuple(counters.latency),
+            fetch_seconds=counters.fetch_seconds,
+            retries=counters.retries,
+            crashes=counters.crashes,
+            pending=crawl.pending,
+            in_flight=crawl.in_flight,
+            concurrency=self._engine.concurrency,
+            pool=crawl.renderer.pool,
+            billed_calls=crawl.renderer.billed_calls,
+            free_calls=crawl.renderer.free_calls,
+            usage=usage,
+        )
+
+    async def keep_sampling(self) -> None:
+        while self._engine.ended_at is None:
+            seen = self._engine.committed
+            await self._job.add_sample(sample := await self.take())
+            await trio.sleep(min(max(SHORTEST_INTERVAL, sample.elapsed / 100), LONGEST_INTERVAL))
+            # A worker that polls a shared job keeps sampling, to show that it is alive.
+            if (
+                self._engine.coordinator.poll_interval == math.inf
+                and self._engine.committed == seen
+            ):
+                await self._engine.changed.wait()  # an idle crawl writes nothing
+
+    async def store_last(self) -> None:
+        await self._job.add_sample(await self.take(is_last=True))
 
 
 @attrs.frozen(kw_only=True)
@@ -28,13 +80,15 @@ class WorkerStatus:
     sessions: int  # in use
     ceiling: int
     done: int
-    rate: float  # of late if it is working, else over its life
+    rate: float  # recent if it is working, else over its whole run
     last_seen: float  # Unix time
     silent_for: float
 
 
 @attrs.frozen(kw_only=True)
 class Status:
+    """A snapshot of a job and of the runs that have worked on it."""
+
     name: str
     statistics: JobStatistics
     retryable: int
@@ -97,25 +151,10 @@ def sessions_of(run: Sample) -> tuple[int, int]:
 
 
 async def show_status(where: str, show: Callable[[Status], None], watch: bool) -> None:
-    # Opened once: a crawl may remove its job as it ends, and the last status is still to show.
+    # Opened once: a crawl may remove its job as it ends, before the last status is shown.
     async with jobs.open_kept(where) as job:
         while True:
             show(status := await status_of(job))
             if not (watch and status.running):
                 return
             await trio.sleep(WATCH_INTERVAL)
-
-
-async def export(
-    path: JobLocation, options: Mapping[str, object], show: Show | None = None
-) -> Written:
-    """Write the records that the job has now."""
-    async with jobs.open_kept(path) as job:
-        crawled_with = await jobs.stored_options(job)
-        if not options.get("files"):
-            crawled_with |= {"screenshot": False, "pdf": False}
-        outputs = Outputs({**crawled_with, **options})
-        outputs.refuse_clashes((), path)
-        async with outputs.reserve():
-            await outputs.export(job, show)
-    return outputs.written

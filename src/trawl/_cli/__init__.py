@@ -1,26 +1,22 @@
-"""The command line. It imports nothing before `main`, where Ctrl-C gives no traceback."""
+"""The command line. It imports nothing before `main`, so that Ctrl-C never gives a traceback."""
 
 import sys
-
-TOO_MANY_FAILED = 1
-CANNOT_GO_ON = 2
-INTERRUPTED = 130
 
 
 def main() -> None:
     try:
-        from trawl._cli._commands import run
+        from trawl._cli.app import run
 
         status = run()
     except (KeyboardInterrupt, Exception) as error:
         if not _is_interrupt(error):
             raise
-        status = INTERRUPTED
+        status = 130  # as `terminal.INTERRUPTED`, whose import may be what was interrupted
     sys.exit(status)
 
 
 def _is_interrupt(error: BaseException | None) -> bool:
-    """In the midst of an import, Ctrl-C can come out as the cause of another error."""
+    """During an import, Ctrl-C can come out as the cause of another error."""
     while error is not None and not isinstance(error, KeyboardInterrupt):
         error = error.__cause__ or error.__context__
     return error is not None

@@ -1,4 +1,8 @@
-"""The files that settings name: reading them, and parsing login state."""
+"""The files that settings name: reading them, and parsing login state.
+
+Login state is Playwright's storage state, a JSON list of cookies or a cookies.txt. A ValueError
+finishes the sentence "--flag must be ...". It says where the fault is, and quotes no content.
+"""
 
 import json
 import math
@@ -13,31 +17,7 @@ from trawl._content import urls
 from trawl._model import parsing
 from trawl._model.credentials import Cookie, StorageState
 
-# SECTION: Small files that a setting names. A ValueError finishes "--flag must be ...".
-
-_LARGEST = 64 * 2**20
-
-
-def read_text(path: Path, errors: str = "strict") -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(_LARGEST + 1)
-    except OSError as error:
-        raise ValueError(f"a file that can be read ({error.strerror})") from None
-    if len(data) > _LARGEST:
-        raise ValueError(f"a file of at most {_LARGEST >> 20} MB")
-    try:
-        text = webencodings.decode(data, "utf-8", errors)[0]
-    except UnicodeDecodeError:
-        raise ValueError("a text file in UTF-8 or UTF-16") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-# SECTION: Reading login state: Playwright's storage state, a JSON list of cookies, or a
-# cookies.txt.
-#
-# A ValueError finishes "--flag must be ...". It says where the fault is, and quotes nothing.
-
+_MAX_SIZE = 64 * 2**20
 _EXPECTED = "Playwright's storage state, a JSON list of cookies or a Netscape cookies.txt"
 _HTTP_ONLY = "#HttpOnly_"
 _UNSENDABLE = re.compile("[\x00-\x1f\x7f;\ud800-\udc7f\udd00-\udfff]")  # the rest escape bytes
@@ -50,6 +30,21 @@ _SAME_SITE = {
     "unspecified": None,
     "": None,
 }
+
+
+def read_text(path: Path, errors: str = "strict") -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_SIZE + 1)
+    except OSError as error:
+        raise ValueError(f"a file that can be read ({error.strerror})") from None
+    if len(data) > _MAX_SIZE:
+        raise ValueError(f"a file of at most {_MAX_SIZE >> 20} MB")
+    try:
+        text = webencodings.decode(data, "utf-8", errors)[0]
+    except UnicodeDecodeError:
+        raise ValueError("a text file in UTF-8 or UTF-16") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 class _Cookie(msgspec.Struct, rename="camel"):
@@ -81,6 +76,13 @@ class _Origin(msgspec.Struct, rename="camel"):
 class _State(msgspec.Struct):
     cookies: list[_Cookie]
     origins: list[_Origin] = []
+
+
+def storage_state_in(value: object) -> StorageState:
+    if isinstance(value, StorageState):
+        return value
+    # curl and wget save a cookie in the bytes that the site sent.
+    return parse_login(read_text(parsing.path(value), "surrogateescape"))
 
 
 def parse_login(text: str) -> StorageState:
@@ -173,10 +175,3 @@ def _checked(cookie: _Cookie, place: str) -> Cookie:
         http_only=bool(cookie.http_only),
         same_site=_SAME_SITE[same_site],
     )
-
-
-def storage_state_in(value: object) -> StorageState:
-    if isinstance(value, StorageState):
-        return value
-    # curl and wget save a cookie in the bytes that the site sent.
-    return parse_login(read_text(parsing.path(value), "surrogateescape"))

@@ -1,4 +1,7 @@
-"""Proxies and blocklists, as --proxy and --block give them."""
+"""Proxies and blocklists, as --proxy and --block give them.
+
+A ValueError finishes the sentence "--flag must be ...".
+"""
 
 import ipaddress
 import re
@@ -12,8 +15,6 @@ from trawl._config.files import read_text
 from trawl._content import urls
 from trawl._model import parsing
 
-# SECTION: Which of a page's own requests are not made.
-
 # Chromium's name for each type. It does not tell fetch() from XMLHttpRequest.
 _TYPES = {
     "image": "Image",
@@ -26,6 +27,9 @@ _TYPES = {
 }
 _HOST = re.compile(r"[\w-]+(\.[\w-]+)*", re.ASCII)
 _THIS_MACHINE = {"localhost", "localhost.localdomain", "local", "broadcasthost", "0.0.0.0"}
+_PORTS = {"http": 80, "https": 443, "socks5": 1080}
+_PROXY_URL = "an http, https or socks5 URL, such as http://user:password@host:8080"
+_MAX_SOCKS_CREDENTIAL = 255
 
 
 class Rule(str):
@@ -86,6 +90,8 @@ def _is_address(text: str) -> bool:
 
 @attrs.frozen
 class Blocklist:
+    """Decides which of a page's own requests are not made."""
+
     types: frozenset[str]
     globs: tuple[str, ...]
     host_lists: tuple[frozenset[str], ...]
@@ -114,15 +120,10 @@ class Blocklist:
         return listed or any(urls.matches_glob(glob, url) for glob in self.globs)
 
 
-# SECTION: An upstream proxy, as --proxy names it. A ValueError finishes "--proxy must be ...".
-
-_PORTS = {"http": 80, "https": 443, "socks5": 1080}
-_EXPECTED = "an http, https or socks5 URL, such as http://user:password@host:8080"
-_LONGEST_IN_SOCKS = 255
-
-
 @attrs.frozen
 class Proxy:
+    """An upstream proxy. Neither its text nor its repr shows the credentials."""
+
     scheme: str
     host: str
     port: int
@@ -139,20 +140,22 @@ def authority(host: str, port: int) -> str:
 def proxies(value: object) -> tuple[Proxy, ...]:
     """URLs, and files that hold one a line."""
     given = [value] if isinstance(value, Proxy) else value
-    return tuple(dict.fromkeys(one for some in parsing.each(_named)(given) for one in some))
+    return tuple(dict.fromkeys(one for some in parsing.each(_proxies_in)(given) for one in some))
 
 
-def _named(value: object) -> Iterable[Proxy]:
+def _proxies_in(value: object) -> Iterable[Proxy]:
     if isinstance(value, Proxy):
         return [value]
     if "://" in str(value):
-        return [_parse(str(value).strip(), f"{_EXPECTED}, with the password percent-encoded")]
+        return [
+            _parse_proxy(str(value).strip(), f"{_PROXY_URL}, with the password percent-encoded")
+        ]
     try:
         lines = [line.strip() for line in read_text(parsing.path(value)).splitlines()]
     except ValueError as expected:
-        raise ValueError(f"{_EXPECTED}, or {expected}") from None
+        raise ValueError(f"{_PROXY_URL}, or {expected}") from None
     found = [
-        _parse(line, f"a file with {_EXPECTED}, on each line (see line {number})")
+        _parse_proxy(line, f"a file with {_PROXY_URL}, on each line (see line {number})")
         for number, line in enumerate(lines, 1)
         if line and not line.startswith("#")
     ]
@@ -161,7 +164,7 @@ def _named(value: object) -> Iterable[Proxy]:
     return found
 
 
-def _parse(url: str, expected: str) -> Proxy:
+def _parse_proxy(url: str, expected: str) -> Proxy:
     try:
         parts = urlsplit(url)
         scheme = "socks5" if parts.scheme == "socks5h" else parts.scheme
@@ -171,7 +174,7 @@ def _parse(url: str, expected: str) -> Proxy:
         raise ValueError(expected) from None
     # With a bare / or # in the password, the user's name would pass for the host.
     ends_there = parts.path in ("", "/") and not parts.query and not parts.fragment
-    fits = scheme != "socks5" or max(len(user), len(password)) <= _LONGEST_IN_SOCKS
+    fits = scheme != "socks5" or max(len(user), len(password)) <= _MAX_SOCKS_CREDENTIAL
     if not (scheme in _PORTS and re.fullmatch(r"[a-z0-9_.:-]+", host) and ends_there and fits):
         raise ValueError(expected)
     return Proxy(scheme, host, port, (user, password) if user or password else None)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import attrs
 
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError
 from trawl._model.parsing import convert
 
 _T = TypeVar("_T")
@@ -15,6 +15,8 @@ _S = TypeVar("_S", bound=attrs.AttrsInstance)
 
 @attrs.frozen
 class Option:
+    """What a setting's field carries besides its default: its parser, and how --help shows it."""
+
     parse: Callable[[Any], object]
     group: str
     help: str
@@ -64,4 +66,4 @@ def refuse_unknown(given: Mapping[str, object], known: Mapping[str, Option], whe
     for name in sorted(given.keys() - known.keys()):
         close = difflib.get_close_matches(name, known, n=1)
         remedy = f"did you mean {close[0]!r}?" if close else f"it takes {', '.join(known)}."
-        raise SetupError(f"{where} has no option {name!r}; {remedy}")
+        raise ConfigError(f"{where} has no option {name!r}; {remedy}")

@@ -1,18 +1,19 @@
-"""Every setting, declared once."""
+"""Every setting, declared once, and the `Config` that holds them all."""
 
 import enum
 import functools
 import re
+from collections.abc import Mapping
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import attrs
 
 from trawl._config import network
 from trawl._config.files import storage_state_in
 from trawl._config.network import Proxy, proxies
-from trawl._config.option import option
+from trawl._config.option import changed, option, options_of, pick
 from trawl._content import urls
 from trawl._content.urls import Follow
 from trawl._model import parsing
@@ -30,10 +31,17 @@ from trawl._model.page_options import (
 )
 from trawl._model.request import Request, with_credentials
 
-# SECTION: What a page is shown on.
+_ADDRESS = re.compile(r"(?:\[(?P<v6>[\w:.]+)\]:|(?P<host>[\w.-]+):)?(?P<port>\d{1,5})", re.ASCII)
+# These depend on the machine or are secret, so a shared job does not store them.
+PER_WORKER = (
+    *("concurrency", "browser", "cdp", "max_session_age", "max_session_uses", "max_memory"),
+    *("managed_rate", "max_time", "header", "storage_state", "proxy"),
+)
 
 
 class Device(enum.StrEnum):
+    """What a page is shown on. It sets the viewport and the user agent."""
+
     DESKTOP = "desktop"
     TABLET = "tablet"
     MOBILE = "mobile"
@@ -60,11 +68,6 @@ class Device(enum.StrEnum):
         return f"{start}({platform}){products}"
 
 
-# SECTION: The settings by which an operator watches a run. A job does not store them.
-
-_ADDRESS = re.compile(r"(?:\[(?P<v6>[\w:.]+)\]:|(?P<host>[\w.-]+):)?(?P<port>\d{1,5})", re.ASCII)
-
-
 class LogFormat(enum.StrEnum):
     TEXT = "text"
     JSON = "json"
@@ -85,22 +88,6 @@ def _address(value: object) -> Address:
     return Address(match["v6"] or match["host"] or "127.0.0.1", int(match["port"]))
 
 
-# fmt: off
-@attrs.frozen(kw_only=True)
-class WatchSettings:
-    metrics: Address | None = option(
-        None, _address, "Watching", metavar="HOST:PORT",
-        help="Serve Prometheus metrics at /metrics, and /healthz. A port alone is on loopback.")
-    log_format: LogFormat = option(
-        LogFormat.TEXT, parsing.one_of(LogFormat), "Watching", metavar="text|json",
-        help="With json, each line on standard error is a JSON object. Default: text.")
-    verbose: bool = option(
-        False, parsing.switch, "Watching", short="-v",
-        help="Tell why each URL was retried, skipped, given up or sent to another backend.")
-
-
-# SECTION: Every setting, declared once.
-
 def _extraction_field(value: object) -> str:
     from trawl._model.extraction import Field
 
@@ -113,7 +100,7 @@ def _extraction_field(value: object) -> str:
 
 @attrs.frozen(kw_only=True)
 class PageSettings:
-    """Defaults for each request. A request's own go on top of a crawl's, then a renderer's."""
+    """Defaults for each request. A request overrides the crawl's, which override the renderer's."""
 
     wait: WaitUntil | None = option(
         None, parsing.one_of(WaitUntil), "Pages", metavar="WHEN", shapes_records=True,
@@ -379,11 +366,20 @@ class SubmitSettings:
         help="Only queue the work in a shared job, for `trawl worker` to do.")
 
 
-# What depends on the machine, and what is secret. A shared job neither stores nor gives these.
-OF_EACH_WORKER = (
-    "concurrency", "browser", "cdp", "max_session_age", "max_session_uses", "max_memory",
-    "managed_rate", "max_time", "header", "storage_state", "proxy",
-)
+@attrs.frozen(kw_only=True)
+class WatchSettings:
+    """How an operator watches a run. A job does not store these."""
+
+    metrics: Address | None = option(
+        None, _address, "Watching", metavar="HOST:PORT",
+        help="Serve Prometheus metrics at /metrics, and /healthz. A port alone is on loopback.")
+    log_format: LogFormat = option(
+        LogFormat.TEXT, parsing.one_of(LogFormat), "Watching", metavar="text|json",
+        help="With json, each line on standard error is a JSON object. Default: text.")
+    verbose: bool = option(
+        False, parsing.switch, "Watching", short="-v",
+        help="Tell why each URL was retried, skipped, given up or sent to another backend.")
+
 
 EVERY_GROUP = (
     RendererSettings, CrawlSettings, InputSettings, OutputSettings, CommandSettings, SubmitSettings,
@@ -392,11 +388,48 @@ EVERY_GROUP = (
 
 
 # fmt: on
+@attrs.frozen(kw_only=True)
+class Config:
+    """Everything that a crawl is set to do. Each front end parses its options into one."""
+
+    renderer: RendererSettings
+    crawl: CrawlSettings
+    input: InputSettings
+    output: OutputSettings
+    command: CommandSettings
+    watch: WatchSettings
+    submit: bool
+    # What was set explicitly, even to its default. These override what a job has stored.
+    given: Mapping[str, object] = attrs.field(repr=False)
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any]) -> Self:
+        # Two groups share the page settings, and a file or an iterator may be readable only once.
+        page = pick(PageSettings, options)
+        shared = options.keys() & options_of(PageSettings)
+        options = {**options, **{name: getattr(page, name) for name in shared}}
+        return cls(
+            crawl=pick(CrawlSettings, options),
+            renderer=pick(RendererSettings, options),
+            input=pick(InputSettings, options),
+            output=pick(OutputSettings, options),
+            command=pick(CommandSettings, options),
+            watch=pick(WatchSettings, options),
+            submit=pick(SubmitSettings, options).submit,
+            given=options,
+        )
+
+    @property
+    def changed(self) -> frozenset[str]:
+        """The renderer, crawl and output settings that differ from their defaults."""
+        return frozenset(changed(self.renderer) | changed(self.crawl) | changed(self.output))
+
+
 def with_defaults(request: Request, defaults: PageSettings) -> Request:
     """The default headers go to the listed URL's origin, and not to where its links lead."""
     if not request.plain:
         request = defaults.page_options.merge(request)
-    # A file that is asked for by itself may be the robots.txt of a stranger's site.
+    # A plain request that no page led to may be for another site's robots.txt: no headers.
     if defaults.header and (request.via or not request.plain):
         home = request._credentials.home or {urls.origin_of((*request.via, request.url)[0])}
         request = with_credentials(request, Credentials.bind(defaults.header, home))

@@ -11,9 +11,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from trawl._cli._summary import duration
-from trawl._cli._terminal import COLOURS, SCREEN
+from trawl._cli.terminal import COLOURS, SCREEN_LOCK
 from trawl._model.statistics import CrawlStatistics
+from trawl._report.formatting import duration
 
 _INTERVAL = 0.25
 _RATE_WINDOW = 20.0
@@ -49,6 +49,6 @@ async def display(statistics: Callable[[], CrawlStatistics | None]) -> None:
             if crawl := statistics():
                 history.append((crawl.elapsed, crawl.done))
                 seconds, pages = crawl.elapsed - history[0][0], crawl.done - history[0][1]
-                with SCREEN:
+                with SCREEN_LOCK:
                     live.update(_frame(crawl, pages / seconds if seconds else 0.0), refresh=True)
             await trio.sleep(_INTERVAL)

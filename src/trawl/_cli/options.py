@@ -1,4 +1,4 @@
-"""Settings as flags. A flag beats its TRAWL_ variable, which beats the --config file."""
+"""Settings as flags. A flag overrides its TRAWL_ variable, which overrides the --config file."""
 
 import collections
 import os
@@ -9,10 +9,10 @@ from typing import Any
 import attrs
 import click
 
-from trawl._cli._json_log import in_log_format
+from trawl._cli.terminal import use_log_format
 from trawl._config.option import Option, flag_of, options_of, refuse_unknown
 from trawl._config.settings import EVERY_GROUP
-from trawl._model.errors import SetupError
+from trawl._model.errors import ConfigError
 from trawl._model.parsing import convert
 
 _SECTIONS = (
@@ -33,7 +33,6 @@ _SECTIONS = (
     "Prices",
     "General",
 )
-_KNOWN = options_of(*EVERY_GROUP)
 
 
 class Flag(click.Option):
@@ -44,7 +43,9 @@ class Flag(click.Option):
         self.section = section
 
 
-class Sectioned(click.Command):
+class SectionedCommand(click.Command):
+    """A command whose --help groups the flags into sections."""
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections = collections.defaultdict(list)
         for parameter in self.get_params(ctx):
@@ -68,13 +69,13 @@ def command(
         def call(config: str | None, **given: Any) -> Any:
             flags = {name: given.pop(name) for name in declared}
             options = _resolve(declared, flags, config)
-            with in_log_format(options):
+            with use_log_format(options.get("log_format")):
                 return function(options=options, **given)
 
-        made = click.command(cls=Sectioned)(function)
+        made = click.command(cls=SectionedCommand)(function)
         made.callback = call
         made.params += [flag_for(name, option) for name, option in declared.items()]
-        config_help = "A TOML file of these settings. Flags and TRAWL_* variables beat it."
+        config_help = "A TOML file of these settings. Flags and TRAWL_* variables override it."
         made.params.append(
             click.Option(["--config"], metavar="FILE", envvar="TRAWL_CONFIG", help=config_help)
         )
@@ -121,9 +122,9 @@ def _read_config(path: str, declared: Mapping[str, Option]) -> dict[str, object]
     try:
         values = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise SetupError(f"{path} cannot be read: {error.strerror}. Check --config.") from None
+        raise ConfigError(f"{path} cannot be read: {error.strerror}. Check --config.") from None
     except ValueError as error:
-        raise SetupError(f"{path} is not TOML in UTF-8: {error}. Correct it.") from None
+        raise ConfigError(f"{path} is not TOML in UTF-8: {error}. Correct it.") from None
     options = {key.replace("-", "_"): value for key, value in values.items()}
-    refuse_unknown(options, {**_KNOWN, **declared}, path)
+    refuse_unknown(options, options_of(*EVERY_GROUP) | dict(declared), path)
     return options

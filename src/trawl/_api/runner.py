@@ -1,0 +1,421 @@
+"""Starting a crawl. The command line, the library, workers and --submit all come through here."""
+
+import itertools
+import logging
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+import attrs
+import trio
+
+from trawl._api import feeds, jobs
+from trawl._api.outputs import Outputs, Show
+from trawl._api.renderers import BUILT_IN, check_backend_name, open_backend, open_files
+from trawl._api.status import Sampler
+from trawl._config.option import changed, flag_of, options_of
+from trawl._config.settings import EVERY_GROUP, PER_WORKER, Config, PageSettings
+from trawl._engine import changes
+from trawl._engine.attempt import Parts
+from trawl._engine.coordination import STOP_GRACE, coordinator_for
+from trawl._engine.engine import STREAM, Delivery, Engine
+from trawl._engine.handlers import check_plugins, open_lifespans
+from trawl._engine.tasks import TaskFactory
+from trawl._inputs import check_sources, read_sources
+from trawl._model.errors import ConfigError, Reason, SetupError
+from trawl._model.extraction import Extraction
+from trawl._model.location import SharedJobLocation, is_same_location
+from trawl._model.nurseries import open_background
+from trawl._model.page_options import Capability
+from trawl._model.renderer import Renderer
+from trawl._model.result import Outcome
+from trawl._model.statistics import CrawlStatistics, Sample
+from trawl._model.task import Caps, Cursor
+from trawl._plugin.loading import load_plugins
+from trawl._plugin.plugin import Plugin
+from trawl._store import bodies, locks
+from trawl._store.database import NoAnswer
+from trawl._store.job import Job
+
+Feed = Callable[[Engine], Awaitable[None]]
+Plugins = Iterable[Plugin | str | os.PathLike[str]]
+
+_ABORT_GRACE = 3.0  # for each answer of the store, once a crawl is cancelled or has failed
+
+logger = logging.getLogger("trawl")
+
+
+@attrs.frozen
+class Submission:
+    job: str  # without its password
+    queued: int
+    duplicates: int
+    pending: int
+    left_to_workers: list[str]  # flags that were given, and that each worker sets for itself
+
+
+class CrawlRunner:
+    """One process's run of a job: it opens the job, the renderer and the plugins for an engine.
+
+    Call one of `run`, `stream`, `work` and `submit`, once. A crawl that cannot start leaves its
+    job as it was.
+
+    With `retry`, the job's URLs that failed for these reasons (or for any, if empty) are queued
+    again, and `sources` give only their passwords and headers. A `renderer` replaces the backend
+    that `config` names.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        sources: Sequence[str] = (),
+        *,
+        retry: Collection[Reason] | None = None,
+        outputs: Outputs | None = None,
+        plugins: Plugins = (),
+        renderer: Renderer | None = None,
+    ) -> None:
+        crawl = config.crawl
+        self.config = config
+        self.outputs = outputs
+        self.location = crawl.job or (outputs.implicit_job if outputs else None)
+        self.resumed = False
+        self.is_complete = False
+        self.retryable = 0
+        self._sources = sources
+        self._retry = retry
+        self._renderer = renderer
+        self._backend = config.renderer if renderer is None else None
+        self._replay = self._backend.replay if self._backend else None
+        self._selectors = Extraction(crawl.extract, crawl.each).selectors
+        given = [plugins] if isinstance(plugins, Plugin | str) else plugins
+        self._plugins = load_plugins([*given, *crawl.plugin])
+        self._plugin_names = sorted(plugin.name for plugin in self._plugins)
+        self._start_urls = [url for plugin in self._plugins for url in plugin.start]
+        archive = outputs is not None and outputs.wants_resources
+        self._task_factory = TaskFactory(crawl, archive=archive, has_plugins=bool(self._plugins))
+        self._engine: Engine | None = None
+        self._sampler: Sampler | None = None
+        if crawl.depth and not (crawl.follow or self._plugins):
+            raise ConfigError("--depth limits the links that are followed; add --follow host.")
+        check_sources(sources, config.input)
+        if outputs is not None:
+            outputs.refuse_clashes(sources, self.location)
+
+    def statistics(self) -> CrawlStatistics | None:
+        return None if self._engine is None else self._engine.statistics()
+
+    async def sample(self) -> Sample | None:
+        return None if self._sampler is None else await self._sampler.take()
+
+    def unmatched_selectors(self) -> list[str]:
+        crawl = self.statistics()
+        if crawl is None or not crawl.outcomes[Outcome.OK]:
+            return []
+        return [each for each in self._selectors if f"matched:{each}" not in crawl.tally]
+
+    def has_too_many_failures(self) -> bool:
+        """Never for a worker: whatever supervises it would restart it for that exit status."""
+        crawl, allowance = self.statistics(), self.config.command.max_failed
+        if crawl is None or self.outputs is None:
+            return False
+        failures = crawl.outcomes[Outcome.FAILED] + crawl.outcomes[Outcome.BLOCKED]
+        allowed = allowance.of(crawl.done) if allowance else 0
+        return failures > allowed or self.outputs.written.has_failures
+
+    def stop(self) -> bool:
+        """End once the pages in flight are done. False if not started, or already stopping."""
+        if self._engine is None or self._engine.stopping:
+            return False
+        self._engine.stop()
+        return True
+
+    async def run(self, show: Show | None = None) -> None:
+        """Crawl the sources into the outputs. `show` takes results instead of standard output."""
+        outputs, location = self.outputs, self.location
+        assert outputs is not None
+        self._require_urls("crawl")
+        is_new = isinstance(location, Path) and not os.path.lexists(location)
+        self.resumed = location is not None and not is_new
+        async with jobs.open_for_crawl(location) as job:
+            if isinstance(location, SharedJobLocation):
+                self.resumed = await job.get("settings") is not None
+            try:
+                async with outputs.reserve(owner=job):
+                    await self._crawl_into(outputs, job, show)
+            finally:
+                job.remove_on_close = is_new and self._engine is None
+            self.retryable = await job.count_retryable()
+            written = outputs.written
+            is_needed = self.retryable or written.unwritten_items or written.has_failures
+            if self.is_complete and not is_needed and location == outputs.implicit_job:
+                job.remove_on_close = not await job.get("named")
+
+    @asynccontextmanager
+    async def stream(self, feed: Feed) -> AsyncIterator[tuple[Job, Engine, Delivery, Cursor]]:
+        """Crawl what `feed` queues during the block, which reads the results after the cursor."""
+        async with jobs.open_for_crawl(self.location) as job, self._open_parts(job) as parts:
+            start = await job.cursor(STREAM) or Cursor()
+            async with self._open_engine(parts, feed) as engine:
+                delivery = Delivery(job, engine, STREAM, start.seq, keep=self._keeps_bodies)
+                yield job, engine, delivery, start
+
+    async def work(self) -> None:
+        """Work on a job beside any other workers, until it is done. See `jobs.worker_config`."""
+        assert self.location is not None
+        self.resumed = True
+        async with jobs.open_kept(self.location, write=True) as job:
+            await jobs.check_plugin_names(job, self._plugin_names)
+            if (folder := self.config.crawl.bodies) is not None:
+                await trio.to_thread.run_sync(bodies.check, folder, abandon_on_cancel=True)
+            async with (
+                self._open_parts(job, as_worker=True) as parts,
+                self._open_engine(parts, None) as engine,
+            ):
+                await engine.changed.until(lambda: engine.ended_at is not None)
+            self.is_complete = engine.is_complete
+            self.retryable = await job.count_retryable() if self.is_complete else 0
+
+    async def submit(self) -> Submission:
+        """Store the settings and queue the URLs in a shared job, for workers to fetch."""
+        crawl = self.config.crawl
+        _check_submittable(self.config)
+        self._require_urls("submit")
+        if crawl.changed_since is not None:
+            async with jobs.open_kept(crawl.changed_since):
+                pass  # if it is missing, fail here and not in every worker
+        async with jobs.open_for_crawl(crawl.job) as job, coordinator_for(job).announce(locks.FEED):
+            await self._store_settings(job, submitting=True)
+            caps = Caps(crawl.max_pages, crawl.max_pages_per_host)
+            queue = feeds.JobQueue(job, caps, self._task_factory)
+            retried = await self._requeue(job)
+            await feeds.feed_iterable(self._start_urls, queue)
+            self._task_factory.refuses_secrets = True
+            if self._sources:
+                urls = read_sources(self._sources, self.config.input)
+                await feeds.feed_shared_list(job, urls, queue)
+            return Submission(
+                job.name,
+                queue.queued + retried,
+                queue.listed - queue.queued if self._retry is None else 0,
+                (await job.statistics()).pending,
+                [flag_of(name) for name in PER_WORKER if name in self.config.given],
+            )
+
+    @property
+    def _keeps_bodies(self) -> bool:
+        """Whether anything may read a body again after its result was delivered."""
+        for_outputs = self.outputs is not None and self.outputs.reads_bodies_again
+        has_finish_hooks = any(plugin._finish for plugin in self._plugins)
+        return self.location is not None or for_outputs or has_finish_hooks
+
+    def _require_urls(self, verb: str) -> None:
+        if not (self._sources or self._start_urls or self._replay) and self._retry is None:
+            raise ConfigError(
+                f"There is nothing to {verb}; name a file of URLs, a URL, or - for stdin."
+            )
+
+    async def _crawl_into(self, outputs: Outputs, job: Job, show: Show | None) -> None:
+        is_shared = isinstance(self.location, SharedJobLocation)
+
+        async def feed(engine: Engine) -> None:
+            if self._retry is not None or not self._sources:
+                return
+            urls = read_sources(self._sources, self.config.input)
+            if is_shared:
+                await feeds.feed_shared_list(job, urls, engine)
+            else:
+                await feeds.feed_blocking(urls, engine)
+
+        async with self._open_parts(job) as parts:
+            last_before = await job.last_seq()
+            await self._requeue(job)
+            if self._retry is None and self.config.crawl.job is not None:
+                await job.set("named", True)
+            reader, cursor = await outputs.claim(job)
+            if is_shared and self._retry is not None and reader == STREAM:
+                cursor = Cursor(last_before)  # print the retried URLs, not all that workers fetched
+            async with (
+                outputs.open_live(job, cursor, show, resumable=self.location is not None) as live,
+                self._open_engine(parts, feed) as engine,
+            ):
+                delivery = Delivery(job, engine, reader, live.seq, keep=self._keeps_bodies)
+                while taken := await delivery.take():
+                    await live.write(taken)
+                    delivery.confirm(live.cursor, len(taken))
+        await outputs.finish(job, live)
+        outputs.written.uncompared = len(parts.earlier.damaged) if parts.earlier else 0
+        self.is_complete = engine.is_complete
+
+    async def _store_settings(self, job: Job, *, submitting: bool = False) -> None:
+        crawl = self.config.crawl
+        for other in filter(None, (self._replay, crawl.changed_since)):
+            if is_same_location(other, job.place):
+                raise ConfigError(f"{other} is this crawl's own job; give this crawl another one.")
+        if crawl.bodies is not None:
+            await trio.to_thread.run_sync(bodies.prepare, crawl.bodies, abandon_on_cancel=True)
+        await jobs.store_settings(
+            job, self._plugin_names, crawl, self._backend, self.config.command, submitting
+        )
+
+    async def _requeue(self, job: Job) -> int:
+        """Queue the URLs to retry, if this is a retry. Returns how many."""
+        if self._retry is None:
+            return 0
+
+        def read_secrets() -> None:
+            listed = read_sources(self._sources, self.config.input)
+            for url in itertools.chain(self._start_urls, listed):
+                self._task_factory.task_for(url)
+
+        await trio.to_thread.run_sync(read_secrets, abandon_on_cancel=True)
+        queued, left = await job.retry(self._retry, self._task_factory.can_fetch)
+        if left:
+            logger.warning(
+                "URLs that need a password or headers keep their records (%s of them), since a job "
+                "does not store those. To retry them, add their list: trawl retry JOB LIST",
+                f"{left:,}",
+            )
+        return queued
+
+    @asynccontextmanager
+    async def _open_parts(self, job: Job, *, as_worker: bool = False) -> AsyncIterator[Parts]:
+        """Any run but a worker's stores its settings, and must then give the engine a feed."""
+        settings, coordinator = self.config.crawl, coordinator_for(job)
+        job.set_claim_timeout(settings.claim_timeout)
+        async with AsyncExitStack() as stack:
+            enter = stack.enter_async_context
+            await enter(coordinator.announce(locks.RUN))
+            since = settings.changed_since
+            earlier = None if since is None else await enter(jobs.open_kept(since))
+            renderer = self._renderer or await enter(self._open_backend())
+            check_plugins(self._plugins, renderer, settings)
+            if not as_worker:
+                # Workers can join once there are settings, and must not find the job done. The
+                # end of the feed releases this lock.
+                await enter(coordinator.announce(locks.FEED, renew=False))
+                await self._store_settings(job)
+            if Capability.STORED in renderer.capabilities:
+                settings = attrs.evolve(settings, ignore_robots=True, delay=0, retries=0)
+            yield Parts(
+                job=job,
+                coordinator=coordinator,
+                settings=settings,
+                renderer=renderer,
+                files=await enter(open_files(renderer, self._backend)),
+                plugins=await enter(open_lifespans(self._plugins)),
+                earlier=earlier,
+                task_factory=self._task_factory,
+            )
+
+    def _open_backend(self) -> AbstractAsyncContextManager[Renderer]:
+        """The engine puts page options on each request, and knows which site headers are for."""
+        settings = self.config.renderer
+        unset = ["header"] if settings.backend in BUILT_IN else options_of(PageSettings)
+        return open_backend(attrs.evolve(settings, **dict.fromkeys(unset)))  # type: ignore[arg-type]
+
+    @asynccontextmanager
+    async def _open_engine(self, parts: Parts, feed: Feed | None) -> AsyncIterator[Engine]:
+        engine = Engine(parts, await parts.job.statistics())
+        sampler = Sampler(engine, parts.job)
+
+        async def run_engine() -> None:
+            async with _prefer_cancellation():
+                await engine.run()
+
+        async with _timeout_if_cancelled(parts.job):
+            try:
+                async with open_background() as nursery:
+                    self._engine, self._sampler = engine, sampler
+                    nursery.start_soon(_limit_reconnects_at_end, parts.job)
+                    nursery.start_soon(self._feed_all, parts, feed, engine)
+                    nursery.start_soon(sampler.keep_sampling)
+                    nursery.start_soon(run_engine)
+                    try:
+                        yield engine
+                    except BaseException:
+                        parts.job.set_timeout(_ABORT_GRACE)
+                        raise
+            except BaseException:
+                # The store may be what failed, and the first error is the one to report.
+                with trio.CancelScope(shield=True), suppress(SetupError):
+                    await engine.flush()
+                    await sampler.store_last()
+                raise
+            await engine.flush()
+            await sampler.store_last()
+
+    async def _feed_all(self, parts: Parts, feed: Feed | None, engine: Engine) -> None:
+        # Every worker has the plugins, and so the headers and logins of their URLs.
+        await feeds.feed_iterable(self._start_urls, engine)
+        self._task_factory.refuses_secrets = isinstance(self.location, SharedJobLocation)
+        listed_before = engine.listed
+        if feed is not None:
+            async with parts.coordinator.announce(locks.FEED):
+                await feed(engine)
+                await engine.until_queued()
+        if self._replay is not None and engine.listed == listed_before:
+            async with jobs.open_kept(self._replay) as replayed:
+                await feeds.feed_stored(replayed, engine, listed=True)
+                # Last, so that the plugins' own follows, with their handlers and data, come first.
+                await engine.until_idle()
+                await feeds.feed_stored(replayed, engine, listed=False)
+        if parts.earlier is not None:
+            await engine.until_idle()
+            await changes.queue_missing(parts.earlier, parts.job, engine.feed)
+        engine.end_feed()
+
+
+def _check_submittable(config: Config) -> None:
+    for name, option in options_of(*EVERY_GROUP).items():
+        if option.secret and name in config.changed:
+            raise ConfigError(
+                f"{flag_of(name)} may hold a secret, which a job does not store. Drop it, and give "
+                f"it to each worker, as a flag or as TRAWL_{name.upper()}."
+            )
+    if flags := [flag_of(name) for name in changed(config.output)]:
+        raise ConfigError(
+            f"--submit writes no output. Drop {flags[0]}, and give it to `trawl export`."
+        )
+    check_backend_name(config.renderer.backend)
+    if config.renderer.replay is not None:
+        raise ConfigError("--replay fetches nothing, and needs no workers; drop --submit.")
+    if not isinstance(config.crawl.job, SharedJobLocation):
+        raise ConfigError("--submit needs a shared job; add --job postgresql://host/database#name.")
+
+
+async def _limit_reconnects_at_end(job: Job) -> None:
+    """Commits are shielded, so a database that is down would hold up a crawl that is ending."""
+    try:
+        await trio.sleep_forever()
+    finally:
+        job.transactions.reconnect_timeout = STOP_GRACE
+
+
+@asynccontextmanager
+async def _timeout_if_cancelled(job: Job) -> AsyncIterator[None]:
+    """Keep a server that hangs from holding a cancelled crawl for ever."""
+    has_ended = False
+
+    async def watch() -> None:
+        try:
+            await trio.sleep_forever()
+        finally:
+            if not has_ended:
+                job.set_timeout(_ABORT_GRACE)
+
+    async with open_background() as nursery, _prefer_cancellation():
+        nursery.start_soon(watch)
+        yield
+        has_ended = True
+
+
+@asynccontextmanager
+async def _prefer_cancellation() -> AsyncIterator[None]:
+    """If a cancellation caused the store's timeout, raise the cancellation."""
+    try:
+        yield
+    except NoAnswer:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        raise
