@@ -5,7 +5,8 @@ import re
 import time
 import urllib.request
 from collections.abc import Iterable, Mapping
-from typing import Any, cast
+from types import SimpleNamespace
+from typing import Any
 from urllib.parse import urlsplit
 
 from trawl._model.credentials import Cookie, StorageState
@@ -22,53 +23,39 @@ class SessionCookies:
     """One session's cookies: those of its login, and those that sites set, which replace them."""
 
     def __init__(self, login: StorageState | None = None) -> None:
-        self._from_login = sorted(
-            login.cookies if login else (), key=lambda cookie: -len(cookie.path)
-        )
+        self._login = sorted(login.cookies if login else (), key=lambda cookie: -len(cookie.path))
         self._cookies = http.cookiejar.CookieJar()
 
     def keep(self, url: str, set_cookies: Iterable[bytes]) -> None:
-        reply = _CookieResponse()
+        fields = []
         for field in set_cookies:
             if len(field) > _LONGEST_FIELD or _CONTROL.search(field):
                 continue
             # Other bytes than ASCII stay undecoded, or the jar would strip those that are spaces.
-            reply.fields.append(field.decode("ascii", "surrogateescape"))
+            fields.append(field.decode("ascii", "surrogateescape"))
             # What the site sets or deletes replaces the login's cookie, for this session.
             name = field.partition(b"=")[0].strip().decode(errors="surrogateescape")
-            self._from_login = [
-                c for c in self._from_login if c.name != name or not _applies_to(c, url)
-            ]
-        if reply.fields:
-            self._cookies.extract_cookies(cast(Any, reply), urllib.request.Request(url))
+            self._login = [c for c in self._login if c.name != name or not _applies_to(c, url)]
+        if fields:
+            # As much of urllib's response as a CookieJar reads.
+            head = SimpleNamespace(get_all=lambda name, _: fields if name == "Set-Cookie" else [])
+            reply: Any = SimpleNamespace(info=lambda: head)
+            self._cookies.extract_cookies(reply, urllib.request.Request(url))
             for surplus in list(self._cookies)[:-_MOST_COOKIES]:
                 self._cookies.clear(surplus.domain, surplus.path, surplus.name)
 
     def added_to(self, headers: Mapping[str, str], url: str) -> Mapping[str, str]:
         """`headers`, with the cookies for `url` after any that they name themselves."""
-        if not self._cookies and not self._from_login:
+        if not self._cookies and not self._login:
             return headers
         request = urllib.request.Request(url)
         self._cookies.add_cookie_header(request)
         given = [
-            f"{c.name}={c.value}".removeprefix("=") for c in self._from_login if _applies_to(c, url)
+            f"{c.name}={c.value}".removeprefix("=") for c in self._login if _applies_to(c, url)
         ]
         pairs = [headers.get("cookie"), *given, request.get_header("Cookie")]
         cookie = "; ".join(filter(None, pairs))
         return {**headers, "cookie": cookie} if cookie else headers
-
-
-class _CookieResponse:
-    """As much of urllib's response as a CookieJar reads."""
-
-    def __init__(self) -> None:
-        self.fields: list[str] = []
-
-    def info(self) -> "_CookieResponse":
-        return self
-
-    def get_all(self, name: str, default: list[str]) -> list[str]:
-        return self.fields if name == "Set-Cookie" else default
 
 
 def _applies_to(cookie: Cookie, url: str) -> bool:

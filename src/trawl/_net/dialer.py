@@ -95,7 +95,11 @@ class Dialer:
         if http and proxy.scheme != "socks5":
             return ForwardingStream(stream, proxy, host, port, on_status)
         try:
-            await tunnel(stream, proxy, host, port)
+            try:
+                await tunnel(stream, proxy, host, port)
+            except BaseException:
+                await trio.aclose_forcefully(stream)
+                raise
         except WrongPassword:
             raise self._proxy_failed(proxy, None) from None
         except trio.BrokenResourceError:

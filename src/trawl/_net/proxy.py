@@ -19,17 +19,16 @@ from trawl._model.errors import Reason, RenderError
 from trawl._model.nurseries import open_background
 
 VERSION = 5
-NO_LOGIN, PASSWORD, NO_METHOD = 0, 2, 255
+NO_LOGIN, PASSWORD = 0, 2
 CONNECT = 1
 SUCCEEDED, FAILED, NOT_ALLOWED = 0, 1, 2
 
 _IPV4, _NAME, _IPV6 = 1, 3, 4
 
-
 _LONGEST_HEAD = 2**20
 _STATUS = re.compile(rb"HTTP/1\.[01] ([0-9]{3})")
 # The headers by which a proxy marks its own error page. The first is RFC 9209's way.
-_PROXY_ERROR_PAGE = re.compile(
+_ERROR_PAGE = re.compile(
     rb"\n(?:proxy-status:.*; *error=|x-squid-error:|proxy-agent:"
     rb"|server: *(?:squid|tinyproxy|privoxy|mitmproxy))",
     re.IGNORECASE,
@@ -92,18 +91,7 @@ class WrongPassword(Exception):
 
 
 async def tunnel(stream: trio.abc.Stream, proxy: Proxy, host: str, port: int) -> None:
-    """Raises RenderError if the host is at fault, and BrokenResourceError if the proxy is.
-
-    After any failure the stream is closed.
-    """
-    try:
-        await _request_tunnel(stream, proxy, host, port)
-    except BaseException:
-        await trio.aclose_forcefully(stream)
-        raise
-
-
-async def _request_tunnel(stream: trio.abc.Stream, proxy: Proxy, host: str, port: int) -> None:
+    """Raises RenderError if the host is at fault, and BrokenResourceError if the proxy is."""
     if proxy.scheme == "socks5":
         await _log_in_to_socks(stream, proxy)
         await stream.send_all(message(CONNECT, host, port))
@@ -112,9 +100,7 @@ async def _request_tunnel(stream: trio.abc.Stream, proxy: Proxy, host: str, port
             raise _tunnel_refused(proxy, host, f"SOCKS error {code}", tried=code != NOT_ALLOWED)
         return
     target = authority(host, port).encode()
-    fields = b"".join(
-        b"%b: %b\r\n" % field for field in [(b"Host", target), *_authorization(proxy)]
-    )
+    fields = b"".join(b"%b: %b\r\n" % field for field in [(b"Host", target), *_auth_fields(proxy)])
     await stream.send_all(b"CONNECT %b HTTP/1.1\r\n%b\r\n" % (target, fields))
     status = await _receive_status(stream)
     if status == 407:
@@ -139,7 +125,7 @@ def _tunnel_refused(proxy: Proxy, host: str, answer: str, *, tried: bool) -> Ren
     return RenderError(Reason.CONNECT, message, unreachable=tried, unsent=True)
 
 
-def _authorization(proxy: Proxy) -> list[tuple[bytes, bytes]]:
+def _auth_fields(proxy: Proxy) -> list[tuple[bytes, bytes]]:
     if proxy.credentials is None:
         return []
     return [(b"Proxy-Authorization", b"Basic " + base64.b64encode(b":".join(proxy.credentials)))]
@@ -231,7 +217,7 @@ class ForwardingStream(trio.abc.Stream):
         self.transport_stream = stream
         self._proxy = proxy
         self._host = host
-        self._authorization = _authorization(proxy)
+        self._auth_fields = _auth_fields(proxy)
         self._origin = f"http://{authority(host, port)}".removesuffix(":80").encode()
         self._on_status = on_status
         self._awaits_status = False
@@ -254,7 +240,7 @@ class ForwardingStream(trio.abc.Stream):
         while isinstance(event := self._reader.next_event(), h11.Event):
             if isinstance(event, h11.Request):
                 self._awaits_status = True
-                fields = [*event.headers.raw_items(), *self._authorization]
+                fields = [*event.headers.raw_items(), *self._auth_fields]
                 target = self._origin + event.target
                 event = h11.Request(method=event.method, target=target, headers=fields)
             pieces.append(self._writer.send(event) or b"")
@@ -269,9 +255,8 @@ class ForwardingStream(trio.abc.Stream):
             if status := _STATUS.match(data):
                 self._on_status(int(status[1]))
                 # From 500 on, a page counts as a failure whoever wrote it.
-                if status[1].startswith(b"4") and _PROXY_ERROR_PAGE.search(
-                    data.partition(b"\r\n\r\n")[0]
-                ):
+                head = data.partition(b"\r\n\r\n")[0]
+                if status[1].startswith(b"4") and _ERROR_PAGE.search(head):
                     answer = f"status {int(status[1])}"
                     message = f"The proxy {self._proxy} answered for {self._host} ({answer})."
                     raise RenderError(Reason.CONNECT, message)

@@ -6,7 +6,7 @@ import os
 import socket
 import struct
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -41,13 +41,9 @@ class Relay:
     """
 
     def __init__(
-        self,
-        network: Network,
-        trusted: bool,
-        running: trio.CancelScope,
-        http_port: int,
-        other_port: int,
+        self, network: Network, trusted: bool, running: trio.CancelScope, ports: Sequence[int]
     ) -> None:
+        http_port, other_port = ports
         self._running = running
         self._network = network
         self._failures = FIFOCache[tuple[str, int], TrawlError](_FAILURES_KEPT)
@@ -135,8 +131,8 @@ async def _run(network: Network, trusted: bool, task_status: trio.TaskStatus[Rel
     async with for_http:
         [for_others] = await trio.open_tcp_listeners(0, host="127.0.0.1")
         async with for_others, trio.open_nursery() as nursery:
-            ports = (listener.socket.getsockname()[1] for listener in (for_http, for_others))
-            relay = Relay(network, trusted, nursery.cancel_scope, *ports)
+            ports = [listener.socket.getsockname()[1] for listener in (for_http, for_others)]
+            relay = Relay(network, trusted, nursery.cancel_scope, ports)
             for listener in (for_http, for_others):
                 serve = functools.partial(relay._serve, http=listener is for_http)
                 nursery.start_soon(trio.serve_listeners, serve, [listener])

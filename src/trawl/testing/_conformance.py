@@ -33,10 +33,8 @@ class RendererConformance:
 
     async def test_a_page_is_one_document(self, renderer: Renderer) -> None:
         async with open_site() as site:
-            reply = Reply(
-                "<title>Caf\u00e9 &amp; co</title><h1>Hello</h1>", headers={"X-Kind": "a"}
-            )
-            url = site.add("/a", reply) + "?q=a%20b&r=%2F"
+            html = "<title>Caf\u00e9 &amp; co</title><h1>Hello</h1>"
+            url = site.add("/a", Reply(html, headers={"X-Kind": "a"})) + "?q=a%20b&r=%2F"
             page = await renderer.render(Request(url + "#top"))
         assert (page.url, page.final_url, page.status, page.redirects) == (url, url, 200, ())
         assert (page.content_type, page.title) == ("text/html", "Caf\u00e9 & co")
@@ -92,13 +90,10 @@ class RendererConformance:
         assert (page.status, page.final_url, page.body, page.text) == (200, file, pdf, None)
 
     async def test_encodings_are_read_as_a_browser_reads_them(self, renderer: Renderer) -> None:
+        japan = "\u65e5\u672c"
         async with open_site() as site:
             for codec, html, title in [
-                (
-                    "shift_jis",
-                    "<meta charset=Shift_JIS><title>\u65e5\u672c</title>",
-                    "\u65e5\u672c",
-                ),
+                ("shift_jis", f"<meta charset=Shift_JIS><title>{japan}</title>", japan),
                 ("cp1252", "<meta charset=latin1><title>\u20ac&#x2120;</title>", "\u20ac\u2120"),
             ]:
                 url = site.add(f"/{codec}", Reply(html.encode(codec), content_type="text/html"))

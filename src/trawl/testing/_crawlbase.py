@@ -9,7 +9,7 @@ import ipaddress
 import json
 import re
 import secrets
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -50,6 +50,8 @@ _FOR_JS_TOKEN = {
     "scroll_interval": "[1-9]|[1-5][0-9]|60",
     "screenshot": _BOOLEAN,
 }
+_Scripted = Callable[[str, bool], Reply | None]
+
 _SCREENSHOTS_KEPT = 200
 _BILLED = (200, 201, 301, 302, 303, 307, 308, 404, 410)
 _VERDICT_WITHOUT_ANSWER = {
@@ -78,26 +80,13 @@ class LedgerEntry:
         return self.verdict in (200, 207) and self.original in _BILLED
 
 
-@attrs.frozen
-class _Scripted:
-    outer: int | None
-    verdict: int | None
-    original: int
-    body: str
-    headers: Mapping[str, str]
-
-
-def _new_token() -> str:
-    return secrets.token_hex(11)
-
-
 @attrs.define(kw_only=True)
 class CrawlbaseDouble:
     """The fake API, made by `open_crawlbase_double`. Its limits can be changed at any time."""
 
     url: str = ""
-    token: str = attrs.field(factory=_new_token, repr=False)
-    js_token: str = attrs.field(factory=_new_token, repr=False)
+    token: str = attrs.field(factory=lambda: secrets.token_hex(11), repr=False)
+    js_token: str = attrs.field(factory=lambda: secrets.token_hex(11), repr=False)
 
     ledger: list[LedgerEntry] = attrs.field(factory=list, repr=False)
     queries: list[dict[str, str]] = attrs.field(factory=list, repr=False)
@@ -145,7 +134,16 @@ class CrawlbaseDouble:
 
         With no `verdict`, the answer is the API's own error. With no `outer` status it hangs up.
         """
-        self._script += [_Scripted(outer, verdict, original, body, headers or {})] * times
+
+        def reply(url: str, javascript: bool) -> Reply | None:
+            if outer is None:
+                return None
+            report = {}
+            if verdict is not None:
+                report = self._record(LedgerEntry(url, javascript, verdict, original), url)
+            return Reply(body, outer, headers={**report, **(headers or {})})
+
+        self._script += [reply] * times
 
     async def _answer(self, incoming: Incoming) -> Reply | None:
         if picture := self._screenshots.get(incoming.path):
@@ -207,7 +205,7 @@ class CrawlbaseDouble:
         self, url: str, options: Mapping[str, str], body: bytes | None, javascript: bool
     ) -> Reply | None:
         if self._script:
-            return self._scripted_reply(self._script.popleft(), url, javascript)
+            return self._script.popleft()(url, javascript)
         try:
             page = await self._targets.fetch(url, options, body, scripts=javascript)
         except RenderError as error:
@@ -232,16 +230,6 @@ class CrawlbaseDouble:
         name = f"screenshots/{secrets.token_hex(8)}"
         self._screenshots[f"/{name}"] = picture
         return self.url + name
-
-    def _scripted_reply(self, scripted: _Scripted, url: str, javascript: bool) -> Reply | None:
-        if scripted.outer is None:
-            return None
-        headers = {}
-        if scripted.verdict is not None:
-            headers = self._record(
-                LedgerEntry(url, javascript, scripted.verdict, scripted.original), url
-            )
-        return Reply(scripted.body, scripted.outer, headers={**headers, **scripted.headers})
 
     def _verdict_on(self, status: int) -> int:
         if status in (404, 410):

@@ -291,15 +291,12 @@ class AutoRenderer:
         if page.html is None and page.body and 200 <= page.status < 300:
             stats.record(success=True)
             return attrs.evolve(served, why=Why.NOT_HTML)
-        fingerprint = fingerprint_of(page, request)
-        template = self._verifier.template(method.name, route.site, page, fingerprint, request)
+        fingerprint, pattern = fingerprint_of(page, request), route.site.pattern_of(page.final_url)
+        template = self._verifier.template(method.name, pattern, page, fingerprint.scripts, request)
         if template.trusts(fingerprint, trio.current_time()):
             stats.record(success=True)
             return served
-        pattern = route.site.pattern_of(page.final_url)
-        logger.info(
-            "Rendering %s as a sample of %s, to check %s.", request.url, pattern, method.name
-        )
+        logger.info("Rendering %s to check %s on %s.", request.url, method.name, pattern)
         full = await self._load_in_full(route, Why.SAMPLED)
         if full.why is Why.OVERFLOW or full.is_blocked or full.page.status >= 500 > page.status:
             return full  # it is no reference to compare with

@@ -195,17 +195,12 @@ class Verifier:
         return self._patterns.setdefault(hash((method, pattern)), UrlPatternStats())
 
     def template(
-        self,
-        method: str,
-        site: SiteStats,
-        page: Page,
-        fingerprint: PageFingerprint,
-        request: Request,
+        self, method: str, pattern: str, page: Page, scripts: frozenset[int], request: Request
     ) -> Template:
         # With no script, only the server can treat a browser differently, and it does so site-wide.
-        scope = site.pattern_of(page.final_url) if fingerprint.scripts else host_of(page.final_url)
+        scope = pattern if scripts else host_of(page.final_url)
         options = (request.wait, request.wait_for, request.extract)
-        key = hash((method, scope, page.status, fingerprint.scripts, options))
+        key = hash((method, scope, page.status, scripts, options))
         return self._templates.setdefault(key, Template())
 
 

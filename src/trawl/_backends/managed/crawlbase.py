@@ -33,15 +33,7 @@ SECONDS_A_SCROLL = 8 / Scroll().limit
 
 ENDPOINT = "https://api.crawlbase.com/"
 
-_WITH_A_BROWSER = frozenset(
-    {
-        Capability.SCRIPTS,
-        Capability.CLICK,
-        Capability.SCROLL,
-        Capability.WAIT,
-        Capability.SCREENSHOT,
-    }
-)
+_WITH_A_BROWSER = frozenset(map(Capability, ["scripts", "click", "scroll", "wait", "screenshot"]))
 _NOTHING_TO_CLICK = 595
 _NEEDS_SCRIPTS = 207
 _DELIVERED = (200, _NEEDS_SCRIPTS)
@@ -89,14 +81,12 @@ class Account:
     for_files: Token
 
     def capabilities(self, *, send_cookies: bool) -> frozenset[Capability]:
-        return frozenset(
-            {
-                Capability.PLAIN,
-                *(_WITH_A_BROWSER if self.for_pages.renders else ()),
-                *(() if self.for_files.renders else [Capability.POST]),
-                *([Capability.LOGIN] if send_cookies else ()),
-            }
-        )
+        has = {Capability.PLAIN, *(_WITH_A_BROWSER if self.for_pages.renders else ())}
+        if not self.for_files.renders:
+            has.add(Capability.POST)
+        if send_cookies:
+            has.add(Capability.LOGIN)
+        return frozenset(has)
 
     def token_for(self, request: Request) -> Token:
         return self.for_files if request.plain or request.method == "POST" else self.for_pages
