@@ -8,6 +8,7 @@ import attrs
 import trio
 
 from trawl._model.errors import (
+    GATEWAY_ERRORS,
     Reason,
     RenderError,
     TrawlError,
@@ -37,7 +38,6 @@ _MAY_PASS = (Reason.TIMEOUT, Reason.DNS, Reason.CONNECT, Reason.CHALLENGE, Reaso
 _BLOCKS = (403, 429)
 _THROTTLES = (429, 503)
 _WILL_NOT_PASS = (501, 505)
-_GATEWAY_ERRORS = (502, 503, 504, 520, 521, 522, 523, 524, 530)  # from 520 on, Cloudflare's
 _NOT_BUGS = (trio.Cancelled, KeyboardInterrupt, SystemExit, GeneratorExit, TrawlError)
 
 logger = logging.getLogger("trawl")
@@ -71,7 +71,7 @@ class Verdict:
     def is_no_answer(self) -> bool:
         """No connection, silence, or a gateway that reports either."""
         if self.reason is Reason.HTTP_STATUS:
-            return self.status in _GATEWAY_ERRORS
+            return self.status in GATEWAY_ERRORS
         return self.unreachable or self.silent
 
     @property

@@ -34,7 +34,7 @@ class ReportData:
     retryable: int
     runs: Sequence[Sample]
     timeline: "Timeline"
-    failures: Sequence[summaries.Trouble]
+    failures: Sequence[summaries.FailureGroup]
     measurement: plans.Measurement | None
 
     @property
@@ -69,12 +69,14 @@ async def read_report_data(job: Job) -> ReportData:
     )
 
 
-async def _failures(job: Job, statistics: JobStatistics) -> list[summaries.Trouble]:
+async def _failures(job: Job, statistics: JobStatistics) -> list[summaries.FailureGroup]:
     by_reason: dict[Reason, dict[Outcome, int]] = collections.defaultdict(dict)
     for (outcome, reason), count in statistics.endings.items():
         if reason and count:
             by_reason[reason][outcome] = count
-    found = [each for item in by_reason.items() for each in await summaries.troubles(job, *item)]
+    found = [
+        each for item in by_reason.items() for each in await summaries.failure_groups(job, *item)
+    ]
     return sorted(found, key=lambda each: (each.outcome is Outcome.SKIPPED, -each.count))
 
 

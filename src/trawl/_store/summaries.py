@@ -34,7 +34,7 @@ class HostShare:
 
 
 @attrs.frozen
-class Trouble:
+class FailureGroup:
     """The URLs with one ending other than ok."""
 
     outcome: Outcome
@@ -66,7 +66,7 @@ def sample_before(job: Job, later: Sample, seconds: float) -> Sample | None:
 
 
 @_transaction(write=False)
-def troubles(job: Job, reason: Reason, counts: dict[Outcome, int]) -> list[Trouble]:
+def failure_groups(job: Job, reason: Reason, counts: dict[Outcome, int]) -> list[FailureGroup]:
     """`counts` has the job's own figures for the outcomes that have this reason."""
     rows = job._db.execute("SELECT seq FROM result WHERE reason = :reason", reason=reason.value)
     read = random.Random(0).sample(rows, MOST_READ) if len(rows) > MOST_READ else rows
@@ -82,7 +82,9 @@ def troubles(job: Job, reason: Reason, counts: dict[Outcome, int]) -> list[Troub
             HostShare(host, round(count * len(seqs) / seen), _examples(job, seqs[:each]))
             for host, seqs in largest[:HOSTS]
         ]
-        found.append(Trouble(outcome, reason, count, hosts, len(largest) > HOSTS, seen != count))
+        found.append(
+            FailureGroup(outcome, reason, count, hosts, len(largest) > HOSTS, seen != count)
+        )
     return found
 
 
