@@ -140,7 +140,7 @@ async def test_what_cannot_work_is_refused_with_its_remedy(postgres):
         ("pages.trawl", "--workers", 2): "--submit",
         (with_password, "--workers", 2): "PGPASSWORD",
         (job, "--workers", 2, "--from", with_password): "PGPASSWORD",
-        (job, "--workers", 2, "--from", job): "no good page to measure",
+        (job, "--workers", 2, "--from", job): "nothing to measure",
         (job, "--workers", 2): "No Ray cluster answers on this machine",
         (job, "--workers", 2, "--address", "127.0.0.1:9"): "Connection refused",
     }

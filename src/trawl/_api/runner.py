@@ -220,6 +220,7 @@ class CrawlRunner:
         is_shared = isinstance(self.location, SharedJobLocation)
 
         async def feed(engine: Engine) -> None:
+            # A retry queues nothing here, but the end of its feed releases the FEED lock.
             if self._retry is not None or not self._sources:
                 return
             urls = read_sources(self._sources, self.config.input)

@@ -78,9 +78,8 @@ class Fleet:
             raise ConfigError(f"No worker can run. The last one said: {failures[-1]}")
         for line in dict.fromkeys(failures):
             logger.warning("A worker could not run, and is replaced in a minute: %s", line)
-        self._failed_at = [at for at in self._failed_at if now - at < REPLACE_DELAY] + [now] * len(
-            failures
-        )
+        self._failed_at = [at for at in self._failed_at if now - at < REPLACE_DELAY]
+        self._failed_at += [now] * len(failures)
         wanted = max(1, self._scaler.decide(usable, now) - len(self._failed_at))
         actors.resize(wanted)
         return FleetState(usable, wanted - actors.waiting, actors.waiting)
