@@ -55,7 +55,7 @@ async def test_the_browser_starts_only_when_needed(site):
     ("options", "words"),
     [
         ({"browser": "/nowhere"}, "does not exist"),
-        ({"overflow_after": 1}, "--max-managed"),
+        ({"overflow_after": 1}, "max_managed"),
         ({"max_managed": 1}, "CRAWLBASE_JS_TOKEN"),
     ],
 )

@@ -67,7 +67,7 @@ async def test_a_selector_must_be_in_the_html(site):
     "option", [{"country": "DE"}, {"images": True}, {"wait": "load"}, {"overflow_after": 1}]
 )
 async def test_what_it_cannot_do_is_refused_at_open(option):
-    with pytest.raises(trawl.SetupError, match=next(iter(option)).replace("_", "-")):
+    with pytest.raises(trawl.SetupError, match=next(iter(option))):
         await render(None, **option)
 
 

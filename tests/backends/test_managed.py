@@ -493,7 +493,7 @@ async def test_actions_and_device_become_options(double, js_token):
     ],
 )
 async def test_what_the_api_cannot_express_is_refused(double, js_token, options):
-    with pytest.raises(SetupError, match='backend="local"'):
+    with pytest.raises(SetupError, match="--backend local"):
         await render(Request(URL, **options))
     assert double.queries == []
 

@@ -224,7 +224,7 @@ async def test_a_websocket_works(site, nursery):
 @pytest.mark.parametrize("elsewhere", [{"cdp": "ws://127.0.0.1:9"}, {"backend": "managed"}])
 async def test_what_cannot_hold_elsewhere_is_refused(flag, elsewhere, monkeypatch):
     monkeypatch.setenv("CRAWLBASE_JS_TOKEN", "token")
-    with pytest.raises(SetupError, match=next(iter(flag)).replace("_", "-")):
+    with pytest.raises(SetupError, match=next(iter(flag))):
         await trawl.open_renderer(**elsewhere, **flag).__aenter__()
 
 
