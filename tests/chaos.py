@@ -218,7 +218,7 @@ def _is_right(record, number):
 
 async def _check_leftovers(report, seen, folder):
     with suppress(trio.TooSlowError):
-        await until(lambda: not _left_running(seen, folder), patience=5)
+        await until(lambda: not _left_running(seen, folder), timeout=5)
     report.problems += [f"left running: {process}" for process in _left_running(seen, folder)]
     kept = {"urls.txt", "pages.jsonl", "job.trawl"}
     report.problems += [

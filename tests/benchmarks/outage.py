@@ -25,7 +25,7 @@ async def serve(port, seconds, is_time_to_stop):
 
     async with open_background() as nursery:
         nursery.start_soon(run)
-        await until(is_time_to_stop, patience=3600)
+        await until(is_time_to_stop, timeout=3600)
     await trio.sleep(seconds)
     await run()
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import attrs
 import trio
 
+from tests.cli.forkserver import run_forked
 from trawl._model.nurseries import open_background
 
 TRAWL = (sys.executable, "-m", "trawl")
@@ -22,7 +23,7 @@ TRAWL = (sys.executable, "-m", "trawl")
 class Command:
     """A command in a process group of its own, and what it has written so far."""
 
-    process: trio.Process = attrs.field(repr=False)
+    process: trio.Process | None = attrs.field(repr=False)
     stdout: bytes = b""
     stderr: str = ""
     status: int | None = None
@@ -77,6 +78,12 @@ async def start(*arguments, env=None, shell=None):
 
 
 async def trawl(*arguments, stdin="", **options):
+    """Run a command to its end. Only one with options for `start` gets a new interpreter."""
+    if not options:
+        stdout, stderr, status = await run_forked([*map(str, arguments)], stdin.encode())
+        ended = Command(None, stdout, stderr.decode(errors="replace"), status)
+        ended._ended.set()
+        return await ended.wait()
     async with start(*arguments, **options) as running:
         if stdin:
             await running.process.stdin.send_all(stdin.encode())
@@ -106,8 +113,8 @@ async def on_a_terminal(*arguments, shell="{}"):
     return shown.decode()
 
 
-async def until(condition, patience=60):
-    with trio.fail_after(patience):
+async def until(condition, timeout=60):
+    with trio.fail_after(timeout):
         while not condition():
             await trio.sleep(0.02)
 
