@@ -4,9 +4,9 @@ from pathlib import Path
 import attrs
 import click
 
-from tests.benchmarks import chart, goals, report
+from tests.benchmarks import chart, report
 from tests.benchmarks.drivers import DRIVERS
-from tests.benchmarks.race import race
+from tests.benchmarks.runs import run_rounds
 from tests.benchmarks.scenarios import SCENARIOS
 from trawl._browser.process.install import find_browser
 from trawl._model.errors import SetupError
@@ -28,16 +28,19 @@ from trawl._model.errors import SetupError
 @click.option("--browser", type=Path, help="For every driver. Default: the one that trawl finds.")
 @click.option("--chart", "picture", type=Path, help="Draw the first scenario in this SVG file.")
 def main(scenarios, drivers, rounds, pages, browser, picture):
-    """Race crawlers on loopback and print a table. Exits with 1 if a page lacks its proof."""
+    """Time crawlers on loopback and print a table. Exits with 1 if a page lacks its proof."""
     try:
         browser = find_browser(browser)
     except SetupError as error:
         raise click.UsageError(str(error)) from None
     click.echo(report.setting(browser))
-    complete, races = True, {name: [] for name in scenarios}
-    for name, runs in races.items():
+    complete = True
+    for name in dict.fromkeys(scenarios):
+        runs = []
         scenario = attrs.evolve(SCENARIOS[name], pages=pages or SCENARIOS[name].pages)
-        for run in race(scenario, drivers or scenario.drivers, rounds=rounds, browser=browser):
+        for run in run_rounds(
+            scenario, drivers or scenario.drivers, rounds=rounds, browser=browser
+        ):
             click.echo(f"{run.driver}: {run.proven} pages in {run.cost.seconds:.1f} s", err=True)
             runs.append(run)
             complete &= run.proven == run.asked
@@ -48,7 +51,6 @@ def main(scenarios, drivers, rounds, pages, browser, picture):
         )
         if picture and name == scenarios[0]:
             picture.write_text(chart.draw(f"{scenario.description}: pages a second", runs))
-    click.echo(f"\n{goals.table(races)}")
     sys.exit(0 if complete else 1)
 
 

@@ -1,4 +1,4 @@
-"""The crawlers in the race. Each turns a Task into a command that writes JSON Lines."""
+"""The crawlers that are compared. Each turns a Task into a command that writes JSON Lines."""
 
 import subprocess
 import sys

@@ -24,7 +24,7 @@ BODY = b"<!doctype html><title>A page</title>" + b"<p>Some words about a product
 
 @attrs.define
 class Waiter:
-    """In the place of the double's browser, which could not hold 1,000 pages."""
+    """In the place of the fake API's browser, which could not hold 1,000 pages."""
 
     seconds: float
     waiting: int = 0
@@ -41,18 +41,18 @@ class Waiter:
 
 async def _cpu_ms_a_page(calls, folder):
     waiter = Waiter(calls / RATE)
-    double = CrawlbaseDouble(visitor=waiter, concurrency=calls)
+    api = CrawlbaseDouble(visitor=waiter, concurrency=calls)
     (folder / "urls.txt").write_text("".join(f"http://127.0.0.1/{n}\n" for n in range(PAGES)))
     command = [sys.executable, "-m", "trawl", "crawl", "urls.txt", "-o", "pages.jsonl"]
     command += ["--backend", "managed", "--ignore-robots", "--managed-rate", 10 * RATE]
     command += ["-c", calls, "--per-host", calls]
-    async with serve(double._answer) as base:
-        double.url = f"{base}/"
-        os.environ.update(double.environ)
+    async with serve(api._answer) as base:
+        api.url = f"{base}/"
+        os.environ.update(api.environ)
         with (folder / "log").open("w") as log:
             run = functools.partial(measure, command, cwd=folder, log=log)
             cost = await trio.to_thread.run_sync(run)
-    if cost.status or len(double.ledger) != PAGES:
+    if cost.status or len(api.ledger) != PAGES:
         raise click.ClickException(f"The crawl failed:\n{(folder / 'log').read_text()}")
     cpu = 1000 * cost.cpu_seconds / PAGES
     click.echo(f"{waiter.most:,} in flight: {cpu:.2f} ms a page, in {cost.seconds:.0f} s")

@@ -22,7 +22,9 @@ import psutil
 
 PR_SET_CHILD_SUBREAPER = 36
 SAMPLE_EVERY = 0.5
-SAMPLING_SHARE = 0.05  # of a core: reading PSS walks page tables, on the cores that the race needs
+SAMPLING_SHARE = (
+    0.05  # of a core: reading PSS walks page tables, on the cores that the crawler needs
+)
 GRACE = 5.0  # for processes that outlive the command
 
 

@@ -1,4 +1,4 @@
-"""A race as Markdown."""
+"""A benchmark's results as Markdown."""
 
 import os
 import platform
@@ -7,7 +7,7 @@ from statistics import median
 
 import psutil
 
-from tests.benchmarks import goals
+from tests.benchmarks.runs import median_rates
 
 
 def setting(browser):
@@ -22,7 +22,7 @@ def setting(browser):
 def table(runs):
     """The last column divides the first driver's median rate by each one's."""
     drivers = {run.driver: [own for own in runs if own.driver == run.driver] for run in runs}
-    rates = goals.rates(runs)
+    rates = median_rates(runs)
     first = runs[0].driver
     rows = [
         ["Driver", "Pages proven", "Pages/s", "CPU ms a page", "Peak PSS, MB", f"{first}'s lead"],

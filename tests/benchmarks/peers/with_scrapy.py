@@ -10,7 +10,7 @@ HANDLER = "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler"
 
 
 class Spider(scrapy.Spider):
-    name = "race"
+    name = "benchmark"
 
     async def start(self):
         for url in URLS:

@@ -5,6 +5,7 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 
 import attrs
 
@@ -32,7 +33,7 @@ class Run:
         return self.cost.peak_pss / 2**20
 
 
-def race(scenario, drivers, *, rounds, browser):
+def run_rounds(scenario, drivers, *, rounds, browser):
     """Yield a Run for each driver in each round. Another driver goes first each time."""
     with scenario.open_site() as site:
         for driver in drivers:  # uncounted: it brings the driver's files into the page cache
@@ -41,6 +42,12 @@ def race(scenario, drivers, *, rounds, browser):
             first = turn % len(drivers)
             for driver in drivers[first:] + drivers[:first]:
                 yield _run(driver, scenario, site, browser)
+
+
+def median_rates(runs):
+    """Each driver's median of pages a second."""
+    drivers = dict.fromkeys(run.driver for run in runs)
+    return {name: median(r.pages_a_second for r in runs if r.driver == name) for name in drivers}
 
 
 def _run(driver, scenario, site, browser):
