@@ -6,7 +6,7 @@ STYLE = "text{font:14px sans-serif;fill:#768390}rect{fill:#9ea7b3}rect.own{fill:
 
 
 def draw(title, runs):
-    ranked = sorted(rates(runs).items(), key=lambda entry: -entry[1])
+    ranked = sorted(median_rates(runs).items(), key=lambda entry: -entry[1])
     parts = [f"<style>{STYLE}</style>", f'<text y="16" font-weight="bold">{title}</text>']
     for row, (driver, rate) in enumerate(ranked, 1):
         y, width = 6 + row * ROW, round(LONGEST * rate / ranked[0][1])
