@@ -5,20 +5,26 @@ INSTALLED_FROM := pyproject.toml $(wildcard plugins/*.py)
 # Timeout parameters, background tasks in context managers, cancellation outranking an error,
 # handlers that await nothing, httpx, path lookups, and the opt-in rules.
 ASYNC_RULES_OFF := ASYNC109,ASYNC113,ASYNC114,ASYNC120,ASYNC124,ASYNC127,ASYNC240,ASYNC9
-PYTEST_ARGS ?= -q -n 2
+SOURCES := $(shell find src plugins -name '*.py')
+PYTEST_ARGS ?= -q -n 2 --dist worksteal
 LOWEST := .cache/lowest
 NEWEST := .cache/newest
+# Tests start trawl hundreds of times, and pytest rewrites every test file that it has not cached.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-lowest test-newest lint bench programs
+.PHONY: demo quick test test-lowest test-newest lint bench programs
 
 demo: .venv/installed
 	$(BIN)/trawl install-browser
 	$(BIN)/trawl demo
 
+quick: .venv/installed-dev
+	$(BIN)/trawl install-browser
+	$(MAKE) --no-print-directory lint
+	$(BIN)/pytest -m 'not slow or smoke' $(PYTEST_ARGS)
+
 test: .venv/installed-dev
 	$(MAKE) --no-print-directory -j 2 lint programs
-	@# Tests start trawl hundreds of times, and Python may have been told to keep no bytecode.
-	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 test-lowest: programs
@@ -28,7 +34,6 @@ test-lowest: programs
 	@# In a step of its own, so that the test tools stay new and hold no dependency above its floor.
 	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --editable '.[all]' \
 		--upgrade --resolution lowest-direct --compile-bytecode
-	$(LOWEST)/bin/python -m compileall -q src
 	$(LOWEST)/bin/pytest $(PYTEST_ARGS)
 
 test-newest: programs
@@ -36,7 +41,6 @@ test-newest: programs
 	micromamba create --yes --quiet --prefix $(CURDIR)/$(NEWEST) \
 		--override-channels --channel conda-forge python pip
 	$(NEWEST)/bin/pip install --quiet --disable-pip-version-check --editable '.[all,dev]'
-	$(NEWEST)/bin/python -m compileall -q src
 	$(NEWEST)/bin/pytest -W error::DeprecationWarning $(PYTEST_ARGS)
 
 bench: programs
@@ -47,12 +51,18 @@ programs: .venv/installed-dev
 	tests/setup.sh
 	$(BIN)/python -m tests.pywb
 
-lint: .venv/installed-dev
+lint: .venv/installed-dev .venv/async-checked
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/flake8-async --disable=$(ASYNC_RULES_OFF) $$(find src plugins -name '*.py')
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+# flake8-async is slow, so it reads only the files that changed since it last passed.
+.venv/async-checked: $(SOURCES) Makefile .venv/installed-dev
+	@touch $@.started
+	@echo $(if $(filter-out %.py,$?),$(SOURCES),$?) | \
+		xargs -n 20 -P 2 $(BIN)/flake8-async --disable=$(ASYNC_RULES_OFF)
+	@mv $@.started $@
 
 $(BIN)/pip:
 	@# Debian and Ubuntu ship Python without the part that puts pip in a new environment.

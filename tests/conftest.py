@@ -1,14 +1,75 @@
 import os
+import subprocess
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 from hypothesis import settings
 
+from tests.browsers import SharedBrowsers
+from tests.cli import forkserver
 from tests.postgres import open_cluster
+from trawl._browser.process import browser, keeper
 from trawl.testing._server import open_site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# Tests that are slow without being marked: by a fixture, by a parameter, or by their folder.
+SLOW_FIXTURES = {"postgres", "s3_server", "reader"}
+SLOW_PARAMETERS = ("local", "postgresql", "s3")
+SLOW_FOLDERS = {"browser", "cli", "fleet"}
+QUICK_FILES = {"test_ceiling.py", "test_find.py", "test_scaling.py"}  # within those folders
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if (
+            SLOW_FIXTURES.intersection(item.fixturenames)
+            or any(isinstance(value, str) and value in SLOW_PARAMETERS for value in parameters)
+            or (item.path.parent.name in SLOW_FOLDERS and item.path.name not in QUICK_FILES)
+        ):
+            item.add_marker("slow")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Kill what a failed test started: a timeout abandons trio's tasks before they clean up."""
+    if not item.get_closest_marker("slow"):
+        return (yield)
+    before = set(psutil.Process().children(recursive=True))
+    try:
+        return (yield)
+    except pytest.skip.Exception:
+        raise
+    except BaseException:
+        for process in set(psutil.Process().children(recursive=True)) - before:
+            with suppress(psutil.Error):
+                # A keeper ends after its browser, and removes the profile. PostgreSQL may have
+                # been restarted, and the next test needs it.
+                if process.name() != "postgres" and keeper.__file__ not in process.cmdline():
+                    process.kill()
+        raise
+
+
+@pytest.fixture(autouse=True)
+def quick_tests_start_no_process(request, monkeypatch):
+    if request.node.get_closest_marker("slow"):
+        yield
+        return
+    commands = []
+
+    def refuse(process, args, *_, **__):
+        commands.append(args)
+        pytest.fail(f"This test starts a process, so it needs @pytest.mark.slow: {args}")
+
+    monkeypatch.setattr(subprocess.Popen, "__init__", refuse)
+    monkeypatch.setattr(forkserver, "connect", lambda: refuse(None, "trawl"))
+    yield
+    assert not commands, "This test starts a process, so it needs @pytest.mark.slow."
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +90,28 @@ async def site():
 async def other_site():
     async with open_site(host="127.0.0.2") as site:
         yield site
+
+
+@pytest.fixture(scope="session")
+def shared_browsers():
+    with closing(SharedBrowsers()) as browsers:
+        yield browsers
+
+
+@pytest.fixture
+def shared_browser(request, shared_browsers, monkeypatch):
+    """Where trawl would launch a browser, it connects to a running one.
+
+    Unlike with --cdp, sessions still go through the relay and the address guard.
+    """
+
+    @asynccontextmanager
+    async def connect(executable, *, images, **_):
+        async with browser.connect(await shared_browsers.address(executable, images=images)) as one:
+            yield one
+
+    if not request.node.get_closest_marker("own_browser"):
+        monkeypatch.setattr(browser, "launch", connect)
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ import trawl
 from tests.browsers import descendants
 
 
+@pytest.mark.slow
 async def test_it_works_in_a_script_and_under_asyncio(site):
     urls = [site.add(f"/{n}", f"<title>{n}</title>") for n in range(3)]
 
@@ -27,6 +28,7 @@ async def test_it_works_in_a_script_and_under_asyncio(site):
     assert both == (["0", "1", "2"],) * 2
 
 
+@pytest.mark.slow
 async def test_leaving_stops_it_and_errors_come_out_bare(site):
     url = site.add("/", "<p>a</p>")
 

@@ -40,6 +40,7 @@ async def wait_for_ever(tab, outcome):
         await evaluate(tab, "new Promise(() => {})")
 
 
+@pytest.mark.slow
 async def test_replies_find_their_calls(link):
     tabs, answers = [(await new_tab(link))[1] for _ in range(2)], {}
 
@@ -54,12 +55,14 @@ async def test_replies_find_their_calls(link):
         await link.browser.call("No.such")
 
 
+@pytest.mark.slow
 async def test_large_and_malformed_text_gets_through(link):
     _, tab = await new_tab(link)
     assert await evaluate(tab, "'日'.repeat(2e6)") == "日" * 2_000_000
     assert await evaluate(tab, "'a' + '😀'[0] + '😀'") == "a\ufffd😀"
 
 
+@pytest.mark.slow
 async def test_a_cancelled_call_leaves_the_link_whole(link):
     _, tab = await new_tab(link)
     with trio.move_on_after(0.001):
@@ -67,6 +70,7 @@ async def test_a_cancelled_call_leaves_the_link_whole(link):
     assert await evaluate(tab, "1") == 1
 
 
+@pytest.mark.slow
 async def test_a_closed_target_fails_its_calls_and_no_others(link):
     (target, tab), (_, other) = await new_tab(link), await new_tab(link)
     async with trio.open_nursery() as nursery:
@@ -77,6 +81,7 @@ async def test_a_closed_target_fails_its_calls_and_no_others(link):
     assert await evaluate(other, "1") == 1
 
 
+@pytest.mark.slow
 async def test_a_dropped_link_fails_calls_and_listeners(link):
     _, tab = await new_tab(link)
     with tab.listen({"Page.loadEventFired"}) as listener:
@@ -89,6 +94,7 @@ async def test_a_dropped_link_fails_calls_and_listeners(link):
     await link.dropped.wait()
 
 
+@pytest.mark.slow
 async def test_a_slow_listener_blocks_nobody_and_loses_nothing_quietly(link, monkeypatch):
     monkeypatch.setattr(cdp, "MAX_BACKLOG", 300)
     _, tab = await new_tab(link)

@@ -37,6 +37,7 @@ def as_git_url(folder):
 
 
 @pytest.mark.parametrize("package", [as_wheel, as_git_url])
+@pytest.mark.slow
 def test_the_demo_runs_when_installed_outside_the_checkout(tmp_path, package):
     home = tmp_path / "venv"
     venv.create(home, symlinks=True)

@@ -3,6 +3,7 @@
 import json
 import sys
 
+import pytest
 import trio
 from selectolax.lexbor import LexborHTMLParser
 
@@ -22,6 +23,7 @@ async def crawl(urls, folder):
     return {record["url"]: record for record in records}
 
 
+@pytest.mark.slow
 async def test_a_react_shop(tmp_path):
     with open_react_shop() as shop:
         proofs = shop.pages(24)
@@ -32,6 +34,7 @@ async def test_a_react_shop(tmp_path):
         assert len(LexborHTMLParser(records[url]["html"]).css(".card .price")) == CARDS
 
 
+@pytest.mark.slow
 async def test_the_python_documentation(tmp_path):
     async with open_python_docs() as base:
         files = [DOCS / "index.html", *DOCS.glob("tutorial/*.html"), *DOCS.glob("reference/*.html")]

@@ -31,6 +31,7 @@ async def final_items(url, plugin):
     return crawl.items
 
 
+@pytest.mark.slow
 async def test_seo(site):
     def page(path, title, rest=""):
         head = f"<title>{title}</title><meta name=description content='About {path}'>"
@@ -58,6 +59,7 @@ async def test_seo(site):
     assert rows["/old"]["redirects"] == f"{home}old (302) > {home}older (301) > {home}"
 
 
+@pytest.mark.slow
 async def test_broken_links_are_listed_with_every_page_that_has_them(site, other_site):
     async with open_site() as dead:
         pass
@@ -122,6 +124,7 @@ async def test_products(html, prices):
     ]
 
 
+@pytest.mark.slow
 async def test_a_handler_can_be_tried_on_the_practice_shop():
     async with open_shop() as shop:
         [item] = (await visit(products.offers, shop.urls[0])).items

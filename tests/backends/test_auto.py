@@ -29,6 +29,7 @@ async def command(*arguments):
     return ran.stderr.decode()
 
 
+@pytest.mark.slow
 async def test_static_and_built_pages_of_one_shape(site):
     urls = [site.add(f"/p/{n}", "<p>Price: 7</p>" if n % 5 else BUILT) for n in range(30)]
     results = await crawl(urls, backend="auto", per_host=1)
@@ -36,6 +37,7 @@ async def test_static_and_built_pages_of_one_shape(site):
     assert sum(result.backend == "http" for result in results) >= 20
 
 
+@pytest.mark.slow
 async def test_extract_is_part_of_the_comparison(site):
     urls = pages(
         site, 6, "<p class=a>Text</p><script>document.body.firstChild.className='b'</script>"
@@ -64,6 +66,7 @@ async def test_refusals_at_open(options, words):
         await trawl.open_renderer("auto", **options).__aenter__()
 
 
+@pytest.mark.slow
 async def test_blocked_pages_are_bought_within_the_cap_and_retried(site, double, tmp_path):
     urls, output = pages(site, 5, Reply("<p>No</p>", 403)), tmp_path / "out.jsonl"
     double.script(200, 200, body="<title>Bought</title>", times=5)
@@ -76,6 +79,7 @@ async def test_blocked_pages_are_bought_within_the_cap_and_retried(site, double,
     assert output.read_text().count('"title":"Bought"') == 5 == len(double.ledger)
 
 
+@pytest.mark.slow
 async def test_pages_overflow_in_a_crawl(site, double, monkeypatch):
     monkeypatch.setenv("CRAWLBASE_JS_TOKEN", double.js_token)
     double.script(200, 200, body="<p>Bought</p>", times=2)
@@ -105,6 +109,7 @@ async def test_the_cap_binds_a_renderer_on_its_own(site, double):
             await managed.render(trawl.Request(url))
 
 
+@pytest.mark.slow
 async def test_the_cap_survives_a_kill(site, double, tmp_path):
     called = trio.Event()
 

@@ -4,16 +4,26 @@ import pytest
 
 import trawl
 from tests.backends.replaying import Replaying
-from tests.browsers import browser_elsewhere, full_chromium
+from tests.browsers import full_chromium
+from trawl._browser.process.install import find_browser
 from trawl.testing import RendererConformance, open_crawlbase_double
 
 
-@pytest.fixture(params=["pipe", "websocket", "full-chromium", "managed", "http", "auto", "replay"])
-async def renderer(request, tmp_path, monkeypatch):
+@pytest.fixture(
+    params=[
+        pytest.param("pipe", marks=[pytest.mark.slow, pytest.mark.own_browser]),
+        *(
+            pytest.param(name, marks=pytest.mark.slow)
+            for name in ("websocket", "full-chromium", "managed", "auto", "replay")
+        ),
+        "http",
+    ]
+)
+async def renderer(request, tmp_path, monkeypatch, shared_browser, shared_browsers):
     async with AsyncExitStack() as stack:
         options = {"concurrency": 2}
         if request.param == "websocket":
-            options["cdp"] = await stack.enter_async_context(browser_elsewhere(tmp_path))
+            options["cdp"] = await shared_browsers.address(find_browser(None), images=True)
         elif request.param == "full-chromium":
             options["browser"] = full_chromium()
         elif request.param == "managed":
@@ -31,3 +41,10 @@ async def renderer(request, tmp_path, monkeypatch):
 
 class TestConformance(RendererConformance):
     pass
+
+
+@pytest.mark.slow
+async def test_full_chromium_is_launched_as_the_shell_is(site):
+    url = site.add("/", "<script>document.title = 'Built'</script>")
+    async with trawl.open_renderer(browser=full_chromium()) as renderer:
+        assert (await renderer.render(trawl.Request(url))).title == "Built"

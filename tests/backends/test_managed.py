@@ -195,6 +195,7 @@ async def test_a_redirect_that_ends_where_it_began(double, site):
 
 
 @pytest.mark.parametrize("backend", ["managed", "auto"])
+@pytest.mark.slow
 async def test_a_crawl_goes_on_through_redirects(double, site, backend):
     def for_the_api(path, reply):
         async def answer(incoming):
@@ -465,6 +466,7 @@ async def test_the_selector_is_looked_for_in_2xx_html_that_is_no_challenge(doubl
     assert bodies == [b"<p>gone", b"{}", b"<p>wait"]
 
 
+@pytest.mark.slow
 async def test_a_rendered_page_is_utf8_whatever_the_site_sent(double, js_token, site):
     html = "<meta charset=shift_jis><script>document.title = '日本' + '語'</script>"
     reply = Reply(html.encode("shift_jis"), content_type="text/html; charset=shift_jis")
@@ -498,6 +500,7 @@ async def test_what_the_api_cannot_express_is_refused(double, js_token, options)
     assert double.queries == []
 
 
+@pytest.mark.slow
 async def test_a_click_on_nothing_names_its_selector(double, js_token, site):
     error = await failure(Request(site.add("/", "<p>Text"), actions=[Click("#never")]))
     assert (error.reason, "#never" in str(error)) == (Reason.TIMEOUT, True)

@@ -1,5 +1,6 @@
 """A benchmark's results as a bar chart in SVG, which reads on light and on dark."""
 
+from tests.benchmarks.runs import median_rates
 
 LABELS, LONGEST, ROW = 150, 440, 24
 STYLE = "text{font:14px sans-serif;fill:#768390}rect{fill:#9ea7b3}rect.own{fill:#2f81f7}"

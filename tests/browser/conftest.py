@@ -4,7 +4,7 @@ import trawl
 
 
 @pytest.fixture
-async def local():
+async def local(shared_browser):
     async with trawl.open_renderer("local", concurrency=1) as renderer:
         yield renderer
 

@@ -90,7 +90,7 @@ async def raw(request, nursery):
 
 
 @pytest.fixture
-async def local():
+async def local(shared_browser):
     async with trawl.open_renderer("local", concurrency=1, insecure=True) as renderer:
         yield renderer
 

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import trio
 
 import trawl
@@ -20,6 +21,7 @@ navigation.activation?.from?.url, getComputedStyle(document.documentElement).dis
 document.visibilityState, performance.getEntriesByType('navigation')[0].type])</script>"""
 
 
+@pytest.mark.own_browser
 async def test_no_state_is_left_in_the_tab(show, local):
     fresh = await show(PROBE)
     renderers = set(descendants("renderer"))

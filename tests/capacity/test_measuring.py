@@ -138,6 +138,7 @@ def test_what_is_given_beats_what_was_measured():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells")
+@pytest.mark.slow
 def test_waits_for_a_core_are_counted_and_outlast_their_processes():
     spin = (
         "import os, sys, time; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); input()\n"
@@ -159,6 +160,7 @@ def test_waits_for_a_core_are_counted_and_outlast_their_processes():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells")
+@pytest.mark.slow
 def test_memory_that_a_fork_inherits_is_counted_once():
     forks = (
         "import os, sys; held = b'x' * 100 * 2**20; os.fork(); os.fork()\n"

@@ -42,7 +42,7 @@ async def run_forked(arguments, stdin):
                 streams.append(trio.lowlevel.FdStream(our_end))
                 ours.callback(streams[-1].close)
             request = json.dumps([arguments, os.getcwd(), dict(os.environ)])  # noqa: PTH109
-            socket.send_fds(start_server(), [request.encode()], ends)
+            socket.send_fds(connect(), [request.encode()], ends)
         status = trio.socket.from_stdlib_socket(link)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(read, "stdout", streams[1])
@@ -55,9 +55,15 @@ async def run_forked(arguments, stdin):
     return received["stdout"], received["stderr"], int(received["status"])
 
 
-@functools.cache
-def start_server():
+def connect():
     """The socket that takes requests. The server ends when it closes."""
+    if _start_server()[0].poll() is not None:  # killed with what a failed test left
+        _start_server.cache_clear()
+    return _start_server()[1]
+
+
+@functools.cache
+def _start_server():
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
         # Python sets up its standard streams by what they are, and the commands get pipes.
@@ -68,7 +74,7 @@ def start_server():
         )
     atexit.register(server.communicate)
     atexit.register(ours.close)
-    return ours
+    return server, ours
 
 
 def _serve(requests):

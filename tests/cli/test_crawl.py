@@ -13,7 +13,7 @@ KEYS = [
 ]
 
 
-@pytest.mark.parametrize("backend", ["local", "managed"])
+@pytest.mark.parametrize("backend", [pytest.param("local", marks=pytest.mark.smoke), "managed"])
 async def test_every_record_has_the_same_keys_on_both_backends(site, api, backend):
     page = site.add("/page", "<script>document.title = 'Built ' + 6 * 7</script>")
     moved, broken = site.add("/moved", redirect("/page")), site.add("/broken", Reply("No", 500))

@@ -64,6 +64,7 @@ def test_only_the_query_of_a_web_address_is_affected(encoding, reference, expect
     assert Base(site, encoding).resolve(reference).removeprefix(site) == expected
 
 
+@pytest.mark.slow
 async def test_a_job_keeps_the_encoding_for_export_and_replay(site, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     url = site.add("/", html("<a href='/s?q=café'>Un café très chaud</a>".encode("cp1252")))

@@ -144,6 +144,7 @@ async def test_a_page_past_a_limit_fails_alone(what, autojump_clock):
     assert results["http://a.test/next"].outcome == "ok"
 
 
+@pytest.mark.slow
 async def test_a_browser_is_not_left_to_copy_unclosed_fonts(site, monkeypatch):
     monkeypatch.setattr(events, "_MAX_COPIES", 1)
     async with trawl.open_renderer("local", concurrency=1) as renderer:

@@ -167,6 +167,7 @@ def test_no_markup_breaks_a_view(pieces):
     check_every_view(page_of("<body>" + "".join(pieces) + "<p>end"))
 
 
+@pytest.mark.slow
 def test_the_parsers_are_imported_only_on_use():
     script = "import sys, trawl._model.page; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()

@@ -2,6 +2,7 @@
 
 import base64
 
+import pytest
 import trio
 
 import trawl
@@ -16,6 +17,7 @@ async def crawl(urls, **options):
         return {result.url: result async for result in crawl}
 
 
+@pytest.mark.slow
 async def test_delay_holds_for_pages_redirects_and_robots(site):
     urls = [site.add(f"/{n}", PAGE) for n in range(3)] + [site.add("/old", redirect("/0"))]
     await crawl(urls, delay=0.3)
@@ -23,6 +25,7 @@ async def test_delay_holds_for_pages_redirects_and_robots(site):
     assert min(gaps(site.log)) >= 0.3
 
 
+@pytest.mark.slow
 async def test_per_host_holds_also_for_pages_that_arrive_by_redirect(site, other_site):
     at_once, counts = set(), []
 
@@ -40,6 +43,7 @@ async def test_per_host_holds_also_for_pages_that_arrive_by_redirect(site, other
     assert max(counts) <= 2
 
 
+@pytest.mark.slow
 async def test_a_redirect_to_a_disallowed_path_is_not_followed(site, other_site):
     urls = []
     for n, target in enumerate([site, other_site]):
@@ -50,6 +54,7 @@ async def test_a_redirect_to_a_disallowed_path_is_not_followed(site, other_site)
     assert not site.hits("/no") + other_site.hits("/no")
 
 
+@pytest.mark.slow
 async def test_secrets_reach_their_own_site_and_nothing_else(site, other_site, job):
     url = site.add("/", redirect(other_site.add("/", PAGE)))
     basic = base64.b64encode(b"me:hunter2").decode()

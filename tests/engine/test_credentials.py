@@ -73,6 +73,7 @@ async def test_a_handler_that_names_an_origin_sends_its_headers_there(site, othe
     assert (carrying(site, "x-key"), carrying(other_site, "x-key")) == (set(), {"/api"})
 
 
+@pytest.mark.slow
 async def test_a_live_tab_takes_them_nowhere_else(site, other_site):
     plugin = trawl.Plugin("live")
 
@@ -127,6 +128,7 @@ async def test_two_cookie_headers_are_both_cookies(site):
 
 @pytest.mark.parametrize("send_cookies", [False, True])
 @pytest.mark.parametrize("header", ["cookie", "x-api-key", None])
+@pytest.mark.slow
 async def test_auto_gives_crawlbase_none_unless_told_to(site, monkeypatch, header, send_cookies):
     site.add("/robots.txt", Reply(status=403))
     url = site.add("/", Reply(status=403, content_type="text/plain"))
@@ -147,6 +149,7 @@ async def test_auto_gives_crawlbase_none_unless_told_to(site, monkeypatch, heade
 FORM = "<input oninput='document.title = this.value.length'>"
 
 
+@pytest.mark.slow
 async def test_a_fills_text_is_not_stored_and_comes_back_on_resume(site, job):
     fill = [trawl.Fill("input", SECRET)]
     listed = trawl.Request(site.add("/listed", FORM), actions=fill)
@@ -161,6 +164,7 @@ async def test_a_fills_text_is_not_stored_and_comes_back_on_resume(site, job):
     assert stat.S_IMODE(job.stat().st_mode) == 0o600
 
 
+@pytest.mark.slow
 async def test_retry_keeps_a_record_until_it_is_given_the_password(site, tmp_path):
     url, output, listed = site.add("/", Reply(status=500)), tmp_path / "a.jsonl", tmp_path / "list"
     write_list([url.replace("//", "//alice:a@")], listed)
@@ -173,6 +177,7 @@ async def test_retry_keeps_a_record_until_it_is_given_the_password(site, tmp_pat
     assert [record["title"] for record in records_in(output)] == ["alice"]
 
 
+@pytest.mark.slow
 async def test_a_handlers_actions_come_on_top_of_the_crawls(site):
     button = "<button id={0} onclick='document.title += this.id'>{0}</button>".format
     plugin = follower(actions=[trawl.Click("#b")])

@@ -33,6 +33,7 @@ def member_of(shop, password=PASSWORD, **handler):
 @pytest.mark.parametrize(
     ("handler", "concurrency"), [({"wait_for": ".price"}, 4), ({"live": True}, 1)]
 )
+@pytest.mark.slow
 async def test_one_login_is_shared_and_renewed(tmp_path, handler, concurrency):
     async with open_shop(login_pages=10) as shop:
         options = {"concurrency": concurrency, "max_session_uses": 5, "job": tmp_path / "job"}
@@ -47,6 +48,7 @@ async def test_one_login_is_shared_and_renewed(tmp_path, handler, concurrency):
         assert not any(token.encode() in stored for token in shop._pages_served)
 
 
+@pytest.mark.slow
 async def test_a_login_that_does_not_work_stops_the_crawl():
     async with open_shop() as shop:
         with pytest.raises(trawl.SetupError, match="After 3 logins"):

@@ -83,6 +83,7 @@ with trawl.crawl(sys.argv[2:], backend="http", job=sys.argv[1], plugins=[plugin]
 """
 
 
+@pytest.mark.slow
 async def test_a_page_that_kills_the_process_is_set_aside(site, job):
     urls = [site.add(path, "<p>a</p>") for path in ("/a", "/bad", "/b")]
     for _ in range(6):
@@ -138,6 +139,7 @@ async def test_a_named_sitemap_that_gives_something_else_is_a_failure(
         ("/robots.txt", Reply(status=500), "robots"),
     ],
 )
+@pytest.mark.slow
 async def test_a_sitemap_that_failed_counts_and_is_retried(site, tmp_path, path, trouble, reason):
     home, page = site.add("/", "<p>Home</p>"), site.add("/page", "<p>Page</p>")
     site.add("/sitemap.xml", urlset([page]))

@@ -149,6 +149,7 @@ async def test_redirects_to_dead_hosts_are_not_held_against_the_host_that_redire
     assert max(gaps(web.pages("a.test")[-10:])) <= 1.01
 
 
+@pytest.mark.slow
 async def test_yesterdays_rules_stand_while_robots_txt_cannot_be_had(web, autojump_clock):
     web.sites["http://a.test/robots.txt"] = in_turn(robots("Disallow: /3"), answer(500))
     results = await web.crawl(urls_on("a.test", 6), delay=40_000)

@@ -19,6 +19,7 @@ async def crawl_with(limit, urls, folder):
     return await trio.run_process(limited, cwd=folder, capture_stderr=True, check=False)
 
 
+@pytest.mark.slow
 async def test_a_crawl_fits_into_few_descriptors(tmp_path):
     async def slow(incoming):
         await trio.sleep(0.1)
@@ -33,6 +34,7 @@ async def test_a_crawl_fits_into_few_descriptors(tmp_path):
 
 
 @pytest.mark.parametrize("limit", [12, 28])
+@pytest.mark.slow
 async def test_too_few_are_refused_with_the_remedy(site, tmp_path, limit):
     ended = await crawl_with(limit, [site.base], tmp_path)
     assert (ended.returncode, site.log) == (2, [])

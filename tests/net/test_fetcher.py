@@ -259,6 +259,7 @@ async def test_cancelling_at_any_step_leaks_no_slot(site):
             assert (await fetcher.fetch(request)).body == b"page"
 
 
+@pytest.mark.slow
 def test_importing_it_does_not_import_httpx():
     code = "import sys, trawl._net.fetcher; sys.exit('httpx' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -138,6 +138,7 @@ async def test_a_public_name_never_gains_trust(backend, public, monkeypatch, lat
 
 
 @pytest.mark.parametrize("redirected", [False, True])
+@pytest.mark.slow
 async def test_nothing_on_a_public_page_reaches_inwards(public, site, redirected):
     inside = site.base
     public.add(
@@ -170,6 +171,7 @@ async def test_nothing_on_a_public_page_reaches_inwards(public, site, redirected
     assert [hit.path for hit in site.log] == ["/start"] * redirected
 
 
+@pytest.mark.slow
 async def test_one_session_serves_both_sides_in_turn(public, site, other_site):
     source = other_site.add("/a.js", script("document.title = 1"))
     html = f"<title>No</title><script src={source}></script>"
@@ -205,6 +207,7 @@ async def test_a_reset_does_not_pass_for_the_end_of_a_body(backend):
         assert (await failure(renderer, f"http://127.0.0.1:{port}/")).reason is Reason.CONNECT
 
 
+@pytest.mark.slow
 async def test_a_websocket_works(site, nursery):
     async def echo(request):
         connection = await request.accept()

@@ -21,6 +21,7 @@ def open_server(folder, speaks):
 
 
 @pytest.mark.parametrize(("speaks", "version"), [("both", "1.1"), ("only", "2.0")])
+@pytest.mark.slow
 async def test_http2_is_for_servers_that_insist(tmp_path, caplog, speaks, version):
     caplog.set_level(logging.DEBUG)
     with open_server(tmp_path, speaks) as url:

@@ -21,6 +21,7 @@ def test_a_draft_that_a_kill_left_is_swept_and_one_in_use_is_not(tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_putting_a_file_again_uses_up_the_draft_that_a_kill_left(tmp_path):
     dying = (
         "import os, pathlib; from trawl._outputs import disk;"

@@ -91,6 +91,7 @@ async def replayed(collection, url, **form):
         return await client.request(method, f"{collection}/id_/{url}", data=form or None)
 
 
+@pytest.mark.slow
 async def test_pages_replay_as_sent_and_their_scripts_run(tmp_path, shop):
     sent = {"/shop": SHELL, "/other": SHELL, "/moving": MOVING, "/refresh": REFRESH}
     urls = [shop.base + path for path in (*sent, "/old", "/gone")]
@@ -113,6 +114,7 @@ async def test_pages_replay_as_sent_and_their_scripts_run(tmp_path, shop):
 @pytest.mark.parametrize(
     ("backend", "sources"), [("http", False), ("local", False), ("local", True)]
 )
+@pytest.mark.slow
 async def test_posts_and_redirects_replay(tmp_path, shop, backend, sources):
     gets = [shop.base + path for path in ("/search", "/refresh")]
     if sources:
@@ -130,6 +132,7 @@ async def test_posts_and_redirects_replay(tmp_path, shop, backend, sources):
         assert refresh.text == REFRESH if sources else refresh.headers["location"].endswith("/shop")
 
 
+@pytest.mark.slow
 async def test_what_was_typed_is_not_archived(tmp_path, site):
     site.add("/api", Reply("1", content_type="application/json"))
     url = site.add("/", "<input oninput=\"fetch('/api', {method: 'POST', body: this.value})\">")

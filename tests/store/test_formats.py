@@ -52,6 +52,7 @@ def assert_whole(records):
     assert "<h1>Tea</h1>" in home["html"]
 
 
+@pytest.mark.slow
 async def test_every_reader_takes_it_as_it_is(released, tmp_path):
     assert_whole((await trawl("export", released)).records)
     assert "3 of 4 URLs done" in (await trawl("status", released)).stdout.decode()
@@ -104,6 +105,7 @@ trio.run(main)
 """
 
 
+@pytest.mark.slow
 async def test_a_migration_that_is_killed_changes_nothing(released):
     program = [sys.executable, "-c", KILLED_WHILE_MIGRATING, released]
     assert (await trio.run_process(program, check=False)).returncode == -9
@@ -139,6 +141,7 @@ async def test_a_shared_job_is_not_migrated_under_a_running_worker(shared, postg
 
 @pytest.mark.skipif(not can_make_a_sandbox(), reason="a mount needs root")
 @pytest.mark.parametrize("left_by_a_kill", [(), ("-wal",), ("-wal", "-shm")])
+@pytest.mark.slow
 async def test_it_is_read_on_a_read_only_disk(file, left_by_a_kill):
     disk = file.with_name("disk")
     disk.mkdir()

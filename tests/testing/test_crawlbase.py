@@ -144,6 +144,7 @@ async def test_a_script_is_played_and_then_the_target_is_visited(call, site, dou
     assert triples == [(200, 503, 200), (200, 503, 200), (200, 200, 404)]
 
 
+@pytest.mark.slow
 async def test_only_the_javascript_token_renders_and_it_waits_as_asked(call, site, double):
     url, token = site.add("/", SCRIPTED), double.js_token
     assert (await call(url)).text == SCRIPTED

@@ -90,6 +90,7 @@ async def test_a_port_in_use_is_a_setup_error(shop):
             pass
 
 
+@pytest.mark.slow
 async def test_a_browser_builds_products_and_lists(shop):
     async with open_local(RendererSettings(concurrency=1)) as renderer:
         product, first, last, endless = [
