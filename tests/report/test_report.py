@@ -98,6 +98,7 @@ async def test_a_job_that_has_done_nothing_has_a_report(job):
     assert "no good page" in await html_of(job)
 
 
+@pytest.mark.slow
 async def test_in_a_browser_a_sites_text_stays_text_and_everything_fits(job, site):
     url = f"http://a.test/{HOSTILE}"
     long = f"http://{'h' * 250}.test/{'W' * 2000}"

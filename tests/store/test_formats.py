@@ -64,6 +64,7 @@ async def test_every_reader_takes_it_as_it_is(released, tmp_path):
         assert await job.usable_sessions() == 1
 
 
+@pytest.mark.slow
 async def test_a_writer_migrates_it_with_its_records_samples_and_queue(released):
     async with open_kept(released, write=True) as job:
         assert [run.done for run in await job.runs()] == [3]
