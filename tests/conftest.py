@@ -108,6 +108,8 @@ def shared_browser(request, shared_browsers, monkeypatch):
     @asynccontextmanager
     async def connect(executable, *, images, **_):
         async with browser.connect(await shared_browsers.address(executable, images=images)) as one:
+            # Without a monitor, trawl would take it for a remote one, whose flags it cannot know.
+            one.monitor = browser._ProcessMonitor(None, 0)
             yield one
 
     if not request.node.get_closest_marker("own_browser"):
