@@ -1,10 +1,12 @@
 import os
+import signal
 import subprocess
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 import psutil
 import pytest
+import trio
 from hypothesis import settings
 
 from tests.browsers import SharedBrowsers
@@ -16,6 +18,7 @@ from trawl.testing._server import open_site
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+CLEAN_UP_TIMEOUT = 30
 # Tests that are slow without being marked: by a fixture, by a parameter, or by their folder.
 SLOW_FIXTURES = {"postgres", "s3_server", "reader"}
 SLOW_PARAMETERS = ("local", "postgresql", "s3")
@@ -36,8 +39,25 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_timeout_set_timer():
+    """Make a timeout cancel trio's tasks. Raised from the signal, it would skip their clean-up."""
+
+    def cancel_tasks(number, frame):
+        if not trio.lowlevel.in_trio_run():
+            fail(number, frame)
+            return
+        trio.lowlevel.current_trio_token().run_sync_soon(fail, number, frame)
+        signal.signal(signal.SIGALRM, fail)
+        signal.setitimer(signal.ITIMER_REAL, CLEAN_UP_TIMEOUT)
+
+    is_set = yield
+    fail = signal.signal(signal.SIGALRM, cancel_tasks)
+    return is_set
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    """Kill what a failed test started: a timeout abandons trio's tasks before they clean up."""
+    """Kill what a failed test started and did not end."""
     if not item.get_closest_marker("slow"):
         return (yield)
     before = set(psutil.Process().children(recursive=True))
