@@ -63,4 +63,4 @@ def test_any_answer_has_a_verdict(status, retry_after):
 @given(verdicts)
 def test_whatever_is_not_ok_says_why(verdict):
     assert (verdict.outcome == "ok") == (verdict.reason is None) == (verdict.error is None)
-    assert not (verdict.may_pass and verdict.outcome in ("ok", "skipped"))
+    assert not (verdict.is_transient and verdict.outcome in ("ok", "skipped"))

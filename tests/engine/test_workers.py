@@ -160,7 +160,7 @@ async def test_a_job_cannot_make_a_worker_run_a_file(fleet, tmp_path):
         named = {"plugin": ["seo", str(plugin), f"{plugin}/"], "browser": "/b", "withheld": []}
         await job.set("settings", named)
         plugin.write_text("raise SystemExit('It ran.')")
-        assert await stored_options(job) == {"plugin": ["seo"], "job": job.place}
+        assert await stored_options(job) == {"plugin": ["seo"], "job": job.location}
         with pytest.raises(trawl.SetupError, match="needs the plugin counter"):
             await fleet.work(1)
         await job.set("settings", {"plugin": ["absent"], "withheld": []})

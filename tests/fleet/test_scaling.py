@@ -52,7 +52,7 @@ def test_it_stays_in_bounds_and_never_short_of_the_queue(history, each):
 
 
 async def test_workers_that_gave_up_on_the_database_are_replaced_when_it_is_back(autojump_clock):
-    exits, answers, transactions = [], [0, 5, 5], SimpleNamespace(missed_at=-math.inf)
+    exits, answers, transactions = [], [0, 5, 5], SimpleNamespace(unavailable_at=-math.inf)
 
     class Actors(list):
         waiting = 0
@@ -67,7 +67,7 @@ async def test_workers_that_gave_up_on_the_database_are_replaced_when_it_is_back
     async def usable_sessions():
         if len(answers) == 2:
             await trio.sleep(700)
-            transactions.missed_at = trio.current_time()
+            transactions.unavailable_at = trio.current_time()
             exits.append(WorkerExit(2, "The database is away."))
             actors.clear()
         elif len(answers) == 1:

@@ -134,7 +134,7 @@ async def test_any_history_keeps_the_counters_true_and_each_url_once(job, mock_c
                 stale = [*stale[-10:], claim]
         demand = ClaimRequest(dice.randrange(6), 2, dice.choice([0, 0, 1]), ("1.test",))
         supply = await job.commit_and_claim(batch, demand)
-        assert supply.receipt.added == len(set(urls) - listed)
+        assert supply.committed.added == len(set(urls) - listed)
         assert len(supply.claims) <= demand.count
         listed.update(urls)
         held += supply.claims

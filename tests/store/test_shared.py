@@ -42,14 +42,14 @@ async def test_a_claim_lapses_unless_it_is_renewed(job, mock_clock):
     kept, lost = (await exchange(job, 2, added=[Task(f"{URL}1"), Task(f"{URL}2")])).claims
     mock_clock.jump(30)
     supply = await exchange(job, 2, renewed=[kept])
-    assert (supply.receipt.renewed, supply.claims) == ({kept.key}, [])
+    assert (supply.committed.renewed, supply.claims) == ({kept.key}, [])
     mock_clock.jump(30)
     [successor] = (await exchange(job, 2)).claims
     assert successor.task == lost.task
     link = Finished(lost, finished(lost).result, found=[Task(f"{URL}3")], tally={"invalid": 1})
     supply = await exchange(job, 2, renewed=[lost], finished=[link, finished(kept)])
-    assert not supply.receipt.renewed
-    assert [each.claim for each in supply.receipt.finished] == [kept]
+    assert not supply.committed.renewed
+    assert [each.claim for each in supply.committed.finished] == [kept]
     assert (supply.job.pending, supply.job.done, supply.job.tally) == (1, 1, {})
 
 
@@ -188,7 +188,7 @@ async def test_an_outage_is_waited_out_and_does_not_cost_the_claims_in_hand(plac
         async with trio.open_nursery() as nursery:
             try:
                 hasty.transactions.reconnect_timeout = 0.2
-                with pytest.raises(SetupError, match="is away"):
+                with pytest.raises(SetupError, match="is unavailable"):
                     await hasty.statistics()
             finally:
                 nursery.start_soon(trio.to_thread.run_sync, postgres.start)
@@ -208,7 +208,7 @@ async def test_a_turn_closes_its_host_to_every_worker(job, mock_clock):
 async def test_jobs_in_one_database_are_apart(postgres):
     for name in ("shop", "shop-2", "0"):
         async with open_job(job_location(postgres.job(name)), write=True) as job:
-            assert (await exchange(job, added=[Task(URL)])).receipt.added == 1
+            assert (await exchange(job, added=[Task(URL)])).committed.added == 1
 
 
 async def test_what_is_no_job_of_this_format_is_refused(postgres):
@@ -224,7 +224,7 @@ async def test_a_job_that_is_dropped_or_forbidden_is_explained(job, postgres):
     postgres.query("CREATE ROLE guest LOGIN PASSWORD 'guest'")
     as_guest = f"postgresql://guest:guest@{postgres.url.partition('@')[2]}"
     assert "permission denied" in await refusal(f"{as_guest}#new")
-    assert "permission denied" in await refusal(f"{as_guest}#{job.place.name}")
+    assert "permission denied" in await refusal(f"{as_guest}#{job.location.name}")
     postgres.query(f"DROP SCHEMA {job._db.schema} CASCADE")
     with pytest.raises(SetupError, match="removed"):
         await job.statistics()
@@ -274,8 +274,8 @@ async def test_an_exchange_reads_few_rows_however_lopsided_the_queue(job, postgr
 
     def count_rows():
         [(before,)] = job._db.execute(read)
-        receipt = job._commit(batch, results.encode(batch.finished))
-        assert len(job._claim(receipt, ClaimRequest(20, 5, 0)).claims) == 10
+        committed = job._commit(batch, results.encode(batch.finished))
+        assert len(job._claim(committed, ClaimRequest(20, 5, 0)).claims) == 10
         return job._db.execute(read)[0][0] - before
 
     assert 0 < await job.transactions.run(count_rows, write=True) < 200

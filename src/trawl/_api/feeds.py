@@ -47,7 +47,7 @@ class JobQueue:
                 batch = Batch(added=list(tasks), caps=self._caps)
                 response = await self._job.commit_and_claim(batch, ClaimRequest(0, 0, 0))
                 self.listed += len(tasks)
-                self.queued += response.receipt.added
+                self.queued += response.committed.added
 
     async def until_queued(self) -> None:
         await trio.lowlevel.checkpoint()

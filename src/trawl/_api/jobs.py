@@ -76,8 +76,8 @@ async def stored_options(job: Job) -> dict[str, object]:
             "Upgrade trawl."
         )
     options = {name: value for name, value in stored.items() if name in known and value is not None}
-    return (_shareable(options) if isinstance(job.place, SharedJobLocation) else options) | {
-        "job": job.place
+    return (_shareable(options) if isinstance(job.location, SharedJobLocation) else options) | {
+        "job": job.location
     }
 
 
@@ -87,7 +87,7 @@ async def retry_config(where: str, own: Config) -> Config:
         stored = await stored_options(job)
         if own.output.output is None:
             stored |= await _stored_outputs(job)
-    if isinstance(job.place, SharedJobLocation):
+    if isinstance(job.location, SharedJobLocation):
         return Config.parse(_merge_plugins(stored, own.given))
     return Config.parse({**stored, **own.given})
 
@@ -147,7 +147,7 @@ async def store_settings(
     given = changed(crawl) | (changed(renderer) if renderer else {})
     now["withheld"] = withheld = [name for name in _WITHHELD if name in given]
     now.pop("job", None)
-    now = _shareable(now) if isinstance(job.place, SharedJobLocation) else now
+    now = _shareable(now) if isinstance(job.location, SharedJobLocation) else now
     before = await job.get("settings")
     if submitting and before is not None:  # it fetches nothing, and so needs no secret
         now["withheld"] = withheld = before["withheld"]

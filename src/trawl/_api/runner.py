@@ -17,7 +17,7 @@ from trawl._api.status import Sampler
 from trawl._config.option import changed, flag_of, options_of
 from trawl._config.settings import EVERY_GROUP, PER_WORKER, Config, PageSettings
 from trawl._engine import changes
-from trawl._engine.attempt import Parts
+from trawl._engine.attempt import EngineResources
 from trawl._engine.coordination import STOP_GRACE, coordinator_for
 from trawl._engine.engine import STREAM, Delivery, Engine
 from trawl._engine.handlers import check_plugins, open_lifespans
@@ -155,9 +155,12 @@ class CrawlRunner:
     @asynccontextmanager
     async def stream(self, feed: Feed) -> AsyncIterator[tuple[Job, Engine, Delivery, Cursor]]:
         """Crawl what `feed` queues during the block, which reads the results after the cursor."""
-        async with jobs.open_for_crawl(self.location) as job, self._open_parts(job) as parts:
+        async with (
+            jobs.open_for_crawl(self.location) as job,
+            self._open_resources(job) as resources,
+        ):
             start = await job.cursor(STREAM) or Cursor()
-            async with self._open_engine(parts, feed) as engine:
+            async with self._open_engine(resources, feed) as engine:
                 delivery = Delivery(job, engine, STREAM, start.seq, keep=self._keeps_bodies)
                 yield job, engine, delivery, start
 
@@ -170,8 +173,8 @@ class CrawlRunner:
             if (folder := self.config.crawl.bodies) is not None:
                 await trio.to_thread.run_sync(bodies.check, folder, abandon_on_cancel=True)
             async with (
-                self._open_parts(job, as_worker=True) as parts,
-                self._open_engine(parts, None) as engine,
+                self._open_resources(job, as_worker=True) as resources,
+                self._open_engine(resources, None) as engine,
             ):
                 await engine.changed.until(lambda: engine.ended_at is not None)
             self.is_complete = engine.is_complete
@@ -229,7 +232,7 @@ class CrawlRunner:
             else:
                 await feeds.feed_blocking(urls, engine)
 
-        async with self._open_parts(job) as parts:
+        async with self._open_resources(job) as resources:
             last_before = await job.last_seq()
             await self._requeue(job)
             if self._retry is None and self.config.crawl.job is not None:
@@ -239,20 +242,20 @@ class CrawlRunner:
                 cursor = Cursor(last_before)  # print the retried URLs, not all that workers fetched
             async with (
                 outputs.open_live(job, cursor, show, resumable=self.location is not None) as live,
-                self._open_engine(parts, feed) as engine,
+                self._open_engine(resources, feed) as engine,
             ):
                 delivery = Delivery(job, engine, reader, live.seq, keep=self._keeps_bodies)
                 while taken := await delivery.take():
                     await live.write(taken)
                     delivery.confirm(live.cursor, len(taken))
         await outputs.finish(job, live)
-        outputs.written.uncompared = len(parts.earlier.damaged) if parts.earlier else 0
+        outputs.written.uncompared = len(resources.earlier.damaged) if resources.earlier else 0
         self.is_complete = engine.is_complete
 
     async def _store_settings(self, job: Job, *, submitting: bool = False) -> None:
         crawl = self.config.crawl
         for other in filter(None, (self._replay, crawl.changed_since)):
-            if is_same_location(other, job.place):
+            if is_same_location(other, job.location):
                 raise ConfigError(f"{other} is this crawl's own job; give this crawl another one.")
         if crawl.bodies is not None:
             await trio.to_thread.run_sync(bodies.prepare, crawl.bodies, abandon_on_cancel=True)
@@ -281,7 +284,9 @@ class CrawlRunner:
         return queued
 
     @asynccontextmanager
-    async def _open_parts(self, job: Job, *, as_worker: bool = False) -> AsyncIterator[Parts]:
+    async def _open_resources(
+        self, job: Job, *, as_worker: bool = False
+    ) -> AsyncIterator[EngineResources]:
         """Any run but a worker's stores its settings, and must then give the engine a feed."""
         settings, coordinator = self.config.crawl, coordinator_for(job)
         job.set_claim_timeout(settings.claim_timeout)
@@ -299,7 +304,7 @@ class CrawlRunner:
                 await self._store_settings(job)
             if Capability.STORED in renderer.capabilities:
                 settings = attrs.evolve(settings, ignore_robots=True, delay=0, retries=0)
-            yield Parts(
+            yield EngineResources(
                 job=job,
                 coordinator=coordinator,
                 settings=settings,
@@ -317,26 +322,28 @@ class CrawlRunner:
         return open_backend(attrs.evolve(settings, **dict.fromkeys(unset)))  # type: ignore[arg-type]
 
     @asynccontextmanager
-    async def _open_engine(self, parts: Parts, feed: Feed | None) -> AsyncIterator[Engine]:
-        engine = Engine(parts, await parts.job.statistics())
-        sampler = Sampler(engine, parts.job)
+    async def _open_engine(
+        self, resources: EngineResources, feed: Feed | None
+    ) -> AsyncIterator[Engine]:
+        engine = Engine(resources, await resources.job.statistics())
+        sampler = Sampler(engine, resources.job)
 
         async def run_engine() -> None:
             async with _prefer_cancellation():
                 await engine.run()
 
-        async with _timeout_if_cancelled(parts.job):
+        async with _timeout_if_cancelled(resources.job):
             try:
                 async with open_background() as nursery:
                     self._engine, self._sampler = engine, sampler
-                    nursery.start_soon(_limit_reconnects_at_end, parts.job)
-                    nursery.start_soon(self._feed_all, parts, feed, engine)
+                    nursery.start_soon(_limit_reconnects_at_end, resources.job)
+                    nursery.start_soon(self._feed_all, resources, feed, engine)
                     nursery.start_soon(sampler.keep_sampling)
                     nursery.start_soon(run_engine)
                     try:
                         yield engine
                     except BaseException:
-                        parts.job.set_timeout(_ABORT_GRACE)
+                        resources.job.set_timeout(_ABORT_GRACE)
                         raise
             except BaseException:
                 # The store may be what failed, and the first error is the one to report.
@@ -347,13 +354,15 @@ class CrawlRunner:
             await engine.flush()
             await sampler.store_last()
 
-    async def _feed_all(self, parts: Parts, feed: Feed | None, engine: Engine) -> None:
+    async def _feed_all(
+        self, resources: EngineResources, feed: Feed | None, engine: Engine
+    ) -> None:
         # Every worker has the plugins, and so the headers and logins of their URLs.
         await feeds.feed_iterable(self._start_urls, engine)
         self._task_factory.refuses_secrets = isinstance(self.location, SharedJobLocation)
         listed_before = engine.listed
         if feed is not None:
-            async with parts.coordinator.announce(locks.FEED):
+            async with resources.coordinator.announce(locks.FEED):
                 await feed(engine)
                 await engine.until_queued()
         if self._replay is not None and engine.listed == listed_before:
@@ -362,9 +371,9 @@ class CrawlRunner:
                 # Last, so that the plugins' own follows, with their handlers and data, come first.
                 await engine.until_idle()
                 await feeds.feed_stored(replayed, engine, listed=False)
-        if parts.earlier is not None:
+        if resources.earlier is not None:
             await engine.until_idle()
-            await changes.queue_missing(parts.earlier, parts.job, engine.feed)
+            await changes.queue_missing(resources.earlier, resources.job, engine.feed)
         engine.end_feed()
 
 

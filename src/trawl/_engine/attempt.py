@@ -1,4 +1,4 @@
-"""One claim's way: robots.txt, the host's turn, the fetch, and its result."""
+"""One attempt at a claimed URL: robots.txt, the host's turn, the fetch, and the result."""
 
 import bisect
 import collections
@@ -58,86 +58,94 @@ from trawl._store.job import Job
 MAX_SITEMAP_SIZE = 256 * 2**20  # inflated; the protocol allows 50 MB
 FOUND_PER_COMMIT = 2500
 
-
 _R = TypeVar("_R")
 
-
 QueueFound = Callable[[Sequence[Task]], Awaitable[None]]
-"""Queues tasks ahead of their claim's ending, once the next commit has room for them."""
-
+"""Queues tasks before the claim that found them ends. It waits for room in the next commit."""
 
 logger = logging.getLogger("trawl")
 
 
 @attrs.frozen(kw_only=True)
-class Parts:
-    """What an engine is made of."""
+class EngineResources:
+    """What an Engine needs. Its caller opens and closes them."""
 
     job: Job
     coordinator: Coordinator
     settings: CrawlSettings
     renderer: Renderer
     files: Renderer  # fetches robots.txt and sitemaps
-    plugins: Mapping[Plugin, Any]  # and the states that their lifespans yielded
+    plugins: Mapping[Plugin, Any]  # each with the state that its lifespan yielded
     earlier: Job | None  # for --changed-since
     task_factory: TaskFactory
 
 
 class AttemptRunner:
-    """Takes one claim from top to bottom: `make`, `_ask`, `_fetch` and `_conclude`, in that order.
+    """Makes one attempt at a claim: `run`, `_fetch_if_allowed`, `_fetch`, then `_conclude`.
 
     Each claim ends as Finished or Postponed. Whatever goes wrong with one URL fails it alone.
     """
 
     def __init__(
         self,
-        parts: Parts,
+        resources: EngineResources,
         hosts: Hosts,
         budget: Budget,
         queue_found: QueueFound,
         on_waiting: Callable[[], None],
     ) -> None:
-        self._job = parts.job
-        self._files = parts.files
-        self._settings = settings = parts.settings
+        self._job = resources.job
+        self._files = resources.files
+        self._settings = settings = resources.settings
         self._hosts = hosts
-        self._task_factory = parts.task_factory
+        self._task_factory = resources.task_factory
         self._on_waiting = on_waiting
         self._new_gate = new_gate = functools.partial(CrawlGate, hosts, budget, settings.timeout)
         self._outages = OutageDetector(
-            parts.job, parts.renderer, hosts, new_gate, settings.max_outage
+            resources.job, resources.renderer, hosts, new_gate, settings.max_outage
         )
         self._robots = Robots(
-            parts.job, parts.coordinator, parts.files, hosts, self._outages, new_gate, settings
+            resources.job,
+            resources.coordinator,
+            resources.files,
+            hosts,
+            self._outages,
+            new_gate,
+            settings,
         )
-        self._frontier = Frontier(settings, parts.task_factory.task_for_followed)
-        self._results = ResultBuilder(self._frontier, parts.earlier, settings, queue_found)
+        self._frontier = Frontier(settings, resources.task_factory.task_for_followed)
+        self._results = ResultBuilder(self._frontier, resources.earlier, settings, queue_found)
         self.plugins = PluginRunner(
-            parts.plugins, parts.renderer, settings, self._frontier, new_gate, self._raise_if_down
+            resources.plugins,
+            resources.renderer,
+            settings,
+            self._frontier,
+            new_gate,
+            self._raise_if_down,
         )
         extraction = Extraction(settings.extract, settings.each)
         self._extract = (lambda page: extraction.apply(page)[0]) if settings.extract else None
-        self._one_suspect = trio.Lock()
+        self._suspect_lock = trio.Lock()
         self._recovering_texts = trio.Lock()
-        # Since when each claim has waited for robots.txt or a probe, and so holds no session.
+        # Claims that wait for robots.txt or a probe, and since when. They hold no session.
         self.waiting: dict[tuple[int, int], float] = {}
         self.counters = RunCounters()
 
-    async def make(self, claim: Claim) -> Finished | Postponed:
+    async def run(self, claim: Claim) -> Finished | Postponed:
         try:
             with as_page_failure(claim.task.url):
-                return await self._make(claim)
+                return await self._run(claim)
         except HostDown as down:
             return Postponed(claim, down.seconds)
         except RenderError as error:
-            return await self._results.of(claim, judge_error(error))
+            return await self._results.finish(claim, judge_error(error))
 
-    async def _make(self, claim: Claim) -> Finished | Postponed:
+    async def _run(self, claim: Claim) -> Finished | Postponed:
         task = claim.task
         if task.refusal is not None:
             raise RenderError(*task.refusal)
         if claim.crashes >= MAX_CRASHES:
-            error = f"This page was caught in {MAX_CRASHES} crashes. The last one ended trawl."
+            error = f"This page was loading in {MAX_CRASHES} crashes. The last one ended trawl."
             return await self._conclude(claim, judge_error(RenderError(Reason.CRASHED, error)))
         if not self._task_factory.can_fetch(task):
             return Postponed(claim, math.inf)
@@ -145,13 +153,13 @@ class AttemptRunner:
             await self._recover_fill_texts(task)
         host = self._hosts[task.host]
         try:
-            return await self._ask(claim, host)
+            return await self._fetch_if_allowed(claim, host)
         finally:
-            # Also if nothing was fetched: the store then gives the unused turn to the next URL.
+            # Report even if nothing was fetched, so the store gives the turn to the next URL.
             self._hosts.report(host)
 
     async def _recover_fill_texts(self, task: Task) -> None:
-        """A job does not store them, so run the handlers again that queued this task."""
+        """A job does not store a Fill's text, so rerun the handlers that queued this task."""
         async with self._recovering_texts:
             if task.followed_from and not self._task_factory.has_fill_texts(task):
                 parent = await self._job.finished_task(task.followed_from)
@@ -166,26 +174,28 @@ class AttemptRunner:
                 "did not give it again. Put the Fill in the actions of this URL's own handler.",
             )
 
-    async def _ask(self, claim: Claim, host: Host) -> Finished | Postponed:
+    async def _fetch_if_allowed(self, claim: Claim, host: Host) -> Finished | Postponed:
         if verdict := host.pacer.given_up(trio.current_time()):
-            return await self._results.of(claim, verdict)
+            return await self._results.finish(claim, verdict)
         request = self._task_factory.request_for(claim.task)
         with self._waiting(claim):
             if claim.task.kind is TaskKind.ROBOTS:
                 rules = await self._robots.rules(request, request.url)
                 found = self._frontier.from_robots(claim.task, rules.sitemaps)
-                return await self._results.without_a_record(claim, found)
+                return await self._results.finish_without_record(claim, found)
             await self._robots.permit(request, request.url)
             if host.availability.is_down and request.method != "GET":
-                await self._outages.check(host, request)  # since this could not be sent again
+                # Probe first, since a POST cannot be sent again.
+                await self._outages.check(host, request)
         if not host.is_ready():
             return Postponed(claim)
         if claim.crashes < SUSPECT_AFTER:
             return await self._fetch(claim, request, host)
-        if self._one_suspect.locked():
+        if self._suspect_lock.locked():
             return Postponed(claim, backoff(1, random.random()))
-        async with self._one_suspect:
-            # Store a crash now, in case this kills the process. Any ending overwrites it.
+        async with self._suspect_lock:
+            # Count a crash in advance, in case this page kills the process. If it does not,
+            # committing the claim overwrites the count.
             charged = attrs.evolve(claim, crashes=claim.crashes + 1)
             await self._job.commit_and_claim(Batch(renewed=[charged]), ClaimRequest(0, 0, 0))
             return await self._fetch(claim, request, host)
@@ -207,13 +217,13 @@ class AttemptRunner:
         is_over = not host.availability.is_down or host.pacer.given_up(trio.current_time())
         if was_down and is_over and may_repeat and verdict.suggests_an_outage:
             return Postponed(claim)  # it was sent before the host came back, or was given up
-        if not may_repeat and (verdict.may_pass or verdict.reason is Reason.CRASHED):
+        if not may_repeat and (verdict.is_transient or verdict.reason is Reason.CRASHED):
             error = f"{verdict.error} The site may have acted on this POST, so it was sent once."
             verdict = attrs.evolve(verdict, error=error)
         return await self._conclude(claim, verdict, gate.elapsed, may_repeat=may_repeat)
 
     async def _render(self, task: Task, request: Request, host: Host) -> tuple[Verdict, CrawlGate]:
-        via = list(request.via)  # with each hop, so that robots.txt is guarded as its page is
+        via = list(request.via)  # grows with each redirect, for the address guard on robots.txt
 
         async def permit(url: str) -> None:
             self._frontier.check_redirect(task, url)
@@ -241,7 +251,7 @@ class AttemptRunner:
             request = self._task_factory.request_for(task, handlers)
         if self._extract is not None:
             request = attrs.evolve(request, extract=self._extract)
-        return await self.plugins.make(task, request, gate, handlers)
+        return await self.plugins.run(task, request, gate, handlers)
 
     async def _update_host(
         self, claim: Claim, request: Request, verdict: Verdict, gate: CrawlGate
@@ -273,13 +283,13 @@ class AttemptRunner:
             return self._retry(claim, verdict, backoff(1, random.random()))
         claim = attrs.evolve(claim, attempts=claim.attempts + 1)
         try:
-            if finished := await self._results.of_sitemap(claim, verdict):
+            if finished := await self._results.finish_sitemap(claim, verdict):
                 return finished
         except RenderError as error:
             verdict = judge_error(error)
-        if verdict.may_pass and may_repeat and claim.attempts <= self._settings.retries:
+        if verdict.is_transient and may_repeat and claim.attempts <= self._settings.retries:
             return self._retry(claim, verdict, backoff(claim.attempts, random.random()))
-        return await self._results.of(claim, verdict, elapsed=elapsed)
+        return await self._results.finish(claim, verdict, elapsed=elapsed)
 
     def _retry(self, claim: Claim, verdict: Verdict, pause: float) -> Postponed:
         self.counters.retries += 1
@@ -310,8 +320,8 @@ class ResultBuilder:
         self._queue_found = queue_found
         self._extraction = Extraction(settings.extract, settings.each)
 
-    async def of_sitemap(self, claim: Claim, verdict: Verdict) -> Finished | None:
-        """None if the page is no sitemap. Raises RenderError if it is not whole."""
+    async def finish_sitemap(self, claim: Claim, verdict: Verdict) -> Finished | None:
+        """None if the page is not a sitemap. Raises RenderError if a sitemap is unreadable."""
         task, page, status = claim.task, _good_page(verdict), verdict.status
         if (
             task.is_named
@@ -331,20 +341,20 @@ class ResultBuilder:
             return None
         found = self._frontier.from_sitemap(task, page, MAX_SITEMAP_SIZE)
         try:
-            return await self.without_a_record(claim, found)
+            return await self.finish_without_record(claim, found)
         except sitemaps.SitemapTooLarge as error:
             raise RenderError(Reason.TOO_LARGE, str(error)) from None
         except sitemaps.SitemapCutShort as error:
             raise RenderError(Reason.CONNECT, str(error)) from None
 
-    async def without_a_record(self, claim: Claim, found: Found) -> Finished:
+    async def finish_without_record(self, claim: Claim, found: Found) -> Finished:
         tasks = await self._queue_all_but_the_last(found.tasks, in_thread=True)
         return Finished(claim, None, found=tasks, tally=found.tally, has_descendants=True)
 
-    async def of(self, claim: Claim, verdict: Verdict, *, elapsed: float = 0.0) -> Finished:
+    async def finish(self, claim: Claim, verdict: Verdict, *, elapsed: float = 0.0) -> Finished:
         task, page = claim.task, _good_page(verdict)
         failed = verdict.outcome in (Outcome.FAILED, Outcome.BLOCKED)
-        retryable = (failed or verdict.reason is Reason.BUDGET) and not _can_never_pass(task)
+        retryable = (failed or verdict.reason is Reason.BUDGET) and not _is_refused_for_good(task)
         if task.kind is not TaskKind.PAGE and not retryable:
             return Finished(claim, None, tally=_missing_sitemap(task, verdict))
         if verdict.outcome is not Outcome.OK:
@@ -412,7 +422,7 @@ async def _call(function: Callable[[], _R], *, in_thread: bool) -> _R:
 
 
 class RunCounters:
-    """What this run has done, for its samples."""
+    """Counts what this run has done. The job's samples are taken from it."""
 
     def __init__(self) -> None:
         self.latency = [0] * len(LATENCY_BOUNDS)
@@ -440,7 +450,7 @@ def _good_page(verdict: Verdict) -> Page | None:
     return verdict.page if usable else None
 
 
-def _can_never_pass(task: Task) -> bool:
+def _is_refused_for_good(task: Task) -> bool:
     return task.refusal is not None and task.refusal[0] is not Reason.BUDGET
 
 

@@ -13,15 +13,15 @@ _REMOVED = (404, 410)
 _LONGEST_CHAIN = 100
 
 
-def _was_there(result: Result | None) -> Page | None:
-    """A plugin's error says nothing against the page."""
+def _served_page(result: Result | None) -> Page | None:
+    """The page, if the site served it. It counts even if a plugin failed on it."""
     if result is None or result.reason not in (None, Reason.PLUGIN_ERROR):
         return None
     return result.page if result.page and result.page.status < 300 else None
 
 
 def _may_have_been_there(result: Result | None) -> bool:
-    return result is not None and (result.reason is Reason.DAMAGED or bool(_was_there(result)))
+    return result is not None and (result.reason is Reason.DAMAGED or bool(_served_page(result)))
 
 
 def _is_absent(result: Result | None) -> bool:
@@ -32,7 +32,7 @@ def _is_absent(result: Result | None) -> bool:
 
 def change_between(before: Result | None, now: Result) -> Change | None:
     """None where either crawl could not tell, as after a timeout."""
-    old, new = _was_there(before), _was_there(now)
+    old, new = _served_page(before), _served_page(now)
     if old is not None and new is not None:
         same = old.body == new.body or (new.text is not None and old.text == new.text)
         return Change.SAME if same else Change.CHANGED
@@ -42,7 +42,7 @@ def change_between(before: Result | None, now: Result) -> Change | None:
 
 
 async def queue_missing(earlier: Job, job: Job, feed: Callable[..., Awaitable[None]]) -> None:
-    """Give a record to the earlier crawl's pages that this one should have met, and did not."""
+    """Queue a record for each earlier page that this crawl should have found, but did not."""
     tally = (await job.statistics()).tally
     after = 0
     while not tally.get("over_cap") and (some := await earlier.tasks(after)):
@@ -50,7 +50,7 @@ async def queue_missing(earlier: Job, job: Job, feed: Callable[..., Awaitable[No
         for _, task in some:
             if await job.has_seen(task) or not _may_have_been_there(await earlier.result_of(task)):
                 continue
-            if await _way_was_open(task, earlier, job, not tally.get(SITEMAPS_FAILED)):
+            if await _was_referrer_read(task, earlier, job, not tally.get(SITEMAPS_FAILED)):
                 refusal = (
                     Reason.NOT_FOUND_AGAIN,
                     "The earlier crawl had it, and this one has not.",
@@ -59,7 +59,8 @@ async def queue_missing(earlier: Job, job: Job, feed: Callable[..., Awaitable[No
         await feed(gone, lazily=False)
 
 
-async def _way_was_open(task: Task, earlier: Job, job: Job, sitemaps_read: bool) -> bool:
+async def _was_referrer_read(task: Task, earlier: Job, job: Job, sitemaps_read: bool) -> bool:
+    """Whether this crawl read the page or sitemap that led to the task in the earlier one."""
     referrer = task.referrer
     for _ in range(_LONGEST_CHAIN):
         if referrer is None:

@@ -15,12 +15,12 @@ from trawl._model.renderer import Bill, Budget
 from trawl._store import locks
 from trawl._store.job import Job
 
-POLL = 0.5  # seconds; nothing tells a worker what the others have done
+POLL = 0.5  # seconds; a worker is not notified of the others' commits
 RENEWALS = 4  # within one claim timeout
 STOP_GRACE = 5.0
 FULL_BATCH = 50
-# A request reaches the server some time after its start. Until it has ended, a delay is counted
-# from this much later, so that the server never sees two starts too close together.
+# The time allowed for a request to reach the server. While it is in flight, the host's delay counts
+# from its start plus this, so that the server never sees two requests too close together.
 LAG = 0.3
 
 _LEAST_SLACK = 0.1
@@ -33,28 +33,28 @@ FinishHooks = Callable[[], Awaitable[None]]
 
 
 class Coordinator(Protocol):
-    """Keeps a run in step with the job's other workers. The engine never asks if there are any."""
+    """Keeps a run in step with the job's other workers, so the engine need not know of them."""
 
     stop_grace: float  # how long pages in flight may go on after a stop
-    poll_interval: float  # the longest that a run may go without a word to the job
+    poll_interval: float  # the longest that a run may go without contacting the job
 
     def announce(self, kind: str, *, renew: bool = True) -> AbstractAsyncContextManager[None]:
-        """Let the others know of a run or a feed, for the length of the block.
+        """Hold a lock that tells other workers of this run or feed, until the block ends.
 
-        Without `renew`, this announces early what a block within will take over, and may end.
+        Pass `renew=False` if a nested `announce` will renew the lock, and may release it early.
         """
 
     def try_lock(self, name: str) -> AbstractAsyncContextManager[bool]:
         """Yields whether this worker has the lock."""
 
     async def take_turn(self, host: str, delay: float) -> None:
-        """Returns when a fetch may start at once, `delay` after any other worker's."""
+        """Wait until `delay` has passed since any other worker's fetch. Then fetch at once."""
 
     async def wait_for_others_turn(self, seconds: float) -> None:
         """Wait out a delay that another worker did not know of when it took its turn."""
 
     def commit_wait(self, next_due: float) -> float:
-        """How long to wait for news before the next commit, if a claim is due that soon."""
+        """The longest wait before the next commit, when a claim is due in `next_due` seconds."""
 
     def is_worth_a_commit(self, ended: int, in_flight: int) -> bool: ...
 
@@ -118,7 +118,7 @@ class SharedCoordinator:
         self._acquire: CallBatcher[None, Collection[str]] = CallBatcher(job.acquire_locks)
         self._release: CallBatcher[None, None] = CallBatcher(job.release_locks)
         self._ask_for_turn = CallBatcher(self._ask_for_turns)
-        self._slack = _LEAST_SLACK  # how long after it was asked for a turn may still be used
+        self._slack = _LEAST_SLACK  # how long a turn stays valid after it is requested
 
     @asynccontextmanager
     async def announce(self, kind: str, *, renew: bool = True) -> AsyncIterator[None]:
@@ -147,7 +147,7 @@ class SharedCoordinator:
                 await trio.sleep(max(0.0, waits[host]))
             elif trio.current_time() <= good_until:
                 break
-        # A worker that was frozen learns here, and not after the fetch, that its claim expired.
+        # If this worker was frozen and its claim expired, cancel it here, before the fetch.
         await trio.lowlevel.checkpoint()
 
     async def wait_for_others_turn(self, seconds: float) -> None:
@@ -215,7 +215,7 @@ class _PendingCall(Generic[_V, _R]):
 
 
 class CallBatcher(Generic[_V, _R]):
-    """Joins small calls to the store: those that come during one go together in the next."""
+    """Batches calls to the store: those made while one is running are sent together next."""
 
     def __init__(self, call: Callable[[dict[str, _V]], Awaitable[_R]]) -> None:
         self._call = call

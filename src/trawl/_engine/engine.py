@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 import attrs
 import trio
 
-from trawl._engine.attempt import AttemptRunner, Parts
+from trawl._engine.attempt import AttemptRunner, EngineResources
 from trawl._engine.coordination import FULL_BATCH, RENEWALS, STOP_GRACE, JobBudget
 from trawl._engine.politeness import Hosts
 from trawl._model.errors import ConfigError
@@ -33,12 +33,12 @@ MAX_BATCH = 5000
 READ_AHEAD = 1000
 STREAM = "stream"  # the reader that standard output and `async for` share
 # A free session's last host gets the next claim, until it has had this many in a row.
-STREAK = 25
+MAX_HOST_STREAK = 25
 # After this long, a claim that waits for robots.txt or a probe stops counting as in flight.
 LONG_WAIT = 0.25
 CONCURRENCY_POLL = 0.25
-# A page is cancelled at this share of its claim's life, so that two workers never fetch it at once.
-_USABLE = 0.9
+# A fetch is cancelled at this share of the claim timeout, so that no two workers overlap on a page.
+_USABLE_SHARE = 0.9
 
 logger = logging.getLogger("trawl")
 
@@ -50,25 +50,25 @@ class Engine:
     committed as ended or handed back, so a stop loses nothing.
     """
 
-    def __init__(self, parts: Parts, before: JobStatistics) -> None:
-        self._job = parts.job
-        self._renderer = parts.renderer
-        self._settings = settings = parts.settings
-        self.coordinator = parts.coordinator
-        self._hosts = Hosts(settings.per_host, settings.delay, parts.coordinator)
-        self.task_factory = parts.task_factory
-        cap = parts.renderer.statistics().max_billed_calls
-        self._budget = JobBudget(parts.job, cap, before.tally.get(BILLED, 0))
+    def __init__(self, resources: EngineResources, before: JobStatistics) -> None:
+        self._job = resources.job
+        self._renderer = resources.renderer
+        self._settings = settings = resources.settings
+        self.coordinator = resources.coordinator
+        self._hosts = Hosts(settings.per_host, settings.delay, resources.coordinator)
+        self.task_factory = resources.task_factory
+        cap = resources.renderer.statistics().max_billed_calls
+        self._budget = JobBudget(resources.job, cap, before.tally.get(BILLED, 0))
         self._attempts = AttemptRunner(
-            parts, self._hosts, self._budget, self._queue_found, self._wake
+            resources, self._hosts, self._budget, self._queue_found, self._wake
         )
         self.counters = self._attempts.counters
         self._batch = Batch()
-        self._in_flight = ActiveClaims(parts.job.claim_timeout)
+        self._in_flight = ActiveClaims(resources.job.claim_timeout)
         self._finished_hosts: list[str] = []
         self._streaks: collections.Counter[str] = collections.Counter()
         self._scope = trio.CancelScope()
-        self._has_news = False
+        self._has_changes = False
         self._feeding = True
         self._began = trio.current_time()
         self._before = self._latest = before
@@ -99,7 +99,7 @@ class Engine:
         await self.changed.until(lambda: self._queued >= self.listed)
 
     async def until_idle(self) -> None:
-        """Wait until all that has been fed, and all that it led to, is done."""
+        """Wait until every task fed so far is done, with all the URLs that it led to."""
         self._wake()
         await self.changed.until(lambda: self._is_idle)
 
@@ -109,10 +109,10 @@ class Engine:
 
     def confirm(self, reader: str, cursor: Cursor, count: int) -> None:
         """Note that `count` more results have been delivered. It is stored with the next batch."""
-        was_held = self._is_waiting_for_reader()
+        was_waiting = self._is_waiting_for_reader()
         self._batch.cursors[reader] = cursor
         self._delivered = min(self.committed, self._delivered + count)
-        if was_held or not self._in_flight:
+        if was_waiting or not self._in_flight:
             self._wake()
 
     def stop(self) -> None:
@@ -175,13 +175,15 @@ class Engine:
 
     async def _loop(self, nursery: trio.Nursery) -> None:
         while True:
-            self._has_news = False
+            self._has_changes = False
             long_waits = self._count_long_waits()
             wanted, concurrency = self._free_slots(long_waits), self._renderer.concurrency
             claimed = await self._commit_and_claim(wanted)
             for claim in claimed.claims:
                 nursery.start_soon(self._work, claim)
-            self._is_idle = not self._in_flight and claimed.next_due is None and not self._has_news
+            self._is_idle = (
+                not self._in_flight and claimed.next_due is None and not self._has_changes
+            )
             if (self._is_idle and not self._feeding) or (self.stopping and not self._in_flight):
                 return
             pause = math.inf
@@ -206,7 +208,7 @@ class Engine:
         ended = len(batch.finished) + len(batch.postponed)
         is_urgent = bool(batch.found) or len(batch.added) >= FULL_BATCH or self._hosts.is_urgent
         is_full = self.coordinator.is_worth_a_commit(ended, len(self._in_flight))
-        return self._has_news and (is_urgent or is_full)
+        return self._has_changes and (is_urgent or is_full)
 
     async def _commit_and_claim(self, wanted: int) -> ClaimResponse:
         await trio.lowlevel.checkpoint_if_cancelled()
@@ -216,27 +218,27 @@ class Engine:
         batch.bodies = self._settings.bodies
         batch.renewed = self._in_flight.to_renew(asked_at := trio.current_time())
         limits = ClaimRequest(
-            wanted, self._settings.per_host, self._settings.delay, self._preferred()
+            wanted, self._settings.per_host, self._settings.delay, self._preferred_hosts()
         )
         # Nothing else holds this batch, so it must reach the store.
         with trio.CancelScope(shield=True):
             claimed = await self._job.commit_and_claim(batch, limits)
-        self._in_flight.note_renewals(batch.renewed, claimed.receipt.renewed, asked_at)
+        self._in_flight.note_renewals(batch.renewed, claimed.committed.renewed, asked_at)
         for claim in claimed.claims:
             self._in_flight.add(claim, asked_at)
         self._queued += len(batch.added)
-        self._duplicates += len(batch.added) - claimed.receipt.added
+        self._duplicates += len(batch.added) - claimed.committed.added
         self._latest = claimed.job
-        results = [finished.result for finished in claimed.receipt.finished if finished.result]
+        results = [finished.result for finished in claimed.committed.finished if finished.result]
         self.committed += len(results)
         self.counters.note_results(results)
         self.changed.send()
         return claimed
 
     async def _work(self, claim: Claim) -> None:
-        ending: Finished | Postponed = Postponed(claim)  # if its claim expires
+        ending: Finished | Postponed = Postponed(claim)  # stands if the claim expires
         with self._in_flight.scope_of(claim):
-            ending = await self._attempts.make(claim)
+            ending = await self._attempts.run(claim)
         self._in_flight.remove(claim)
         if isinstance(ending, Finished):
             self._batch.finished.append(ending)
@@ -269,19 +271,19 @@ class Engine:
         unread = self.committed - self._delivered
         return self.has_reader and unread >= 2 * self._renderer.concurrency + 8
 
-    def _preferred(self) -> tuple[str, ...]:
+    def _preferred_hosts(self) -> tuple[str, ...]:
         hosts, self._finished_hosts = self._finished_hosts, []
         if len(self._streaks) > 10_000:
             self._streaks.clear()
         preferred = []
         for host in hosts:
-            self._streaks[host] = (self._streaks[host] + 1) % STREAK
+            self._streaks[host] = (self._streaks[host] + 1) % MAX_HOST_STREAK
             if self._streaks[host]:
                 preferred.append(host)
         return tuple(preferred)
 
     def _wake(self) -> None:
-        self._has_news, self._is_idle = True, False
+        self._has_changes, self._is_idle = True, False
         self.changed.send()
 
 
@@ -297,7 +299,7 @@ class Delivery:
         engine.has_reader = True
 
     async def take(self) -> list[tuple[int, Result]]:
-        """The next results, each with its seq. None are left once the crawl has ended."""
+        """Wait for the next results, each with its seq. An empty list means the crawl is over."""
         engine = self._engine
         # A temporary job need not keep delivered bodies, which would fill the disk.
         if not self._keep and self._taken - self._dropped >= 100:
@@ -309,12 +311,12 @@ class Delivery:
                 self._taken = results[-1][0]
             if results or ended:
                 return results
-            await self._other_than(done)
+            await self._until_done_changes(done)
 
     def confirm(self, cursor: Cursor, count: int) -> None:
         self._engine.confirm(self._reader, cursor, count)
 
-    async def _other_than(self, done: int) -> None:
+    async def _until_done_changes(self, done: int) -> None:
         engine = self._engine
         await engine.changed.until(lambda: engine.done != done or engine.ended_at is not None)
 
@@ -338,7 +340,7 @@ class ActiveClaims:
 
     def add(self, claim: Claim, asked_at: float) -> None:
         active = self._claims[claim.key] = _ActiveClaim(claim, asked_at)
-        active.scope.deadline = asked_at + _USABLE * self._timeout
+        active.scope.deadline = asked_at + _USABLE_SHARE * self._timeout
 
     def scope_of(self, claim: Claim) -> trio.CancelScope:
         return self._claims[claim.key].scope
@@ -352,7 +354,7 @@ class ActiveClaims:
 
     def to_renew(self, now: float) -> list[Claim]:
         due, long_ago = [], now - self._timeout / RENEWALS
-        for active in self._claims.values():  # the longest unrenewed first
+        for active in self._claims.values():  # in order of last renewal
             if active.since > long_ago:
                 break
             due.append(active.claim)
@@ -365,7 +367,9 @@ class ActiveClaims:
             if active := self._claims.pop(claim.key, None):
                 self._claims[claim.key], active.since = active, asked_at
                 is_ours = claim.key in renewed
-                active.scope.deadline = asked_at + _USABLE * self._timeout if is_ours else -math.inf
+                active.scope.deadline = (
+                    asked_at + _USABLE_SHARE * self._timeout if is_ours else -math.inf
+                )
 
 
 class Signal:

@@ -1,4 +1,4 @@
-"""Which of the URLs that a crawl comes across it takes on. No I/O."""
+"""Deciding which links and sitemap entries to queue. No I/O."""
 
 import collections
 import itertools
@@ -18,17 +18,14 @@ from trawl._model.request import Request
 from trawl._model.task import Task, TaskKind
 from trawl._plugin.plugin import Visit
 
-FROM_DEPTH = 100  # sites are shallow, so only a long chain of links can be a trap
+TRAP_MIN_DEPTH = 100  # sites are shallow, so only a long chain of links can be a trap
 MOST_REPEATS = 100
 MOST_FAR_REPEATS = 200  # pages with a far date, at any depth
 FAR_DEPTH = 1000  # ends a calendar whose every page has new text
 _MOST_REMEMBERED = 1000
 _SITE_SECTION = re.compile(r"[^/]*/(?:[^/?]*/)?")
-
-
 _NESTED_SITEMAPS = 5
 _NAMED_LIKE_A_SITEMAP = re.compile(r"[^?]*//[^/]*/[^?]*sitemap[^?]*\.(xml|txt|gz)(\?.*)?", re.I)
-
 
 logger = logging.getLogger("trawl")
 
@@ -42,7 +39,7 @@ Tally = collections.Counter[str]
 
 @attrs.frozen
 class Found:
-    """The URLs that one page led to. They come lazily, and `tally` counts those that are left."""
+    """The URLs that one page led to. As `tasks` is read, `tally` counts those left out."""
 
     tasks: Iterator[Task]
     tally: Tally
@@ -66,18 +63,21 @@ class Frontier:
         self._traps = PaginationTrapDetector(date.today().year)
 
     def is_named_sitemap(self, task: Task) -> bool:
-        """By the user, by robots.txt or by an index. Such a file needs no browser."""
+        """Whether the user, robots.txt or an index named it as one. It then needs no browser."""
         listed = task.seed is None and task.method == "GET"
         return task.kind is TaskKind.SITEMAP or (
             listed and bool(_NAMED_LIKE_A_SITEMAP.fullmatch(task.url))
         )
 
     def may_be_a_sitemap(self, task: Task) -> bool:
-        """Its body then decides."""
+        """If so, its body decides whether it is one."""
         return self.is_named_sitemap(task) or (self._settings.sitemap and task.seed is None)
 
     def check_redirect(self, task: Task, url: str) -> None:
-        """What the user listed, or a plugin sent out of scope, may lead anywhere."""
+        """Refuse a discovered page's redirect out of scope, or to an excluded URL.
+
+        A listed URL may redirect anywhere. One that is out of scope already may stay out.
+        """
         discovered = task.seed is not None and task.kind is TaskKind.PAGE
         leaves = self.in_scope(task, task.url) and not self.in_scope(task, url)
         if discovered and (leaves or self._is_excluded(url)):
@@ -105,7 +105,7 @@ class Frontier:
         return Found(iter([self._sitemap(task, url) for url in found] or [guess]), tally)
 
     def from_sitemap(self, task: Task, page: Page, limit: int) -> Found:
-        """Its tasks may end in one of `read_sitemap`'s errors."""
+        """Iterating over the tasks may raise `read_sitemap`'s errors."""
         tally = Tally(sitemaps=1)
         return Found(_with_source(self._entries(task, page, limit, tally), task, page), tally)
 
@@ -202,7 +202,7 @@ class Frontier:
 
 
 @attrs.define
-class _Walk:
+class _Chain:
     seen: collections.deque[int] = attrs.Factory(lambda: collections.deque(maxlen=_MOST_REMEMBERED))
     repeats: int = 0
 
@@ -210,18 +210,18 @@ class _Walk:
 class PaginationTrapDetector:
     """Ends endless chains, such as a calendar or `?page=N` past the last result.
 
-    It counts the pages of each kind that have brought nothing new. Threads may share it.
+    For each URL pattern, it counts the pages in a row with no new content. It is thread-safe.
     """
 
     def __init__(self, year: int) -> None:
         self._year = year
-        self._by_kind: dict[str, _Walk] = {}
+        self._chains: dict[str, _Chain] = {}
         self._lock = threading.Lock()
 
     def endless_links(self, page: Page, depth: int, *, is_bounded: bool) -> Callable[[str], bool]:
-        """Take note of a page. Returns a test of whether a link on it goes on with a trap.
+        """Count a page. Returns a test of whether a link on it leads further into a trap.
 
-        `is_bounded` says that the user has set a depth, and so may know that the walk is long.
+        `is_bounded` says that the user has set a depth, and so may expect a long chain.
         """
         url = page.final_url
         is_growing = depth > 1 and traps.is_large(url)
@@ -229,7 +229,7 @@ class PaginationTrapDetector:
         is_too_far = bool(out) and (
             self._is_far_exhausted(page, out) or (depth >= FAR_DEPTH and not is_bounded)
         )
-        is_exhausted = depth >= FROM_DEPTH and not is_bounded and self._is_exhausted(page)
+        is_exhausted = depth >= TRAP_MIN_DEPTH and not is_bounded and self._is_exhausted(page)
         own = traps.shape(page.url) if is_exhausted else None
 
         def is_endless(link: str) -> bool:
@@ -257,18 +257,18 @@ class PaginationTrapDetector:
 
     def _count_repeats(self, kind: str, content: int) -> int:
         with self._lock:
-            if kind not in self._by_kind and len(self._by_kind) >= _MOST_REMEMBERED:
-                del self._by_kind[next(iter(self._by_kind))]
-            walk = self._by_kind.setdefault(kind, _Walk())
-            if content in walk.seen:
-                walk.repeats += 1
+            if kind not in self._chains and len(self._chains) >= _MOST_REMEMBERED:
+                del self._chains[next(iter(self._chains))]
+            chain = self._chains.setdefault(kind, _Chain())
+            if content in chain.seen:
+                chain.repeats += 1
             else:
-                walk.seen.append(content)
-                walk.repeats = 0
-            return walk.repeats
+                chain.seen.append(content)
+                chain.repeats = 0
+            return chain.repeats
 
 
 def _content(page: Page, leads_elsewhere: Callable[[str], bool]) -> int:
-    """A hash of the text without its numbers, and of the links that leave the walk."""
+    """A hash of the text without its numbers, and of the links that leave the chain."""
     others = frozenset(link.url for link in page.links if leads_elsewhere(link.url))
     return hash((re.sub(r"\d+", "", page.text or ""), others))

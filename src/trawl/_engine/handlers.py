@@ -34,14 +34,14 @@ from trawl._plugin.loading import describe, source_of
 from trawl._plugin.plugin import Finish, Handler, Login, Middleware, Plugin, Render, Visit
 from trawl._store.job import Job
 
-# Logins in a row that open no page, before the crawl stops. Sites lock accounts that keep trying.
+# Stop after this many logins in a row that open no page. Sites lock accounts that keep trying.
 USELESS_LOGINS_AT_FIRST = 3
 USELESS_LOGINS_LATER = 10
 LOGIN_ATTEMPTS = 3
 _WORTH_ANOTHER_LOGIN = (Reason.CRASHED, Reason.CONNECT)
-MOST_FIRST_FAILURES = 12  # failures of a function that has never once returned
-OWN_LOGINS = 2  # that one expired page may cause
-LOGINS_FOR_A_PAGE = 8  # with those that other pages cause
+MOST_FIRST_FAILURES = 12  # then the crawl stops, if the function has never succeeded
+OWN_LOGINS = 2  # new logins that one expired page may cause
+LOGINS_FOR_A_PAGE = 8  # tries of one page, counting logins that other pages cause
 
 RaiseIfDown = Callable[[Request], Awaitable[None]]
 
@@ -67,7 +67,7 @@ def check_plugins(plugins: Sequence[Plugin], renderer: Renderer, settings: Crawl
 @asynccontextmanager
 async def open_lifespans(plugins: Sequence[Plugin]) -> AsyncIterator[dict[Plugin, Any]]:
     states: dict[Plugin, Any] = dict.fromkeys(plugins)
-    from_the_block: BaseException | None = None
+    block_error: BaseException | None = None
     try:
         async with AsyncExitStack() as stack:
             for plugin in plugins:
@@ -77,19 +77,19 @@ async def open_lifespans(plugins: Sequence[Plugin]) -> AsyncIterator[dict[Plugin
                 yield states
             except Exception as error:
                 # Hidden from the lifespans, so that they clean up and cannot swallow or wrap it.
-                from_the_block = error
+                block_error = error
     except SetupError:
         raise
     except Exception as error:
-        if from_the_block is None:
+        if block_error is None:
             raise ConfigError(f"A plugin's lifespan failed. {describe(error, None)}") from error
         logger.warning("A plugin's lifespan failed: %s", describe(error, None))
-    if from_the_block is not None:
-        raise from_the_block
+    if block_error is not None:
+        raise block_error
 
 
 async def _render_or_fail(render: Render, request: Request) -> Page:
-    """So that a backend's bug is not taken for the middleware's."""
+    """Turn a backend's bug into a RenderError here, so that the middleware is not blamed."""
     with as_page_failure(request.url):
         return await render(request)
 
@@ -99,7 +99,7 @@ class PluginRunner:
 
     def __init__(
         self,
-        plugins: Mapping[Plugin, Any],  # and the states that their lifespans yielded
+        plugins: Mapping[Plugin, Any],  # each with the state that its lifespan yielded
         renderer: Renderer,
         settings: CrawlSettings,
         frontier: Frontier,
@@ -109,7 +109,7 @@ class PluginRunner:
         self._raise_if_down = raise_if_down
         self._plugins = plugins
         self._renderer = renderer
-        # The TaskFactory has put the headers on those requests that they are meant for.
+        # TaskFactory has already added the headers, to the requests that may have them.
         self._settings = attrs.evolve(settings, header=Headers())
         self._frontier = frontier
         self._middleware = [function for plugin in plugins for function in plugin._middleware]
@@ -144,12 +144,12 @@ class PluginRunner:
         return handlers
 
     async def followed_from(self, task: Task, page: Page) -> list[Request]:
-        """What the handlers follow from a stored page, as far as they need no tab for that."""
+        """The requests that the handlers follow from a stored page. Live handlers are skipped."""
         handlers = [handler for handler in self.handlers_for(task) if not handler.live]
         visits = [await self._handle(handler, task, page) for handler in handlers]
         return [followed.request for visit in visits for followed in visit._followed]
 
-    async def make(
+    async def run(
         self, task: Task, request: Request, gate: Gate, handlers: Sequence[Handler]
     ) -> Verdict:
         for handler in reversed(handlers):
@@ -215,13 +215,13 @@ class PluginRunner:
                 render = tab.goto
             render = functools.partial(_render_or_fail, render)
             for function in reversed(self._middleware):
-                render = functools.partial(self._around, function, render)
+                render = functools.partial(self._call_middleware, function, render)
             page = await render(request)
             if len(page.body) > LARGE_PAGE:
-                await trio.to_thread.run_sync(exceeded_limit, page)  # the page keeps the answer
+                await trio.to_thread.run_sync(exceeded_limit, page)  # the page caches the result
             verdict = judge_page(page)
-            is_the_sites_own = verdict.reason is not Reason.CHALLENGE and page.status < 500
-            if self._logins and is_the_sites_own and is_expired and is_expired(page):
+            is_from_site = verdict.reason is not Reason.CHALLENGE and page.status < 500
+            if self._logins and is_from_site and is_expired and is_expired(page):
                 return None
             if verdict.outcome is not Outcome.OK or not 200 <= page.status < 300:
                 return verdict
@@ -247,7 +247,9 @@ class PluginRunner:
                 origin_of(request.url),
             )
 
-    async def _around(self, function: Middleware, render: Render, request: Request) -> Page:
+    async def _call_middleware(
+        self, function: Middleware, render: Render, request: Request
+    ) -> Page:
         try:
             page = await function(request, render)
             if not isinstance(page, Page):
@@ -265,7 +267,7 @@ class PluginRunner:
         task: Task,
         page: Page,
         tab: Tab | None = None,
-        visitor: Request | None = None,
+        crawl_request: Request | None = None,
     ) -> Visit:
         state, timeout = self._plugins[handler.plugin], self._settings.handler_timeout
         visit = Visit(
@@ -286,11 +288,11 @@ class PluginRunner:
         except SetupError:
             raise
         except Exception as error:
-            # A live tab's crash is the browser's fault, and the page deserves another go.
+            # A live tab's crash is the browser's fault, so the page is retried.
             if isinstance(error, RenderError) and error.reason is Reason.CRASHED:
                 raise
-            if handler.live and visitor is not None:
-                await self._raise_if_down(visitor)
+            if handler.live and crawl_request is not None:
+                await self._raise_if_down(crawl_request)
             raise self._failure(handler.function, error) from error
         self._has_worked.add(handler.function)
         return visit
@@ -310,16 +312,18 @@ class PluginRunner:
 class _GatedTab:
     """A tab for a plugin. Wherever it is sent, it keeps the crawl's rules and credentials."""
 
-    def __init__(self, tab: Tab, gate: Gate, visitor: Request) -> None:
+    def __init__(self, tab: Tab, gate: Gate, crawl_request: Request) -> None:
         self._tab = tab
         self._gate = gate
-        self._visitor = visitor
+        self._crawl_request = crawl_request
 
     async def goto(self, url: str | Request, gate: Gate = OPEN_GATE) -> Page:
         request = normalized(Request(url) if isinstance(url, str) else url)
-        if not credentials_of(request).home:  # else it comes from the crawl, and has them
-            request = with_credentials(request, credentials_of(self._visitor))
-        return await self._tab.goto(attrs.evolve(request, login=self._visitor.login), self._gate)
+        if not credentials_of(request).home:  # the crawl's own requests have theirs already
+            request = with_credentials(request, credentials_of(self._crawl_request))
+        return await self._tab.goto(
+            attrs.evolve(request, login=self._crawl_request.login), self._gate
+        )
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._tab, name)
@@ -348,7 +352,7 @@ class SharedLogin:
         self._useless_allowed = USELESS_LOGINS_AT_FIRST
 
     async def current(self, request: Request) -> StorageState:
-        """`request` lends its credentials, for a login form that is behind a password itself."""
+        """Log in if need be, with `request`'s credentials, as the form may need a password."""
         async with self._lock:
             if self._state is None:
                 self._state = await self._log_in(attrs.evolve(request, login=StorageState()))
@@ -365,13 +369,13 @@ class SharedLogin:
         self._useless, self._useless_allowed = 0, USELESS_LOGINS_LATER
 
     def discard(self, state: StorageState) -> bool:
-        """False if another page has done so already."""
+        """Drop an expired login. False if another page has dropped it already."""
         if state is not self._state:
             return False
         self._state = None
         return True
 
-    async def _log_in(self, visitor: Request) -> StorageState:
+    async def _log_in(self, crawl_request: Request) -> StorageState:
         if self._useless >= self._useless_allowed:
             raise AccountError(
                 f"After {self._useless} logins, pages still count as expired. Check the "
@@ -382,21 +386,25 @@ class SharedLogin:
         while True:
             attempts += 1
             try:
-                state = await self._run_hook(visitor)
+                state = await self._run_hook(crawl_request)
             except SetupError:
                 raise
             except Exception as error:
-                await self._raise_if_down(visitor)
-                may_pass = isinstance(error, RenderError) and error.reason in _WORTH_ANOTHER_LOGIN
-                if attempts == LOGIN_ATTEMPTS or not may_pass:
+                await self._raise_if_down(crawl_request)
+                is_transient = (
+                    isinstance(error, RenderError) and error.reason in _WORTH_ANOTHER_LOGIN
+                )
+                if attempts == LOGIN_ATTEMPTS or not is_transient:
                     where = describe(error, source_of(self._hook.function))
                     raise AccountError(f"The login failed. {where}") from error
             else:
                 self._useless += 1
                 return state
 
-    async def _run_hook(self, visitor: Request) -> StorageState:
+    async def _run_hook(self, crawl_request: Request) -> StorageState:
         async with self._renderer.lease() as tab:
             with trio.fail_after(self._timeout):
-                await self._hook.function(cast(Tab, _GatedTab(tab, self._new_gate(), visitor)))
+                await self._hook.function(
+                    cast(Tab, _GatedTab(tab, self._new_gate(), crawl_request))
+                )
             return await tab.storage_state()

@@ -21,12 +21,12 @@ from trawl._model.result import Outcome
 from trawl._store.job import Job
 
 GIVEN_UP_FOR = 60.0
-# A cache can answer the probe while the site behind it is down. Once so many different URLs in a
+# A cache can answer the probe while the site behind it is down. Once this many different URLs in a
 # row have had gateway errors, the crawl goes slowly on through the queue, and uses up no attempts.
-SUSPICIOUS_RUN = 16
+SUSPICIOUS_URLS = 16
 SUSPICIOUS_GAP = 0.25
 SUSPICIOUS_RETRY = 10.0
-# A host that only redirects, as to its www, is parked with its target after so many URLs in a row.
+# A host that only redirects, as to its www, is parked with its target after this many in a row.
 REDIRECTS_TO_AN_OUTAGE = 8
 _HOME_PAGE_TIMEOUT = 4.0
 
@@ -51,19 +51,19 @@ class OutageDetector:
         self._max_outage = max_outage
 
     def note_answer(self, request: Request, verdict: Verdict, gate: CrawlGate) -> None:
-        """The host where the fetch ended is up. Keep the URL to probe it with, if it will do."""
+        """Mark the host where the fetch ended as up. Keep the URL as its probe, if suitable."""
         assert gate.last_turn is not None and verdict.status is not None
         host, began = gate.last_turn
         if verdict.outcome is Outcome.OK or verdict.reason is Reason.PLUGIN_ERROR:
             is_html = verdict.page is not None and verdict.page.html is not None
             is_page = is_html and verdict.status < 300 and request.method == "GET"
-            # Where an action led, the URL may hold what was typed.
+            # After an action has navigated, the URL may hold what was typed.
             url = origin_of(gate.last_url) + "/" if request.actions and gate.hops else gate.last_url
             host.availability.note_good_answer(url, is_page=is_page)
         self._hosts.note_answer(host, began)
 
     async def judge_failure(self, request: Request, verdict: Verdict, gate: CrawlGate) -> None:
-        """Raises HostDown unless the failure is to be charged to its URL."""
+        """Raise HostDown if the host is at fault. Otherwise the URL uses up an attempt."""
         assert gate.last_turn is not None
         host, began = gate.last_turn
         availability, now = host.availability, trio.current_time()
@@ -79,13 +79,13 @@ class OutageDetector:
             raise HostDown(0.0)
         elif verdict.reason is Reason.HTTP_STATUS:
             count, since = availability.note_gateway_error(request.url, now)
-            if count >= SUSPICIOUS_RUN and now - since < self._max_outage:
+            if count >= SUSPICIOUS_URLS and now - since < self._max_outage:
                 host.pacer.penalty = max(host.pacer.penalty, SUSPICIOUS_GAP)
-                # Ever later, or these URLs would keep the rest of the queue from its turn.
+                # The wait grows, or these URLs would starve the rest of the queue.
                 raise HostDown(max(SUSPICIOUS_RETRY, now - since))
 
     def park_with_its_target(self, host: Host, down: HostDown) -> None:
-        """For a URL that redirected to a host that is down."""
+        """Count a redirect to a host that is down. After enough in a row, pause `host` too."""
         if not host.availability.is_down:
             host.redirects_to_an_outage += 1
             if host.redirects_to_an_outage >= REDIRECTS_TO_AN_OUTAGE:
@@ -115,12 +115,12 @@ class OutageDetector:
     async def _judge_unproven(
         self, host: Host, request: Request, verdict: Verdict, began: float
     ) -> None:
-        """For a host that has served no page yet. Its robots.txt and home page stand in for one."""
+        """For a host that has served no page yet: probe its robots.txt or home page instead."""
         availability, origin = host.availability, origin_of(request.url)
         if verdict.unreachable and availability.has_robots:
             robots = f"{origin}/robots.txt"
             if (await self._probe(request, robots)).unreachable:
-                self._hosts.note_answer(host, began)  # which has the job store the probe URL
+                self._hosts.note_answer(host, began)  # so that the job stores the probe URL
                 availability.note_good_answer(robots, is_page=False)
                 await self.check(host, request)
                 return

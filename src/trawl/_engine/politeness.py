@@ -22,11 +22,10 @@ LONGEST_PENALTY = 10.0
 RECOVERY = 0.8
 FIRST_PROBE_INTERVAL = 1.0
 LONGEST_PROBE_INTERVAL = 30.0
-# A host that has never given a good answer is given up after so many refused connections, which
-# take about 4 s, or once silence, or so many gateway errors in a row, have lasted so long.
-UNPROVEN_REFUSALS = 5
+# A host is unproven until its first good answer. It is given up after either of these:
+UNPROVEN_REFUSALS = 5  # refused connections, which take about 4 s
+UNPROVEN_WAIT = 7.0  # seconds of silence, or of at least UNPROVEN_FAILURES gateway errors in a row
 UNPROVEN_FAILURES = 4
-UNPROVEN_WAIT = 7.0
 
 _MOST_HOSTS = 10_000
 _MOST_FAILED_URLS = 20_000  # remembered for one host
@@ -36,7 +35,7 @@ logger = logging.getLogger("trawl")
 
 @attrs.define
 class Pacer:
-    """When a host may next be asked: never sooner than its delay, and later if it throttles."""
+    """When a host's next request may start: after its delay, or later if it throttles."""
 
     delay: float
     penalty: float = 0.0
@@ -64,7 +63,7 @@ class Pacer:
             self._arrived_by = min(self._arrived_by, now)
 
     def given_up(self, now: float) -> Verdict | None:
-        """How this host's URLs end, unasked, if it has been given up."""
+        """If the host has been given up, the verdict that its URLs get without a fetch."""
         return self._given_up[0] if self._given_up and now < self._given_up[1] else None
 
     def learn(self, verdict: Verdict, started: float, now: float) -> None:
@@ -117,9 +116,11 @@ class Availability:
     _refusals: int = 0
     _refused_at: float = -math.inf
     _silent_until: float = -math.inf
-    _run: set[int] = attrs.Factory(set)  # URLs that have had gateway errors since the last page
-    _run_since: float = 0.0
-    _failed_before: set[int] = attrs.Factory(set)  # those of earlier runs and silences
+    _failing_urls: set[int] = attrs.Factory(
+        set
+    )  # URLs with gateway errors since the last good page
+    _failing_urls_since: float = 0.0
+    _failed_before: set[int] = attrs.Factory(set)  # URLs that failed earlier, or were excused
 
     @property
     def is_down(self) -> bool:
@@ -135,10 +136,10 @@ class Availability:
         """A page is the best probe: a web server can send files and 404s while its app is down."""
         if (is_page or self.probe_url is None) and len(url) <= LONGEST_PROBE_URL:
             self.probe_url = url
-        if is_page and self._run:
+        if is_page and self._failing_urls:
             is_full = len(self._failed_before) > _MOST_FAILED_URLS
-            self._failed_before, self._run = (
-                self._run | (set() if is_full else self._failed_before),
+            self._failed_before, self._failing_urls = (
+                self._failing_urls | (set() if is_full else self._failed_before),
                 set(),
             )
 
@@ -149,14 +150,14 @@ class Availability:
         """
         if hash(url) in self._failed_before:
             return 0, now
-        if not self._run:
-            self._run_since = now
-        if len(self._run) < _MOST_FAILED_URLS:
-            self._run.add(hash(url))
-        return len(self._run), self._run_since
+        if not self._failing_urls:
+            self._failing_urls_since = now
+        if len(self._failing_urls) < _MOST_FAILED_URLS:
+            self._failing_urls.add(hash(url))
+        return len(self._failing_urls), self._failing_urls_since
 
     def excuses_timeout(self, url: str, began: float, now: float, *, is_alone: bool) -> bool:
-        """Whether the whole host was silent meanwhile. That excuses each URL once."""
+        """Whether the whole host was silent during this fetch. Each URL is excused only once."""
         if self.answered_at <= began and not is_alone:
             self._silent_until = now
         if began >= self._silent_until or hash(url) in self._failed_before:
@@ -172,7 +173,7 @@ class Availability:
         return self.next_probe > now
 
     def note_unproven_failure(self, verdict: Verdict, began: float, now: float) -> bool:
-        """For a host with no probe URL. Returns whether to give it up."""
+        """Count a failure of a host with no probe URL. Returns whether to give the host up."""
         self._failing_since = min(self._failing_since, began)
         self._failures += 1
         # Pages that were in flight together count as one refusal.
@@ -192,8 +193,8 @@ class Host:
     slots: trio.Semaphore
     coordinator: Coordinator
     waiters: trio.StrictFIFOLock = attrs.Factory(trio.StrictFIFOLock)
-    expected: int = 0  # claims on their way to a turn
-    active: int = 0  # claims from there to their verdict
+    expected: int = 0  # claims that are about to take a turn
+    active: int = 0  # claims being fetched or judged, the expected ones included
     availability: Availability = attrs.Factory(Availability)
     probe_lock: trio.Lock = attrs.Factory(trio.Lock)
     redirects_to_an_outage: int = 0  # of its latest URLs, in a row
@@ -256,7 +257,7 @@ class Host:
 
 
 class Hosts:
-    """The hosts that this run has met lately, and what it has yet to tell the store of them."""
+    """The hosts that this run has used lately, and their changes since the last commit."""
 
     def __init__(self, per_host: int, delay: float, coordinator: Coordinator) -> None:
         self._coordinator = coordinator
@@ -264,7 +265,7 @@ class Hosts:
         self._delay = delay
         self._hosts: collections.OrderedDict[str, Host] = collections.OrderedDict()
         self._changed: set[Host] = set()
-        self._answered: set[Host] = set()  # these two also since the last report
+        self._answered: set[Host] = set()
         self._found_down: set[Host] = set()
         self.is_urgent = False  # other workers should learn of a pause or an outage at once
 
@@ -311,7 +312,7 @@ class Hosts:
         down_for = None if since is None else now - since
         if pacer.given_up(now):
             return HostReport(0, 0, 0, probe_url, down_for)
-        # A little early, to get a session in time; but well within what `is_ready` accepts.
+        # Claim a little early, to lease a session in time, but not so early that `is_ready` fails.
         pause = max(pacer.free_at - now - LAG / 2, pacer.gap * host.expected, 0)
         if availability.is_down and host.active:
             pause = max(pause, availability.interval)
@@ -330,7 +331,7 @@ class Hosts:
 
 
 class CrawlGate:
-    """The gate of one attempt: each hop waits for its host's turn, with the deadline stopped."""
+    """Makes an attempt's request and redirects wait for their hosts' turns, timeout paused."""
 
     def __init__(
         self,
@@ -375,7 +376,7 @@ class CrawlGate:
         async with self._lock:
             scope, self.hops = self._deadline, self.hops + 1
             if scope is not None:
-                # A redirect is a new request to its host. Waiting for that stops the clock.
+                # A redirect is a new request to its host. Pause the timeout while it waits.
                 left, scope.deadline = scope.deadline - trio.current_time(), math.inf
                 self._end_turn()
                 self._credit_redirect(url)

@@ -16,7 +16,7 @@ from trawl._content.urls import host_of, origin_of
 from trawl._engine.coordination import POLL, CallBatcher, Coordinator
 from trawl._engine.outages import OutageDetector
 from trawl._engine.politeness import CrawlGate, Hosts
-from trawl._engine.verdicts import NoRobots, Verdict, backoff, judge_render
+from trawl._engine.verdicts import RobotsUnusable, Verdict, backoff, judge_render
 from trawl._model.errors import Reason, RenderError
 from trawl._model.renderer import Renderer
 from trawl._model.request import Request, on_behalf_of
@@ -27,7 +27,7 @@ from trawl._store.job import Job
 
 KEPT_FOR = 86_400.0
 FAILURE_KEPT_FOR = 60.0
-ERROR_WAIT = 20.0  # how long a robots.txt that answers with an error is asked for again
+ERROR_WAIT = 20.0  # how long to keep retrying a robots.txt that answers with an error
 _REMEMBERED = 2_000
 _NOTABLE_DELAY = 5.0
 _NO_ANSWER = (
@@ -38,7 +38,7 @@ logger = logging.getLogger("trawl")
 
 
 @attrs.define
-class _Entry:
+class _CachedRules:
     lock: trio.Lock = attrs.Factory(trio.Lock)
     rules: Rules = ALLOW_ALL
     failure: Verdict | None = None
@@ -66,10 +66,10 @@ class Robots:
         self._outages = outages
         self._new_gate = new_gate
         self._settings = settings
-        self._entries: collections.OrderedDict[str, _Entry] = collections.OrderedDict()
+        self._entries: collections.OrderedDict[str, _CachedRules] = collections.OrderedDict()
 
     async def permit(self, request: Request, url: str) -> None:
-        """Raise RenderError unless `url`, on the way of `request`, may be fetched."""
+        """Raise RenderError unless robots.txt allows `url`: the request's own, or a redirect."""
         if self._settings.ignore_robots:
             return
         rules = await self.rules(request, url)
@@ -84,11 +84,11 @@ class Robots:
             raise RenderError(Reason.ROBOTS, f"robots.txt disallows {what}.")
         if self._is_overlong(delay):
             error = f"robots.txt asks for {delay:,.0f} s between pages. To wait, give that --delay."
-            raise NoRobots(Verdict(Outcome.BLOCKED, Reason.ROBOTS, error))
+            raise RobotsUnusable(Verdict(Outcome.BLOCKED, Reason.ROBOTS, error))
 
     async def rules(self, request: Request, url: str) -> Rules:
         origin = origin_of(url)
-        entry = self._entries.pop(origin, None) or _Entry()
+        entry = self._entries.pop(origin, None) or _CachedRules()
         self._entries[origin] = entry
         if len(self._entries) > _REMEMBERED:
             self._entries.popitem(last=False)
@@ -97,11 +97,11 @@ class Robots:
                 if trio.current_time() >= entry.expires:
                     await self._refresh(entry, origin, request)
         if entry.failure is not None:
-            raise NoRobots(entry.failure)
+            raise RobotsUnusable(entry.failure)
         return entry.rules
 
-    async def _refresh(self, entry: _Entry, origin: str, request: Request) -> None:
-        """Of the workers that want it at once, one fetches it, and the others wait for that."""
+    async def _refresh(self, entry: _CachedRules, origin: str, request: Request) -> None:
+        """If several workers need the file at once, one fetches it and the others wait."""
         name = locks.ROBOTS + origin[:LONGEST_HOST]
         while (stored := await self._stored(origin))[1] >= KEPT_FOR:
             async with self._coordinator.try_lock(name) as is_ours:
@@ -116,7 +116,7 @@ class Robots:
         return (await self._read(key, None)).get(key, (b"", math.inf))
 
     async def _renew(
-        self, entry: _Entry, origin: str, request: Request, body: bytes, age: float
+        self, entry: _CachedRules, origin: str, request: Request, body: bytes, age: float
     ) -> None:
         if age >= KEPT_FOR:
             host = self._hosts[host_of(f"{origin}/")]
@@ -130,7 +130,7 @@ class Robots:
                     await self._outages.check(host, request)
                 # The RFC allows the old rules to stand, so a short outage does not end a crawl.
                 entry.failure = failure if age == math.inf else None
-                entry.rules = Rules.parse(body, truncated=self._is_cut(body))
+                entry.rules = Rules.parse(body, truncated=self._is_truncated(body))
                 # On a slow host, leave most turns to pages before asking again.
                 turns = 0 if entry.failure else 20 * host.pacer.gap
                 entry.expires = trio.current_time() + FAILURE_KEPT_FOR + turns
@@ -138,7 +138,7 @@ class Robots:
             found = verdict.page is not None and 200 <= verdict.page.status < 300
             body, age = verdict.page.body if verdict.page and found else b"", 0.0
             await self._keep(origin[:LONGEST_HOST], body)
-        entry.rules = Rules.parse(body, truncated=self._is_cut(body)) if body else ALLOW_ALL
+        entry.rules = Rules.parse(body, truncated=self._is_truncated(body)) if body else ALLOW_ALL
         if not self._is_overlong(entry.rules.delay or 0.0):
             # The worker that fetched it did not know its Crawl-delay yet.
             await self._coordinator.wait_for_others_turn((entry.rules.delay or 0.0) - age)
@@ -146,7 +146,7 @@ class Robots:
         if (entry.rules.delay or 0) >= _NOTABLE_DELAY:
             logger.warning("%s asks for %g s between pages.", origin, entry.rules.delay)
 
-    def _is_cut(self, body: bytes) -> bool:
+    def _is_truncated(self, body: bytes) -> bool:
         return len(body) >= self._settings.max_robots_size
 
     def _is_overlong(self, delay: float) -> bool:
@@ -164,7 +164,7 @@ class Robots:
                 host.pacer.learn(verdict, began, trio.current_time())
                 if host.pacer.given_up(trio.current_time()):
                     break
-            if not (_failure(verdict) and (verdict.may_pass or verdict.status == 408)):
+            if not (_failure(verdict) and (verdict.is_transient or verdict.status == 408)):
                 break
             # The whole site depends on this file, so a server that answers at all gets more time.
             spent += max(gate.elapsed, verdict.retry_after or 0.0)
@@ -179,7 +179,7 @@ class Robots:
 
 
 def _failure(verdict: Verdict) -> Verdict | None:
-    """How the origin's URLs end, unless this is a robots.txt or says that there is none."""
+    """The verdict for all of the origin's URLs. None if robots.txt was read or is absent."""
     if verdict.status in (408, 429) or (verdict.status or 0) >= 500:
         error = f"robots.txt answers with {verdict.status}, so its rules are unknown."
         is_blocked = verdict.outcome is Outcome.BLOCKED

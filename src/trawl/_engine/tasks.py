@@ -25,7 +25,7 @@ Listed = str | Request | Unreadable
 class TaskFactory:
     """Makes tasks of requests, and keeps their credentials and the texts of their Fill actions.
 
-    A listed URL's credentials serve all that descends from it, and go to their own origin only.
+    A listed URL's credentials are kept for the URLs that it leads to, and sent only to its origin.
     """
 
     def __init__(
@@ -74,7 +74,7 @@ class TaskFactory:
         return task.replace(followed_from=parent.id) if task.lacks_fill_texts else task
 
     def can_fetch(self, task: Task) -> bool:
-        """False if it needs secrets that come with a listed URL, and this run has not had them."""
+        """False if the task needs a listed URL's secrets, and this run was not given them."""
         has_credentials = task.secrets is None or task.secrets in self._credentials
         return has_credentials and (task.followed_from is not None or self.has_fill_texts(task))
 
@@ -82,7 +82,7 @@ class TaskFactory:
         return not task.lacks_fill_texts or _fill_key(task) in self._fill_texts
 
     def request_for(self, task: Task, handlers: Sequence[Handler] = ()) -> Request:
-        """With the headers of the crawl, of the handlers and of the listed URL, the last on top."""
+        """The listed URL's headers override the handlers', which override the crawl's."""
         home, origin = {origin_of(task.seed or task.url)}, origin_of(task.url)
         if self._finds_urls:
             self._listed_origins |= home  # a worker or a retry has not seen the list
@@ -110,8 +110,10 @@ class TaskFactory:
         )
 
     def forget(self, finished: Finished) -> None:
+        """Drop the secrets that no other task needs."""
         if self.refuses_secrets:
-            return  # a shared job can hand a task out again, and has only its plugins' few secrets
+            # A shared job can hand the task out again. Its only secrets are the plugins' few.
+            return
         task = finished.claim.task
         if task.lacks_fill_texts:
             self._fill_texts.pop(_fill_key(task), None)

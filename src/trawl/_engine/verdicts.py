@@ -34,10 +34,10 @@ _SKIPS = (
     Reason.NOT_STORED,
     Reason.NOT_FOUND_AGAIN,
 )
-_MAY_PASS = (Reason.TIMEOUT, Reason.DNS, Reason.CONNECT, Reason.CHALLENGE, Reason.HTTP_STATUS)
+_TRANSIENT = (Reason.TIMEOUT, Reason.DNS, Reason.CONNECT, Reason.CHALLENGE, Reason.HTTP_STATUS)
 _BLOCKS = (403, 429)
 _THROTTLES = (429, 503)
-_WILL_NOT_PASS = (501, 505)
+_PERMANENT_STATUSES = (501, 505)
 _NOT_BUGS = (trio.Cancelled, KeyboardInterrupt, SystemExit, GeneratorExit, TrawlError)
 
 logger = logging.getLogger("trawl")
@@ -45,7 +45,7 @@ logger = logging.getLogger("trawl")
 
 @attrs.frozen
 class Verdict:
-    """What one attempt came to. Retries, pacing and the record are all decided from this."""
+    """The result of one attempt. Retries, pacing and the record are all decided from this."""
 
     outcome: Outcome
     reason: Reason | None = None
@@ -60,8 +60,8 @@ class Verdict:
     unsent: bool = False
 
     @property
-    def may_pass(self) -> bool:
-        return self.reason in _MAY_PASS and self.status not in _WILL_NOT_PASS
+    def is_transient(self) -> bool:
+        return self.reason in _TRANSIENT and self.status not in _PERMANENT_STATUSES
 
     @property
     def throttled(self) -> bool:
@@ -76,7 +76,7 @@ class Verdict:
 
     @property
     def suggests_an_outage(self) -> bool:
-        """Also what a host that is going down does to the fetches in flight."""
+        """No answer, or an error that fetches in flight get when their host goes down."""
         return self.is_no_answer or self.reason in (Reason.CONNECT, Reason.TIMEOUT, Reason.TLS)
 
     @property
@@ -84,7 +84,7 @@ class Verdict:
         return self.unsent or self.status == 429
 
 
-class NoRobots(RenderError):
+class RobotsUnusable(RenderError):
     """robots.txt keeps a URL from being fetched, though it does not disallow it."""
 
     def __init__(self, verdict: Verdict) -> None:
@@ -111,7 +111,7 @@ def judge_page(page: Page) -> Verdict:
 
 
 def judge_error(error: RenderError) -> Verdict:
-    if isinstance(error, NoRobots):
+    if isinstance(error, RobotsUnusable):
         return error.verdict
     outcome = Outcome.FAILED
     if error.reason in _SKIPS:
@@ -142,12 +142,12 @@ async def judge_render(render: Awaitable[Page], url: str) -> Verdict:
 
 @contextmanager
 def as_page_failure(url: str) -> Iterator[None]:
-    """Make a RenderError of what would otherwise stop the crawl, and then every resume."""
+    """Turn a bug into a RenderError. Otherwise it would stop the crawl, and every resume."""
     try:
         yield
     except UnsupportedRequest as error:
         raise RenderError(Reason.UNSUPPORTED, str(error), unsent=True) from None
-    except BaseException as error:  # a panic in a Rust library is no Exception
+    except BaseException as error:  # a panic in a Rust library is not an Exception
         if BaseExceptionGroup("", [error]).subgroup(_NOT_BUGS):
             raise
         message = f"trawl met an unexpected error on this page. {describe(error, None)}"
@@ -156,6 +156,6 @@ def as_page_failure(url: str) -> Iterator[None]:
 
 
 def backoff(failures: int, jitter: float) -> float:
-    """The pause after so many failures. `jitter` is between 0 and 1."""
+    """The pause after this many failures. `jitter` is between 0 and 1."""
     longest = min(LONGEST_BACKOFF, FIRST_BACKOFF * 2.0 ** min(failures - 1, 16))
     return longest * (1 + jitter) / 2

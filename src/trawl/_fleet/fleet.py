@@ -71,7 +71,7 @@ class Fleet:
         if any(ended.status == STOPPED for ended in exits):
             logger.warning("A worker has left before the job is done, and is replaced.")
         failures = [ended.last_line for ended in exits if ended.status not in (0, STOPPED)]
-        if self.job.transactions.missed_at > self._adjusted_at:
+        if self.job.transactions.unavailable_at > self._adjusted_at:
             failures = []  # the database was down, which is why they failed
         self._adjusted_at = now
         if failures and not len(actors):

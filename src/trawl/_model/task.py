@@ -14,11 +14,11 @@ from trawl._model.page_options import StoredOptions
 from trawl._model.result import Result
 from trawl._model.statistics import JobStatistics
 
-# No real host's name is longer, and a link's can be too long for a database's index.
+# Longer than any real host name. One in a link can be too long for a database index.
 LONGEST_HOST = 300
 LONGEST_PROBE_URL = 2000
-LONGEST_PAUSE = 900.0  # the URLs of a host that asks for more end unasked
-# A crash also hits innocent pages. Those caught in several run one at a time, to find the cause.
+LONGEST_PAUSE = 900.0  # if a host asks for more, its URLs end without being fetched
+# A crash takes unrelated pages with it. After this many, pages run one at a time to find the cause.
 SUSPECT_AFTER = 2
 MAX_CRASHES = 5
 
@@ -40,7 +40,7 @@ class Task(StoredOptions, frozen=True):
     truncate: int | None = None
     data: dict[str, Any] = msgspec.field(default_factory=dict)
     kind: TaskKind = TaskKind.PAGE
-    is_named: bool = False  # a sitemap that robots.txt or an index names, and so no guess
+    is_named: bool = False  # robots.txt or an index names this sitemap; it is not a guess
     handler: str | None = None
     seed: str | None = None  # the listed URL that it descends from; None if it is listed itself
     referrer: str | None = None
@@ -76,7 +76,7 @@ class Task(StoredOptions, frozen=True):
 
 @attrs.frozen
 class Claim:
-    """The right to fetch a task. The store accepts its ending only with this token."""
+    """The right to fetch a task. Finishing or postponing the task takes this token."""
 
     seq: int
     token: int
@@ -101,7 +101,7 @@ class Finished:
 
 @attrs.frozen
 class Postponed:
-    """A claim handed back. After infinite `seconds` it is due when it is listed again."""
+    """A claim handed back for `seconds`. If that is infinite, until its URL is listed again."""
 
     claim: Claim
     seconds: float = 0.0
@@ -114,7 +114,7 @@ class HostReport:
     gap: float  # between two starts
     pause: float  # before the next one
     asked: float = 0.0  # the pause that the host itself asked for, which no worker may shorten
-    probe_url: str | None = None  # if it has answered since the last report, which ends an outage
+    probe_url: str | None = None  # set if it answered since the last report; ends an outage
     down_for: float | None = None
 
 
@@ -128,7 +128,7 @@ class HostState:
 
 @attrs.frozen
 class Cursor:
-    """How far a reader of results has come. `mark` is the reader's own note of that place."""
+    """How far a reader of results has come. `mark` is whatever it needs to resume there."""
 
     seq: int = 0
     mark: Any = None
@@ -154,7 +154,7 @@ class Batch:
     hosts: dict[str, HostReport] = attrs.Factory(dict)
     cursors: dict[str, Cursor] = attrs.Factory(dict)
     caps: Caps = attrs.Factory(Caps)
-    bodies: str | None = None  # where they go, if not into the job
+    bodies: str | None = None  # the --bodies folder or bucket, if any
 
 
 @attrs.frozen
@@ -168,17 +168,17 @@ class ClaimRequest:
 
 
 @attrs.frozen
-class Receipt:
-    """What became of a batch."""
+class CommitResult:
+    """What the store accepted of a batch."""
 
-    added: int  # of the listed tasks, those that were new
-    finished: Sequence[Finished]  # those whose claims still held
-    renewed: Collection[tuple[int, int]]  # likewise, by their keys
+    added: int  # how many of the listed tasks were new
+    finished: Sequence[Finished]  # those whose claims had not been lost
+    renewed: Collection[tuple[int, int]]  # the keys of the claims that were renewed
 
 
 @attrs.frozen
 class ClaimResponse:
     claims: list[Claim]
-    receipt: Receipt
-    next_due: float | None  # seconds until waiting alone brings more; None if it never does
+    committed: CommitResult
+    next_due: float | None  # seconds until a claim may be due; None if waiting will not help
     job: JobStatistics

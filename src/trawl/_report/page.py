@@ -25,7 +25,7 @@ async def write_report(
     """Returns the file, or None for standard output. `given` holds the user's plan inputs."""
     async with jobs.open_kept(where) as job:
         # Reports get shared, so the name leaves out the folder and the database.
-        name = job.place.name.removesuffix(".trawl")
+        name = job.location.name.removesuffix(".trawl")
         path = None if output == "-" else Path(output or f"{name}.report.html")
         if path is not None:
             _check_replaceable(path)

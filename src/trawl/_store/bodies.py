@@ -1,4 +1,4 @@
-"""Bodies outside the database: a batch to an object, in S3 or in a folder. It all blocks."""
+"""Bodies kept in S3 or a folder, one object for each batch. Everything here blocks."""
 
 import collections
 import functools
@@ -31,39 +31,42 @@ _INFLATED_BYTES = 8 * 2**20
 
 
 class _Location(msgspec.Struct, array_like=True):
-    place: str
+    root: str
     key: str
     start: int
     body_size: int  # the extras follow it
 
 
-def prepare(place: str) -> None:
-    with _opened(place, create=True) as store:
+def prepare(root: str) -> None:
+    with _opened(root, create=True) as store:
         store.put(_MARKER, b"")
 
 
-def check(place: str) -> None:
-    """A folder that is not shared would scatter the bodies over the workers' own disks."""
-    with _opened(place) as store:
+def check(root: str) -> None:
+    """Check that this worker can write to the store that `prepare` marked.
+
+    A folder that is not shared would scatter the bodies over the workers' own disks.
+    """
+    with _opened(root) as store:
         store.head(_MARKER)
         # Try a write now. If the first commit failed, that would count against its pages.
         store.put(_new_key("probe"), b"")
 
 
-def put(place: str, rows: Mapping[_K, ResultRow]) -> dict[_K, ResultRow]:
-    """Before the commit, under a new key. If there is no commit, nothing refers to it."""
+def put(root: str, rows: Mapping[_K, ResultRow]) -> dict[_K, ResultRow]:
+    """Move the rows' bodies to a new object. If the commit then fails, nothing refers to it."""
     key = _new_key("zst")
     packed, moved = bytearray(), dict(rows)
     for name, row in rows.items():
         if row.size:
-            location = to_json(_Location(place, key, len(packed), len(row.body or b"")))
+            location = to_json(_Location(root, key, len(packed), len(row.body or b"")))
             packed += (row.body or b"") + (row.extras or b"")
             moved[name] = row._replace(location=location, body=None, extras=None)
     if packed:
-        with _opened(place) as store:
+        with _opened(root) as store:
             store.put(key, bytes(packed))
-            if not place.startswith("s3://"):  # or a power cut could leave a commit without it
-                flush(Path(place, key), *(Path(place, up) for up in Path(key).parents))
+            if not root.startswith("s3://"):  # or a power cut could leave a commit without it
+                flush(Path(root, key), *(Path(root, up) for up in Path(key).parents))
     return moved
 
 
@@ -85,34 +88,34 @@ def _with_bodies(rows: Mapping[int, ResultRow]) -> Iterator[tuple[int, ResultRow
     for seq, row in rows.items():
         if row.location is not None:
             at = locations[seq] = msgspec.json.decode(row.location, type=_Location)
-            unread[at.place, at.key][seq] = range(at.start, at.start + row.size)
+            unread[at.root, at.key][seq] = range(at.start, at.start + row.size)
     pieces: dict[int, bytes] = {}
     for seq, row in rows.items():
         if seq not in locations:
             yield seq, row
             continue
         at = locations[seq]
-        if ranges := unread.pop((at.place, at.key), None):
-            pieces |= _read(at.place, at.key, ranges)
+        if ranges := unread.pop((at.root, at.key), None):
+            pieces |= _read(at.root, at.key, ranges)
         piece = pieces.pop(seq, b"")
         yield seq, row._replace(body=piece[: at.body_size], extras=piece[at.body_size :])
 
 
-def _read(place: str, key: str, ranges: Mapping[int, range]) -> dict[int, bytes]:
-    """Those of the ranges that the object still has. Only a store that is out of reach raises."""
+def _read(root: str, key: str, ranges: Mapping[int, range]) -> dict[int, bytes]:
+    """Read the ranges that the object still has. Raises only if the store is unreachable."""
     with suppress(StorageError):
-        return _read_ranges(place, key, ranges)
-    with _opened(place) as store:
+        return _read_ranges(root, key, ranges)
+    with _opened(root) as store:
         store.head(_MARKER)
-    with suppress(StorageError), _opened(place) as store:
+    with suppress(StorageError), _opened(root) as store:
         size = store.head(key)["size"]
-        return _read_ranges(place, key, {seq: at for seq, at in ranges.items() if at.stop <= size})
+        return _read_ranges(root, key, {seq: at for seq, at in ranges.items() if at.stop <= size})
     return {}
 
 
-def _read_ranges(place: str, key: str, ranges: Mapping[int, range]) -> dict[int, bytes]:
+def _read_ranges(root: str, key: str, ranges: Mapping[int, range]) -> dict[int, bytes]:
     starts, ends = [at.start for at in ranges.values()], [at.stop for at in ranges.values()]
-    with _opened(place) as store:
+    with _opened(root) as store:
         pieces = store.get_ranges(key, starts=starts, ends=ends)
     return dict(zip(ranges, map(bytes, pieces), strict=True))
 
@@ -122,32 +125,32 @@ def _new_key(suffix: str) -> str:
 
 
 @functools.lru_cache(maxsize=8)
-def _store_at(place: str) -> "LocalStore | S3Store":
+def _store_at(root: str) -> "LocalStore | S3Store":
     from obstore.store import LocalStore, S3Store
 
-    if not place.startswith("s3://"):
-        return LocalStore(place)
+    if not root.startswith("s3://"):
+        return LocalStore(root)
     is_plain = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
     return S3Store.from_url(
-        place,
+        root,
         client_options={"allow_http": True} if is_plain else None,
         retry_config={"max_retries": 12, "retry_timeout": timedelta(seconds=60)},
     )
 
 
 @contextmanager
-def _opened(place: str, *, create: bool = False) -> Iterator["LocalStore | S3Store"]:
+def _opened(root: str, *, create: bool = False) -> Iterator["LocalStore | S3Store"]:
     if importlib.util.find_spec("obstore") is None:
         raise ConfigError(
             "--bodies needs obstore; install it with `pip install 'trawl[postgres]'`."
         )
     from obstore.exceptions import BaseError
 
-    is_s3 = place.startswith("s3://")
+    is_s3 = root.startswith("s3://")
     try:
         if create and not is_s3:
-            Path(place).mkdir(parents=True, exist_ok=True)
-        yield _store_at(place)
+            Path(root).mkdir(parents=True, exist_ok=True)
+        yield _store_at(root)
     except (BaseError, OSError) as error:
         why = shorten(str(error).partition("\n")[0].partition("<?xml")[0], 300).rstrip(":. ")
         remedy = "Check that this machine has that same folder mounted, and may write there."
@@ -156,4 +159,4 @@ def _opened(place: str, *, create: bool = False) -> Iterator["LocalStore | S3Sto
                 "Check that the bucket exists, and AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, "
                 "AWS_REGION and AWS_ENDPOINT_URL."
             )
-        raise StorageError(f"The bodies in {place} cannot be used: {why}. {remedy}") from None
+        raise StorageError(f"The bodies in {root} cannot be used: {why}. {remedy}") from None

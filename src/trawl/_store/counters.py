@@ -18,8 +18,7 @@ PAGES = "#pages"  # all that were ever queued, for --max-pages
 _ENDING = "#ending"
 _PARTIAL = "#partial "  # and the first URL of a list that has not been queued to its end
 
-
-# Nobody waits longer than this for a call of a worker that may have died. It stays counted.
+# The longest wait for another worker's billed call, as that worker may be dead. It stays counted.
 CALL_TIMEOUT = 300.0
 
 

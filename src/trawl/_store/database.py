@@ -13,7 +13,6 @@ from trawl._model.errors import StorageError
 
 _R = TypeVar("_R")
 
-
 _RETRY_INTERVAL = 0.5
 
 logger = logging.getLogger("trawl")
@@ -30,7 +29,7 @@ class Database(Protocol):
     """
 
     is_server: bool  # whether others write at the same time
-    words: Mapping[str, str]  # its own SQL for the placeholders in the schema
+    dialect: Mapping[str, str]  # its own SQL for the placeholders in the schema
     skip_locked: str  # ends a SELECT whose rows are about to be changed
     idle_timeout: float  # within a transaction, before a server ends it
     shard: int  # which row of each tally this writer counts in
@@ -41,15 +40,15 @@ class Database(Protocol):
     def execute(self, sql: str, **values: object) -> list[Any]: ...
 
     def rows(self, **columns: str) -> str:
-        """SQL for the table `given`, of the JSON array `:rows`: one statement for any number."""
+        """SQL that reads the JSON array `:rows` as a table named `given`, with these columns."""
 
     def insert(
         self, table: str, rows: Sequence[Sequence[object]], tail: str = "", **columns: str
     ) -> None:
-        """For rows that may hold bytes. `tail` ends the statement."""
+        """Insert rows, which may hold bytes. `tail` is appended to the statement."""
 
     def lock(self, name: str) -> None:
-        """Keep out, until the commit, the other writers that ask for this name."""
+        """Take a named lock, which other writers wait for until this transaction ends."""
 
     def writers_of(self, table: str) -> set[str]:
         """The other transactions that are writing to it."""
@@ -72,7 +71,7 @@ class RemoteCalls:
         self._waiting: set[trio.CancelScope] = set()
 
     def set_timeout(self, seconds: float) -> None:
-        """For the calls under way too. Once one has timed out, the rest fail at once."""
+        """This applies to running calls too. Once one has timed out, the rest fail at once."""
         self._timeout = min(self._timeout, seconds)
         for scope in self._waiting:
             scope.deadline = min(scope.deadline, trio.current_time() + seconds)
@@ -91,21 +90,21 @@ class RemoteCalls:
 
 
 class TransactionRunner:
-    """Runs a job's transactions in turn, and again if the database was away."""
+    """Runs a job's transactions in turn, and retries them while the database is unavailable."""
 
     def __init__(self, database: Database, name: str) -> None:
-        self.reconnect_timeout = 30.0  # with a database that is away
-        self.began = -math.inf  # the latest transaction, by trio's clock
-        self.now = time.time()  # and by the job's
-        self.missed_at = -math.inf  # when the database was last found away
+        self.reconnect_timeout = 30.0  # how long to retry an unavailable database
+        self.began = -math.inf  # when the latest transaction began, by trio's clock
+        self.now = time.time()  # the same, by the job's clock
+        self.unavailable_at = -math.inf  # when the database was last unavailable
         self._db = database
         self._name = name
         self._lock = trio.StrictFIFOLock()
         # An abandoned transaction keeps the thread, so the next one still comes after it.
         self._thread = trio.CapacityLimiter(1)
         self.calls = RemoteCalls(f"The database of the job {name}", self._thread)
-        self._away_since: float | None = None
-        # Wall time, so that pauses outlast a restart; yet steady while trawl runs.
+        self._unavailable_since: float | None = None
+        # A file's clock starts at wall time, so pauses outlast a restart, and is then monotonic.
         self._epoch = self.now - trio.current_time()
 
     async def run(self, function: Callable[[], _R], *, write: bool) -> _R:
@@ -127,8 +126,8 @@ class TransactionRunner:
                 except Unavailable as error:
                     await self._wait_to_reconnect(error)
                     continue
-                if self._away_since is not None:
-                    self._away_since = None
+                if self._unavailable_since is not None:
+                    self._unavailable_since = None
                     logger.warning("The job's database is back.")
                 return value
 
@@ -138,13 +137,13 @@ class TransactionRunner:
         return await trio.to_thread.run_sync(transact, limiter=self._thread)
 
     async def _wait_to_reconnect(self, error: Unavailable) -> None:
-        self.missed_at = trio.current_time()
-        if self._away_since is None:
-            self._away_since = self.missed_at
+        self.unavailable_at = trio.current_time()
+        if self._unavailable_since is None:
+            self._unavailable_since = self.unavailable_at
             logger.warning("Waiting for the job's database: %s.", error)
-        elif self.missed_at - self._away_since >= self.reconnect_timeout:
+        elif self.unavailable_at - self._unavailable_since >= self.reconnect_timeout:
             raise StorageError(
-                f"The database of the job {self._name} is away: {error}. Nothing that it holds "
+                f"The database of the job {self._name} is unavailable: {error}. Nothing in it "
                 "is lost; run the same command when it is back."
             ) from None
         else:

@@ -17,7 +17,15 @@ from trawl._model.errors import ConfigError, Reason
 from trawl._model.location import CLAIM_TIMEOUT, JobLocation, SharedJobLocation
 from trawl._model.result import Result
 from trawl._model.statistics import JobStatistics, Sample
-from trawl._model.task import Batch, ClaimRequest, ClaimResponse, Cursor, HostState, Receipt, Task
+from trawl._model.task import (
+    Batch,
+    ClaimRequest,
+    ClaimResponse,
+    CommitResult,
+    Cursor,
+    HostState,
+    Task,
+)
 from trawl._store import bodies, codec, counters, locks, metadata, results, sqlite
 from trawl._store.database import Database, RemoteCalls, TransactionRunner
 from trawl._store.queue import NEVER, Queue, claim, next_due, take_turns
@@ -60,19 +68,19 @@ def _encode(batch: Batch) -> dict[tuple[int, int], ResultRow]:
 class Job:
     """A crawl's stored state. Each method is one transaction, or a few, off the event loop."""
 
-    def __init__(self, database: Database, place: JobLocation) -> None:
-        self.place = place
-        self.name = str(place)  # as it may be shown
-        self.path = place if isinstance(place, Path) else None
+    def __init__(self, database: Database, location: JobLocation) -> None:
+        self.location = location
+        self.name = str(location)  # as it may be shown
+        self.path = location if isinstance(location, Path) else None
         self.remove_on_close = False
         self.damaged: set[int] = set()  # the seqs of results that were read as `damaged`
         self.claim_timeout = math.inf  # a file's claims end with its one writer
         self.transactions = TransactionRunner(database, self.name)
         self._bodies = RemoteCalls("The store of --bodies")
         self._db = database
-        self._token = secrets.randbits(62)  # of its locks
+        self._token = secrets.randbits(62)  # identifies this worker's locks
         self.set_claim_timeout(CLAIM_TIMEOUT)
-        self._settled = 0  # no result up to this seq is still to be committed
+        self._settled = 0  # every result up to this seq has been committed
 
     def set_claim_timeout(self, seconds: float) -> None:
         """Set how long this worker's claims and locks outlive its last commit, if it is shared."""
@@ -80,7 +88,7 @@ class Job:
             self.claim_timeout, self._db.idle_timeout = seconds, max(1.0, seconds / 4)
 
     def set_timeout(self, seconds: float) -> None:
-        """Wait no longer for any answer of a database server or of --bodies, even if shielded."""
+        """Limit every wait for a database server or for --bodies, even a shielded one."""
         self.transactions.calls.set_timeout(seconds)
         self._bodies.set_timeout(seconds)
 
@@ -102,10 +110,10 @@ class Job:
             )
         rows = await self._bodies.run(lambda: _encode(batch)) if batch.finished else {}
         # Two transactions: claiming locks hosts in any order, so it must hold no other locks.
-        receipt = await self.transactions.run(lambda: self._commit(batch, rows), write=True)
-        return await self.transactions.run(lambda: self._claim(receipt, request), write=True)
+        committed = await self.transactions.run(lambda: self._commit(batch, rows), write=True)
+        return await self.transactions.run(lambda: self._claim(committed, request), write=True)
 
-    def _commit(self, batch: Batch, rows: Mapping[tuple[int, int], ResultRow]) -> Receipt:
+    def _commit(self, batch: Batch, rows: Mapping[tuple[int, int], ResultRow]) -> CommitResult:
         queue = Queue(self._db, self.transactions.now)
         held = queue.release([finished.claim for finished in batch.finished])
         renewed = queue.renew(batch.renewed, self.claim_timeout)
@@ -116,38 +124,38 @@ class Job:
             queue.tally.update(finished.tally)
         found = batch.found + [task for finished in accepted for task in finished.found]
         added = queue.add(batch.added, found, batch.caps)
-        is_just_back = self.transactions.began < self.transactions.missed_at + _RETURN_GRACE
+        is_just_back = self.transactions.began < self.transactions.unavailable_at + _RETURN_GRACE
         queue.requeue(self.transactions.now, claims_too=not is_just_back)
-        queue.settle(batch.hosts)
+        queue.write_counts(batch.hosts)
         for name, cursor in sorted(batch.cursors.items()):
             metadata.put(self._db, f"cursor:{name}", cursor)
-        return Receipt(added, accepted, renewed)
+        return CommitResult(added, accepted, renewed)
 
-    def _claim(self, receipt: Receipt, request: ClaimRequest) -> ClaimResponse:
+    def _claim(self, committed: CommitResult, request: ClaimRequest) -> ClaimResponse:
         db, now = self._db, self.transactions.now
         taken = claim(db, request, now, min(NEVER, now + self.claim_timeout))
         is_met = 0 < request.count == len(taken)
         due_in = 0.0 if is_met else next_due(db, request.per_host, now)
-        return ClaimResponse(taken, receipt, due_in, counters.statistics(db))
+        return ClaimResponse(taken, committed, due_in, counters.statistics(db))
 
     @_transaction(write=True)
     def release_all_claims(self) -> None:
         queue = Queue(self._db, self.transactions.now)
         queue.requeue(NEVER)
         queue.forget_outages()
-        queue.settle({})
+        queue.write_counts({})
         counters.abandon_calls(self._db)
 
     @_transaction(write=True)
     def take_turns(self, gaps: Mapping[str, float]) -> tuple[dict[str, float], float]:
-        """The waits for the hosts whose turn is not free, and when it asked, by trio's clock."""
+        """Take the free turns. Returns the other hosts' waits, and trio's time at the start."""
         return take_turns(self._db, gaps, self.transactions.now), self.transactions.began
 
     @_transaction(write=True)
     def acquire_locks(self, names: Collection[str], *, renew_only: bool = False) -> Collection[str]:
         """Take or renew locks. Returns those that are ours."""
         now, seconds = self.transactions.now, self.claim_timeout
-        return locks.acquire(self._db, names, self._token, now, seconds, anew=not renew_only)
+        return locks.acquire(self._db, names, self._token, now, seconds, take_free=not renew_only)
 
     @_transaction(write=True)
     def release_locks(self, names: Collection[str]) -> None:
@@ -155,7 +163,7 @@ class Job:
 
     @_transaction(write=True)
     def reserve_call(self, name: str, cap: int | None) -> tuple[bool, bool]:
-        """Count a call. Returns whether there was room and, if not, whether any is in flight."""
+        """Count a billed call. Returns whether it fits the cap and, if not, whether it may yet."""
         return counters.reserve_call(self._db, name, cap, self.transactions.now)
 
     @_transaction(write=True)
@@ -166,14 +174,14 @@ class Job:
     def retry(
         self, reasons: Collection[Reason], can_fetch: Callable[[Task], bool] = lambda task: True
     ) -> tuple[int, int]:
-        """Queue again what ended for these reasons or, with none, whatever might go better.
+        """Queue again the URLs that ended for these reasons or, given none, all retryable ones.
 
-        Returns how many were queued, and how many keep their records for want of `can_fetch`.
+        Returns how many were queued, and how many keep their records as `can_fetch` is false.
         """
         queue = Queue(self._db, self.transactions.now)
         count, left = results.queue_again(self._db, queue, reasons, can_fetch)
         queue.forget_outages()
-        queue.settle({})
+        queue.write_counts({})
         if count:
             # Output files have the old records, so they are written again from the start.
             for (key,) in self._db.execute("SELECT key FROM meta WHERE key LIKE 'cursor:file:%'"):
@@ -205,12 +213,12 @@ class Job:
         return codec.decode_task(rows[0][0]) if rows else None
 
     async def results(self, after: int) -> list[tuple[int, Result]]:
-        """The next few results. None will ever be committed before the last of these."""
+        """The next few results. No later commit will add one with a lower seq."""
         if self._db.is_server:
             return await self._decode(await self._settled_after(after, results.between))
 
         def read() -> tuple[dict[int, ResultRow], list[tuple[int, Result]]]:
-            # In one step where it can be, so that a caller who polls with a timeout gets on.
+            # Read and decode in one step if possible, so a caller with a short timeout progresses.
             rows = results.between(self._db, after, 2**62)
             is_elsewhere = any(row.location for row in rows.values())
             return (rows, []) if is_elsewhere else ({}, self._decode_now(rows))
@@ -231,7 +239,7 @@ class Job:
         return decoded
 
     async def tasks(self, after: int) -> list[tuple[int, Task]]:
-        """Like `results`, but what was asked for."""
+        """Like `results`, but gives their tasks."""
         return await self._settled_after(after, results.tasks_between)
 
     async def _settled_after(self, after: int, read: Callable[[Database, int, int], _R]) -> _R:
@@ -269,7 +277,7 @@ class Job:
 
     @_transaction(write=True)
     def put_final_items(self, after: int, items: list[dict[str, Any]]) -> None:
-        """Replace all but the first `after` of them, if this worker has the finish lock."""
+        """Replace the final items beyond the first `after`, if this worker has the finish lock."""
         if locks.is_ours(self._db, locks.FINISH, self._token):
             self._db.execute("DELETE FROM final_item WHERE seq > :after", after=after)
             rows = [(seq, codec.to_json(item)) for seq, item in enumerate(items, after + 1)]
@@ -346,18 +354,20 @@ class Job:
 
 
 @asynccontextmanager
-async def open_job(place: JobLocation, *, write: bool, create: bool = True) -> AsyncIterator[Job]:
-    """A writer may create the job. Of a file, it is the only writer, and frees the old claims."""
+async def open_job(
+    location: JobLocation, *, write: bool, create: bool = True
+) -> AsyncIterator[Job]:
+    """A writer may create the job. A file has one writer, which releases all old claims."""
     stack = ExitStack()
     job: Job | None = None
     opening = _open_database(
-        place, write=write, create=create, is_removed=lambda: bool(job and job.remove_on_close)
+        location, write=write, create=create, is_removed=lambda: bool(job and job.remove_on_close)
     )
     try:
         database = await trio.to_thread.run_sync(
-            stack.enter_context, opening, abandon_on_cancel=isinstance(place, SharedJobLocation)
+            stack.enter_context, opening, abandon_on_cancel=isinstance(location, SharedJobLocation)
         )
-        job = Job(database, place)
+        job = Job(database, location)
         if write:
             job.transactions.reconnect_timeout = _WRITERS_RECONNECT_TIMEOUT
         if write and job.path is not None:
@@ -372,27 +382,27 @@ async def open_job(place: JobLocation, *, write: bool, create: bool = True) -> A
 
 @contextmanager
 def _open_database(
-    place: JobLocation, *, write: bool, create: bool, is_removed: Callable[[], bool]
+    location: JobLocation, *, write: bool, create: bool, is_removed: Callable[[], bool]
 ) -> Iterator[Database]:
-    """If `is_removed` says so at the end, a file goes while its writer still has the lock."""
+    """If `is_removed()` is true at the end, delete the file before releasing its lock."""
     db: Database
-    if isinstance(place, SharedJobLocation):
+    if isinstance(location, SharedJobLocation):
         if importlib.util.find_spec("psycopg") is None:
             raise ConfigError(
                 "A shared job needs psycopg; install it with `pip install 'trawl[postgres]'`."
             )
         from trawl._store import postgres
 
-        with postgres.open_database(place, write=write, create=create) as db:
+        with postgres.open_database(location, write=write, create=create) as db:
             yield db
     elif write:
-        with sqlite.write_lock(place):
+        with sqlite.write_lock(location):
             try:
-                with sqlite.open_database(place, write=True) as db:
+                with sqlite.open_database(location, write=True) as db:
                     yield db
             finally:
                 if is_removed():
-                    sqlite.remove(place)
+                    sqlite.remove(location)
     else:
-        with sqlite.open_database(place, write=False) as db:
+        with sqlite.open_database(location, write=False) as db:
             yield db

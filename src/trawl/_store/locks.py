@@ -5,22 +5,22 @@ from collections.abc import Collection
 from trawl._store.codec import to_json
 from trawl._store.database import Database
 
-RUN = "run:"  # and a name: a worker is at work
-FEED = "feed:"  # and a name: more URLs are coming, so the job is not done
+RUN = "run:"  # + a worker's token: it is running
+FEED = "feed:"  # + a worker's token: more URLs are coming, so the job is not done
 FINISH = "finish"  # the plugins' finish hooks are running
-ROBOTS = "robots:"  # and an origin: its robots.txt is being fetched
+ROBOTS = "robots:"  # + an origin: its robots.txt is being fetched
 
 
 def acquire(
-    db: Database, names: Collection[str], token: int, now: float, seconds: float, *, anew: bool
+    db: Database, names: Collection[str], token: int, now: float, seconds: float, *, take_free: bool
 ) -> set[str]:
-    """Renew those that are ours and, if `anew`, take those that are free."""
+    """Renew the locks that are ours and, if `take_free`, take those that are free."""
     given = db.rows(name="text")
     sql = (
         f"INSERT INTO hold (name, token, due) SELECT name, :token, :due FROM {given} WHERE true "
         "ON CONFLICT (name) DO UPDATE SET token = :token, due = :due "
         "WHERE hold.token = :token OR hold.due <= :now RETURNING name"
-        if anew
+        if take_free
         else "UPDATE hold SET due = :due "
         f"WHERE token = :token AND name IN (SELECT name FROM {given}) RETURNING name"
     )
@@ -38,7 +38,7 @@ def release(db: Database, names: Collection[str], token: int) -> None:
 
 
 def is_ours(db: Database, name: str, token: int) -> bool:
-    """If so, it stays ours until the commit."""
+    """Whether we hold the lock. If so, it stays ours until the commit."""
     sql = "UPDATE hold SET token = token WHERE name = :name AND token = :token RETURNING name"
     return not db.is_server or bool(db.execute(sql, name=name, token=token))
 

@@ -11,7 +11,7 @@ from trawl._store.codec import to_json
 from trawl._store.database import Database
 
 # The older a run, the fewer samples it adds: about 1,000 in a week.
-_FINE = 100  # seconds for which each has a step of its own; after that, a step is 1% longer
+_FINE_SECONDS = 100  # one sample a second for this long; then each step is 1% of the run's age
 
 
 def get(db: Database, key: str) -> Any:
@@ -49,9 +49,9 @@ def keep_robots(db: Database, bodies: Mapping[str, bytes], now: float) -> None:
 
 
 def step_of(elapsed: float) -> int:
-    if not elapsed > _FINE:
+    if not elapsed > _FINE_SECONDS:
         return math.ceil(elapsed)
-    return math.ceil(_FINE * (1 + math.log(elapsed / _FINE)))
+    return math.ceil(_FINE_SECONDS * (1 + math.log(elapsed / _FINE_SECONDS)))
 
 
 def add_sample(db: Database, sample: Sample) -> None:

@@ -24,12 +24,12 @@ from trawl._store.database import Unavailable
 _SHARDS = 32
 _STATEMENT_BYTES = 32 * 2**20
 _NOW = "date_part('epoch', clock_timestamp())"
-# The queue's indexes are read from the end at which rows die. Bodies come compressed.
+# Vacuum often: the queue's indexes are read where dead rows pile up. Bodies are compressed already.
 _TUNING = """
 ALTER TABLE task SET (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 50000);
 ALTER TABLE result ALTER body SET STORAGE EXTERNAL, ALTER extras SET STORAGE EXTERNAL;
 """
-_WORDS = {
+_DIALECT = {
     "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
     "id": "UUID",
     "name": 'TEXT COLLATE "C"',
@@ -39,9 +39,9 @@ _WORDS = {
     "tuning": _TUNING,
     "replace_demand": "CREATE OR REPLACE VIEW demand",
 }
-# A queue's statistics are always out of date, so the planner is left only the indexes.
+# A queue's statistics are always out of date, so force the planner to use indexes.
 _PLANS_OFF = ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin")
-# So that a server that has vanished is noticed. The URL and libpq's variables win.
+# So that a server that has vanished is noticed. The URL and libpq's variables override these.
 _CONNECTION = {
     "application_name": "trawl",
     "connect_timeout": "10",
@@ -51,7 +51,7 @@ _CONNECTION = {
 }
 _VARIABLES = {"application_name": "PGAPPNAME", "connect_timeout": "PGCONNECT_TIMEOUT"}
 # Lost connections, deadlocks, shortages, shutdowns, and a primary that has become a standby.
-_MAY_PASS = ("08", "40", "53", "55P03", "57", "25006")
+_TRANSIENT = ("08", "40", "53", "55P03", "57", "25006")
 
 
 class _IdLoader(Loader):
@@ -63,20 +63,20 @@ class PostgresDatabase:
     """Keeps nothing in the session, so that a pooler such as PgBouncer may stand in between."""
 
     is_server = True
-    words: Mapping[str, str] = _WORDS
+    dialect: Mapping[str, str] = _DIALECT
     skip_locked = "FOR UPDATE SKIP LOCKED"
 
-    def __init__(self, place: SharedJobLocation) -> None:
-        self.schema = f'"trawl_{place.name}"'
+    def __init__(self, location: SharedJobLocation) -> None:
+        self.schema = f'"trawl_{location.name}"'
         self.shard = secrets.randbelow(_SHARDS)
         self.idle_timeout = 10.0
-        self._place = place
+        self._location = location
         self._connection = self._connect()
         self._closing = threading.Lock()
         self._is_busy = self._is_closed = False
 
     def close(self) -> None:
-        """A transaction that hangs in another thread is woken, and closes the connection itself."""
+        """If another thread is in a transaction, wake it. It then closes the connection."""
         with self._closing:
             self._is_closed = True
             if not self._is_busy:
@@ -100,7 +100,7 @@ class PostgresDatabase:
             self._connection.execute("COMMIT")
             is_committed = True
         except psycopg.Error as error:
-            if self._connection.closed or (error.sqlstate or "").startswith(_MAY_PASS):
+            if self._connection.closed or (error.sqlstate or "").startswith(_TRANSIENT):
                 raise Unavailable(_message_of(error)) from None
             remedy = {
                 "42P01": "It has been removed; submit it again.",
@@ -109,7 +109,7 @@ class PostgresDatabase:
             if remedy is None:
                 raise
             raise StorageError(
-                f"The job {self._place} cannot be used: {_message_of(error)}. {remedy}"
+                f"The job {self._location} cannot be used: {_message_of(error)}. {remedy}"
             ) from None
         finally:
             with self._closing:
@@ -172,11 +172,11 @@ class PostgresDatabase:
 
     def _connect(self) -> psycopg.Connection[Any]:
         try:
-            given = conninfo_to_dict(self._place.server)
+            given = conninfo_to_dict(self._location.server)
         except (psycopg.Error, UnicodeError):
-            # Its own words would quote the URL, password and all.
+            # psycopg's message would quote the URL, with its password.
             raise ConfigError(
-                f"{self._place} is no URL that PostgreSQL accepts. Check its parameters, and "
+                f"{self._location} is no URL that PostgreSQL accepts. Check its parameters, and "
                 "write a % in the password as %25."
             ) from None
         defaults = {n: v for n, v in _CONNECTION.items() if _VARIABLES.get(n, "") not in os.environ}
@@ -210,9 +210,9 @@ def _message_of(error: psycopg.Error) -> str:
     return " ".join(first_line.removeprefix("connection failed: ").split()).rstrip(".")
 
 
-def _stored_format(place: SharedJobLocation, db: PostgresDatabase) -> int:
+def _stored_format(location: SharedJobLocation, db: PostgresDatabase) -> int:
     """0 if there is no such job."""
-    # The comment says whose schema it is, before any table of it is trusted.
+    # Trust no table until the schema's comment shows that it is a trawl job.
     found = db.execute(
         "SELECT obj_description(oid, 'pg_namespace'), has_schema_privilege(oid, 'USAGE') "
         "FROM pg_namespace WHERE nspname = :name",
@@ -224,34 +224,34 @@ def _stored_format(place: SharedJobLocation, db: PostgresDatabase) -> int:
         raise ConfigError(f"The schema {db.schema} is not a trawl job. Choose another name.")
     if not found[0][1]:
         raise StorageError(
-            f"The job {place} cannot be used: permission denied for schema {db.schema}. Grant "
+            f"The job {location} cannot be used: permission denied for schema {db.schema}. Grant "
             "this role the right, or use the role that submitted it."
         )
     if int(match[1]) > schema.FORMAT:
         raise StorageError(
-            f"{place} is a job of format {match[1]}, and this trawl reads format {schema.FORMAT} "
-            "at most. Upgrade trawl."
+            f"{location} is a job of format {match[1]}, and this trawl reads format "
+            f"{schema.FORMAT} at most. Upgrade trawl."
         )
     return int(match[1])
 
 
-def _migrate(place: SharedJobLocation, db: PostgresDatabase, now: float) -> None:
+def _migrate(location: SharedJobLocation, db: PostgresDatabase, now: float) -> None:
     db.lock("create")
-    stored_format = _stored_format(place, db)  # another writer may have come first
+    stored_format = _stored_format(location, db)  # another writer may have come first
     if stored_format == schema.FORMAT:
         return
     if stored_format == 0:
         if db.execute("SHOW server_encoding") not in ([("UTF8",)], [("SQL_ASCII",)]):
-            raise StorageError(f"The database of {place} cannot hold all text; use one in UTF8.")
+            raise StorageError(f"The database of {location} cannot hold all text; use one in UTF8.")
         db.execute(f"CREATE SCHEMA {db.schema}")
     else:
         # Every worker takes a lock before it works, so none can start until this commits.
         db.execute("LOCK TABLE hold IN EXCLUSIVE MODE")
         if locks.any_is_held(db, now):
             raise StorageError(
-                f"{place} is a job of format {stored_format}, and an older trawl is working on it. "
-                "Stop all of its workers, then run this again to upgrade the job. A worker that "
-                "was killed counts until its --claim-timeout has passed."
+                f"{location} is a job of format {stored_format}, and an older trawl is working on "
+                "it. Stop all of its workers, then run this again to upgrade the job. A worker "
+                "that was killed counts until its --claim-timeout has passed."
             )
     schema.migrate(db, stored_format)
     db.execute(f"COMMENT ON SCHEMA {db.schema} IS 'trawl job, format {schema.FORMAT}'")
@@ -259,22 +259,22 @@ def _migrate(place: SharedJobLocation, db: PostgresDatabase, now: float) -> None
 
 @contextmanager
 def open_database(
-    place: SharedJobLocation, *, write: bool, create: bool
+    location: SharedJobLocation, *, write: bool, create: bool
 ) -> Iterator[PostgresDatabase]:
     try:
-        with closing(PostgresDatabase(place)) as db:
+        with closing(PostgresDatabase(location)) as db:
             with db.transaction(write=False):
-                stored_format = _stored_format(place, db)
+                stored_format = _stored_format(location, db)
             if not stored_format and not (write and create):
                 raise ConfigError(
-                    f"There is no job {place}. `trawl crawl --job … --submit` makes one."
+                    f"There is no job {location}. `trawl crawl --job … --submit` makes one."
                 )
             if write and stored_format < schema.FORMAT:
                 with db.transaction(write=True) as now:
-                    _migrate(place, db, now)
+                    _migrate(location, db, now)
             yield db
     except Unavailable as error:
         raise StorageError(
-            f"The job {place} cannot be opened: {error}. Check the URL, the password "
+            f"The job {location} cannot be opened: {error}. Check the URL, the password "
             "(PGPASSWORD), and that PostgreSQL is running."
         ) from None

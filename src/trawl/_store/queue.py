@@ -18,9 +18,8 @@ from trawl._store.codec import decode_task, to_json
 from trawl._store.database import Database
 
 NEVER = 1e18
-_IS_STILL_CLAIMED = (
-    "queue.seq = given.seq AND queue.token = given.token"  # refuses a claim that expired
-)
+# False for a claim that has expired and been requeued.
+_IS_STILL_CLAIMED = "queue.seq = given.seq AND queue.token = given.token"
 _HOST_COLUMNS = {
     "name": "text",
     "queued": "bigint",
@@ -35,7 +34,7 @@ _HOST_COLUMNS = {
 
 
 class Queue:
-    """The queue within one transaction. Counts add up here, and `settle` writes them last."""
+    """The queue within one transaction. Counts add up here, and `write_counts` stores them."""
 
     def __init__(self, database: Database, now: float) -> None:
         self.tally: collections.Counter[str] = collections.Counter()
@@ -46,7 +45,7 @@ class Queue:
         self._pages: collections.Counter[str] = collections.Counter()
 
     def release(self, claims: Sequence[Claim]) -> set[tuple[int, int]]:
-        """Take finished claims off the queue. Returns the keys of those that still held."""
+        """Take finished claims off the queue. Returns the keys of those that were valid."""
         if not claims:
             return set()
         held = self._db.execute(
@@ -60,7 +59,7 @@ class Queue:
         return {(seq, token) for seq, token, _ in held}
 
     def renew(self, claims: Sequence[Claim], seconds: float) -> set[tuple[int, int]]:
-        """Also stores their counts of crashes, where those have risen."""
+        """Extend claims, and store any rise in their crash counts. Returns the valid keys."""
         if not claims:
             return set()
         given = self._db.rows(seq="bigint", token="bigint", crashes="integer")
@@ -90,7 +89,7 @@ class Queue:
         self._busy.subtract(host for (host,) in held)
 
     def add(self, listed: Sequence[Task], found: Sequence[Task], caps: Caps) -> int:
-        """Queue those that the job has never seen. Returns how many of the listed those are."""
+        """Queue the tasks that the job has never seen. Returns how many listed ones were new."""
         new: dict[str, Task] = {}
         for task in listed:
             new.setdefault(task.id, task)
@@ -132,8 +131,8 @@ class Queue:
             by=due_by,
         )
         if due:
-            # Any of these pages may have killed its worker. That can make each a suspect, but
-            # only a death while it runs as the one suspect counts further against it.
+            # Any of these pages may have killed its worker. Count that up to SUSPECT_AFTER.
+            # Beyond it, a crash counts only against the one suspect that was running.
             self._db.execute(
                 "UPDATE queue SET due = NULL, token = NULL, crashes = crashes + "
                 "CASE WHEN token IS NOT NULL AND crashes < :most THEN 1 ELSE 0 END "
@@ -144,7 +143,7 @@ class Queue:
             self._queued.update(host for _, host, _ in due)
             self._busy.subtract(host for _, host, token in due if token is not None)
 
-    def settle(self, reports: Mapping[str, HostReport]) -> None:
+    def write_counts(self, reports: Mapping[str, HostReport]) -> None:
         """Write the hosts' counts, paces and outages, and the tallies."""
         now = self._now
         rows: list[tuple[object, ...]] = []
@@ -175,7 +174,7 @@ class Queue:
         counters.add(self._db, self.tally)
 
     def forget_outages(self) -> None:
-        """Give each host that was down a whole new wait."""
+        """Restart --max-outage for each host that was down."""
         self._db.execute("UPDATE host SET down_since = NULL WHERE down_since IS NOT NULL")
 
     def _unseen(self, tasks: dict[str, Task]) -> dict[str, Task]:
@@ -215,7 +214,7 @@ class Queue:
 
 
 def share(count: int, room: Mapping[str, int], preferred: Sequence[str]) -> dict[str, int]:
-    """One claim for each mention in `preferred`, then one for each host in turn."""
+    """Share out `count` claims: one for each entry of `preferred`, then round robin."""
     taken: collections.Counter[str] = collections.Counter()
     turn = [host for host in preferred if host in room]
     # The hosts that have waited longest come before a preferred host gets a second claim.
@@ -238,7 +237,7 @@ _READY = (
 
 def claim(db: Database, request: ClaimRequest, now: float, expires_at: float) -> list[Claim]:
     hosts = _ready_hosts(db, request, now) if request.count else []
-    # The host with no name stands for lines that are no URL. They need no pace.
+    # The host with no name stands for lines that are not URLs. They need no pace.
     gaps = {name: gap if name else 0.0 for name, _, gap in hosts}
     room = {name: 1 if gaps[name] else free for name, free, _ in hosts}
     if not (shares := share(request.count, room, request.preferred)):
@@ -251,13 +250,13 @@ def claim(db: Database, request: ClaimRequest, now: float, expires_at: float) ->
         f"FROM {db.rows(name='text', n='bigint', ready_at='float')} WHERE host.name = given.name",
         rows=to_json([(host, n, now + gaps[host]) for host, n in taken.items()]),
     )
-    order = {host: place for place, host in enumerate(shares)}
+    order = {host: index for index, host in enumerate(shares)}
     rows.sort(key=lambda row: (order[row[1]], row[0]))
     return [Claim(seq, token, decode_task(spec), *tries) for seq, _, spec, *tries in rows]
 
 
 def _ready_hosts(db: Database, request: ClaimRequest, now: float) -> list[Any]:
-    """Each with its room and its gap. They stay locked."""
+    """Each ready host's name, free slots and gap. Their rows stay locked until the commit."""
     limits = {"cap": request.per_host, "delay": request.delay, "now": now}
     wanted = collections.Counter(request.preferred)
     preferred = []
@@ -295,7 +294,7 @@ def _take(db: Database, shares: Mapping[str, int], **values: object) -> list[Any
 
 
 def next_due(db: Database, per_host: int, now: float) -> float | None:
-    """Seconds until a claim may be due. It is one statement, so None is true of one moment."""
+    """Seconds until a claim may be due. One statement, so that it sees one snapshot."""
     [times] = db.execute(
         f"SELECT (SELECT min(due) FROM queue WHERE due < {NEVER}), "
         "(SELECT next_at FROM host WHERE queued > 0 AND busy < :cap ORDER BY next_at LIMIT 1), "
@@ -307,7 +306,7 @@ def next_due(db: Database, per_host: int, now: float) -> float | None:
 
 
 def take_turns(db: Database, gaps: Mapping[str, float], now: float) -> dict[str, float]:
-    """Take each free host's turn, and close it for its gap. Returns the waits for the others."""
+    """Take each free host's turn, and block it for its gap. Returns the other hosts' waits."""
     given = db.rows(name="text", free_at="float")
     rows = to_json([(host, now + gap) for host, gap in sorted(gaps.items())])
     taken = db.execute(

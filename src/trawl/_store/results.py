@@ -1,4 +1,4 @@
-"""The rows of results."""
+"""Reading and writing the table `result`."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -59,7 +59,7 @@ _ALL = ", ".join(_COLUMNS)
 
 
 def encode(finished: Iterable[Finished]) -> dict[tuple[int, int], ResultRow]:
-    """By the keys of their claims."""
+    """The rows to insert, by the keys of their claims."""
     rows = {}
     for each in finished:
         if (result := each.result) is None:
@@ -96,7 +96,7 @@ def last_seq(db: Database) -> int:
 
 
 def between(db: Database, after: int, last: int) -> dict[int, ResultRow]:
-    """The first few."""
+    """The first few rows in this range of seqs, limited by count and by size."""
     where = "FROM result WHERE seq > :after AND seq <= :last ORDER BY seq"
     end, total = after, 0
     for limit in _READ_ROWS:
@@ -155,5 +155,5 @@ def queue_again(
 
 
 def _without_cap(task: Task) -> Task:
-    """To retry a URL that a cap left out is to lift the cap for it."""
+    """Retrying a URL that a cap left out lifts the cap for that URL."""
     return task.replace(refusal=None) if task.refusal and task.refusal[0] is Reason.BUDGET else task

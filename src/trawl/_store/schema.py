@@ -17,7 +17,7 @@ from trawl._model.task import LONGEST_PAUSE, LONGEST_PROBE_URL, Task
 from trawl._store.codec import to_json
 from trawl._store.database import Database
 
-# Each database fills in its own words for what is in braces.
+# Each database fills in the placeholders in braces, from its `dialect`.
 _FORMAT_1 = """
 CREATE TABLE meta (key {name} PRIMARY KEY, value TEXT NOT NULL);
 
@@ -105,7 +105,7 @@ ALTER TABLE host ADD COLUMN probe_url TEXT;
 ALTER TABLE host ADD COLUMN down_since FLOAT;
 """
 
-# It holds no data, so every migration ends by defining it anew.
+# The view holds no data, so every migration ends by recreating it.
 _DEMAND = """
 -- For autoscalers. A host with a gap can keep only so many pages of about 5 s going, and one that
 -- is paused for long can use none. The last session is for retries that wait, and finish hooks.
@@ -130,7 +130,7 @@ _DEMAND = """
 
 
 def _run(db: Database, script: str) -> None:
-    for statement in re.sub("--.*", "", script).format_map(db.words).split(";"):
+    for statement in re.sub("--.*", "", script).format_map(db.dialect).split(";"):
         if statement.strip():
             db.execute(statement)
 

@@ -14,7 +14,7 @@ from trawl._store import schema
 
 _APPLICATION_ID = int.from_bytes(b"trwl")
 _OLDEST_SQLITE = (3, 35)  # for RETURNING
-_WORDS = {
+_DIALECT = {
     "serial": "INTEGER PRIMARY KEY AUTOINCREMENT",
     "id": "TEXT",
     "name": "TEXT",
@@ -30,7 +30,7 @@ class SqliteDatabase:
     """A job file. It has one writer, so it needs no locks within a transaction."""
 
     is_server = False
-    words: Mapping[str, str] = _WORDS
+    dialect: Mapping[str, str] = _DIALECT
     skip_locked = ""
     idle_timeout = math.inf
     shard = 0
@@ -41,7 +41,7 @@ class SqliteDatabase:
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
-        with _explained(self._path):
+        with _translating_errors(self._path):
             self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             with self._connection:
                 yield
@@ -72,7 +72,7 @@ def _for_sqlite(sql: str) -> str:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _translating_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.DatabaseError as error:
@@ -103,15 +103,15 @@ def _connect(path: Path, mode: str, timeout: float) -> sqlite3.Connection:
     )
 
 
-def _beside(path: Path, suffix: str) -> Path:
+def _side_file(path: Path, suffix: str) -> Path:
     return Path(f"{path.resolve()}-{suffix}")
 
 
 @contextmanager
 def write_lock(path: Path) -> Iterator[None]:
     # SQLite's own lock, on an empty file: it is portable, and dies with its holder.
-    with _explained(path):
-        lock = _connect(_beside(path, "lock"), "rwc", timeout=1)
+    with _translating_errors(path):
+        lock = _connect(_side_file(path, "lock"), "rwc", timeout=1)
     with closing(lock):
         try:
             lock.execute("PRAGMA journal_mode = OFF")
@@ -120,7 +120,7 @@ def write_lock(path: Path) -> Iterator[None]:
             raise StorageError(
                 f"Another crawl is working on the job {path}. Wait for it, or name another --job."
             ) from None
-        if not _beside(path, "lock").exists():
+        if not _side_file(path, "lock").exists():
             # Its holder removed it while we waited, and a lock on that file keeps nobody out.
             with write_lock(path):
                 yield
@@ -129,12 +129,12 @@ def write_lock(path: Path) -> Iterator[None]:
             yield
         finally:
             with suppress(OSError):
-                _beside(path, "lock").unlink()
+                _side_file(path, "lock").unlink()
 
 
 def has_writer(path: Path) -> bool:
     try:
-        with closing(_connect(_beside(path, "lock"), "ro", timeout=0)) as lock:
+        with closing(_connect(_side_file(path, "lock"), "ro", timeout=0)) as lock:
             lock.execute("PRAGMA user_version")
     except sqlite3.OperationalError as error:
         return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
@@ -159,7 +159,7 @@ def _stored_format(path: Path, db: SqliteDatabase, *, may_be_empty: bool) -> int
 
 def _migrate(path: Path, db: SqliteDatabase, stored_format: int) -> None:
     # A job holds pages from behind logins. SQLite gives the files beside it the same mode.
-    for file in (path, _beside(path, "wal"), _beside(path, "shm")):
+    for file in (path, _side_file(path, "wal"), _side_file(path, "shm")):
         with suppress(OSError):  # it is missing, another user's, or on a disk without modes
             file.chmod(0o600)
     db.execute("PRAGMA journal_mode = WAL")
@@ -173,11 +173,11 @@ def _connect_reader(path: Path) -> sqlite3.Connection:
     """SQLite wants to make files beside a job even to read it, which a read-only disk forbids."""
     if os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK):
         return _connect(path, "rw", timeout=30)
-    if not _beside(path, "wal").exists():
+    if not _side_file(path, "wal").exists():
         return _connect(path, "ro&immutable=1", timeout=30)
-    if _beside(path, "shm").exists():
+    if _side_file(path, "shm").exists():
         return _connect(path, "ro", timeout=30)
-    # A killed crawl's log without its index, which this makes SQLite rebuild in memory.
+    # A killed crawl left a write-ahead log with no index. Have SQLite rebuild that in memory.
     connection = _connect(path, "ro&vfs=unix-none", timeout=30)
     connection.execute("PRAGMA locking_mode = EXCLUSIVE")
     return connection
@@ -192,11 +192,11 @@ def open_database(path: Path, *, write: bool) -> Iterator[SqliteDatabase]:
         )
     if path.is_dir():
         raise ConfigError(f"{path} is a folder. A job is a file, usually named *.trawl.")
-    with _explained(path):
+    with _translating_errors(path):
         connection = _connect(path, "rwc", timeout=30) if write else _connect_reader(path)
     db = SqliteDatabase(path, connection)
     with closing(connection):
-        with _explained(path):
+        with _translating_errors(path):
             # A commit survives any kill. A power cut may undo the last few, never half of one.
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA cache_size = -32000")
@@ -209,5 +209,5 @@ def open_database(path: Path, *, write: bool) -> Iterator[SqliteDatabase]:
 
 
 def remove(path: Path) -> None:
-    for file in (path, _beside(path, "wal"), _beside(path, "shm")):
+    for file in (path, _side_file(path, "wal"), _side_file(path, "shm")):
         file.unlink(missing_ok=True)

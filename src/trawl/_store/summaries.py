@@ -1,4 +1,4 @@
-"""Small answers about a large job, for `status` and the report."""
+"""Summaries of a job of any size, for `status` and the report."""
 
 import collections
 import random
@@ -14,9 +14,9 @@ from trawl._model.statistics import Sample
 from trawl._store.job import Job, _transaction
 from trawl._store.metadata import step_of
 
-MOST_READ = 50_000  # records of one reason; of more, a random sample stands for the rest
+MOST_READ = 50_000  # records for one reason; beyond that, a random sample is read
 HOSTS = 5
-EXAMPLES = 3  # at least, as far as there are any
+EXAMPLES = 3  # to aim for in a group; each host shown gets at least one
 _CHUNK = 2000
 
 
@@ -28,21 +28,21 @@ class Example:
 
 @attrs.frozen
 class HostShare:
-    host: str | None  # None for what is no URL
+    host: str | None  # None for lines that are not URLs
     count: int
     examples: Sequence[Example]
 
 
 @attrs.frozen
 class FailureGroup:
-    """The URLs with one ending other than ok."""
+    """The URLs that share an outcome other than ok, and a reason."""
 
     outcome: Outcome
     reason: Reason
     count: int
-    hosts: Sequence[HostShare]  # those with the most
+    hosts: Sequence[HostShare]  # those with the most such URLs
     has_other_hosts: bool
-    is_estimate: bool  # of the counts by host
+    is_estimate: bool  # whether the counts by host come from a sample
 
 
 class _TaskUrl(msgspec.Struct):
@@ -55,7 +55,7 @@ class _RecordError(msgspec.Struct):
 
 @_transaction(write=False)
 def sample_before(job: Job, later: Sample, seconds: float) -> Sample | None:
-    """The latest sample of the same run that is older by at least so many seconds."""
+    """The latest sample of the same run that is at least `seconds` older than `later`."""
     rows = job._db.execute(
         "SELECT data FROM sample WHERE worker = :worker AND step < :step "
         "ORDER BY step DESC LIMIT 1",
