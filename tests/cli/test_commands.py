@@ -122,5 +122,5 @@ async def test_standard_error_that_fails_changes_no_status():
 @pytest.mark.parametrize("error", ["KeyboardInterrupt", "ImportError from KeyboardInterrupt"])
 async def test_ctrl_c_during_the_first_imports(error):
     Path("click.py").write_text(f"raise {error}")  # `python -m` looks here first
-    ended = await trawl("--version")
+    ended = await trawl("--version", shell="{}")  # a fork has imported it already
     assert (ended.status, ended.stderr) == (130, "")
