@@ -109,6 +109,7 @@ async def test_users_share_no_cookies(site, backend):
     assert titles == ["alice", "bob", "carol", "nobody"]
 
 
+@pytest.mark.slow
 async def test_each_user_gets_a_login_of_their_own(site):
     url, plugin = site.add("/", greet), trawl.Plugin("p")
 

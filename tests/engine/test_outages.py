@@ -168,6 +168,7 @@ async def test_a_host_whose_pages_never_answer_is_given_up_after_one_timeout(web
     assert trio.current_time() < 36
 
 
+@pytest.mark.slow
 async def test_a_login_and_a_live_handler_wait_for_their_site(site):
     plugin, down_until, logins = trawl.Plugin("p"), [0.0], []
 
