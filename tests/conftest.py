@@ -17,6 +17,8 @@ from trawl.testing._server import open_site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 CLEAN_UP_TIMEOUT = 30
 # Tests that are slow without being marked: by a fixture, by a parameter, or by their folder.

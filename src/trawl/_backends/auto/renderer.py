@@ -369,7 +369,7 @@ class AutoRenderer:
 @asynccontextmanager
 async def open_auto(settings: RendererSettings) -> AsyncIterator[AutoRenderer]:
     if settings.overflow_after is not None and settings.max_managed is None:
-        raise ConfigError("--overflow-after spends money; say how much with --max-managed N.")
+        raise ConfigError("--overflow-after spends money; set a limit with --max-managed.")
     # Each request carries the page options, and goes only where they can be honoured.
     bare = _without(settings, *options_of(PageSettings).keys() - {"timeout"})
     for_http = _without(bare, "device", "viewport", "timezone", "block", "images")
