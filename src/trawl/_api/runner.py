@@ -188,7 +188,9 @@ class CrawlRunner:
         if crawl.changed_since is not None:
             async with jobs.open_kept(crawl.changed_since):
                 pass  # if it is missing, fail here and not in every worker
-        async with jobs.open_for_crawl(crawl.job) as job, coordinator_for(job).announce(locks.FEED):
+        async with jobs.open_for_crawl(crawl.job) as job, AsyncExitStack() as stack:
+            job.set_claim_timeout(crawl.claim_timeout)
+            await stack.enter_async_context(coordinator_for(job).announce(locks.FEED))
             await self._store_settings(job, submitting=True)
             caps = Caps(crawl.max_pages, crawl.max_pages_per_host)
             queue = feeds.JobQueue(job, caps, self._task_factory)
