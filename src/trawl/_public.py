@@ -14,7 +14,7 @@ from trawl._model.errors import (
     StorageError,
     TrawlError,
 )
-from trawl._model.page import Page, Redirect, Resource
+from trawl._model.page import Page, PageWarning, Redirect, Resource, WarningKind
 from trawl._model.page_options import (
     Action,
     Capability,
@@ -52,6 +52,7 @@ __all__ = [
     "Link",
     "Outcome",
     "Page",
+    "PageWarning",
     "Plugin",
     "Pool",
     "PoolStatistics",
@@ -75,6 +76,7 @@ __all__ = [
     "Visit",
     "Wait",
     "WaitUntil",
+    "WarningKind",
     "crawl",
     "open_crawl",
     "open_pool",

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
-from trawl._content import tree, urls
+from trawl._content import layout, tree, urls
 from trawl._content.text import one_line, portable_json, well_formed
 
 if TYPE_CHECKING:
@@ -128,7 +128,8 @@ class Element:
     @property
     def attrs(self) -> Mapping[str, str]:
         """The attributes. One that has no value is ""."""
-        return {name: value or "" for name, value in self._node.attributes.items()}
+        found = self._node.attributes.items()
+        return {name: value or "" for name, value in found if not name.startswith(layout.PREFIX)}
 
     @property
     def text(self) -> str:
@@ -138,7 +139,7 @@ class Element:
     @property
     def html(self) -> str:
         """The markup, with the element's own tags."""
-        return self._node.html or ""
+        return layout.without_marks(self._node.html or "")
 
     @property
     def markdown(self) -> str:

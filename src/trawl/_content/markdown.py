@@ -12,7 +12,8 @@ import html_to_markdown
 from selectolax.lexbor import LexborNode
 
 from trawl._content import urls
-from trawl._content.tree import BLOCKS, Step, text_of, walk
+from trawl._content.layout import BLOCKS
+from trawl._content.tree import Step, text_of, walk
 
 _OPTIONS = html_to_markdown.ConversionOptions(
     extract_metadata=False, compact_tables=True, autolinks=False, bullets="-"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import enum
 import itertools
 import re
@@ -10,25 +9,13 @@ from collections.abc import Container, Iterator
 from html import escape
 from typing import TYPE_CHECKING
 
+from trawl._content import layout
 from trawl._content.limits import ATTRIBUTES, FLAGS, NAME, VOID, bounded
 from trawl._content.text import SPACES, unescape_xml, well_formed
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-
-_UNREAD = frozenset(
-    {"script", "style", "noscript", "template", "head", "title", "desc", "datalist"}
-    | {"iframe", "noembed", "noframes"}
-)
-
-BLOCKS = frozenset(
-    {"address", "article", "aside", "blockquote", "caption", "center", "dd", "details", "dialog"}
-    | {"div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "header", "hgroup"}
-    | {"h1", "h2", "h3", "h4", "h5", "h6", "hr", "legend", "li", "main", "menu", "nav", "ol"}
-    | {"option", "p", "pre", "section", "summary", "table", "textarea", "tr", "ul"}
-)
-_VERBATIM = frozenset({"pre", "textarea", "script", "style"})
 
 _CDATA = r"<!\[CDATA\[(?P<data>.*?)(?:\]\]>|\Z)"
 _XHTML_TOKEN = re.compile(
@@ -59,16 +46,8 @@ def parser_of(html: str) -> LexborHTMLParser:
 
 
 def parse(html: str) -> LexborNode:
-    """The root element, with the content of each open shadow root in its host."""
-    root = parser_of(html).root
-    assert root is not None  # the parser supplies one
-    pending = _shadow_templates(root)
-    while pending:
-        template = pending.pop()
-        shadow = template.template_fragments()[0]
-        pending += _shadow_templates(shadow)
-        _attach(template, shadow)
-    return root
+    """The root element of the tree that a visitor sees."""
+    return layout.compose(parser_of(html))
 
 
 def walk(root: LexborNode, leaves: Container[str] = ()) -> Iterator[tuple[Step, str, LexborNode]]:
@@ -79,7 +58,7 @@ def walk(root: LexborNode, leaves: Container[str] = ()) -> Iterator[tuple[Step, 
         tag = node.tag or ""
         if tag == "-text":
             yield Step.TEXT, tag, node
-        elif not ancestors or (node.is_element_node and _is_shown(tag, node)):
+        elif not ancestors or (node.is_element_node and layout.display_of(tag, node) != "none"):
             yield Step.OPEN, tag, node
             if tag not in leaves and (child := node.first_child) is not None:
                 ancestors.append((tag, node))
@@ -113,11 +92,12 @@ def text_of(root: LexborNode, *, max_steps: int | None = None) -> str:
                 parts.append(words)
                 gap = " " * (not verbatim and text.endswith(" "))
             continue
-        if tag in _VERBATIM:
+        if layout.keeps_spaces(tag, node):
             verbatim += 1 if step is Step.OPEN else -1
-        if tag in BLOCKS:
+        display = layout.display_of(tag, node)
+        if display == "block":
             gap = "\n"
-        elif tag in ("td", "th") and gap != "\n":
+        elif display == "cell" and gap != "\n":
             gap = "\t"
         elif tag == "br" and step is Step.OPEN:
             if verbatim:
@@ -138,42 +118,6 @@ def xhtml_as_html(source: str) -> str:
             code, position = _xhtml_code(source, position, token["name"])
             parts.append(code)
     return "".join([*parts, source[position:]])
-
-
-def _is_shown(tag: str, node: LexborNode) -> bool:
-    if tag in _UNREAD:
-        return False
-    attributes = node.attrs
-    return "hidden" not in attributes or attributes["hidden"] == "until-found"
-
-
-def _shadow_templates(root: LexborNode) -> list[LexborNode]:
-    found = root.css('template[shadowrootmode="open" i]')
-    return [template for template in found if template.template_fragments()]  # not those in SVG
-
-
-def _attach(template: LexborNode, shadow: LexborNode) -> None:
-    """Put a shadow tree in its template's place, and the host's children in their slots."""
-    slots = {slot.attrs.get("name") or "": slot for slot in reversed(shadow.css("slot"))}
-    assigned = collections.defaultdict(list)
-    for child in _children(template.parent) if slots else ():
-        if child.is_text_node:
-            assigned[""].append(child)
-        elif child.is_element_node and child.tag != "template":
-            assigned[child.attrs.get("slot") or ""].append(child)
-    for name, slot in slots.items():
-        if not all(child.is_empty_text_node for child in assigned[name]):
-            for fallback in _children(slot):
-                fallback.decompose(recursive=False)
-            for child in assigned[name]:
-                slot.insert_child(child, move=True)
-    for child in _children(shadow):
-        template.insert_before(child, move=True)
-    template.decompose(recursive=False)
-
-
-def _children(node: LexborNode | None) -> list[LexborNode]:
-    return [] if node is None else list(node.iter(include_text=True))
 
 
 def _token_as_html(token: re.Match[str]) -> str:

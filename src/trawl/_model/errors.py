@@ -3,6 +3,10 @@
 import enum
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from trawl._model.page import Page
 
 # Statuses by which a gateway says that the site behind it is down. From 520 on, Cloudflare's.
 GATEWAY_ERRORS = (502, 503, 504, 520, 521, 522, 523, 524, 530)
@@ -34,6 +38,8 @@ class Reason(enum.StrEnum):
     INTERNAL_ERROR = "internal_error"
     DAMAGED = "damaged"
     OUTPUT_ERROR = "output_error"
+    INCOMPLETE = "incomplete"
+    CONSENT = "consent"
 
 
 class TrawlError(Exception):
@@ -71,6 +77,7 @@ class RenderError(TrawlError):
     is the pause, in seconds, that the other side asked for. `unreachable` says that no
     connection could be made, so that the host is at fault and not the page. `unsent` says that
     the site cannot have seen the request: it was unreachable, or TLS or the way to a proxy failed.
+    `page` is what the browser showed when it failed, if it showed anything.
     """
 
     def __init__(
@@ -88,6 +95,7 @@ class RenderError(TrawlError):
         self.message = message or f"The page could not be fetched ({reason})."
         self.status = status
         self.backend: str | None = None
+        self.page: Page | None = None
         self.silent = False  # a timeout before the site had sent any response
         self.retry_after = retry_after
         self.unreachable = unreachable or self.reason is Reason.DNS

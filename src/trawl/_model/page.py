@@ -1,5 +1,6 @@
 """A fetched page, and the responses that came with it."""
 
+import enum
 import functools
 import json
 import logging
@@ -24,6 +25,26 @@ class Redirect:
 
     url: str
     status: int
+
+
+class WarningKind(enum.StrEnum):
+    """What a warning is about. More kinds may come."""
+
+    MISSING_SCRIPT = "missing_script"
+    SCRIPT_ERROR = "script_error"
+    FAILED_CALL = "failed_call"
+    OPEN_CALL = "open_call"
+    STILL_LOADING = "still_loading"
+    SOFT_404 = "soft_404"
+    LIMIT = "limit"
+
+
+@attrs.frozen
+class PageWarning:
+    """A sign that a page may lack something, where trawl cannot know, or a limit that cut it."""
+
+    kind: WarningKind = attrs.field(converter=WarningKind)
+    message: str
 
 
 def _without_cookies(fields: Mapping[str, str] | Iterable[tuple[str, str]]) -> Headers:
@@ -69,6 +90,8 @@ class Page:
     For rendered HTML, `body` is the serialised DOM and `encoding` is "utf-8". Otherwise `body`
     is what the site sent, and it is decoded as a browser would decode it. `source_encoding` is
     the encoding in which a browser read rendered HTML, and so that of the queries in its links.
+
+    Text, links and selectors read `_layout` if there is one: see `trawl._content.layout`.
     """
 
     url: str
@@ -87,6 +110,8 @@ class Page:
     evaluated: tuple[Any, ...] = attrs.field(default=(), repr=False, hash=False)
     screenshot: bytes | None = attrs.field(default=None, repr=False)  # PNG or JPEG
     pdf: bytes | None = attrs.field(default=None, repr=False)
+    warnings: tuple[PageWarning, ...] = ()
+    _layout: str | None = attrs.field(default=None, alias="_layout", repr=False)
 
     @functools.cached_property
     def content_type(self) -> str | None:
@@ -154,6 +179,8 @@ class Page:
         if self._exceeded_limit:
             logger.warning("%s is not parsed: it has %s.", self.final_url, self._exceeded_limit)
             return None
+        if self.html is not None and self._layout is not None:
+            return self._layout
         if self.html is not None and self.content_type == "application/xhtml+xml":
             return tree.xhtml_as_html(self.html)
         return self.html
@@ -169,6 +196,10 @@ class Page:
         # A rendered DOM still has its meta tag, and the site's headers.
         content_type = self.headers.get("content-type", "")
         return self._source[1] or media.declared_encoding(self.body, content_type) or "utf-8"
+
+
+def with_warning(page: Page, kind: WarningKind, message: str) -> Page:
+    return attrs.evolve(page, warnings=(*page.warnings, PageWarning(kind, message)))
 
 
 def exceeded_limit(page: Page) -> str | None:

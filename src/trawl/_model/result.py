@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from trawl._model.errors import Reason
-from trawl._model.page import Page
+from trawl._model.page import Page, PageWarning
 
 
 class Outcome(enum.StrEnum):
@@ -45,6 +45,10 @@ class Result:
     change: Change | None = None  # with --changed-since
     _variant: str = attrs.field(default="", alias="_variant", repr=False, eq=False)
     _post: tuple[str, bytes] | None = attrs.field(default=None, alias="_post", repr=False, eq=False)
+
+    @property
+    def warnings(self) -> tuple[PageWarning, ...]:
+        return self.page.warnings if self.page else ()
 
 
 def variant_of(result: Result) -> str:

@@ -7,12 +7,12 @@ import msgspec
 import zstandard
 
 from trawl._model.errors import Reason
-from trawl._model.page import Page, Redirect, Resource
+from trawl._model.page import Page, PageWarning, Redirect, Resource
 from trawl._model.request import FORM
 from trawl._model.result import Change, Outcome, Result
 from trawl._model.task import Task
 
-_EXTRAS = ("captured", "resources", "evaluated", "screenshot", "pdf")
+_EXTRAS = ("captured", "resources", "evaluated", "screenshot", "pdf", "_layout")
 
 
 class _StoredPage(msgspec.Struct, omit_defaults=True):
@@ -22,6 +22,7 @@ class _StoredPage(msgspec.Struct, omit_defaults=True):
     encoding: str | None = None
     redirects: tuple[Redirect, ...] = ()
     source_encoding: str | None = None
+    warnings: tuple[PageWarning, ...] = ()
 
 
 class _Record(msgspec.Struct, omit_defaults=True):
@@ -57,6 +58,7 @@ def encode_result(result: Result) -> tuple[str, bytes | None, bytes | None]:
             page.encoding,
             page.redirects,
             page.source_encoding,
+            page.warnings,
         )
     record = _Record(
         result.outcome,

@@ -1,0 +1,92 @@
+"""What a visitor sees of a tree: shadow roots in place, and which elements are hidden or blocks.
+
+A browser knows that from the style sheets, and writes it down as a page's *layout*: HTML in which
+attributes mark the elements that are not shown as their tag suggests. A page that no browser has
+laid out is judged by its tags and inline styles.
+"""
+
+from __future__ import annotations
+
+import collections
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+PREFIX = "trawl-"  # of the marks, and of tags that the parser would have moved
+DISPLAY = "trawl-display"  # "none", "block", "cell" or "inline"
+SPACES = "trawl-spaces"  # where spaces and line breaks are kept: "code" in a fixed width, or "text"
+
+BLOCKS = frozenset(
+    {"address", "article", "aside", "blockquote", "caption", "center", "dd", "details", "dialog"}
+    | {"div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "header", "hgroup"}
+    | {"h1", "h2", "h3", "h4", "h5", "h6", "hr", "legend", "li", "main", "menu", "nav", "ol"}
+    | {"option", "p", "pre", "section", "summary", "table", "textarea", "tr", "ul"}
+)
+_UNREAD = frozenset(
+    {"script", "style", "noscript", "template", "head", "title", "desc", "datalist"}
+    | {"iframe", "noembed", "noframes"}
+)
+_BY_TAG = (
+    dict.fromkeys(BLOCKS, "block") | dict.fromkeys(_UNREAD, "none") | {"td": "cell", "th": "cell"}
+)
+_VERBATIM = frozenset({"pre", "textarea", "script", "style"})
+_MARK = re.compile(rf' {PREFIX}[a-z]+="[^"]*"')
+
+
+def display_of(tag: str, node: LexborNode) -> str:
+    """How an element is shown: "none", "block", "cell" or "inline"."""
+    return node.attrs.get(DISPLAY) or _BY_TAG.get(tag, "inline")
+
+
+def keeps_spaces(tag: str, node: LexborNode) -> bool:
+    return tag in _VERBATIM or SPACES in node.attrs
+
+
+def without_marks(html: str) -> str:
+    return _MARK.sub("", html) if PREFIX in html else html
+
+
+def compose(parser: LexborHTMLParser) -> LexborNode:
+    """The root element, with each shadow root in its host, and what is hidden marked."""
+    root = parser.root
+    assert root is not None  # the parser supplies one
+    pending = _shadow_templates(root)
+    while pending:
+        template = pending.pop()
+        shadow = template.template_fragments()[0]
+        pending += _shadow_templates(shadow)
+        _attach(template, shadow)
+    for node in root.css('[hidden]:not([hidden="until-found"])'):
+        node.attrs[DISPLAY] = "none"
+    return root
+
+
+def _shadow_templates(root: LexborNode) -> list[LexborNode]:
+    found = root.css('template[shadowrootmode="open" i]')
+    return [template for template in found if template.template_fragments()]  # not those in SVG
+
+
+def _attach(template: LexborNode, shadow: LexborNode) -> None:
+    """Put a shadow tree in its template's place, and the host's children in their slots."""
+    slots = {slot.attrs.get("name") or "": slot for slot in reversed(shadow.css("slot"))}
+    assigned = collections.defaultdict(list)
+    for child in _children(template.parent) if slots else ():
+        if child.is_text_node:
+            assigned[""].append(child)
+        elif child.is_element_node and child.tag != "template":
+            assigned[child.attrs.get("slot") or ""].append(child)
+    for name, slot in slots.items():
+        if not all(child.is_empty_text_node for child in assigned[name]):
+            for fallback in _children(slot):
+                fallback.decompose(recursive=False)
+            for child in assigned[name]:
+                slot.insert_child(child, move=True)
+    for child in _children(shadow):
+        template.insert_before(child, move=True)
+    template.decompose(recursive=False)
+
+
+def _children(node: LexborNode | None) -> list[LexborNode]:
+    return [] if node is None else list(node.iter(include_text=True))
