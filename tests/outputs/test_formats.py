@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from warcio.archiveiterator import ArchiveIterator
 
 from trawl._model.errors import Reason, RenderError, SetupError
-from trawl._model.page import Page, Redirect, Resource
+from trawl._model.page import Page, PageWarning, Redirect, Resource
 from trawl._model.result import Outcome, Result
 from trawl._outputs import markdown, tables
 from trawl._outputs.files import Files
@@ -122,6 +122,18 @@ async def test_parquet_has_one_schema_whatever_the_rows(tmp_path, monkeypatch):
     assert (row["status"], row["fetched_at"], row["data"]) == (200, NOON, '{"sku":[1]}')
     assert row["redirects"] == [{"url": "https://a.test/", "status": 301}]
     assert row["links"][0]["rel"] == ["next"]
+
+
+async def test_every_format_has_the_warnings(tmp_path):
+    results = [good(), good("https://a.test/b", warnings=(PageWarning("limit", "It was cut."),))]
+    expected = [[], [{"kind": "limit", "message": "It was cut."}]]
+    table = pq.read_table(await write(tmp_path / "a.parquet", results))
+    assert table["warnings"].to_pylist() == expected
+    with (await write(tmp_path / "a.csv", results)).open(encoding="utf-8-sig") as file:
+        assert [json.loads(row["warnings"]) for row in csv.DictReader(file)] == expected
+    await write(f"{tmp_path}/docs/", results)
+    front = [next(yaml.safe_load_all(path.read_text())) for path in sorted(tmp_path.rglob("*.md"))]
+    assert [matter.get("warnings") for matter in front] == [None, expected[1]]
 
 
 async def test_items_keep_late_keys_and_mixed_types(tmp_path):

@@ -13,7 +13,7 @@ from trawl._api.outputs import Written
 from trawl._api.status import Status, WorkerStatus
 from trawl._cli.terminal import COLOURS, has_colour
 from trawl._content.text import printable, shorten
-from trawl._model.result import Change
+from trawl._model.result import Change, Outcome
 from trawl._model.statistics import (
     BILLED,
     SITEMAPS_FAILED,
@@ -51,12 +51,17 @@ def job_rows(job: JobStatistics) -> list[str]:
             (n, why) for (ending, why), n in job.endings.items() if ending is outcome and why
         ]
         detail = ", ".join(f"{n:,} {why}" for n, why in sorted(reasons, reverse=True))
+        if outcome is Outcome.OK and job.not_found:
+            detail = f"{job.not_found:,} not found: status 404 or 410"
         if total:
             rows.append(
                 _row(outcome, f"{total:,}" + (detail and f"  ({detail})"), COLOURS[outcome])
             )
     if job.pending:
         rows.append(_row("pending", f"{job.pending:,}"))
+    if job.warnings:
+        kinds = ", ".join(f"{n:,} {kind}" for kind, n in job.warnings.items())
+        rows.append(_row("warnings", kinds, "yellow"))
     for label, words in _TALLIES.items():
         if counts := [
             f"{job.tally[key]:,} {word}" for key, word in words.items() if key in job.tally
@@ -141,6 +146,8 @@ def job_fields(job: JobStatistics) -> dict[str, object]:
             for (outcome, reason), count in by_count
             if reason and count
         ],
+        "warnings": dict(job.warnings),
+        "not_found": job.not_found,
         "billed_calls": job.tally.get(BILLED, 0),
     }
 

@@ -56,7 +56,8 @@ def show_short_lines(results: Sequence[Result]) -> None:
     for result in results:
         page = result.page
         label = f"{result.outcome:<7} {result.reason or (page and page.status)}"
-        detail = result.error or (page and (page.title or page.content_type)) or ""
+        trouble = result.error or " ".join(warning.message for warning in result.warnings)
+        detail = trouble or (page and (page.title or page.content_type)) or ""
         rest = Text(printable(f"{result.url}  {detail}"))
         rest.truncate(shutil.get_terminal_size().columns - len(label) - 2, overflow="ellipsis")
         url, gap, detail = rest.plain.partition("  ")

@@ -139,6 +139,8 @@ class Engine:
             tally=dict(job.tally) | ({BILLED: billed} if billed else {}),
             endings=dict(job.endings),
             partial_lists=job.partial_lists,
+            warnings=job.warnings,
+            not_found=job.not_found,
             elapsed=(self.ended_at or trio.current_time()) - self._began,
             done_before=job.done - self.committed,
             in_flight=len(self._in_flight),

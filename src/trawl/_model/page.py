@@ -16,6 +16,8 @@ from trawl._content.document import Document, Element, Link, title_of
 from trawl._content.text import well_formed
 from trawl._model.headers import Headers
 
+NOT_FOUND_STATUSES = (404, 410)
+
 logger = logging.getLogger("trawl")
 
 

@@ -7,6 +7,7 @@ import attrs
 
 from trawl._content.text import printable
 from trawl._model.errors import Reason
+from trawl._model.page import WarningKind
 from trawl._model.result import Outcome
 
 BILLED = "billed"  # in a job's tally: the calls that count against its cap
@@ -45,6 +46,8 @@ class JobStatistics:
     endings: Mapping[tuple[Outcome, Reason | None], int]
     tally: Mapping[str, int]  # counts of what has no record: dropped links, sitemaps, final items
     partial_lists: tuple[str, ...] = ()  # the first URL of each list that is not wholly queued
+    warnings: Mapping[WarningKind, int] = attrs.Factory(dict)  # pages, the commonest kind first
+    not_found: int = 0  # `ok` pages with status 404 or 410
 
     @property
     def done(self) -> int:

@@ -13,7 +13,7 @@ from trawl._outputs.files import is_good, name_for
 from trawl._outputs.jsonl import encode_line
 from trawl._outputs.record import Columns, Layout, Record, Write, without_controls
 
-FIELDS = ("url", "final_url", "title", "fetched_at", "markdown")
+FIELDS = ("url", "final_url", "title", "fetched_at", "warnings", "markdown")
 
 # Except for these characters, one line of JSON is also a YAML value.
 _NOT_YAML = re.compile("[\x7f\ufeff\ufffe\uffff]")
@@ -52,7 +52,8 @@ def open_markdown(folder: Path, columns: Columns, *, force: bool = False) -> Ite
         if not force and _is_foreign_file(path, opening):
             why = f"{path} was not written by trawl. Move it away, or add --force."
             raise RenderError(Reason.OUTPUT_ERROR, why)
-        matter = "".join(_entry(name, record[name]) for name in front)
+        shown = (name for name in front if name != "warnings" or record[name])
+        matter = "".join(_entry(name, record[name]) for name in shown)
         body = without_controls(record["markdown"] or "").strip("\n")
         put(path, f"{opening}{matter}---\n\n{body}\n".encode())
 

@@ -23,7 +23,7 @@ _Read = Callable[[Result], object]
 FIELDS = (
     *("url", "final_url", "redirects", "referrer", "depth", "outcome", "reason", "error"),
     *("status", "content_type", "title", "html", "text", "backend", "attempts", "elapsed"),
-    *("fetched_at", "data", "items"),
+    *("fetched_at", "data", "items", "warnings"),
 )
 FIELDS_WITHOUT_BODIES = tuple(name for name in FIELDS if name not in ("html", "text"))
 
@@ -37,6 +37,7 @@ class Kind(enum.Enum):
     FLAG = enum.auto()
     TIME = enum.auto()
     REDIRECTS = enum.auto()
+    WARNINGS = enum.auto()
     LINKS = enum.auto()
     HEADERS = enum.auto()
 
@@ -92,6 +93,9 @@ _READERS: dict[str, _Read] = {
     "fetched_at": lambda result: f"{result.fetched_at:%Y-%m-%dT%H:%M:%S.%f}"[:-3] + "Z",
     "data": lambda result: dict(result.data),
     "items": lambda result: list(result.items),
+    "warnings": lambda result: [
+        {"kind": warning.kind.value, "message": warning.message} for warning in result.warnings
+    ],
     "markdown": _of_html(lambda page: page.markdown),
     "links": _of_html(
         lambda page: [
@@ -110,6 +114,7 @@ _KINDS = {
     "attempts": Kind.WHOLE,
     "elapsed": Kind.NUMBER,
     "fetched_at": Kind.TIME,
+    "warnings": Kind.WARNINGS,
     "links": Kind.LINKS,
     "headers": Kind.HEADERS,
 }

@@ -68,6 +68,7 @@ def open_parquet(path: Path, columns: Columns) -> Iterator[Write]:
         Kind.FLAG: pa.bool_(),
         Kind.TIME: pa.timestamp("ms", "UTC"),
         Kind.REDIRECTS: pa.list_(pa.struct({"url": text, "status": whole})),
+        Kind.WARNINGS: pa.list_(pa.struct({"kind": text, "message": text})),
         Kind.LINKS: pa.list_(pa.struct({"url": text, "text": text, "rel": pa.list_(text)})),
         Kind.HEADERS: pa.map_(text, text),
     }

@@ -3,9 +3,12 @@
 Billed calls are counted too, and each that is in flight has a row in `meta`.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+
+import msgspec
 
 from trawl._model.errors import Reason
+from trawl._model.page import NOT_FOUND_STATUSES, PageWarning, WarningKind
 from trawl._model.result import Outcome
 from trawl._model.statistics import BILLED, JobStatistics
 from trawl._store import metadata
@@ -15,15 +18,34 @@ from trawl._store.database import Database
 # The store's own names start with #.
 PENDING = "#pending"
 PAGES = "#pages"  # all that were ever queued, for --max-pages
+NOT_FOUND = "#not_found"
 _ENDING = "#ending"
+_WARNING = "#warning "  # and its kind
 _PARTIAL = "#partial "  # and the first URL of a list that has not been queued to its end
 
 # The longest wait for another worker's billed call, as that worker may be dead. It stays counted.
 CALL_TIMEOUT = 300.0
 
 
-def ending(outcome: str, reason: str | None) -> str:
-    return f"{_ENDING} {outcome} {reason or ''}"
+class _CountedPage(msgspec.Struct):
+    status: int
+    warnings: tuple[PageWarning, ...] = ()
+
+
+class _CountedRecord(msgspec.Struct):
+    outcome: str
+    reason: str | None = None
+    page: _CountedPage | None = None
+
+
+def names_for(encoded: str) -> Iterator[str]:
+    """The counts that a stored record adds one to."""
+    record = msgspec.json.decode(encoded, type=_CountedRecord)
+    yield f"{_ENDING} {record.outcome} {record.reason or ''}"
+    if record.page is not None:
+        yield from {_WARNING + warning.kind for warning in record.page.warnings}
+        if record.outcome == Outcome.OK and record.page.status in NOT_FOUND_STATUSES:
+            yield NOT_FOUND
 
 
 def add(db: Database, counts: Mapping[str, int]) -> None:
@@ -61,8 +83,14 @@ def statistics(db: Database) -> JobStatistics:
             endings[Outcome(outcome), Reason(reason) if reason else None] = count
     tally = {name: count for name, count in counts.items() if count and name[0] != "#"}
     partial = tuple(name.removeprefix(_PARTIAL) for name in counts if name.startswith(_PARTIAL))
+    warnings = {kind: count for kind in WarningKind if (count := counts.get(_WARNING + kind))}
     return JobStatistics(
-        pending=counts.get(PENDING, 0), endings=endings, tally=tally, partial_lists=partial
+        pending=counts.get(PENDING, 0),
+        endings=endings,
+        tally=tally,
+        partial_lists=partial,
+        warnings=dict(sorted(warnings.items(), key=lambda item: -item[1])),
+        not_found=counts.get(NOT_FOUND, 0),
     )
 
 

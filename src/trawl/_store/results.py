@@ -88,7 +88,7 @@ def _row_of(task: Task, result: Result, retryable: bool) -> ResultRow:
 
 def insert(db: Database, queue: Queue, rows: Sequence[ResultRow]) -> None:
     db.insert("result", rows, **_COLUMNS)
-    queue.tally.update(counters.ending(row.outcome, row.reason) for row in rows)
+    queue.tally.update(name for row in rows for name in counters.names_for(row.record))
 
 
 def last_seq(db: Database) -> int:
@@ -142,11 +142,11 @@ def queue_again(
         left += len(rows) - len(tasks)
         removed = db.execute(
             f"DELETE FROM result WHERE seq IN (SELECT seq FROM {db.rows(seq='bigint')}) "
-            "RETURNING seq, id, outcome, reason",
+            "RETURNING seq, id, record",
             rows=codec.to_json([[seq] for seq in tasks]),
         )
-        queue.enqueue((id, _without_cap(tasks[seq])) for seq, id, _, _ in sorted(removed))
-        queue.tally.subtract(counters.ending(outcome, reason) for *_, outcome, reason in removed)
+        queue.enqueue((id, _without_cap(tasks[seq])) for seq, id, _ in sorted(removed))
+        queue.tally.subtract(name for *_, record in removed for name in counters.names_for(record))
         queue.tally[SITEMAPS_FAILED] -= sum(
             tasks[seq].kind is not TaskKind.PAGE for seq, *_ in removed
         )

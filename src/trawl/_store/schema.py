@@ -14,6 +14,7 @@ from collections.abc import Mapping
 import msgspec
 
 from trawl._model.task import LONGEST_PAUSE, LONGEST_PROBE_URL, Task
+from trawl._store import counters
 from trawl._store.codec import to_json
 from trawl._store.database import Database
 
@@ -149,13 +150,15 @@ def _to_format_2(db: Database) -> None:
     )
     after = 0
     while rows := db.execute(
-        "SELECT seq, spec FROM result WHERE seq > :after AND outcome = 'ok' "
+        "SELECT seq, spec, record FROM result WHERE seq > :after AND outcome = 'ok' "
         "ORDER BY seq LIMIT 5000",
         after=after,
     ):
         after = rows[-1][0]
-        tasks = (msgspec.json.decode(spec, type=Task) for _, spec in reversed(rows))
+        tasks = (msgspec.json.decode(spec, type=Task) for _, spec, _ in reversed(rows))
         _set_probe_urls(db, {t.host: t.url for t in tasks if t.method == "GET"})
+        not_found = sum(counters.NOT_FOUND in counters.names_for(record) for *_, record in rows)
+        counters.add(db, {counters.NOT_FOUND: not_found})
 
 
 def _set_probe_urls(db: Database, by_host: Mapping[str, str]) -> None:
