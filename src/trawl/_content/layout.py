@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 PREFIX = "trawl-"  # of the marks, and of tags that the parser would have moved
-DISPLAY = "trawl-display"  # "none", "block", "cell" or "inline"
+DISPLAY = "trawl-display"  # "none", "block", "cell", "inline" or "formula"
 SPACES = "trawl-spaces"  # where spaces and line breaks are kept: "code" in a fixed width, or "text"
+ROLE = "trawl-role"  # "sup", "sub", "del" or "br", for what is shown as that tag would be
 
 BLOCKS = frozenset(
     {"address", "article", "aside", "blockquote", "caption", "center", "dd", "details", "dialog"}
@@ -36,7 +37,7 @@ _MARK = re.compile(rf' {PREFIX}[a-z]+="[^"]*"')
 
 
 def display_of(tag: str, node: LexborNode) -> str:
-    """How an element is shown: "none", "block", "cell" or "inline"."""
+    """How an element is shown: "none", "block", "cell", "inline" or "formula"."""
     return node.attrs.get(DISPLAY) or _BY_TAG.get(tag, "inline")
 
 

@@ -9,7 +9,7 @@ from collections.abc import Container, Iterator
 from html import escape
 from typing import TYPE_CHECKING
 
-from trawl._content import layout
+from trawl._content import code, forms, formulas, layout
 from trawl._content.limits import ATTRIBUTES, FLAGS, NAME, VOID, bounded
 from trawl._content.text import SPACES, unescape_xml, well_formed
 
@@ -30,6 +30,14 @@ _XHTML_CODE = {
     for name in ("script", "style")
 }
 
+_READINGS = frozenset({"rt", "rp", "rtc"})  # of ruby: between the characters they would split words
+_ROLES = {tag: tag for tag in ("sup", "sub", "del", "br", "input", "select")} | dict.fromkeys(
+    ("s", "strike"), "del"
+)
+_MAX_STEPS_IN_SCRIPT = 40
+_ORDINAL = re.compile("st|nd|rd|th|er|re|ère|ème")
+_ONE_TERM = re.compile(r"[-+\u2212]?[^\W_]+[-+\u2212]?|\([^()]*\)")
+
 
 class Step(enum.Enum):
     OPEN = enum.auto()
@@ -47,24 +55,33 @@ def parser_of(html: str) -> LexborHTMLParser:
 
 def parse(html: str) -> LexborNode:
     """The root element of the tree that a visitor sees."""
-    return layout.compose(parser_of(html))
+    root = layout.compose(parser_of(html))
+    formulas.mark(root)
+    code.mark(root)
+    return root
 
 
 def walk(root: LexborNode, leaves: Container[str] = ()) -> Iterator[tuple[Step, str, LexborNode]]:
-    """Each step with its tag and node. Skips what is hidden below `root`, or inside `leaves`."""
+    """Each step with its tag and node.
+
+    Skips what is hidden below `root`, and what is inside a formula or one of `leaves`.
+    """
     ancestors: list[tuple[str, LexborNode]] = []
     node = root
     while True:
         tag = node.tag or ""
         if tag == "-text":
             yield Step.TEXT, tag, node
-        elif not ancestors or (node.is_element_node and layout.display_of(tag, node) != "none"):
-            yield Step.OPEN, tag, node
-            if tag not in leaves and (child := node.first_child) is not None:
-                ancestors.append((tag, node))
-                node = child
-                continue
-            yield Step.CLOSE, tag, node
+        elif node.is_element_node:
+            display = "none" if tag in _READINGS else layout.display_of(tag, node)
+            if display != "none" or not ancestors:
+                yield Step.OPEN, tag, node
+                is_leaf = tag in leaves or display == "formula"
+                if not is_leaf and (child := node.first_child) is not None:
+                    ancestors.append((tag, node))
+                    node = child
+                    continue
+                yield Step.CLOSE, tag, node
         while ancestors and (sibling := node.next) is None:
             tag, node = ancestors.pop()
             yield Step.CLOSE, tag, node
@@ -76,35 +93,136 @@ def walk(root: LexborNode, leaves: Container[str] = ()) -> Iterator[tuple[Step, 
 
 def text_of(root: LexborNode, *, max_steps: int | None = None) -> str:
     """A line for each block, and a tab between cells. Spaces collapse, except in `pre`."""
-    parts: list[str] = []
-    gap = ""  # what must come before any more text
-    verbatim = 0
-    for step, tag, node in itertools.islice(walk(root), max_steps):
+    text = _TextWriter()
+    for step, tag, node in itertools.islice(walk(root, ("select",)), max_steps):
         if step is Step.TEXT:
-            text = words = node.text_content or ""
-            if not verbatim:
-                text = SPACES.sub(" ", text)
-                words = text.strip(" ")
-                gap = gap or " " * text.startswith(" ")
-            if words:
-                if parts and not parts[-1].endswith("\n"):
-                    parts.append(gap)
-                parts.append(words)
-                gap = " " * (not verbatim and text.endswith(" "))
-            continue
-        if layout.keeps_spaces(tag, node):
-            verbatim += 1 if step is Step.OPEN else -1
+            text.add(node.text_content or "")
+        elif step is Step.OPEN:
+            text.open(tag, node)
+        else:
+            text.close()
+    return "".join(text.parts)
+
+
+def role_of(tag: str, node: LexborNode) -> str | None:
+    """The tag that an element acts as, if that is more than to hold text."""
+    return _ROLES.get(tag) or node.attrs.get(layout.ROLE)
+
+
+def script_marks(role: str, node: LexborNode, before: str) -> tuple[str, str]:
+    """What to write around a "sup" or "sub" that follows the character `before`, as in `2^64`."""
+    steps = itertools.islice(walk(node), _MAX_STEPS_IN_SCRIPT)
+    text = "".join(each.text_content or "" for step, _, each in steps if step is Step.TEXT).strip()
+    is_attached = bool(before.strip())
+    if (
+        not any(map(str.isalnum, text))  # ® or †
+        or text[0] in "[.,"  # a reference, or cents
+        or (before.isdigit() and _ORDINAL.fullmatch(text))
+        or not (is_attached or text.isdigit())  # small print
+    ):
+        return "", ""
+    sign = "^" if role == "sup" else "_"
+    return (sign, "") if _ONE_TERM.fullmatch(text) else (f"{sign}(", ")")
+
+
+def would_merge(before: str, after: str) -> bool:
+    """Whether two characters would read as part of one number or word."""
+    return (before.isdigit() and after.isdigit()) or (before.isalpha() and after.isalpha())
+
+
+class _TextWriter:
+    """Plain text from the steps of a walk. Each gap is held back until more text follows."""
+
+    def __init__(self) -> None:
+        self.parts: list[str] = []
+        self._gap = ""
+        self._is_apart = False  # whether the next text must not merge with the last
+        self._has_line_ended = False  # by a block's end, so a line break next adds no other
+        self._verbatim = 0
+        # For each open element: its display, whether it keeps spaces, its role and its last mark.
+        self._open: list[tuple[str, bool, str | None, str]] = []
+
+    def add(self, text: str) -> None:
+        if self._verbatim:
+            if self._has_line_ended and text.startswith("\n"):
+                self._gap = ""
+            self._write(text)
+            return
+        if not text.startswith(words := text.strip(" \t\n\f\r")) or (text and not words):
+            self._gap = self._gap or " "
+        if words:
+            self._write(SPACES.sub(" ", words))
+            self._gap = "" if text.endswith(words) else " "
+
+    def open(self, tag: str, node: LexborNode) -> None:
         display = layout.display_of(tag, node)
+        keeps_spaces = layout.keeps_spaces(tag, node)
+        role = role_of(tag, node)
+        if display == "formula":
+            tex, is_block = formulas.tex_of(node)
+            display = "block" if is_block else "inline"
+            self._separate(display)
+            self._write(tex)
+        elif display != "inline":
+            self._separate(display)
+            self._has_line_ended = False
+        self._verbatim += keeps_spaces
+        self._open.append((display, keeps_spaces, role, self._begin(role, node) if role else ""))
+
+    def close(self) -> None:
+        display, keeps_spaces, role, mark = self._open.pop()
+        self._verbatim -= keeps_spaces
+        if role:
+            self.parts += [mark] if mark else []
+            self._is_apart = True
+        if display != "inline":
+            self._separate(display)
+            self._has_line_ended = display == "block"
+
+    def _begin(self, role: str, node: LexborNode) -> str:
+        """Write what an element with a role starts with. Returns what it ends with."""
+        match role:
+            case "sup" | "sub":
+                before = self._gap or (self.parts[-1][-1] if self.parts else "")
+                first, last = script_marks(role, node, before)
+                self._write(first)
+                return last
+            case "del":
+                self._is_apart = True
+            case "br" if self._verbatim:
+                self.add("\n")
+            case "br":
+                self._gap = "\n"
+            case "input":
+                self._write_apart(forms.value_of(node), " ")
+            case "select":
+                choices = forms.choices_of(node)
+                self._write_apart("\n".join(choices), "\n" if len(choices) > 1 else " ")
+        return ""
+
+    def _separate(self, display: str) -> None:
         if display == "block":
-            gap = "\n"
-        elif display == "cell" and gap != "\n":
-            gap = "\t"
-        elif tag == "br" and step is Step.OPEN:
-            if verbatim:
-                parts.append("\n")
-            else:
-                gap = "\n"
-    return "".join(parts)
+            self._gap = "\n"
+        elif display == "cell" and self._gap != "\n":
+            self._gap = "\t"
+
+    def _write_apart(self, words: str, gap: str) -> None:
+        if words:
+            self._gap = gap if gap == "\n" else self._gap or gap
+            self._write(words)
+            self._gap = gap
+
+    def _write(self, words: str) -> None:
+        if not words:
+            return
+        if self.parts and (last := self.parts[-1][-1]) != "\n":
+            if self._gap:
+                self.parts.append(self._gap)
+            elif self._is_apart and would_merge(last, words[0]):
+                self.parts.append(" ")
+        self.parts.append(words)
+        self._gap = ""
+        self._is_apart = self._has_line_ended = False
 
 
 def xhtml_as_html(source: str) -> str:
@@ -115,8 +233,8 @@ def xhtml_as_html(source: str) -> str:
         parts += source[position : token.start()], _token_as_html(token)
         position = token.end()
         if token["name"] in _XHTML_CODE and not token["end"] and not token[0].endswith("/>"):
-            code, position = _xhtml_code(source, position, token["name"])
-            parts.append(code)
+            script, position = _xhtml_code(source, position, token["name"])
+            parts.append(script)
     return "".join([*parts, source[position:]])
 
 
