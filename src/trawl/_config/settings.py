@@ -274,11 +274,12 @@ class CrawlSettings(PageSettings):
         repeatable=True,
         help="Run this plugin: a .py file, or one such as seo or broken-links. Repeatable.")
     extract: tuple[str, ...] = option(
-        (), parsing.each(_extraction_field), "Extraction", metavar="NAME=CSS[@ATTR]",
+        (), parsing.each(_extraction_field), "Extraction", metavar="NAME=SELECTOR[@ATTR]",
         repeatable=True, shapes_records=True,
-        help="Put the first match's text, or attribute, in the page's item. Repeatable.")
+        help="Put the first match's text, or attribute, in the page's item. A selector is CSS, or "
+        "XPath if it starts with /, ./ or (. Repeatable.")
     each: str | None = option(
-        None, parsing.selector, "Extraction", metavar="CSS", shapes_records=True,
+        None, parsing.css_or_xpath, "Extraction", metavar="SELECTOR", shapes_records=True,
         help="Make one item for each match, and --extract within it.")
     changed_since: JobLocation | None = option(
         None, job_location, "Extraction", metavar="JOB", shapes_records=True,
@@ -339,7 +340,7 @@ class OutputSettings:
         None, parsing.names, "Output", metavar="A,B",
         help="The keys of each record, such as url,status,title,markdown,links.")
     select: str | None = option(
-        None, parsing.selector, "Output", metavar="CSS",
+        None, parsing.css_or_xpath, "Output", metavar="SELECTOR",
         help="Make markdown and text of these parts of a page only, such as main.")
     items: str | None = option(
         None, parsing.destination, "Output", metavar="FILE",

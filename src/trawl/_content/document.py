@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import json
 import re
@@ -11,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
-from trawl._content import layout, tree, urls
+from trawl._content import css, layout, tables, tree, urls, xpath
+from trawl._content.selectors import is_xpath
 from trawl._content.text import one_line, portable_json, well_formed
 
 if TYPE_CHECKING:
@@ -78,11 +78,37 @@ class Document:
         self._is_html = html is not None
         self._node = tree.parse(html or "")
         self.base = _base_of(self._node, url)
-        self.root = Element(self._node, self.base)
+        self._engines = Engines.of(self._node)
+        self.root = Element(self._node, self.base, self._engines)
 
     def css(self, selector: str) -> list[Element]:
-        nodes = select(self._node, selector)  # first, so that a bad selector is always refused
-        return [Element(node, self.base) for node in nodes] if self._is_html else []
+        nodes = self._engines.css.select(selector)  # first, so that a bad one is always refused
+        return [Element(node, self.base, self._engines) for node in nodes] if self._is_html else []
+
+    def xpath(self, expression: str, /, **variables: xpath.Variable) -> list[Any]:
+        found = self.root.xpath(expression, **variables)
+        return found if self._is_html else []
+
+    def outermost(self, selector: str) -> list[Element]:
+        """What CSS or XPath selects, without the matches that are inside another."""
+        elements = self.select(selector)
+        is_covered: dict[Element | None, bool] = {None: False} | dict.fromkeys(elements, True)
+
+        def is_in_a_match(element: Element) -> bool:
+            path, parent = [], element.parent
+            while parent is not None and parent not in is_covered:
+                path.append(parent)
+                parent = parent.parent
+            is_covered.update(dict.fromkeys(path, is_covered[parent]))
+            return is_covered[parent]
+
+        return [element for element in elements if not is_in_a_match(element)]
+
+    def select(self, selector: str) -> list[Element]:
+        """The elements that CSS or XPath selects."""
+        if not is_xpath(selector):
+            return self.css(selector)
+        return [match for match in self.xpath(selector) if isinstance(match, Element)]
 
     def first(self, selector: str) -> Element | None:
         return next(iter(self.css(selector)), None)
@@ -109,14 +135,34 @@ class Document:
         return _meta_of(self._node, self.base, robots_header)
 
 
+class Engines(NamedTuple):
+    """The selector engines of one tree. Its elements share them, since they keep indexes."""
+
+    css: css.CssEngine
+    xpath: xpath.XPathEngine
+
+    @classmethod
+    def of(cls, node: LexborNode) -> Engines:
+        while (parent := node.parent) is not None and parent.is_element_node:
+            node = parent
+        return cls(css.CssEngine(node), xpath.XPathEngine(node))
+
+
 class Element:
-    """An element of a page, from `page.css` or `page.first`."""
+    """An element of a page, from `page.css`, `page.first` or `page.xpath`."""
 
-    __slots__ = ("_base", "_node")
+    __slots__ = ("_base", "_engines", "_node")
 
-    def __init__(self, node: LexborNode, base: urls.Base) -> None:
+    def __init__(self, node: LexborNode, base: urls.Base, engines: Engines | None = None) -> None:
         self._node = node
         self._base = base
+        self._engines = engines or Engines.of(node)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Element) and other._node.mem_id == self._node.mem_id
+
+    def __hash__(self) -> int:
+        return hash(self._node.mem_id)
 
     def __repr__(self) -> str:
         return f"<Element {self.tag!r}>"
@@ -153,12 +199,57 @@ class Element:
         return None if value is None else self._base.resolve(value)
 
     def css(self, selector: str) -> list[Element]:
-        """The descendants that match, in document order. A bad selector is a ValueError."""
-        nodes = select(self._node, selector)
-        return [Element(node, self._base) for node in nodes if node.mem_id != self._node.mem_id]
+        """The descendants that match, in document order. A bad selector is a ValueError.
+
+        `:scope` is this element, which matches in no other way.
+        """
+        return [self._element(node) for node in self._engines.css.select(selector, self._node)]
 
     def first(self, selector: str) -> Element | None:
         return next(iter(self.css(selector)), None)
+
+    def xpath(self, expression: str, /, **variables: xpath.Variable) -> list[Any]:
+        """Like `Page.xpath`, from this element. `.//a` is within it, and `//a` is anywhere."""
+        found = self._engines.xpath.evaluate(expression, self._node, variables)
+        return [
+            each if isinstance(each, str | float | bool) else self._element(each) for each in found
+        ]
+
+    @property
+    def tables(self) -> list[tables.Table]:
+        """Like `Page.tables`: this element if it is a table, and those within it."""
+        return tables.tables_in(self._node)
+
+    @property
+    def parent(self) -> Element | None:
+        node = self._node.parent
+        return self._element(node) if node is not None and node.is_element_node else None
+
+    @property
+    def children(self) -> list[Element]:
+        return [self._element(node) for node in self._node.iter() if node.is_element_node]
+
+    @property
+    def siblings(self) -> list[Element]:
+        """The parent's other children."""
+        return [each for each in self.parent.children if each != self] if self.parent else []
+
+    @property
+    def next_sibling(self) -> Element | None:
+        node = self._node.next
+        while node is not None and not node.is_element_node:
+            node = node.next
+        return None if node is None else self._element(node)
+
+    @property
+    def previous_sibling(self) -> Element | None:
+        node = self._node.prev
+        while node is not None and not node.is_element_node:
+            node = node.prev
+        return None if node is None else self._element(node)
+
+    def _element(self, node: LexborNode) -> Element:
+        return Element(node, self._base, self._engines)
 
 
 def title_of(html: str) -> str | None:
@@ -171,27 +262,6 @@ def title_of(html: str) -> str | None:
         if node is not None:
             return one_line(node.text())
     return None
-
-
-@functools.lru_cache(maxsize=256)
-def is_selector(text: str) -> bool:
-    try:
-        select(tree.parse(""), text)
-    except ValueError:
-        return False
-    return True
-
-
-def select(root: LexborNode, selector: str) -> list[LexborNode]:
-    """The matches in document order, which may include `root`."""
-    from selectolax.lexbor import SelectolaxError
-
-    try:
-        nodes = root.css(selector)
-    except (SelectolaxError, UnicodeError):
-        raise ValueError(f"{selector!r} is not a CSS selector.") from None
-    # An element comes once for each part of a selector list that it matches.
-    return list({node.mem_id: node for node in nodes}.values())
 
 
 def parse_refresh(value: str) -> Refresh | None:

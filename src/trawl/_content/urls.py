@@ -39,6 +39,8 @@ _USERINFO = re.compile(
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _LEFT_IN_QUERY = "!$%&()*+,/:;=?@[\\]^`{|}"
 _CHARACTER_REFERENCE = re.compile(r"&%23(\d+);")
+# A URL may hold commas, but one at its end closes the entry.
+_SRCSET_IMAGE = re.compile(r"([^\s,]\S*+)((?<!,)[^,]*+)?", re.ASCII)
 
 _PORT = re.compile(r":\d+\Z")
 _ADDRESS = re.compile(r"\[.*|[\d.]+")
@@ -82,6 +84,14 @@ class Base(NamedTuple):
 
     def resolve(self, reference: str) -> str | None:
         return resolve(self._with_encoded_query(reference), self.url)
+
+    def resolve_srcset(self, srcset: str) -> str:
+        """A list of images with each URL made absolute. Those that cannot be parsed are dropped."""
+        images = (
+            (self.resolve(url.rstrip(",")), descriptor.split())
+            for url, descriptor in _SRCSET_IMAGE.findall(srcset)
+        )
+        return ", ".join(" ".join([url, *descriptor]) for url, descriptor in images if url)
 
     def _with_encoded_query(self, reference: str) -> str:
         """A query goes in the document's encoding. All else goes in UTF-8, as ada writes it."""

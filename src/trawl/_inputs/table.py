@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
+from trawl._content.tables import column_names
 from trawl._content.text import printable, shorten
 from trawl._content.urls import without_credentials
 from trawl._inputs.entries import (
@@ -106,7 +107,7 @@ def no_such_column(source: Source, names: Iterable[str]) -> ConfigError:
 
 def read(rows: Iterable[Row], layout: TableLayout, source: Source) -> Iterator[Entry]:
     header = layout.header or Row(0, [])
-    keys = _keys(header.cells)
+    keys = column_names(header.cells)
     blank = {key: "" for n, key in enumerate(keys) if header.cells[n] and n != layout.column}
     for row in rows:
         if row.too_long:
@@ -192,13 +193,3 @@ def _is_comment(row: Row, column: int) -> bool:
     if not first or not is_blank_or_comment(first) or column in row.links:
         return False
     return column == 0 or first.startswith(("# ", "// ")) or not row.cell(column)
-
-
-def _keys(names: Sequence[str]) -> list[str]:
-    keys: dict[str, None] = {}
-    for position, name in enumerate(names, 1):
-        key = name or f"column_{position}"
-        while key in keys:
-            key = f"{key}_{position}"
-        keys[key] = None
-    return list(keys)

@@ -159,6 +159,19 @@ class Page:
     def first(self, selector: str) -> Element | None:
         return self._document.first(selector)
 
+    def xpath(self, expression: str, /, **variables: str | float | bool) -> list[Any]:
+        """What XPath 1.0 selects: Elements, and strings for text nodes and attributes.
+
+        A string, number or boolean comes as a list of one. `variables` give each `$name` its
+        value. A bad expression is a ValueError.
+        """
+        return self._document.xpath(expression, **variables)
+
+    @functools.cached_property
+    def tables(self) -> list[list[dict[str, str]]]:
+        """For each table, its rows by column name. A merged cell fills all that it spans."""
+        return self._document.root.tables
+
     def json(self) -> Any:
         return _parse_json(self._source[0])
 

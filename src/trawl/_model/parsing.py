@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from trawl._content.document import is_selector
+from trawl._content import css, xpath
+from trawl._content.selectors import InvalidSelector, is_xpath
 from trawl._content.text import shorten
 from trawl._model.errors import ConfigError
 from trawl._model.headers import Headers
@@ -25,6 +26,14 @@ _HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 _SET_BY_THE_CLIENT = ("host", "content-length", "connection", "transfer-encoding", "upgrade")
 _NOT_ZONES = {"Factory", "localtime"}
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
+
+
+class Expected(ValueError):
+    """A parser's error that has a sentence to add, on how to correct the value."""
+
+    def __init__(self, expected: str, remedy: str) -> None:
+        super().__init__(expected)
+        self.remedy = remedy
 
 
 def whole(least: int) -> Callable[[object], int]:
@@ -137,9 +146,30 @@ def network(value: object) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
 
 
 def selector(value: object) -> str:
-    if not is_selector(text(value)):
-        raise ValueError("a CSS selector")
-    return str(value)
+    """CSS that a browser takes too."""
+    given, expected = text(value), "a CSS selector"
+    if is_xpath(given):
+        raise Expected(expected, "The browser evaluates this one, and takes no XPath here.")
+    try:
+        has_text = css.parse(given).marks
+    except InvalidSelector as error:
+        raise Expected(expected, error.remedy) from None
+    if has_text:
+        raise Expected(expected, "The browser evaluates this one, and does not know :has-text().")
+    return given
+
+
+def css_or_xpath(value: object) -> str:
+    """A selector of elements that is applied to the page once it has been read."""
+    given = text(value)
+    try:
+        if is_xpath(given):
+            xpath.check_selects_elements(given)
+        else:
+            css.parse(given)
+    except InvalidSelector as error:
+        raise Expected("a CSS selector or XPath", error.remedy) from None
+    return given
 
 
 def each(parse: Callable[[Any], _T]) -> Callable[[Any], tuple[_T, ...]]:
@@ -236,4 +266,5 @@ def convert(parse: Callable[[Any], _T], value: object, label: str, *, secret: bo
         return parse(value)
     except ValueError as expected:
         found = "" if secret else f", not {shorten(repr(value), 60)}"
-        raise ConfigError(f"{label} must be {expected}{found}.") from None
+        remedy = expected.remedy if isinstance(expected, Expected) else ""
+        raise ConfigError(f"{label} must be {expected}{found}. {remedy}".strip()) from None

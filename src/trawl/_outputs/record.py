@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from trawl._model.errors import ConfigError
-from trawl._model.page import Page, Resource
+from trawl._model.page import Page, Resource, document_of
 from trawl._model.result import Result
 from trawl._outputs.files import FILE_KEYS, Files
 
@@ -162,7 +162,7 @@ class Layout:
 
     def _selected(self, page: Page, form: str) -> str:
         assert self._select is not None
-        matches = page.css(f":is({self._select}):not(:is({self._select}) *)")  # the outermost
+        matches = document_of(page).outermost(self._select)
         self.select_matched = self.select_matched or bool(matches)
         return "\n\n".join(filter(None, (getattr(match, form).strip("\n") for match in matches)))
 
