@@ -24,7 +24,7 @@ class InvalidSelector(ValueError):
         self.remedy = remedy
 
 
-class Token(NamedTuple):
+class CssToken(NamedTuple):
     """A part of a CSS selector. `pseudo` is in lower case, and empty for anything else."""
 
     text: str
@@ -36,14 +36,14 @@ def is_xpath(selector: str) -> bool:
     return bool(_XPATH.match(selector))
 
 
-def tokens_of(css: str) -> Iterator[Token]:
+def tokens_of(css: str) -> Iterator[CssToken]:
     """The whole text, with pseudo-classes, commas and parentheses apart from what is quoted."""
     position = 0
     for found in _TOKEN.finditer(css):
-        yield Token(css[position : found.start()])
-        yield Token(found[0], (found["pseudo"] or "").lower(), found["argument"])
+        yield CssToken(css[position : found.start()])
+        yield CssToken(found[0], (found["pseudo"] or "").lower(), found["argument"])
         position = found.end()
-    yield Token(css[position:])
+    yield CssToken(css[position:])
 
 
 def remedy_for(css: str) -> str:
@@ -67,7 +67,7 @@ def remedy_for(css: str) -> str:
     return ""
 
 
-def _remedy_for_token(token: Token, before: str) -> str:
+def _remedy_for_token(token: CssToken, before: str) -> str:
     argument = (token.argument or "").strip()
     if token.pseudo == "::text":
         element = before or ":scope"

@@ -23,7 +23,7 @@ _SPAN = re.compile(r"\s*+\+?0*(\d{1,9})", re.ASCII)
 _SECTION_ORDER = {"thead": 0, "tbody": 1, "tfoot": 2}
 
 
-class _Cell(NamedTuple):
+class _PlacedCell(NamedTuple):
     start: int  # its first column, and the one after its last
     end: int
     last_row: int  # within its section
@@ -32,7 +32,7 @@ class _Cell(NamedTuple):
 
 
 class _Row(NamedTuple):
-    cells: list[_Cell]  # from left to right, with those that reach down from the rows above
+    cells: list[_PlacedCell]  # from left to right, with those that reach down from the rows above
     is_in_head: bool
 
 
@@ -76,14 +76,14 @@ def _rows_of(table: LexborNode) -> Iterator[_Row]:
     sections = list(_shown(table, _SECTION_ORDER))
     # A script can put rows right in the table, which the parser would not.
     for section in sorted([table, *sections], key=lambda n: _SECTION_ORDER.get(n.tag or "", 1)):
-        cells: list[_Cell] = []
+        cells: list[_PlacedCell] = []
         for number, row in enumerate(_shown(section, ["tr"])):
             cells = _place(row, number, [cell for cell in cells if cell.last_row >= number])
             if cells:
                 yield _Row(cells, section.tag == "thead")
 
 
-def _place(row: LexborNode, number: int, from_above: list[_Cell]) -> list[_Cell]:
+def _place(row: LexborNode, number: int, from_above: list[_PlacedCell]) -> list[_PlacedCell]:
     """Put each of a row's cells in the next free column."""
     cells, column, waiting = [], 0, from_above[::-1]
     for node in _shown(row, ["td", "th"]):
@@ -94,7 +94,7 @@ def _place(row: LexborNode, number: int, from_above: list[_Cell]) -> list[_Cell]
         if waiting:
             end = min(end, waiting[-1].start)  # cells that overlap are a page's mistake
         last_row = number + (_span(node, "rowspan") or MAX_SLOTS) - 1  # 0 is "to the end"
-        cells.append(_Cell(column, end, last_row, tree.text_of(node), node.tag == "th"))
+        cells.append(_PlacedCell(column, end, last_row, tree.text_of(node), node.tag == "th"))
         column = end
     return cells + waiting[::-1]
 
