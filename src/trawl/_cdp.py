@@ -90,7 +90,8 @@ class Attachment:
     Once it is `gone`, every pending and later call raises Gone.
     """
 
-    def __init__(self, send: Callable[[str, Json], int]) -> None:
+    def __init__(self, session_id: str | None, send: Callable[[str, Json], int]) -> None:
+        self.session_id = session_id
         self._send = send
         self._calls: dict[int, _PendingCommand] = {}
         self._listeners: list[EventListener] = []
@@ -168,6 +169,15 @@ class CdpConnection:
             attachment.fail(self.browser.gone)
         return attachment
 
+    @asynccontextmanager
+    async def attached(self, target_id: str) -> AsyncIterator[Attachment]:
+        """An attachment to a target that lives on afterwards."""
+        attachment = await self.attach(target_id)
+        try:
+            yield attachment
+        finally:
+            self.browser.post("Target.detachFromTarget", sessionId=attachment.session_id)
+
     def drop(self, why: str) -> None:
         """Fail everything that waits on this connection, now and later."""
         for attachment in self._attachments.values():
@@ -183,7 +193,7 @@ class CdpConnection:
             self._outbox.send_nowait(msgspec.json.encode(message))
             return number
 
-        self._attachments[session_id] = Attachment(send)
+        self._attachments[session_id] = Attachment(session_id, send)
         return self._attachments[session_id]
 
     async def _write(self) -> None:

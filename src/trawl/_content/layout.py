@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-PREFIX = "trawl-"  # of the marks, and of tags that the parser would have moved
+PREFIX = "trawl-"  # of the marks
 DISPLAY = "trawl-display"  # "none", "block", "cell", "inline" or "formula"
 SPACES = "trawl-spaces"  # where spaces and line breaks are kept: "code" in a fixed width, or "text"
 ROLE = "trawl-role"  # "sup", "sub", "del" or "br", for what is shown as that tag would be
+_TAG = "trawl-tag"  # stands in for an element that the parser would move or empty, and names it
 
 BLOCKS = frozenset(
     {"address", "article", "aside", "blockquote", "caption", "center", "dd", "details", "dialog"}
@@ -33,6 +34,18 @@ _BY_TAG = (
     dict.fromkeys(BLOCKS, "block") | dict.fromkeys(_UNREAD, "none") | {"td": "cell", "th": "cell"}
 )
 _VERBATIM = frozenset({"pre", "textarea", "script", "style"})
+# What is hidden now, but a reader can open: tabs, accordions, and what a control names by its id.
+_OPENERS = ("aria-controls", "data-target", "data-bs-target", "data-tab", "href")
+_PANEL_WORDS = ("tab-", "tabs-", "tabs_", "tabbed", "tabpan", "tabcontent", "accordion", "collaps")
+_PANEL = ",".join(f'[class*="{word}" i]' for word in (*_PANEL_WORDS, "spoiler", "answer"))
+_TOGGLE = 'button,dt,label,summary,[class*="accordion" i],[class*="question" i],[class*="toggle" i]'
+_OPENABLE = (
+    '[role="tabpanel"], [hidden="until-found"], [aria-expanded] + *, :has(> [aria-expanded]) + *,'
+    f':is(div,section,article,li,ul,ol,dd,p,tr):is({_PANEL}, .tab, .tabs > *, [role="region"],'
+    f':is({_TOGGLE}) + *, :has(> button):is(h2,h3,h4) + *, :is(.tabs,[role="tablist"]) + * > *)'
+)
+_HIDDEN_BY_STYLE = re.compile(r"(?:^|;)\s*display\s*:\s*none\s*(?:!important\s*)?(?:;|$)", re.I)
+RULES = {"byTag": _BY_TAG, "openable": _OPENABLE, "openers": _OPENERS}  # for the browser
 _MARK = re.compile(rf' {PREFIX}[a-z]+="[^"]*"')
 
 
@@ -59,13 +72,44 @@ def compose(parser: LexborHTMLParser) -> LexborNode:
         shadow = template.template_fragments()[0]
         pending += _shadow_templates(shadow)
         _attach(template, shadow)
-    for node in root.css('[hidden]:not([hidden="until-found"])'):
-        node.attrs[DISPLAY] = "none"
+    for stand_in in root.css(f"{_TAG}[{_TAG}]"):
+        _restore(stand_in, parser.create_node(stand_in.attrs[_TAG] or "div"))
+    _mark_hidden(root)
     return root
 
 
+def _restore(stand_in: LexborNode, element: LexborNode) -> None:
+    for name, value in stand_in.attributes.items():
+        if name != _TAG:
+            element.attrs[name] = value or ""
+    for child in _children(stand_in):
+        element.insert_child(child, move=True)
+    stand_in.replace_with(element, move=True)
+
+
+def _mark_hidden(root: LexborNode) -> None:
+    """Mark what attributes hide, unless a browser has judged it or a reader can open it."""
+    hidden = [
+        node
+        for node in root.css(f'body :is([hidden], [style*="none" i]):not([{DISPLAY}])')
+        if "hidden" in node.attrs or _HIDDEN_BY_STYLE.search(node.attrs.get("style") or "")
+    ]
+    if not hidden:
+        return
+    openable = {node.mem_id for node in root.css(_OPENABLE)}
+    ids = {
+        word
+        for name in _OPENERS
+        for opener in root.css('[href^="#"]' if name == "href" else f"[{name}]")
+        for word in (opener.attrs.get(name) or "").replace("#", " ").split()
+    }
+    for node in hidden:
+        if node.mem_id not in openable and node.id not in ids:
+            node.attrs[DISPLAY] = "none"
+
+
 def _shadow_templates(root: LexborNode) -> list[LexborNode]:
-    found = root.css('template[shadowrootmode="open" i]')
+    found = root.css('template:is([shadowrootmode="open" i], [shadowrootmode="closed" i])')
     return [template for template in found if template.template_fragments()]  # not those in SVG
 
 
@@ -73,11 +117,17 @@ def _attach(template: LexborNode, shadow: LexborNode) -> None:
     """Put a shadow tree in its template's place, and the host's children in their slots."""
     slots = {slot.attrs.get("name") or "": slot for slot in reversed(shadow.css("slot"))}
     assigned = collections.defaultdict(list)
-    for child in _children(template.parent) if slots else ():
+    for child in _children(template.parent):
         if child.is_text_node:
             assigned[""].append(child)
         elif child.is_element_node and child.tag != "template":
             assigned[child.attrs.get("slot") or ""].append(child)
+    for name in assigned.keys() - slots.keys():  # what no slot takes is not shown
+        for child in assigned[name]:
+            if child.is_text_node:
+                child.decompose()
+            else:
+                child.attrs[DISPLAY] = "none"
     for name, slot in slots.items():
         if not all(child.is_empty_text_node for child in assigned[name]):
             for fallback in _children(slot):

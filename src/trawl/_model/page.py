@@ -186,7 +186,7 @@ class Page:
 
     @functools.cached_property
     def _exceeded_limit(self) -> str | None:
-        return None if self.html is None else limits.exceeded_limit(self.html)
+        return None if self.html is None else limits.exceeded_limit(self._layout or self.html)
 
     @functools.cached_property
     def _markup(self) -> str | None:

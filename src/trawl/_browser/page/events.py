@@ -22,16 +22,15 @@ from trawl._browser.page.navigation import (
     Traffic,
     next_url,
 )
+from trawl._browser.process.contexts import BrowserContext
 from trawl._cdp import Attachment, CdpError, EventListener, Gone, Json
 from trawl._config.network import Blocklist
-from trawl._config.settings import RendererSettings
 from trawl._content import media, urls
 from trawl._content.limits import FORMATTING
 from trawl._model.errors import RenderError, too_large, too_much_to_parse
 from trawl._model.page import Page
 from trawl._model.renderer import Gate
 from trawl._model.request import Request, is_still_posted
-from trawl._net.relay import Relay
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _NO_CONTENT = (204, 205)
@@ -44,6 +43,7 @@ _EVENTS = frozenset(
         "Network.requestWillBeSent",
         "Network.responseReceived",
         "Page.domContentEventFired",
+        "Page.frameAttached",
         "Page.frameNavigated",
         "Page.frameRequestedNavigation",
         "Page.frameScheduledNavigation",
@@ -71,13 +71,14 @@ class TabEvents:
 
     def __init__(
         self,
+        context: BrowserContext,
         attachment: Attachment,
         frame_id: str,
         request: Request,
         gate: Gate,
-        settings: RendererSettings,
-        relay: Relay | None,
     ) -> None:
+        settings, relay = context.settings, context.relay
+        self.connection = context.browser.connection
         self.attachment = attachment
         self.frame_id = frame_id
         self.request = request
@@ -91,6 +92,7 @@ class TabEvents:
         self.top_origins: set[str] = set()
         self.shown_url: str | None = None
         self.shows_error_page = False
+        self.has_frames = False
         self.gate_checks = 0  # redirects that the gate has yet to allow
         self.truncation_checks = 0  # still under way
         self.is_loading = True  # until the first Page; a live tab goes on after that
@@ -222,6 +224,8 @@ class TabEvents:
                 self._recording.discard(event["requestId"])
                 self._on_resource_failure(event["requestId"], event["errorText"])
                 self.on_failure(event["requestId"], event["errorText"])
+            case "Page.frameAttached":
+                self.has_frames = True
             case "Page.frameNavigated":
                 self._on_commit(event["frame"])
             case "Page.domContentEventFired":

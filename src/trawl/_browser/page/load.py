@@ -193,6 +193,7 @@ class PageLoad:
             source_encoding=None if snapshot.html.isascii() else snapshot.encoding,
             redirects=reader.document.redirects,
             backend="local",
+            _layout=snapshot.layout,
         )
 
     def _completed(self, page: Page | None) -> Page:

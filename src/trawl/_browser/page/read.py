@@ -4,6 +4,7 @@ import base64
 import math
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import attrs
@@ -11,13 +12,20 @@ import trio
 
 from trawl._browser.page import scripts
 from trawl._browser.page.events import TabEvents
+from trawl._browser.page.frames import Frame
 from trawl._browser.page.interception import read_stream
 from trawl._browser.page.navigation import LoadedDocument
-from trawl._cdp import Attachment, CdpError
+from trawl._cdp import Attachment, CdpError, Gone, Json
 from trawl._config.settings import RendererSettings
+from trawl._content import layout
 from trawl._model.errors import ConfigError, too_large
 
-_SELECTOR_WAIT_MS = 2000
+_SELECTOR_WAIT = 2.0
+_SELECTOR_WAIT_WITH_FRAMES = 0.2  # frames are searched only after it
+_DEEPEST_FRAME = 4
+_LARGEST_LAYOUT = 4  # with its marks and frames, as a multiple of the limit on a body
+_SITE_CONTENT = ("http", "about:", "data:", "blob:")  # and not the browser's error page
+_CLOSED_ROOT = "shadowrootmode=.?closed"
 _SANDBOXED = re.compile(r"(?:^|[;,])\s*sandbox\b(?![^;,]*allow-scripts)", re.IGNORECASE)
 
 _T = TypeVar("_T")
@@ -33,6 +41,7 @@ MAX_HEIGHT = 16384  # the largest texture that Chromium draws
 class Snapshot:
     url: str
     html: str
+    layout: str | None  # None if it would say no more than `html`
     matched: bool
     encoding: str
 
@@ -40,13 +49,10 @@ class Snapshot:
 class DocumentReader:
     """Runs trawl's scripts in one document. Its calls raise CdpError if that goes away."""
 
-    def __init__(
-        self, attachment: Attachment, frame_id: str, document: LoadedDocument, max_size: int
-    ) -> None:
-        self._attachment = attachment
-        self._frame_id = frame_id
-        self._max_size = max_size
-        self._world: int | None = None
+    def __init__(self, events: TabEvents, document: LoadedDocument) -> None:
+        self._events = events
+        self._max_size = events.settings.max_body_size
+        self.frame = Frame(events.connection, events.attachment, events.frame_id)
         self.document = document
         response = document.response
         self.succeeded = 200 <= response.status < 300
@@ -57,50 +63,70 @@ class DocumentReader:
 
     async def wait_for_quiet(self) -> bool:
         """Wait until the page has stopped changing. Returns whether it is still blank."""
-        reply = await self._attachment.call(
+        reply = await self._events.attachment.call(
             "Runtime.evaluate", expression=scripts.WAIT_FOR_QUIET, awaitPromise=True
         )
         return reply["result"].get("value") is True
 
     async def run(self, script: str, *arguments: object) -> Any:
-        """Call a script in an isolated world, where the page cannot have replaced built-ins."""
-        if self._world is None:
-            world = await self._attachment.call(
-                "Page.createIsolatedWorld", frameId=self._frame_id, worldName="trawl"
-            )
-            self._world = world["executionContextId"]
-        return await self._evaluate(scripts.call(script, *arguments), contextId=self._world)
+        return await self.frame.evaluate(scripts.call(script, *arguments))
 
     async def run_in_main_world(self, script: str, *arguments: object) -> Any:
-        return await self._evaluate(scripts.call(script, *arguments))
+        return await self.frame.evaluate_in_main_world(scripts.call(script, *arguments))
 
     async def read(self, selector: str | None = None, *, freeze: bool) -> Snapshot:
         """Read as soon as the selector matches, or after a short wait if it does not."""
-        wait_ms = _SELECTOR_WAIT_MS if self.scripts_run else 0
-        found = await self.run("read", selector, wait_ms, self._max_size, freeze)
+        wait = _SELECTOR_WAIT_WITH_FRAMES if self._events.has_frames else _SELECTOR_WAIT
+        if await self._declares_closed_roots():
+            await self.frame.expose_closed_roots()
+        snapshot = await self._read(self.frame, selector, wait * self.scripts_run, freeze, depth=0)
+        if not snapshot.matched and not self.scripts_run:
+            await trio.sleep(wait)
+        return snapshot
+
+    async def _read(
+        self, frame: Frame, selector: str | None, wait: float, freeze: bool, depth: int
+    ) -> Snapshot:
+        rules = {**layout.RULES, "isFrame": depth > 0}
+        script = scripts.call("read", selector, wait * 1000, self._max_size, freeze, rules)
+        found = await frame.evaluate(script)
         if found.get("badSelector"):
             raise bad_selector(selector)
-        parts = [found.get("html", "")]
-        for index in range(1, found.get("parts", 0)):
-            parts.append(await self._evaluate(f"parts[{index}]", contextId=self._world))
-        html = "".join(parts)
-        if found.get("tooLarge") or (len(html) * 3 > self._max_size < len(html.encode())):
+        if found.get("tooLarge"):
             raise too_large(self._max_size)
-        if not found["matched"] and not wait_ms:
-            await trio.sleep(_SELECTOR_WAIT_MS / 1000)
-        return Snapshot(found["url"], html, found["matched"], found["encoding"].lower())
+        html, shown = [await _whole_text(frame, found, index) for index in range(2)]
+        if len(html) * 3 > self._max_size < len(html.encode()):
+            raise too_large(self._max_size)
+        matched = found["matched"]
+        for index in range(found["frames"] if depth < _DEEPEST_FRAME else 0):
+            with suppress(CdpError, Gone):  # a frame may go at any time
+                async with frame.child(f"shownFrames[{index}]") as child:
+                    inner = await self._read(child, selector, 0, False, depth + 1)
+                if inner.url.startswith(_SITE_CONTENT):
+                    shown = shown.replace(f"<!--trawl-frame {index}-->", inner.layout or "", 1)
+                    matched |= inner.matched
+            if len(shown) > _LARGEST_LAYOUT * self._max_size:
+                raise too_large(self._max_size)
+        if freeze and matched and found["frames"]:
+            await frame.evaluate("freeze(), true")
+        return Snapshot(found["url"], html, shown or None, matched, found["encoding"].lower())
 
-    async def _evaluate(self, expression: str, **where: object) -> Any:
-        reply = await self._attachment.call(
-            "Runtime.evaluate",
-            expression=expression,
-            awaitPromise=True,
-            returnByValue=True,
-            **where,
-        )
-        if "exceptionDetails" in reply or "value" not in reply["result"]:
-            raise CdpError(reply["result"].get("description", "the read gave nothing"))
-        return reply["result"]["value"]
+    async def _declares_closed_roots(self) -> bool:
+        with suppress(CdpError):  # its source was too large to be kept
+            found = await self._events.attachment.call(
+                "Network.searchInResponseBody",
+                requestId=self.document.loader,
+                query=_CLOSED_ROOT,
+                isRegex=True,
+            )
+            return bool(found["result"])
+        return False
+
+
+async def _whole_text(frame: Frame, found: Json, index: int) -> str:
+    parts = range(1, found["counts"][index])
+    rest = [await frame.evaluate(f"texts[{index}][{part}]") for part in parts]
+    return "".join([found["starts"][index], *rest])
 
 
 def bad_selector(selector: str | None) -> ConfigError:
@@ -118,9 +144,7 @@ async def wait_for_document(events: TabEvents) -> DocumentReader:
     await trio.lowlevel.checkpoint_if_cancelled()
     while (document := events.readable()) is None:
         await events.until(events.readable)
-    return DocumentReader(
-        events.attachment, events.frame_id, document, events.settings.max_body_size
-    )
+    return DocumentReader(events, document)
 
 
 async def on_one_document(

@@ -87,9 +87,7 @@ class BrowserTab:
         return True
 
     async def load(self, request: Request, gate: Gate, nursery: trio.Nursery) -> Page:
-        events = TabEvents(
-            self._attachment, self._target_id, request, gate, self._settings, self._context.relay
-        )
+        events = TabEvents(self._context, self._attachment, self._target_id, request, gate)
         if self.live:
             events.top_origins = self._context.origins
         page_load = PageLoad(events, live=self.live)

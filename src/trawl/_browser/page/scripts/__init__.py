@@ -1,7 +1,11 @@
-"""The JavaScript that runs in pages. Each file is one function expression."""
+"""The JavaScript that runs in pages.
+
+Each file is one function expression. In it, `include("name")` stands for another file.
+"""
 
 import functools
 import json
+import re
 from pathlib import Path
 
 WAIT_FOR_QUIET = 'window[Symbol.for("trawl.quiet")]?.()'
@@ -13,7 +17,8 @@ def load(name: str) -> str:
     lines = Path(__file__).with_name(f"{name}.js").read_text(encoding="utf-8").splitlines()
     # These are sent and parsed for every page, so comments and indentation stay behind.
     code = (line.strip() for line in lines if not line.lstrip().startswith("//"))
-    return "(" + "\n".join(code).rstrip(";\n") + ")"
+    source = "(" + "\n".join(code).rstrip(";\n") + ")"
+    return re.sub(r'include\("(\w+)"\)', lambda found: load(found[1]), source)
 
 
 def call(name: str, *arguments: object) -> str:

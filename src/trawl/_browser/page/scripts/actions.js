@@ -48,6 +48,7 @@ async (step, ...values) => {
   };
   if (!(globalThis.passwords instanceof Map)) {
     globalThis.passwords = new Map();
+    globalThis.typed = new Map(); // any field that was filled, whose text layout.js leaves out
     addEventListener("input", notePassword, true);
     for (const type of ["click", "submit"]) addEventListener(type, stayInThisTab, true);
   }
@@ -113,6 +114,7 @@ async (step, ...values) => {
         return { unfillable: "it is not a field for text" };
       }
       if (type === "password") passwords.set(field, text);
+      typed.set(field, text);
       reveal(field);
       field.focus();
       if (field.readOnly) return { unfillable: "it is read-only" };

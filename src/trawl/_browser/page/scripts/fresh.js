@@ -6,6 +6,16 @@
   window.prompt = (_, suggestion = "") => String(suggestion);
   window.open = () => null;
 
+  // The reader cannot see into a closed shadow root.
+  const { attachShadow } = Element.prototype;
+  Element.prototype.attachShadow = function (options) {
+    try {
+      return attachShadow.call(this, { ...options, mode: "open" });
+    } catch {
+      return attachShadow.call(this, options); // the HTML has declared a closed one
+    }
+  };
+
   // A service worker would answer later URLs in the server's place.
   if (window.ServiceWorkerContainer) {
     ServiceWorkerContainer.prototype.register = () =>

@@ -1,19 +1,24 @@
-// Reads URL and HTML in one task: at once, when `selector` matches, or after `timeout` ms.
-(selector, timeout, maxLength, freezes) => {
+// Reads URL, HTML and layout in one task: at once, when `selector` matches, or after `timeout` ms.
+(selector, timeout, maxLength, freezes, rules) => {
   const PART = 1 << 22;
+
+  // `closedRoots` is filled in through the DevTools protocol, which alone can reach them.
+  const closed = globalThis.closedRoots instanceof Map ? closedRoots : undefined;
+  const shadowOf = (element) => (element.shadowRoot instanceof ShadowRoot ? element.shadowRoot : closed?.get(element));
 
   const shadowRoots = (root, found = []) => {
     const walker = document.createTreeWalker(root, NodeFilter.SHOW_ELEMENT);
     for (let node; (node = walker.nextNode()); ) {
-      const shadow = node.shadowRoot;
-      if (shadow instanceof ShadowRoot) shadowRoots(shadow, (found.push(shadow), found));
+      const shadow = shadowOf(node);
+      if (shadow) shadowRoots(shadow, (found.push(shadow), found));
     }
     return found;
   };
 
+  const doctype = () => (document.doctype && !rules.isFrame ? new XMLSerializer().serializeToString(document.doctype) : "");
   const serialise = () => {
-    const { doctype, documentElement: root } = document;
-    const start = doctype ? new XMLSerializer().serializeToString(doctype) : "";
+    const root = document.documentElement;
+    const start = doctype();
     const roots = shadowRoots(document);
     if (!roots.length) return start + (root?.outerHTML ?? "");
     const end = `</${root.localName}>`;
@@ -41,25 +46,43 @@
 
   // A page that has been read would go on being styled and laid out, and might navigate
   // just as the tab is given its next URL.
-  const freeze = () => {
+  globalThis.freeze = () => {
     const sheet = new CSSStyleSheet();
     sheet.replaceSync(":root{display:none!important}");
     document.adoptedStyleSheets = [sheet];
     window.navigation?.addEventListener("navigate", (event) => event.preventDefault());
   };
 
+  const layOut = () => {
+    try {
+      return include("layout")(rules, shadowOf);
+    } catch (error) {
+      if (error instanceof RangeError) return { layout: null, frames: [] }; // thousands of levels deep
+      throw error;
+    }
+  };
+
+  // One huge reply would hold up every other tab on the link.
+  const split = (text) => {
+    const parts = [];
+    for (let start = 0, end; start < text.length; start = end) {
+      end = start + PART + (text.codePointAt(start + PART - 1) > 0xffff);
+      parts.push(text.slice(start, end));
+    }
+    return parts;
+  };
+
   const read = (matched) => {
     const url = location.href;
-    const html = withoutPasswords(serialise()).toWellFormed();
-    if (matched && freezes) freeze();
+    const html = rules.isFrame ? "" : withoutPasswords(serialise()).toWellFormed();
     if (html.length > maxLength) return { tooLarge: true };
-    // One huge reply would hold up every other tab on the link.
-    const parts = (globalThis.parts = []);
-    for (let start = 0, end; start < html.length; start = end) {
-      end = start + PART + (html.codePointAt(start + PART - 1) > 0xffff);
-      parts.push(html.slice(start, end));
-    }
-    return { url, matched, encoding: document.characterSet, html: parts[0], parts: parts.length };
+    const { layout, frames } = layOut();
+    globalThis.shownFrames = frames;
+    // Frames have yet to be read, and have no layout once the page is frozen.
+    if (matched && freezes && !frames.length) freeze();
+    const texts = (globalThis.texts = [html, layout === null ? "" : doctype() + layout.toWellFormed()].map(split));
+    const [starts, counts] = [texts.map(([start]) => start ?? ""), texts.map(({ length }) => length)];
+    return { url, matched, encoding: document.characterSet, starts, counts, frames: frames.length };
   };
 
   try {
