@@ -72,6 +72,17 @@ def test_without_a_browser_attributes_say_what_is_shown():
     assert {html: page.text for html, page in pages.items()} == PLAIN
 
 
+async def test_markdown_has_what_styles_strike_raise_or_lay_out_as_code(show):
+    page = await show(
+        "<style>.was{text-decoration:line-through} .up{vertical-align:super}"
+        ".code{white-space:pre;font-family:monospace} .code span{display:block}</style>"
+        "<p><span class=was>95</span> 60</p><p>2<span class=up>64</span></p>"
+        "<div class=code><span>if a:</span><span>  b()</span></div>"
+    )
+    plain = await show("<p><del>95</del> 60<p>2<sup>64</sup><pre>if a:\n  b()</pre>")
+    assert page.markdown == plain.markdown
+
+
 async def test_what_is_hidden_is_still_there_for_selectors_and_links(show):
     page = await show("<style>p{display:none}</style><p class=sku><a href=/x>7</a></p>shown")
     assert (page.text, page.markdown.strip(), page.first(".sku").text) == ("shown", "shown", "7")

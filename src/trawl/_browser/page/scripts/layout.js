@@ -178,6 +178,8 @@
         before = gapTo(element.previousSibling, style, "Left", -1);
         after = gapTo(element.nextSibling, style, "Right", 0);
       }
+      if (style.textDecorationLine.includes("line-through")) changes["trawl-role"] = "del";
+      else if (tag === "span" && /^su(per|b)$/.test(style.verticalAlign)) changes["trawl-role"] = style.verticalAlign.slice(0, 3);
       inCode ||= tag === "pre";
       if (!inCode && !isField && style.whiteSpaceCollapse.match(/preserve|break-spaces/)) {
         const hasLines = (node) => node.nodeType === Node.TEXT_NODE && node.data.includes("\n");
