@@ -2,7 +2,7 @@
 
 from trawl._api.crawl import Crawl, Results, crawl, open_crawl
 from trawl._api.renderers import open_renderer
-from trawl._content.document import Element, Link
+from trawl._content.document import Element, Link, MainContent
 from trawl._model.credentials import StorageState
 from trawl._model.errors import (
     AccountError,
@@ -50,6 +50,7 @@ __all__ = [
     "Finish",
     "Gate",
     "Link",
+    "MainContent",
     "Outcome",
     "Page",
     "PageWarning",

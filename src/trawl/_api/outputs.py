@@ -33,6 +33,7 @@ _StoreMark = Callable[[Path, Any], Awaitable[None]]
 
 _FIELD_OF_OPTION = {
     "select": "markdown",
+    "main_content": "markdown",
     "capture": "captured",
     "files": "file",
     "screenshot": "screenshot",
@@ -92,13 +93,19 @@ class Outputs:
         fields = settings.fields or (*self._format.fields, *implied)
         if self._records and self._records.is_folder:
             fields = ("url", *fields, "markdown")
-        if settings.select and not (self._records and {"markdown", "text"} & {*fields}):
-            raise ConfigError("--select narrows a record's markdown and text; write one of them.")
+        if settings.select and settings.main_content:
+            raise ConfigError("--select and --main-content both choose a page's content; give one.")
+        narrowing = "--select" if settings.select else settings.main_content and "--main-content"
+        if narrowing and not (self._records and {"markdown", "text"} & {*fields}):
+            raise ConfigError(
+                f"{narrowing} narrows a record's markdown and text; write one of them."
+            )
         self._files = self._files_for(FILE_KEYS & {*fields, *implied})
         self._layout = Layout(
             fields,
             html_as_text="text" in (settings.fields or ()),
             select=settings.select,
+            main_content=settings.main_content,
             files=self._files,
         )
         self._failures = PageFailures()

@@ -342,6 +342,9 @@ class OutputSettings:
     select: str | None = option(
         None, parsing.css_or_xpath, "Output", metavar="SELECTOR",
         help="Make markdown and text of these parts of a page only, such as main.")
+    main_content: bool = option(
+        False, parsing.switch, "Output",
+        help="Make markdown and text of what a page is about, without navigation and the like.")
     items: str | None = option(
         None, parsing.destination, "Output", metavar="FILE",
         help="Write the items as flat rows: .csv, .jsonl or .parquet.")

@@ -131,6 +131,11 @@ class Document:
             self._links = _find_links(self._node, self.base, refresh.target if refresh else None)
         return self._links
 
+    def main_content(self) -> MainContent:
+        from trawl._content.main_content.extract import main_content_of
+
+        return MainContent(main_content_of(self._node), self.base)
+
     def meta(self, robots_header: str) -> dict[str, Any]:
         return _meta_of(self._node, self.base, robots_header)
 
@@ -250,6 +255,20 @@ class Element:
 
     def _element(self, node: LexborNode) -> Element:
         return Element(node, self._base, self._engines)
+
+
+class MainContent(Element):
+    """What a page is about: a copy of its container, without navigation, adverts and the like."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return f"<MainContent {self.tag!r}>"
+
+    @property
+    def links(self) -> tuple[Link, ...]:
+        """The http(s) links and frames in document order."""
+        return _find_links(self._node, self._base, None)[0]
 
 
 def title_of(html: str) -> str | None:

@@ -12,7 +12,7 @@ import msgspec
 
 from trawl._content import limits, media, tree, urls
 from trawl._content.challenge import is_challenge
-from trawl._content.document import Document, Element, Link, title_of
+from trawl._content.document import Document, Element, Link, MainContent, title_of
 from trawl._content.text import well_formed
 from trawl._model.headers import Headers
 
@@ -141,6 +141,11 @@ class Page:
     def markdown(self) -> str | None:
         """The document as Markdown with absolute links, or None if it is not HTML."""
         return None if self._markup is None else self._document.root.markdown
+
+    @functools.cached_property
+    def main_content(self) -> MainContent | None:
+        """The document without navigation, adverts and the like, or None if it is not HTML."""
+        return None if self._markup is None else self._document.main_content()
 
     @property
     def links(self) -> tuple[Link, ...]:

@@ -132,6 +132,7 @@ class Layout:
         *,
         html_as_text: bool = False,
         select: str | None = None,
+        main_content: bool = False,
         files: Files | None = None,
     ) -> None:
         self._select = select
@@ -142,6 +143,10 @@ class Layout:
             known["markdown"] = _of_html(lambda page: self._selected(page, "markdown"))
         if html_as_text:
             known["text"] = _of_page(self._text)
+        if main_content:
+            known["markdown"] = _of_page(lambda page: (page.main_content or page).markdown)
+        if main_content and html_as_text:
+            known["text"] = _of_page(lambda page: (page.main_content or page).text)
         for name in fields:
             if name not in known:
                 close = difflib.get_close_matches(name, known, n=1)
@@ -152,7 +157,8 @@ class Layout:
         self._readers = {name: known[name] for name in fields}
         self.columns: Columns = {name: _KINDS.get(name, Kind.TEXT) for name in fields}
         # Records of two layouts with the same signature can share a file.
-        self.signature = [*self.columns, html_as_text, select, files and str(files.folder)]
+        part = main_content or select
+        self.signature = [*self.columns, html_as_text, part, files and str(files.folder)]
 
     def record(self, result: Result) -> Record:
         return {name: read(result) for name, read in self._readers.items()}
