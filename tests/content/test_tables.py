@@ -62,3 +62,10 @@ def test_huge_spans_cost_no_more_than_their_cells():
     assert [len(row) for row in table] == [100] * 10
     with pytest.raises(ValueError, match="more than 2,000,000 cells"):
         _ = page_of("<table>" + "<td>" * 20_000 + "<tr><td>" * 20_000).tables
+
+
+def test_tables_nested_too_deeply_are_refused_but_can_be_read_in_parts():
+    page = page_of("<table><td>a" * 21)
+    assert len(page.css("table")[1].tables) == 20
+    with pytest.raises(ValueError, match="nested more than 20 deep"):
+        _ = page.tables

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Table = list[dict[str, str]]
 
 MAX_SLOTS = 2_000_000  # rows times columns, in all of a page's tables
+MAX_NESTING = 20  # each level reads the text of all those in it
 _MAX_COLSPAN = 1000  # as in the HTML standard
 _LONGEST_NAME = 200
 _SPAN = re.compile(r"\s*+\+?0*(\d{1,9})", re.ASCII)
@@ -37,9 +38,9 @@ class _Row(NamedTuple):
 
 
 def tables_in(root: LexborNode) -> list[Table]:
-    """One for each table element, in document order. Past MAX_SLOTS, raises ValueError."""
+    """One for each table element, in document order. Past a limit, raises ValueError."""
     tables, room = [], MAX_SLOTS
-    for table in root.css("table"):
+    for table in _tables_below(root):
         rows: list[_Row] = []
         starts: set[int] = set()  # a column in which no cell starts is not shown
         for row in _rows_of(table):
@@ -64,6 +65,21 @@ def column_names(names: Sequence[str]) -> list[str]:
             key = f"{key}_{position}"
         keys[key] = None
     return list(keys)
+
+
+def _tables_below(root: LexborNode) -> list[LexborNode]:
+    tables = root.css("table")
+    depths: dict[int, int] = {}
+    for table in tables:
+        outer = table.parent
+        while outer is not None and outer.tag != "table":
+            outer = outer.parent
+        depths[table.mem_id] = 1 + (0 if outer is None else depths.get(outer.mem_id, 0))
+        if depths[table.mem_id] > MAX_NESTING:
+            raise ValueError(
+                f"Tables are nested more than {MAX_NESTING} deep. Read one element's tables."
+            )
+    return tables
 
 
 def _shown(parent: LexborNode, tags: Container[str]) -> Iterator[LexborNode]:

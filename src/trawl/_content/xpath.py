@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trawl._content import layout
@@ -170,7 +171,9 @@ def _new_root() -> etree._Element:
 
 def _copy_of(root: LexborNode) -> _Copy:
     copy = _Copy({}, {})
-    pending = [(root, _new_root())]
+    # lxml keeps each name and id until the thread that began the tree has ended.
+    with ThreadPoolExecutor(1) as thread:
+        pending = [(root, thread.submit(_new_root).result())]
     while pending:
         node, element = pending.pop()
         copy.copies[node.mem_id], copy.originals[element] = element, node
