@@ -80,7 +80,8 @@ async def test_markdown_has_what_styles_strike_raise_or_lay_out_as_code(show):
         "<div class=code><span>if a:</span><span>  b()</span></div>"
     )
     plain = await show("<p><del>95</del> 60<p>2<sup>64</sup><pre>if a:\n  b()</pre>")
-    assert page.text == plain.text
+    assert page.markdown == plain.markdown
+    assert page.markdown == "~~95~~ 60\n\n2^64\n\n```\nif a:\n  b()\n```\n"
 
 
 async def test_what_is_hidden_is_still_there_for_selectors_and_links(show):

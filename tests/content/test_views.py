@@ -171,7 +171,7 @@ def test_no_markup_breaks_a_view(pieces):
 def test_the_parsers_are_imported_only_on_use():
     script = "import sys, trawl._model.page; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"selectolax", "html_to_markdown", "lxml"} & set(modules)
+    assert not {"selectolax", "lxml"} & set(modules)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.content.test_views import page_of
+from tests.content.test_views import fences, page_of
 
 HALF = "<mfrac><mn>1</mn><mn>2</mn></mfrac>"
 KATEX = (
@@ -85,3 +85,56 @@ CODE = [
 def test_code_has_its_lines_and_no_line_numbers(html):
     page = page_of(f"before{html}after")
     assert page.text.split("\n") == ["before", *LINES, "after"]
+    assert [code for _, code in fences(page.markdown)] == ["\n".join([*LINES, ""])]
+
+
+@pytest.mark.parametrize("html", INLINE)
+def test_markdown(html):
+    assert page_of(html).markdown == INLINE[html] + "\n"
+
+
+@pytest.mark.parametrize(
+    ("html", "markdown"),
+    [
+        ("<del>95 €</del><ins>60</ins> <s><p>a</p>b</s>", "~~95 €~~ 60\n\n~~a~~\n\n~~b~~"),
+        ("<b>Note:</b>this <b>a <a href=/b>b</a> c</b>", "**Note**:this **a [b](/b) c**"),
+        (
+            "<ul><li><input type=checkbox checked>a<li><label><input type=checkbox></label><p>b"
+            "<li>[x] c</ul>",
+            "- [x] a\n- [ ] b\n- \\[x] c",
+        ),
+        ("<ol reversed><li>a<li>b</ol><ol><li value=7>c</ol>", "2. a\n1. b\n\n7) c"),
+        ("<select><option>S<option>M</select><textarea>a\n*b</textarea>", "S\n\na  \n\\*b"),
+        ("<p trawl-spaces=text>a\nb\n\nc</p>d\ne", "a  \nb\n\nc\n\nd e"),
+        ("<span trawl-display=block>Berth 12</span><span>340</span>", "Berth 12\n\n340"),
+        ("<i trawl-display=cell>1</i><b trawl-display=cell>2</b>", "*1*\t**2**"),
+        (
+            "<a href=/c><img src=/i><h2>Cap</h2><p>Blue</p><p>€5</p></a>",
+            "[![](/i)](/c)\n\n## [Cap](/c)\n\n[Blue](/c)\n\n€5",
+        ),
+        (
+            "<table><caption>C<tr><th>a<th>b<tr><td rowspan=2>1<td>2<tr><td>3<tr><td colspan=9>4",
+            "C\n\n| a | b |\n| --- | --- |\n| 1 | 2 |\n| 1 | 3 |\n| 4 |  |",
+        ),
+        ("<table><td><h2>Story</h2><p>a<td>b</table>", "## Story\n\na\n\nb"),
+        ("<pre data-language=sh>ls</pre>", "```sh\nls\n```"),
+    ],
+)
+def test_markdown_has_the_structure(html, markdown):
+    assert page_of(html).markdown.replace("https://a.example", "") == markdown + "\n"
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<img src=/spacer.gif data-src=/real.jpg>",
+        "<img src=/tiny.jpg data-lazy-src=/real.jpg>",
+        "<img src=/tiny.jpg data-srcset='/real.jpg 900w, /small.jpg 80w'>",
+        "<img src=/real.jpg data-lazy=true data-src=/{width}.jpg>",
+        "<img src=/blank.gif srcset='/small.jpg, /real.jpg 2x'>",
+        "<picture><source data-srcset=/real.jpg><img src='data:,'></picture>",
+        "<img src='data:,'><noscript><img src=/real.jpg></noscript>",
+    ],
+)
+def test_a_lazy_image_is_the_real_one(html):
+    assert page_of(html).markdown == "![](https://a.example/real.jpg)\n"

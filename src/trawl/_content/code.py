@@ -17,6 +17,7 @@ _LINE = re.compile(r"(?:^|\s)(?:(?:code|token|ec|cm|view|highlight)-)?line(?:\s|
 _WITHOUT_PRE = "div.token-line, div.cm-line, td:is(.blob-code, .blob-num, .linenos, .gutter)"
 _IN_CODE = '[class*="line"], [class*="ln"], [class*="gutter"], [data-line], [data-linenos], button'
 _NUMBERS = re.compile(r"line-?(?:no|num)|gutter|hljs-ln-n|blob-num|(?:^|\s)lnt?(?:\s|$)")
+_NUMBER_COLUMN = re.compile("lineno|gutter")
 _DIGITS = re.compile(r"[\d\s]*")
 _WRAPPERS = frozenset({"pre", "div", "figure", "code", "table", "tbody", "tr", "td"})
 _MAX_WRAPPERS = 8
@@ -50,6 +51,12 @@ def language_of(block: LexborNode) -> str:
         if found := _LANGUAGE.search(f"lang-{named}" if named else node.attrs.get("class") or ""):
             return "" if found[1] in _NO_LANGUAGE else found[1].lower()
     return ""
+
+
+def is_line_numbers(block: LexborNode, text: str) -> bool:
+    """Whether a block only numbers the lines of the one beside it."""
+    classes = (node.attrs.get("class") or "" for node in _with_wrappers(block))
+    return bool(_DIGITS.fullmatch(text)) and any(map(_NUMBER_COLUMN.search, classes))
 
 
 def _mark_block(block: LexborNode) -> None:

@@ -20,16 +20,19 @@ _SWITCH = re.compile(r"toggle|\btab(?:s|bed)?\b")
 def value_of(field: LexborNode) -> str:
     """What an `input` shows. A box is "[x]" or "[ ]"."""
     attrs = field.attrs
-    kind = (attrs.get("type") or "").lower()
-    if kind in ("checkbox", "radio"):
+    if is_box(field):
         around = None if field.parent is None else field.parent.attrs.get("class")
         if _SWITCH.search(f"{attrs.get('class')} {around}"):
             return ""
         return "[x]" if "checked" in attrs else "[ ]"
     names = f"{attrs.get('autocomplete')} {attrs.get('name')} {attrs.get('id')}"
-    if kind in _NO_TEXT or _PASSWORD.search(names):
+    if _type_of(field) in _NO_TEXT or _PASSWORD.search(names):
         return ""
     return one_line(attrs.get("value") or "")
+
+
+def is_box(field: LexborNode) -> bool:
+    return _type_of(field) in ("checkbox", "radio")
 
 
 def choices_of(select: LexborNode) -> list[str]:
@@ -38,6 +41,10 @@ def choices_of(select: LexborNode) -> list[str]:
     options = chosen if "multiple" in select.attrs else chosen[-1:]
     labels = map(_label, options or select.css("option:not([hidden])"))
     return [label for label in labels if label]
+
+
+def _type_of(field: LexborNode) -> str:
+    return (field.attrs.get("type") or "").lower()
 
 
 def _label(option: LexborNode) -> str:

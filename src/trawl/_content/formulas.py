@@ -23,7 +23,7 @@ _MAX_WRAPPERS = 4
 _DELIMITED = re.compile(r"\s*+(?:\\\((.*)\\\)|\\\[(.*)\\\])\s*+", re.DOTALL)
 _DISPLAY_STYLE = re.compile(r"\{\\(?:display|text)style (.*)\}")
 _TEX_ANNOTATION = 'annotation[encoding*="tex" i]'
-# A reader of Markdown that knows no TeX must find no tag or link in it. TeX ignores the space.
+# A reader of Markdown that knows no TeX must find no tag, link or code in it.
 _BEFORE_MARKUP = re.compile(r"<(?=[^\s\d=\\])|\](?=\()")
 
 _MAX_DEPTH = 40
@@ -63,7 +63,7 @@ def tex_of(formula: LexborNode) -> tuple[str, bool]:
     tex = one_line(re.sub(r"(?<!\\)%.*", "", tex))  # a comment would swallow the joined lines
     if styled := _DISPLAY_STYLE.fullmatch(tex):
         tex = styled[1].strip()
-    tex = _BEFORE_MARKUP.sub(r"\g<0> ", tex)
+    tex = _BEFORE_MARKUP.sub(r"\g<0> ", tex).replace("`", "\u2018")
     dollars = "$$" if is_block else "$"
     return tex and f"{dollars}{tex}{dollars}", is_block
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import itertools
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from trawl._content import layout, tree
@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
 
 Table = list[dict[str, str]]
+_Read = Callable[["LexborNode"], str]
 
 MAX_SLOTS = 2_000_000  # rows times columns, in all of a page's tables
 MAX_NESTING = 20  # each level reads the text of all those in it
 _MAX_COLSPAN = 1000  # as in the HTML standard
 _LONGEST_NAME = 200
+_LONGEST_REPEATED = 100
 _SPAN = re.compile(r"\s*+\+?0*(\d{1,9})", re.ASCII)
 _SECTION_ORDER = {"thead": 0, "tbody": 1, "tfoot": 2}
 
@@ -41,19 +43,46 @@ def tables_in(root: LexborNode) -> list[Table]:
     """One for each table element, in document order. Past a limit, raises ValueError."""
     tables, room = [], MAX_SLOTS
     for table in _tables_below(root):
-        rows: list[_Row] = []
-        starts: set[int] = set()  # a column in which no cell starts is not shown
-        for row in _rows_of(table):
-            rows.append(row)
-            starts.update(cell.start for cell in row.cells)
-            if len(rows) * len(starts) > room:
-                raise ValueError(
-                    f"The tables have more than {MAX_SLOTS:,} cells, once the merged ones are "
-                    "resolved. Read one element's tables, or select the rows with css()."
-                )
-        room -= len(rows) * len(starts)
-        tables.append(_by_name(rows, sorted(starts)))
+        if (found := _grid(table, tree.text_of, room)) is None:
+            raise ValueError(
+                f"The tables have more than {MAX_SLOTS:,} cells, once the merged ones are "
+                "resolved. Read one element's tables, or select the rows with css()."
+            )
+        rows, columns = found
+        room -= len(rows) * len(columns)
+        tables.append(_by_name(rows, columns))
     return tables
+
+
+def grid_of(table: LexborNode, read: _Read, room: int) -> list[list[str]] | None:
+    """Equally wide rows for a person to read, or None if they need more cells than `room`."""
+    if (found := _grid(table, read, room)) is None:
+        return None
+    rows, columns = found
+    grid, before = [], set[int]()
+    for row in rows:
+        # A merged cell is repeated, unless it is long or heads a group of rows.
+        cells = [
+            cell._replace(end=cell.start + 1, text="" if id(cell) in before else cell.text)
+            if len(cell.text) > _LONGEST_REPEATED or len(row.cells) == 1
+            else cell
+            for cell in row.cells
+        ]
+        grid.append(_texts(row._replace(cells=cells), columns))
+        before = {id(cell) for cell in row.cells}
+    return grid
+
+
+def _grid(table: LexborNode, read: _Read, room: int) -> tuple[list[_Row], list[int]] | None:
+    """The rows, and the columns that are shown: those in which a cell starts."""
+    rows: list[_Row] = []
+    starts: set[int] = set()
+    for row in _rows_of(table, read):
+        rows.append(row)
+        starts.update(cell.start for cell in row.cells)
+        if len(rows) * len(starts) > room:
+            return None
+    return rows, sorted(starts)
 
 
 def column_names(names: Sequence[str]) -> list[str]:
@@ -88,18 +117,20 @@ def _shown(parent: LexborNode, tags: Container[str]) -> Iterator[LexborNode]:
             yield child
 
 
-def _rows_of(table: LexborNode) -> Iterator[_Row]:
+def _rows_of(table: LexborNode, read: _Read) -> Iterator[_Row]:
     sections = list(_shown(table, _SECTION_ORDER))
     # A script can put rows right in the table, which the parser would not.
     for section in sorted([table, *sections], key=lambda n: _SECTION_ORDER.get(n.tag or "", 1)):
         cells: list[_PlacedCell] = []
         for number, row in enumerate(_shown(section, ["tr"])):
-            cells = _place(row, number, [cell for cell in cells if cell.last_row >= number])
+            cells = _place(row, number, [cell for cell in cells if cell.last_row >= number], read)
             if cells:
                 yield _Row(cells, section.tag == "thead")
 
 
-def _place(row: LexborNode, number: int, from_above: list[_PlacedCell]) -> list[_PlacedCell]:
+def _place(
+    row: LexborNode, number: int, from_above: list[_PlacedCell], read: _Read
+) -> list[_PlacedCell]:
     """Put each of a row's cells in the next free column."""
     cells, column, waiting = [], 0, from_above[::-1]
     for node in _shown(row, ["td", "th"]):
@@ -110,7 +141,7 @@ def _place(row: LexborNode, number: int, from_above: list[_PlacedCell]) -> list[
         if waiting:
             end = min(end, waiting[-1].start)  # cells that overlap are a page's mistake
         last_row = number + (_span(node, "rowspan") or MAX_SLOTS) - 1  # 0 is "to the end"
-        cells.append(_PlacedCell(column, end, last_row, tree.text_of(node), node.tag == "th"))
+        cells.append(_PlacedCell(column, end, last_row, read(node), node.tag == "th"))
         column = end
     return cells + waiting[::-1]
 

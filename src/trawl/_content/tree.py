@@ -31,9 +31,9 @@ _XHTML_CODE = {
 }
 
 _READINGS = frozenset({"rt", "rp", "rtc"})  # of ruby: between the characters they would split words
-_ROLES = {tag: tag for tag in ("sup", "sub", "del", "br", "input", "select")} | dict.fromkeys(
-    ("s", "strike"), "del"
-)
+_ROLES = {
+    tag: tag for tag in ("sup", "sub", "del", "br", "input", "select", "button")
+} | dict.fromkeys(("s", "strike"), "del")
 _MAX_STEPS_IN_SCRIPT = 40
 _ORDINAL = re.compile("st|nd|rd|th|er|re|ère|ème")
 _ONE_TERM = re.compile(r"[-+\u2212]?[^\W_]+[-+\u2212]?|\([^()]*\)")
@@ -187,7 +187,7 @@ class _TextWriter:
                 first, last = script_marks(role, node, before)
                 self._write(first)
                 return last
-            case "del":
+            case "del" | "button":
                 self._is_apart = True
             case "br" if self._verbatim:
                 self.add("\n")
