@@ -58,9 +58,12 @@ class Verdict:
     visits: Sequence[Visit] = ()
     silent: bool = False
     unsent: bool = False
+    cause_may_pass: bool = False  # of an incomplete page
 
     @property
     def is_transient(self) -> bool:
+        if self.reason is Reason.INCOMPLETE:
+            return self.cause_may_pass
         return self.reason in _TRANSIENT and self.status not in _PERMANENT_STATUSES
 
     @property
@@ -129,6 +132,7 @@ def judge_error(error: RenderError) -> Verdict:
         error.backend,
         silent=error.silent,
         unsent=error.unsent,
+        cause_may_pass=error.transient,
     )
 
 
