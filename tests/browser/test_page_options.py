@@ -12,7 +12,7 @@ import trawl
 from tests.browsers import browser_elsewhere
 from tests.net.world import resolve
 from trawl import Request, SetupError
-from trawl._browser.page import read
+from trawl._browser.page import pictures
 from trawl._model.page_options import Click, Evaluate
 from trawl.testing._server import Reply, redirect
 
@@ -68,14 +68,14 @@ async def test_an_archived_page_on_a_private_host_still_gets_its_scripts(site):
         assert (await renderer.render(Request(url, archive=True))).title == "Ran"
 
 
-async def test_what_is_kept_is_bounded(site, caplog):
+async def test_what_is_kept_is_bounded(site):
     site.add("/api", Reply(json.dumps("x" * 400), content_type="application/json"))
     html = "<script>Promise.all([1, 2, 3].map(n => fetch(`/api?${n}`).then(r => r.json())))"
     url = site.add("/", f"{html}.then(all => document.title = all.length)</script>")
     async with trawl.open_renderer(max_body_size=1000) as renderer:
         page = await renderer.render(Request(url, capture="/api", archive=True))
     assert (page.title, len(page.captured), len(page.resources)) == ("3", 2, 3)
-    assert "--max-body-size" in caplog.text
+    assert [(w.kind, "--max-body-size" in w.message) for w in page.warnings] == [("limit", True)]
 
 
 @pytest.mark.parametrize("elsewhere", [False, True])
@@ -103,7 +103,8 @@ async def test_pictures_get_images_and_other_pages_do_not(site, tmp_path, elsewh
 
 async def test_a_screenshot_has_a_greatest_height(show):
     page = await show("<p style='height:900000px'>Text", screenshot=True)
-    assert size_of(page.screenshot)[1] == read.MAX_HEIGHT
+    assert size_of(page.screenshot)[1] == pictures.MAX_HEIGHT
+    assert [warning.kind for warning in page.warnings] == ["limit"]
 
 
 async def test_device_locale_and_time_zone(site, other_site):

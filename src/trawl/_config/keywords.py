@@ -30,6 +30,8 @@ class RendererOptions(TypedDict, total=False):
     timeout: float | None
     click: _Texts
     scroll: bool
+    click_all: _Texts
+    paginate: str | None
     pause: float
     capture: _Texts
     screenshot: bool

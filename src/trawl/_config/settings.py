@@ -24,7 +24,9 @@ from trawl._model.page_options import (
     Action,
     Capability,
     Click,
+    ClickAll,
     PageOptions,
+    Paginate,
     Scroll,
     Wait,
     WaitUntil,
@@ -121,7 +123,14 @@ class PageSettings:
         help="Click this, on the pages that have it. Repeatable.")
     scroll: bool = option(
         False, parsing.switch, "Pages", shapes_records=True,
-        help="Scroll until nothing new comes, 50 times at most.")
+        help="Scroll until nothing new comes, 50 times at most, and keep every row that passes.")
+    click_all: tuple[str, ...] = option(
+        (), parsing.each(parsing.selector), "Pages", metavar="CSS", repeatable=True,
+        shapes_records=True,
+        help="Open every match, such as each part of an accordion. Repeatable.")
+    paginate: str | None = option(
+        None, parsing.selector, "Pages", metavar="CSS", shapes_records=True,
+        help="Click this 'next' or 'load more' control to the end, and keep every page's rows.")
     pause: float = option(
         0.0, parsing.seconds, "Pages", metavar="S", shapes_records=True,
         help="Wait this much longer before reading a page.")
@@ -142,7 +151,9 @@ class PageSettings:
     def page_options(self) -> PageOptions:
         clicks = [Click(selector, optional=True) for selector in self.click]
         actions: list[Action] = [
-            *clicks, *[Scroll()] * self.scroll, *[Wait(self.pause)] * (self.pause > 0)]
+            *clicks, *[Scroll()] * self.scroll, *map(ClickAll, self.click_all),
+            *([Paginate(self.paginate)] if self.paginate else []),
+            *[Wait(self.pause)] * (self.pause > 0)]
         return PageOptions(
             wait=self.wait, wait_for=self.wait_for, actions=actions, capture=self.capture,
             screenshot=self.screenshot, pdf=self.pdf)

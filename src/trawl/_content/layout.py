@@ -18,7 +18,7 @@ PREFIX = "trawl-"  # of the marks
 DISPLAY = "trawl-display"  # "none", "block", "cell", "inline" or "formula"
 SPACES = "trawl-spaces"  # where spaces and line breaks are kept: "code" in a fixed width, or "text"
 ROLE = "trawl-role"  # "sup", "sub", "del" or "br", for what is shown as that tag would be
-_TAG = "trawl-tag"  # stands in for an element that the parser would move or empty, and names it
+TAG = "trawl-tag"  # stands in for an element that the parser would move or empty, and names it
 
 BLOCKS = frozenset(
     {"address", "article", "aside", "blockquote", "caption", "center", "dd", "details", "dialog"}
@@ -72,15 +72,15 @@ def compose(parser: LexborHTMLParser) -> LexborNode:
         shadow = template.template_fragments()[0]
         pending += _shadow_templates(shadow)
         _attach(template, shadow)
-    for stand_in in root.css(f"{_TAG}[{_TAG}]"):
-        _restore(stand_in, parser.create_node(stand_in.attrs[_TAG] or "div"))
+    for stand_in in root.css(f"{TAG}[{TAG}]"):
+        _restore(stand_in, parser.create_node(stand_in.attrs[TAG] or "div"))
     _mark_hidden(root)
     return root
 
 
 def _restore(stand_in: LexborNode, element: LexborNode) -> None:
     for name, value in stand_in.attributes.items():
-        if name != _TAG:
+        if name != TAG:
             element.attrs[name] = value or ""
     for child in _children(stand_in):
         element.insert_child(child, move=True)

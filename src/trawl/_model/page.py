@@ -235,6 +235,11 @@ def document_of(page: Page) -> Document:
     return page._document
 
 
+def layout_of(page: Page) -> str:
+    """The markup that text, links and selectors read."""
+    return page._markup or ""
+
+
 def base_of(page: Page) -> urls.Base:
     """What the page's links are read against."""
     return page._document.base

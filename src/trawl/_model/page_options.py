@@ -45,6 +45,8 @@ class Capability(enum.StrEnum):
     WAIT = "wait"
     SCROLL = "scroll"
     EVALUATE = "evaluate"
+    PAGINATE = "paginate"
+    CLICK_ALL = "click_all"
 
 
 @attrs.frozen
@@ -128,10 +130,32 @@ class Wait:
 
 @attrs.frozen
 class Scroll:
-    """Scroll to the end until nothing new comes, `limit` times at most."""
+    """Scroll to the end until nothing new comes, `limit` times at most, and keep every row."""
 
     needs: ClassVar = Capability.SCROLL
     limit: int = attrs.field(default=50, validator=_must_be(parsing.whole(1)))
+
+
+@attrs.frozen
+class ClickAll:
+    """Click each match that is not open yet, `limit` at most, and keep what each one shows."""
+
+    needs: ClassVar = Capability.CLICK_ALL
+    selector: str = attrs.field(validator=_must_be(parsing.selector))
+    limit: int = attrs.field(default=1000, validator=_must_be(parsing.whole(1)))
+
+
+@attrs.frozen
+class Paginate:
+    """Click a "next" or "load more" control until it is gone, disabled or brings nothing new.
+
+    The rows of `limit` pages at most are kept. A `Scroll` or `ClickAll` that comes before it is
+    repeated on each page.
+    """
+
+    needs: ClassVar = Capability.PAGINATE
+    selector: str = attrs.field(validator=_must_be(parsing.selector))
+    limit: int = attrs.field(default=1000, validator=_must_be(parsing.whole(1)))
 
 
 @attrs.frozen
@@ -142,7 +166,7 @@ class Evaluate:
     script: str = attrs.field(validator=_must_be(parsing.text))
 
 
-Action = Click | Fill | Press | Wait | Scroll | Evaluate
+Action = Click | Fill | Press | Wait | Scroll | ClickAll | Paginate | Evaluate
 
 _ACTIONS = {action.needs.value: action for action in get_args(Action)}
 

@@ -1,7 +1,6 @@
 """Paused requests: answering them, and keeping the responses that were asked for."""
 
 import base64
-import logging
 from contextlib import suppress
 
 import attrs
@@ -24,8 +23,6 @@ _WITHOUT_BODY = (204, 205, 301, 302, 303, 304, 307, 308)
 
 # Recording holds a body back until it is complete, and these types may never end.
 _STREAMS = ("event-stream", "x-mixed-replace", "ndjson", "stream+json", "json-seq")
-
-logger = logging.getLogger("trawl")
 
 
 class PausedRequest:
@@ -185,10 +182,14 @@ class ResourceRecorder:
 
     def results(self) -> tuple[tuple[Resource, ...], tuple[Resource, ...]]:
         """What was captured, and what was archived."""
-        if self._captured.overflowed or self._archived.overflowed:
-            message = "Not all that %s fetched is kept; raise --max-body-size."
-            logger.warning(message, self._request.url)
         return tuple(self._captured.resources), tuple(self._archived.resources)
+
+    @property
+    def cut(self) -> str | None:
+        """What to tell the user if a response was left out."""
+        if not (self._captured.overflowed or self._archived.overflowed):
+            return None
+        return "Not all that the page fetched is kept; raise --max-body-size."
 
     def wants(self, paused: PausedRequest) -> bool:
         if paused.status is None or not (self._request.archive or self.captures(paused)):

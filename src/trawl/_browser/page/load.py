@@ -7,18 +7,20 @@ import attrs
 import trio
 
 from trawl._browser.page import read
-from trawl._browser.page.actions import ActionRunner, failed
+from trawl._browser.page.actions import ActionRunner
+from trawl._browser.page.controls import PageControls, failed
 from trawl._browser.page.events import TabEvents
+from trawl._browser.page.lists import ListCollector
 from trawl._browser.page.navigation import network_error, next_url
+from trawl._browser.page.pictures import with_pictures
 from trawl._browser.page.read import DocumentReader, Snapshot
 from trawl._cdp import CdpError, Gone
 from trawl._content.challenge import is_challenge
-from trawl._model.page import Page
+from trawl._model.page import Page, WarningKind, with_warning
 from trawl._model.page_options import Action, Evaluate, WaitUntil
 from trawl._model.request import Request
 
 UNLOAD_STUCK = "the previous page would not unload"
-IMAGES_CAP = 10.0
 
 
 def needs_images(request: Request) -> bool:
@@ -35,7 +37,9 @@ class PageLoad:
         self.events = events
         self._live = live
         self._request = events.request
-        self._actions = ActionRunner(events)
+        self._controls = PageControls(events)
+        self._lists = ListCollector(events, self._controls, self._read_as_it_is)
+        self._actions = ActionRunner(events, self._controls, self._lists)
         # Reading a page also stops its layout and navigation, unless it is needed afterwards.
         self._freezes = not live and not needs_images(self._request)
         self._evaluated: list[Any] = []
@@ -50,12 +54,12 @@ class PageLoad:
     @property
     def timeout_hint(self) -> str | None:
         """What to tell the user if the timeout expires now."""
-        return self._actions.timeout_hint or self._timeout_hint
+        return self._controls.timeout_hint or self._timeout_hint
 
     @property
     def taints_tab(self) -> bool:
         """Whether the next page could tell this tab from a new one."""
-        return self._actions.taints_tab or not self._freezes or self.events.shows_error_page
+        return self._controls.taints_tab or not self._freezes or self.events.shows_error_page
 
     async def load(self, commit_timeout: float) -> Page:
         page = None
@@ -63,6 +67,7 @@ class PageLoad:
             await self._navigate(commit_timeout)
             if self._request.actions:
                 await self._perform_actions()
+                self._freezes &= not self._lists.is_collecting
             wait = None if self._request.actions else self._wait
             page = await self._read(wait, self._request.wait_for)
             await self.events.lost_resources.check(self.events.attachment, self.events.frame_id)
@@ -75,13 +80,13 @@ class PageLoad:
     async def act(self, action: Action) -> Any:
         if isinstance(self.events.outcome, Page):
             raise failed("The tab holds a file, and no HTML page to act on.")
-        self._timeout_hint = self._actions.timeout_hint = None
+        self._timeout_hint = self._controls.timeout_hint = None
         with self.events.interruptible():
             return await self._actions.do(action)
         return None
 
     async def snapshot(self) -> Page:
-        page = self._timeout_hint = self._actions.timeout_hint = None
+        page = self._timeout_hint = self._controls.timeout_hint = None
         with self.events.interruptible():
             page = await self._read(None, None)
         return self._completed(page)
@@ -154,25 +159,16 @@ class PageLoad:
                     return None
                 snapshot = await reader.read(freeze=self._freezes)
             self.events.shown_url = snapshot.url
-            page = self._rendered(reader, snapshot)
-            return await self._with_pictures(page, reader) if needs_images(self._request) else page
+            page = await self._lists.complete(self._rendered(reader, snapshot))
+            if not needs_images(self._request):
+                return page
+            self._timeout_hint = "The screenshot or the PDF could not be made."
+            return await with_pictures(page, self.events, reader)
 
         return await read.on_one_document(self.events, step)
 
-    async def _with_pictures(self, page: Page, reader: DocumentReader) -> Page:
-        events, request = self.events, self._request
-        with trio.move_on_at(min(trio.current_time() + IMAGES_CAP, read.soft_deadline())):
-            await self._wait_until(WaitUntil.LOAD, reader)
-            if reader.scripts_run:
-                await reader.run("actions", "loadImages")
-        self._timeout_hint = "The screenshot or the PDF could not be made."
-        limit, screenshot, pdf = events.settings.max_body_size, None, None
-        if request.screenshot:
-            density = read.density(events.settings)
-            screenshot = await read.screenshot(events.attachment, density, limit)
-        if request.pdf:
-            pdf = await read.pdf(events.attachment, limit)
-        return attrs.evolve(page, screenshot=screenshot, pdf=pdf)
+    async def _read_as_it_is(self, reader: DocumentReader) -> Page:
+        return self._rendered(reader, await reader.read(freeze=False))
 
     def _is_dead_end(self, reader: DocumentReader, snapshot: Snapshot) -> bool:
         response, judge = reader.document.response, self._request.is_dead_end
@@ -201,6 +197,8 @@ class PageLoad:
             page = self.events.outcome
         assert page is not None
         captured, resources = self.events.recorder.results()
+        if cut := self.events.recorder.cut:
+            page = with_warning(page, WarningKind.LIMIT, cut)
         if not (captured or resources or self._evaluated):
             return page
         evaluated = tuple(self._evaluated)

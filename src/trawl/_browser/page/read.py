@@ -1,7 +1,5 @@
 """Waiting for a page, and reading it: its HTML, screenshot and PDF."""
 
-import base64
-import math
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -13,9 +11,8 @@ import trio
 from trawl._browser.page import scripts
 from trawl._browser.page.events import TabEvents
 from trawl._browser.page.frames import Frame
-from trawl._browser.page.interception import read_stream
 from trawl._browser.page.navigation import LoadedDocument
-from trawl._cdp import Attachment, CdpError, Gone, Json
+from trawl._cdp import CdpError, Gone, Json
 from trawl._config.settings import RendererSettings
 from trawl._content import layout
 from trawl._model.errors import ConfigError, too_large
@@ -32,9 +29,6 @@ _T = TypeVar("_T")
 
 SETTLE_CAP = 5.0
 SETTLE_CAP_WHILE_BLANK = 15.0
-
-MAX_WIDTH = 4096
-MAX_HEIGHT = 16384  # the largest texture that Chromium draws
 
 
 @attrs.frozen
@@ -191,35 +185,6 @@ async def settle_across_navigations(events: TabEvents) -> None:
         return True
 
     await on_one_document(events, step)
-
-
-async def screenshot(attachment: Attachment, density: float, limit: int) -> bytes:
-    """A PNG of the whole page, with one pixel to a CSS pixel."""
-    size = (await attachment.call("Page.getLayoutMetrics"))["cssContentSize"]
-    clip = {
-        "x": size["x"],
-        "y": size["y"],
-        "width": min(max(1, math.ceil(size["width"])), MAX_WIDTH),
-        "height": min(max(1, math.ceil(size["height"])), MAX_HEIGHT),
-        "scale": 1 / density,
-    }
-    reply = await attachment.call(
-        "Page.captureScreenshot", clip=clip, captureBeyondViewport=True, optimizeForSpeed=True
-    )
-    picture = base64.b64decode(reply["data"])
-    if len(picture) > limit:
-        raise too_large(limit)
-    return picture
-
-
-async def pdf(attachment: Attachment, limit: int) -> bytes:
-    reply = await attachment.call(
-        "Page.printToPDF",
-        printBackground=True,
-        preferCSSPageSize=True,
-        transferMode="ReturnAsStream",
-    )
-    return await read_stream(attachment, reply["stream"], limit)
 
 
 def density(settings: RendererSettings) -> int:

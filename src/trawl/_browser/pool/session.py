@@ -13,7 +13,7 @@ import attrs
 import trio
 
 from trawl._browser.page import storage
-from trawl._browser.page.actions import failed
+from trawl._browser.page.controls import failed
 from trawl._browser.page.load import PageLoad, needs_images
 from trawl._browser.page.tab import BrowserTab, open_tab
 from trawl._browser.process.contexts import COMMAND_TIMEOUT, BrowserContext

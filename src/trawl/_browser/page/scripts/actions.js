@@ -2,20 +2,13 @@
 async (step, ...values) => {
   const TYPED = /^(text|search|url|tel|email|password|number|textarea)$/;
   const PICKED = /^(date|time|datetime-local|month|week|color|range)$/;
-  const MAX_STEPS = 120;
 
-  const queryAll = (selector, root = document) => {
-    const found = [...root.querySelectorAll(selector)];
-    const hosts = [...root.querySelectorAll("*")].filter((node) => node.shadowRoot instanceof ShadowRoot);
-    return found.concat(...hosts.map((host) => queryAll(selector, host.shadowRoot)));
-  };
-  const boxOf = (element) => [...element.getClientRects()].find((box) => box.width && box.height);
-  const isVisible = (element) => boxOf(element) && element.checkVisibility({ visibilityProperty: true });
+  const { queryAll, boxOf, isVisible, isWithin } = include("dom")();
   const clickable = (selector) =>
-    queryAll(selector).find((element) => isVisible(element) && !element.matches(":disabled"));
+    (selector === null ? [globalThis.lists?.chosen] : queryAll(selector)).find(
+      (element) => element && isVisible(element) && !element.matches(":disabled"),
+    );
   const reveal = (element) => element.scrollIntoView({ block: "center", inline: "center", behavior: "instant" });
-  const isWithin = (node, element) =>
-    Boolean(node) && (node === element || isWithin(node.assignedSlot ?? node.parentNode ?? node.host, element));
   const innermost = (pick, root = document) => {
     const found = pick(root);
     const inner = found?.shadowRoot && found.shadowRoot !== root && innermost(pick, found.shadowRoot);
@@ -26,7 +19,6 @@ async (step, ...values) => {
     element.dispatchEvent(new Event("change", { bubbles: true }));
     return { done: true };
   };
-  const nextFrame = () => new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)));
 
   // There is only one tab, so what would open another opens here.
   const stayInThisTab = (event) => {
@@ -52,13 +44,6 @@ async (step, ...values) => {
     addEventListener("input", notePassword, true);
     for (const type of ["click", "submit"]) addEventListener(type, stayInThisTab, true);
   }
-
-  const scrollers = () => {
-    const page = document.scrollingElement;
-    const overflows = (element) => element.clientHeight > 0 && element.scrollHeight > element.clientHeight + 1;
-    const scrolls = (element) => element === page || /auto|scroll/.test(getComputedStyle(element).overflowY);
-    return queryAll("*").filter((element) => overflows(element) && scrolls(element));
-  };
 
   const steps = {
     prepare: () => ({}),
@@ -129,41 +114,6 @@ async (step, ...values) => {
       const focused = innermost((root) => root.activeElement);
       const ready = focused === field || (!type && focused?.isContentEditable && isWithin(field, focused));
       return ready ? { selected: true } : { unfillable: "it does not take the focus" };
-    },
-
-    measure: () => ({
-      height: scrollers().reduce((sum, element) => sum + element.scrollHeight, 0),
-      elements: queryAll("*").length,
-    }),
-
-    // Screen by screen, with a frame for each, so that observers see everything go by.
-    async scroll(screensBack) {
-      const scrolls = scrollers().map((element) => {
-        const screen = Math.min(element.clientHeight, innerHeight);
-        const end = element.scrollHeight - element.clientHeight;
-        const top = Math.max(0, Math.min(element.scrollTop, end - screensBack * screen));
-        return { element, top, end, step: Math.max(screen * 0.9, (end - top) / MAX_STEPS) };
-      });
-      for (let moving = scrolls; moving.length; ) {
-        for (const { element, top, end } of moving) element.scrollTo({ top: Math.min(top, end + 1), behavior: "instant" });
-        await nextFrame();
-        moving = moving.filter(({ top, end }) => top <= end);
-        for (const scroll of moving) scroll.top += scroll.step;
-      }
-      await nextFrame();
-      return {};
-    },
-
-    async loadImages() {
-      scrollTo({ left: 0, top: 0, behavior: "instant" });
-      const load = async (image) => {
-        const lazy = image.loading === "lazy";
-        if (lazy) image.loading = "eager";
-        await image.decode().catch(() => {});
-        if (lazy) image.loading = "lazy";
-      };
-      await Promise.all([document.fonts.ready, ...queryAll("img").map(load)]);
-      return {};
     },
   };
 

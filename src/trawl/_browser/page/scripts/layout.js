@@ -23,6 +23,9 @@
 
   const isXml = document.contentType !== "text/html";
   const isStyled = document.documentElement?.namespaceURI === HTML;
+  // lists.js sets this for one read, while it collects a list.
+  const marksOf = globalThis.marksOf instanceof Function ? globalThis.marksOf : null;
+  globalThis.marksOf = null;
   const frames = [];
   const misnested = new Set();
   const openedIds = new Set();
@@ -161,6 +164,7 @@
         style = null;
       } else changes["trawl-display"] = byTag[tag] ?? "block";
     }
+    if (marksOf) Object.assign(changes, marksOf(element, style));
     if (element.namespaceURI !== HTML || /^(select|video|audio|canvas|object)$/.test(tag)) style = null;
 
     if (style && isFrameOwner) {

@@ -1,0 +1,313 @@
+"""Getting a whole list: scrolling, turning pages and opening panels, and keeping what goes by."""
+
+import functools
+import itertools
+import math
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+import attrs
+import trio
+
+from trawl._browser.page import read
+from trawl._browser.page.controls import PageControls, failed
+from trawl._browser.page.events import TabEvents
+from trawl._browser.page.read import DocumentReader
+from trawl._content.merging.clicked import merge_opened
+from trawl._content.merging.collection import Collection, Merge
+from trawl._content.merging.scrolled import merge_scrolled
+from trawl._model.errors import Reason, RenderError
+from trawl._model.page import (
+    Page,
+    WarningKind,
+    base_of,
+    exceeded_limit,
+    is_a_challenge,
+    layout_of,
+    with_warning,
+)
+from trawl._model.page_options import ClickAll, Paginate, Scroll
+
+GRACE = 1.0  # the last wait for a list that seems to have ended
+_FEW = 1  # a text that goes or comes alone is a spinner or a clock, and no row
+
+
+class _Cut(Exception):
+    """A limit ends the list early. The message finishes the sentence "The list was cut ..."."""
+
+
+class _Change(NamedTuple):
+    """How many texts and images have gone and come since the last look."""
+
+    gone: int
+    come: int
+
+
+class ListCollector:
+    """Runs the actions that bring rows, and puts all the rows in the Page that is read after them.
+
+    While a page only grows, it holds everything itself, and nothing is collected.
+    """
+
+    def __init__(
+        self,
+        events: TabEvents,
+        controls: PageControls,
+        read_page: Callable[[DocumentReader], Awaitable[Page]],
+    ) -> None:
+        self._events = events
+        self._controls = controls
+        self._read_page = read_page
+        self._deadline = math.inf
+        self._forget()
+
+    def _forget(self) -> None:
+        self._collection: Collection | None = None
+        self._first_page: Page | None = None  # of those that were turned
+        self._each_page: list[Scroll | ClickAll] = []
+        self._control: str | None = None  # the selector of what is being clicked
+        self._grows = False  # whether scrolling has loaded rows
+        self._is_past_the_end = False  # whether the last click led to "not found"
+        self._cuts: dict[str, None] = {}
+
+    @property
+    def is_collecting(self) -> bool:
+        return self._collection is not None
+
+    async def do(self, action: Scroll | ClickAll | Paginate) -> None:
+        self._deadline = read.soft_deadline()
+        try:
+            if isinstance(action, Paginate):
+                await self._paginate(action)
+            else:
+                self._each_page.append(action)
+                await self._reveal(action)
+        except _Cut as cut:
+            self._cuts[str(cut)] = None
+
+    async def forget_if_replaced(self) -> None:
+        """Call it after any other action, which may have sorted or left the list."""
+        if self.is_collecting and not (await self._run("showsLastRows"))["answer"]:
+            self._forget()
+
+    async def complete(self, page: Page) -> Page:
+        """The page that was just read, with all that it has shown, and with what cut it short."""
+        if (collection := self._collection) is not None:
+            if not self._is_past_the_end:
+                await self._keep(await self._look())
+            first = self._first_page or page
+            has_left = first.final_url != page.final_url or self._is_past_the_end
+            html = functools.partial(collection.html, frame=0 if has_left else -1)
+            page = first if has_left else page
+            page = attrs.evolve(page, _layout=await trio.to_thread.run_sync(html))
+        for cut in self._cuts:
+            page = with_warning(page, WarningKind.LIMIT, f"The list was cut {cut}.")
+        self._forget()
+        return page
+
+    async def _reveal(self, action: Scroll | ClickAll) -> None:
+        if isinstance(action, ClickAll):
+            await self._click_all(action)
+        elif (await read.wait_for_document(self._events)).scripts_run:
+            await self._scroll(action.limit)
+
+    async def _scroll(self, limit: int) -> None:
+        most = await self._run("measure", True)
+        if not (most["height"] or most["width"]):
+            return
+        is_virtual = False
+
+        async def has_grown() -> bool:
+            now = await self._run("measure", True)
+            grown = {name: size for name, size in now.items() if size > most[name]}
+            most.update(grown)
+            # A virtual list may drop a row for each that it loads.
+            return (await self._walk() or "height" in grown) if is_virtual else bool(grown)
+
+        for turn in range(limit):
+            self._grows |= turn > 0
+            is_virtual = is_virtual or await self._scroll_to_end(with_window=True)
+            if await has_grown():
+                continue
+            if self._first_page is not None and not self._grows:
+                return  # the first page did not load more either
+            # The element that loads more may lie above a tall footer, or be slow.
+            await self._step("scrollToEnd", 8, True)
+            if await has_grown():
+                continue
+            await self._wait_a_little()
+            if not await has_grown():
+                return
+        raise _Cut(f"after {limit} scrolls; use the action Scroll with a higher limit")
+
+    async def _scroll_to_end(self, *, with_window: bool) -> bool:
+        """Hurry to the end. If that loses rows, the list is virtual: start again, and keep them."""
+        await self._compare()
+        height = (await self._run("measure", with_window))["height"]
+        before = await self._look()
+        await self._step("scrollToEnd", 1, with_window)
+        gone, come = await self._compare()
+        is_filling = come > _FEW and height == (await self._run("measure", with_window))["height"]
+        if gone <= _FEW and not is_filling:
+            return False
+        # An endless list may have dropped its first rows for good.
+        await self._keep(before, merge_scrolled)
+        await self._step("scrollToStart", with_window)
+        await self._compare()
+        await self._keep(await self._look())
+        await self._walk(with_window=with_window)
+        return True
+
+    async def _walk(self, *, with_window: bool = True) -> bool:
+        """Go on to the end, and keep each screen once it has loaded. Returns whether it moved."""
+        has_moved = False
+        while True:
+            if has_changed := any(await self._compare()):
+                await self._keep(await self._look())
+            if not (await self._step("scrollOn", has_changed, with_window))["moved"]:
+                return has_moved
+            has_moved = True
+
+    async def _click_all(self, action: ClickAll) -> None:
+        document, selector = self._events.navigation.document, action.selector
+
+        async def click() -> None:
+            """It may close what an earlier click opened, so look first."""
+            before = await self._look(selector)
+            await self._click()
+            if self._events.navigation.document is not document:
+                raise failed(f"A match of {selector!r} leads to another page; narrow the selector.")
+            if (await self._compare(only_shown=True)).gone:
+                await self._keep(before, merge_opened)
+
+        await self._run("forgetMatches")
+        await self._compare(only_shown=True)
+        for clicks in itertools.count():
+            if not (await self._run("chooseMatch", selector))["found"]:
+                break
+            if clicks == action.limit:
+                raise _Cut(f"after {clicks} clicks; use the action ClickAll with a higher limit")
+            await click()
+            if (await self._run("hasClosed", selector))["answer"]:
+                await click()
+        if clicks and self.is_collecting:
+            await self._keep(await self._look(selector), merge_opened)
+
+    async def _paginate(self, action: Paginate) -> None:
+        self._control = action.selector
+        await self._scroll_grids()
+        if not (await self._run("chooseNext", action.selector))["found"]:
+            return
+        first_page = await self._look()
+        await self._compare()
+        await self._keep(first_page)
+        assert self._collection is not None
+        collection = self._collection
+        self._first_page = self._first_page or first_page
+        while await self._finds_next(action.selector):
+            if (pages := collection.page_number) >= action.limit:
+                raise _Cut(f"after {pages} pages; use the action Paginate with a higher limit")
+            self._check_limits()
+            await trio.to_thread.run_sync(collection.turn_page)
+            document = self._events.navigation.document
+            await self._click()
+            has_left = self._events.navigation.document is not document
+            if has_left and not await self._is_a_page(pages + 1):
+                return
+            await self._read_on()
+            if not await trio.to_thread.run_sync(collection.page_is_new):
+                await self._wait_a_little()
+                if any(await self._compare()):
+                    await self._read_on()
+                if not await trio.to_thread.run_sync(collection.page_is_new):
+                    return
+
+    async def _read_on(self) -> None:
+        """Keep all of the page that the list has turned to."""
+        for action in self._each_page:
+            await self._reveal(action)
+        await self._scroll_grids()
+        await self._compare()
+        await self._keep(await self._look())
+
+    async def _scroll_grids(self) -> None:
+        """A grid may render only a part of its page, so it is scrolled even if nobody asked."""
+        was_scrolled = any(isinstance(action, Scroll) for action in self._each_page)
+        if not was_scrolled and (await read.wait_for_document(self._events)).scripts_run:
+            size = await self._run("measure", False)
+            if size["height"] or size["width"]:
+                await self._scroll_to_end(with_window=False)
+
+    async def _finds_next(self, selector: str) -> bool:
+        if (await self._run("chooseNext", selector))["found"]:
+            return True
+        await self._wait_a_little()  # a control is often disabled while its rows load
+        if any(await self._compare()):
+            await self._read_on()
+        return bool((await self._run("chooseNext", selector))["found"])
+
+    async def _is_a_page(self, number: int) -> bool:
+        """False if the list has ended in "not found". Any other error fails the whole of it."""
+        reader = await read.wait_for_document(self._events)
+        status, judge = reader.document.response.status, self._events.request.is_dead_end
+        self._is_past_the_end = status in (404, 410)
+        if self._is_past_the_end:
+            return False
+        page = await self._look()
+        if not reader.succeeded or is_a_challenge(page) or (judge and judge(page)):
+            answer = "a challenge or a login page" if reader.succeeded else f"status {status}"
+            raise RenderError(Reason.INCOMPLETE, f"Page {number} of the list gave {answer}.")
+        return True
+
+    async def _click(self) -> None:
+        self._check_limits()
+        await self._controls.reset_counts()
+        await self._controls.run("prepare")
+        await self._controls.click(None, optional=True)
+        await read.settle_across_navigations(self._events)
+
+    async def _step(self, step: str, *arguments: object) -> Any:
+        """Scroll, and wait for what that loads."""
+        self._check_limits()
+        await self._controls.reset_counts()
+        answer = await self._run(step, *arguments)
+        if answer.get("moved", True):
+            await read.settle_across_navigations(self._events)
+        return answer
+
+    async def _wait_a_little(self) -> None:
+        self._check_limits()
+        await trio.sleep(GRACE)
+        await read.settle_across_navigations(self._events)
+
+    def _check_limits(self) -> None:
+        if trio.current_time() > self._deadline:
+            raise _Cut("when time ran short; raise --timeout")
+        if self._collection is not None and self._collection.is_full:
+            raise _Cut("at the size limit of a page; raise --max-body-size")
+
+    async def _run(self, step: str, *arguments: object) -> Any:
+        return await self._controls.run(step, *arguments, script="lists")
+
+    async def _compare(self, *, only_shown: bool = False) -> _Change:
+        return _Change(**await self._run("compare", only_shown))
+
+    async def _look(self, control: str | None = None) -> Page:
+        """The page as it is now, with the marks that merging needs."""
+
+        async def step(reader: DocumentReader) -> Page:
+            await reader.run("lists", "mark", control or self._control)
+            return await self._read_page(reader)
+
+        return await read.on_one_document(self._events, step)
+
+    async def _keep(self, page: Page, merge: Merge | None = None) -> None:
+        def add() -> None:
+            if limit := exceeded_limit(page):
+                raise RenderError(Reason.TOO_LARGE, f"The list's page has {limit}.")
+            base = base_of(page)
+            if self._collection is None:
+                self._collection = Collection(base, self._events.settings.max_body_size)
+            self._collection.add(layout_of(page), base, merge)
+
+        await trio.to_thread.run_sync(add)

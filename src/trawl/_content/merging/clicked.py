@@ -1,0 +1,309 @@
+"""Merging what a page showed after each click: its opened panels, or the pages of its list."""
+
+import collections
+import enum
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from trawl._content.merging.nodes import TEXT, Node
+
+_LOOKAHEAD = 20  # siblings
+_NUMBER = re.compile(r"\d[\d,.]*")
+_LETTER = re.compile(r"[^\W\d_]")
+_ROWS = frozenset({"tr", "li", "article"})
+_HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
+_ROOTS = frozenset({"html", "body"})
+
+
+class _Change(enum.Enum):
+    NONE = enum.auto()  # or only additions
+    NUMBERS = enum.auto()  # as in "Showing 11 to 20"
+    REWRITTEN = enum.auto()  # it said different things in turn
+    ROWS = enum.auto()  # it holds a list that showed different rows in turn
+    MORE_ROWS = enum.auto()  # it holds a list that grew
+
+
+class _Merged(NamedTuple):
+    nodes: list[Node]
+    change: _Change = _Change.NONE
+
+
+def merge_opened(layouts: Sequence[Node]) -> Node:
+    """Every panel as it was when open. One that showed several things is there once for each."""
+    return _PanelMerger().merge(list(layouts)).nodes[0]
+
+
+def merge_pages(layouts: Sequence[Node], *, frame: int) -> Node:
+    """The rows of all pages. What lies around them is that of the page at the index `frame`."""
+    nodes, change = _PageMerger(frame, has_counters=True).merge(list(layouts))
+    if change not in (_Change.ROWS, _Change.MORE_ROWS):
+        # With one thing on each page, a number that changes is that thing's.
+        nodes, _ = _PageMerger(frame, has_counters=False).merge(list(layouts))
+    return nodes[0]
+
+
+class _PanelMerger:
+    """Merges the versions of a node. The smallest part that holds all rewritten text repeats."""
+
+    def __init__(self, frame: int = -1) -> None:
+        self._frame = frame
+
+    def merge(self, versions: list[Node]) -> _Merged:
+        versions = [node for node in versions if node.shown] or versions
+        frame = versions[self._frame]
+        if all((node.content, node.shown) == (frame.content, frame.shown) for node in versions):
+            return _Merged([frame])
+        if frame.is_control and not frame.children[1:]:
+            return _Merged([frame])  # its label went from "More" to "Less"
+        return self._merge_leaves(versions) if not frame.children else self._merge_parents(versions)
+
+    def _merge_leaves(self, versions: list[Node]) -> _Merged:
+        longest = max(versions, key=lambda node: len(node.own))
+        are_teasers = all(longest.own.startswith(node.own.rstrip(".… ")) for node in versions)
+        if are_teasers and not _is_counter(versions):
+            return _Merged([longest])
+        return _Merged(_distinct(versions), _Change.REWRITTEN)
+
+    def _merge_parents(self, versions: list[Node]) -> _Merged:
+        tracks = _align(versions)
+        merged = [self.merge(track) for track in tracks]
+        is_frame = any(node.holds_control or node.tag in _ROOTS for node in versions)
+        if not is_frame and self._repeats(versions, tracks, merged):
+            return _Merged(_distinct(versions), _Change.REWRITTEN)
+        children = itertools.chain.from_iterable(nodes for nodes, _ in merged)
+        change = max((change for _, change in merged), key=lambda c: c.value, default=_Change.NONE)
+        return _Merged([versions[self._frame].with_children(children)], change)
+
+    def _repeats(
+        self, versions: list[Node], tracks: list[list[Node]], merged: list[_Merged]
+    ) -> bool:
+        """Whether this is one part, which was rewritten as a whole."""
+        if len({node.own for node in versions}) > 1:
+            return True
+        changed = [
+            (track, change)
+            for track, (_, change) in zip(tracks, merged, strict=True)
+            if change is not _Change.NONE or (track[0].shown and len(track) < len(versions))
+        ]
+        rewritten = [track[0].tag for track, change in changed if change is _Change.REWRITTEN]
+        return bool(rewritten) and (
+            len(changed) > 1 or TEXT in rewritten or versions[0].tag in _ROWS
+        )
+
+
+class _PageMerger(_PanelMerger):
+    """Also knows a list, whose rows add up, from the counters and page numbers around it."""
+
+    def __init__(self, frame: int, *, has_counters: bool) -> None:
+        super().__init__(frame)
+        self._has_counters = has_counters
+
+    def _merge_leaves(self, versions: list[Node]) -> _Merged:
+        if self._has_counters and _is_counter(versions):
+            return _Merged([versions[self._frame]], _Change.NUMBERS)
+        return _Merged(_distinct(versions), _Change.REWRITTEN)
+
+    def _merge_parents(self, versions: list[Node]) -> _Merged:
+        if _is_pager(versions):
+            return _Merged([versions[self._frame]])
+        if _is_list(versions):
+            return _concatenate(versions, self._frame)
+        return super()._merge_parents(versions)
+
+    def _repeats(
+        self, versions: list[Node], tracks: list[list[Node]], merged: list[_Merged]
+    ) -> bool:
+        changes = {change for _, change in merged}
+        if _Change.ROWS not in changes:
+            return _Change.MORE_ROWS not in changes and super()._repeats(versions, tracks, merged)
+        # A list under a heading that changes with it is a part of that page's one thing.
+        return any(
+            change is _Change.REWRITTEN and track[0].tag in _HEADINGS
+            for track, (_, change) in zip(tracks, merged, strict=True)
+        )
+
+
+def _distinct(versions: list[Node]) -> list[Node]:
+    return list({node.shown: node for node in versions}.values())
+
+
+def _is_counter(versions: list[Node]) -> bool:
+    return len({_NUMBER.sub("0", node.text) for node in versions}) == 1 and bool(versions[0].text)
+
+
+def _align(versions: list[Node]) -> list[list[Node]]:
+    """The versions of each child, in an order that agrees with every version of the parent."""
+    tracks: list[list[Node]] = [[]]  # the first stands before all children
+    following: dict[int, int | None] = {0: None}
+    by_serial: dict[str, int] = {}
+
+    def after(index: int) -> Iterator[int]:
+        while (index := following[index] or 0) != 0:
+            yield index
+
+    for version in versions:
+        known = [by_serial.get(child.serial) for child in version.children]
+        if not any(known):  # the page made all of them anew
+            known = _by_content(version, tracks)
+        taken, previous = set(known), 0
+        for child, index in zip(version.children, known, strict=True):
+            if index is None or index == previous:
+                ahead = itertools.islice(after(previous), _LOOKAHEAD)
+                free = itertools.takewhile(lambda i, taken=taken: i not in taken, ahead)  # type: ignore[misc]
+                index = next((i for i in free if tracks[i][-1].is_like(child)), None)
+            if index is None:
+                index = len(tracks)
+                tracks.append([])
+                following[index], following[previous] = following[previous], index
+            tracks[index].append(child)
+            taken.add(previous := index)
+            if child.serial:
+                by_serial[child.serial] = index
+    return [tracks[index] for index in after(0)]
+
+
+def _by_content(version: Node, tracks: list[list[Node]]) -> list[int | None]:
+    """For each child, the track that says the same, where no other child or track does."""
+    found = collections.defaultdict(list)
+    for index, track in enumerate(tracks[1:], 1):
+        found[track[-1].tag, track[-1].content].append(index)
+    keys = [(child.tag, child.content) for child in version.children]
+    counts = collections.Counter(keys)
+    return [
+        found[key][0] if key[1] and counts[key] == len(found[key]) == 1 else None for key in keys
+    ]
+
+
+def _changed(versions: list[Node]) -> list[list[Node]]:
+    """For each version, the children that some other version lacks, or has fewer of."""
+    counts = [collections.Counter(child.content for child in node.children) for node in versions]
+    constant = {key for key, n in counts[0].items() if all(other[key] == n for other in counts)}
+    return [
+        [child for child in node.children if child.shown and child.content not in constant]
+        for node in versions
+    ]
+
+
+def _is_pager(versions: list[Node]) -> bool:
+    """Whether it is a line of page numbers, with perhaps "Previous" and "Next"."""
+    if not any(node.holds_control or _is_a_line(node) for node in versions):
+        return False
+    for node in versions:
+        labels = [child.text for child in node.children if child.shown]
+        words = [label for label in labels if _LETTER.search(label)]
+        if not _is_a_line(node) or len(words) > 4 or max(map(len, labels), default=0) > 20:
+            return False
+    links = (n for node in versions for n in node.walk() if n.tag in ("a", "button"))
+    return any(node.holds_control for node in versions) or any(n.text.isdecimal() for n in links)
+
+
+def _is_a_line(node: Node) -> bool:
+    boxes = [child.box for child in node.children if child.box and child.shown]
+    is_level = all(box.top < boxes[0].top + boxes[0].height > 0 for box in boxes)
+    return len(boxes) > 1 and is_level and node.tag != "tr"
+
+
+def _is_list(versions: list[Node]) -> bool:
+    """Whether what changed is mostly children that are like each other."""
+    if versions[0].tag == "tr":
+        return False
+    for changed in _changed(versions):
+        changed = [child for child in changed if not child.holds_control]
+        if rows := _rows_among(changed):
+            size = sum(child.size for child in changed)
+            is_even = 3 * max(row.size for row in rows) < 2 * size
+            if 2 * sum(row.size for row in rows) > size and (is_even or _are_twins(rows)):
+                return True
+    return False
+
+
+def _rows_among(children: list[Node]) -> list[Node]:
+    """The largest group of two or more that are like each other."""
+    elements = [child for child in children if child.tag != TEXT]
+    groups = ([row for row in elements if row.is_like(model)] for model in elements[:_LOOKAHEAD])
+    return max((group for group in groups if len(group) > 1), key=len, default=[])
+
+
+def _are_twins(rows: list[Node]) -> bool:
+    shapes = {(row.classes, frozenset((c.tag, c.classes) for c in row.children)) for row in rows}
+    return rows[0].tag in _ROWS or (len(shapes) == 1 and bool(rows[0].classes))
+
+
+def _concatenate(versions: list[Node], frame: int) -> _Merged:
+    """The rows of each version in turn, between the frame's first and last children."""
+    model = max((_rows_among(changed) for changed in _changed(versions)), key=len)[0]
+    parts = [_split(node, model, versions) for node in versions]
+    pages: list[list[Node]] = []
+    for _, rows, _ in parts:
+        if pages and _extends(rows, pages[-1]):
+            pages.pop()
+        pages.append(rows)
+    before, _, after = parts[frame]
+    node = versions[frame].with_children([*before, *_without_repeats(pages, model), *after])
+    return _Merged([node], _Change.ROWS if len(pages) > 1 else _Change.MORE_ROWS)
+
+
+def _split(
+    node: Node, model: Node, versions: list[Node]
+) -> tuple[list[Node], list[Node], list[Node]]:
+    """The children before the rows, the rows, and the children after them."""
+    others = [other for other in (versions[0], versions[-1]) if other is not node]
+    wordings = [
+        {_wording(child) for child in o.children if not child.is_like(model)} for o in others
+    ]
+    kinds = collections.Counter((child.tag, child.classes) for child in node.children)
+
+    def is_frame(child: Node) -> bool:
+        if child.holds_control or not child.content:
+            return True
+        if child.is_like(model):
+            return False
+        is_constant = all(_wording(child) in wording for wording in wordings)
+        return (is_constant and kinds[child.tag, child.classes] <= 2) or _is_pager([child])
+
+    children = list(node.children)
+    inner = [index for index, child in enumerate(children) if not is_frame(child)]
+    start, end = (inner[0], inner[-1] + 1) if inner else (len(children), len(children))
+    rows = [child for child in children[start:end] if not child.holds_control]
+    return children[:start], rows, children[end:]
+
+
+def _wording(node: Node) -> str:
+    return _NUMBER.sub("0", node.text)
+
+
+def _extends(rows: list[Node], earlier: list[Node]) -> bool:
+    """Whether the earlier rows are still there. A few may have changed, as "2 minutes ago" does."""
+    old, new = ([row.content for row in page if row.content] for page in (earlier, rows))
+    kept = (collections.Counter(old) & collections.Counter(new)).total()
+    serials = {row.serial for row in rows}
+    stayed = all(row.serial in serials for row in earlier if row.content) and 2 * kept > len(old)
+    return len(new) > len(old) and (kept == len(old) or stayed)
+
+
+def _without_repeats(pages: list[list[Node]], model: Node) -> Iterator[Node]:
+    """Leaves out a row that came before, if it has a link, or is at either end of its page.
+
+    That is where headers, pinned rows and overlaps are. Others may be alike by chance, as is a row
+    that one page has twice.
+    """
+    counts = (collections.Counter(row.content for row in page) for page in pages)
+    common = {content for count in counts for content, n in count.items() if n > 1}
+    seen: set[int] = set()
+    for page in pages:
+        rows = [row for row in page if row.content and row.is_like(model)]
+        new = [index for index, row in enumerate(rows) if row.content not in seen]
+        if rows and not new:
+            continue
+        ends = {*rows[: new[0]], *rows[new[-1] + 1 :]} if rows else set()
+        repeats = {
+            row
+            for row in rows
+            if row.content in seen
+            and row.content not in common
+            and (row in ends or any(node.tag == "a" and node.own for node in row.walk()))
+        }
+        yield from (row for row in page if row not in repeats)
+        seen.update(row.content for row in rows)
