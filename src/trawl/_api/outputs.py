@@ -93,12 +93,13 @@ class Outputs:
         fields = settings.fields or (*self._format.fields, *implied)
         if self._records and self._records.is_folder:
             fields = ("url", *fields, "markdown")
-        if settings.select and settings.main_content:
-            raise ConfigError("--select and --main-content both choose a page's content; give one.")
-        narrowing = "--select" if settings.select else settings.main_content and "--main-content"
-        if narrowing and not (self._records and {"markdown", "text"} & {*fields}):
+        written = {*fields} if self._records else set()
+        if settings.select and not written & {"markdown", "text"}:
+            raise ConfigError("--select narrows a record's markdown and text; write one of them.")
+        if settings.main_content and not written & {"markdown", "text", "html", "links"}:
             raise ConfigError(
-                f"{narrowing} narrows a record's markdown and text; write one of them."
+                "--main-content narrows a record's markdown, text, html and links; "
+                "write one of them."
             )
         self._files = self._files_for(FILE_KEYS & {*fields, *implied})
         self._layout = Layout(

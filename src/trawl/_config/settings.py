@@ -355,7 +355,7 @@ class OutputSettings:
         help="Make markdown and text of these parts of a page only, such as main.")
     main_content: bool = option(
         False, parsing.switch, "Output",
-        help="Make markdown and text of what a page is about, without navigation and the like.")
+        help="Keep only what a page is about, without its navigation, adverts and footer.")
     items: str | None = option(
         None, parsing.destination, "Output", metavar="FILE",
         help="Write the items as flat rows: .csv, .jsonl or .parquet.")

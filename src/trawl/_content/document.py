@@ -89,9 +89,12 @@ class Document:
         found = self.root.xpath(expression, **variables)
         return found if self._is_html else []
 
-    def outermost(self, selector: str) -> list[Element]:
-        """What CSS or XPath selects, without the matches that are inside another."""
-        elements = self.select(selector)
+    def outermost(self, selector: str, content: MainContent | None = None) -> list[Element]:
+        """What CSS or XPath selects, without the matches that are inside another.
+
+        With `content`, it selects in the copy of the page that has nothing else.
+        """
+        elements = self.select(selector) if content is None else content._select(selector)
         is_covered: dict[Element | None, bool] = {None: False} | dict.fromkeys(elements, True)
 
         def is_in_a_match(element: Element) -> bool:
@@ -269,6 +272,11 @@ class MainContent(Element):
     def links(self) -> tuple[Link, ...]:
         """The http(s) links and frames in document order."""
         return _find_links(self._node, self._base, None)[0]
+
+    def _select(self, selector: str) -> list[Element]:
+        if is_xpath(selector):
+            return [match for match in self.xpath(selector) if isinstance(match, Element)]
+        return [self._element(node) for node in self._engines.css.select(selector)]
 
 
 def title_of(html: str) -> str | None:

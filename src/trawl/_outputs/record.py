@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from trawl._content.document import Link, MainContent
 from trawl._model.errors import ConfigError
 from trawl._model.page import Page, Resource, document_of
 from trawl._model.result import Result
@@ -62,6 +63,20 @@ def _of_html(read: Callable[[Page], object]) -> _Read:
     return _of_page(lambda page: None if page.html is None else read(page))
 
 
+def _links(links: Sequence[Link]) -> list[Record]:
+    return [{"url": link.url, "text": link.text, "rel": list(link.rel)} for link in links]
+
+
+def _main(page: Page) -> MainContent | Page:
+    return page.main_content or page
+
+
+def _main_html(result: Result) -> str | None:
+    """A failed page stays whole, as evidence."""
+    page = result.page
+    return None if page is None else page.html if result.error else _main(page).html
+
+
 def _captured(response: Resource) -> Record:
     try:
         content = response.json()
@@ -97,15 +112,16 @@ _READERS: dict[str, _Read] = {
         {"kind": warning.kind.value, "message": warning.message} for warning in result.warnings
     ],
     "markdown": _of_html(lambda page: page.markdown),
-    "links": _of_html(
-        lambda page: [
-            {"url": link.url, "text": link.text, "rel": list(link.rel)} for link in page.links
-        ]
-    ),
+    "links": _of_html(lambda page: _links(page.links)),
     "meta": _of_html(lambda page: page.meta),
     "headers": _of_page(lambda page: dict(page.headers)),
     "captured": _of_page(lambda page: [_captured(response) for response in page.captured]),
     "change": lambda result: result.change and result.change.value,
+}
+_MAIN_CONTENT_READERS: dict[str, _Read] = {
+    "html": _main_html,
+    "markdown": _of_html(lambda page: _main(page).markdown),
+    "links": _of_html(lambda page: _links(_main(page).links)),
 }
 _KINDS = {
     "redirects": Kind.REDIRECTS,
@@ -136,17 +152,16 @@ class Layout:
         files: Files | None = None,
     ) -> None:
         self._select = select
+        self._main_content = main_content
         self._files = files
         self.select_matched: bool | None = None  # None until a page has been searched
         known = _READERS | {key: self._path_of(key) for key in sorted(FILE_KEYS)}
+        if main_content:
+            known |= _MAIN_CONTENT_READERS
         if select is not None:
             known["markdown"] = _of_html(lambda page: self._selected(page, "markdown"))
         if html_as_text:
             known["text"] = _of_page(self._text)
-        if main_content:
-            known["markdown"] = _of_page(lambda page: (page.main_content or page).markdown)
-        if main_content and html_as_text:
-            known["text"] = _of_page(lambda page: (page.main_content or page).text)
         for name in fields:
             if name not in known:
                 close = difflib.get_close_matches(name, known, n=1)
@@ -157,18 +172,21 @@ class Layout:
         self._readers = {name: known[name] for name in fields}
         self.columns: Columns = {name: _KINDS.get(name, Kind.TEXT) for name in fields}
         # Records of two layouts with the same signature can share a file.
-        part = main_content or select
+        part = [select, "main content"] if main_content else select
         self.signature = [*self.columns, html_as_text, part, files and str(files.folder)]
 
     def record(self, result: Result) -> Record:
         return {name: read(result) for name, read in self._readers.items()}
 
     def _text(self, page: Page) -> str | None:
-        return self._selected(page, "text") if self._select and page.html else page.text
+        if self._select and page.html:
+            return self._selected(page, "text")
+        return (_main(page) if self._main_content else page).text
 
     def _selected(self, page: Page, form: str) -> str:
         assert self._select is not None
-        matches = document_of(page).outermost(self._select)
+        content = page.main_content if self._main_content else None
+        matches = document_of(page).outermost(self._select, content)
         self.select_matched = self.select_matched or bool(matches)
         return "\n\n".join(filter(None, (getattr(match, form).strip("\n") for match in matches)))
 

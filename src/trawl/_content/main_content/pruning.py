@@ -33,13 +33,12 @@ class _Pruner:
         self._break = tree.parse("<br>").css("br")[0]
 
     def prune(self) -> LexborNode:
-        top = self._top()
-        pending = [top]
+        pending = [self._boxes[0]]
         while pending:
             box = pending.pop()
             if self._share(box) < 1:
                 pending += self._prune_children(box)
-        return top.node
+        return self._top().node
 
     def _top(self) -> Box:
         top = self._boxes[0]
