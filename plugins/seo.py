@@ -21,7 +21,7 @@ async def audit(results: trawl.Finish) -> None:
     uses: Counter[tuple[str, str]] = Counter()
     counted = set()
     async for result in results:
-        page = result.page
+        page = _served(result)
         if page and page.html and page.status < 300 and page.final_url not in counted:
             counted.add(page.final_url)
             if page.meta["canonical"] in (None, page.final_url):
@@ -33,6 +33,11 @@ async def audit(results: trawl.Finish) -> None:
         if result.outcome != "skipped" and (not page or page.html or page.status >= 400):
             row = _row(result)
             results.emit(row | {"problems": "; ".join(_problems(result, row, uses))})
+
+
+def _served(result: trawl.Result) -> trawl.Page | None:
+    """The page of a failure is only what showed in its place, such as a login form."""
+    return result.page if result.reason in (None, "plugin_error") else None
 
 
 def _row(result: trawl.Result) -> dict[str, Any]:
@@ -61,7 +66,7 @@ def _problems(
     page = result.page
     if page and page.redirects:
         yield "redirect chain" if len(page.redirects) > 1 else "redirect"
-    if page is None or page.status >= 400 or page.html is None:
+    if page is None or not _served(result) or page.status >= 400 or page.html is None:
         yield f"status {page.status}" if page and page.status >= 400 else str(result.reason)
         return
     for name, longest in (("title", LONGEST_TITLE), ("description", LONGEST_DESCRIPTION)):

@@ -1,16 +1,19 @@
 """Opening a backend by its name."""
 
+import functools
 import inspect
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Unpack
 
+import attrs
+
 from trawl._api.jobs import open_kept
 from trawl._backends.replay import ReplayRenderer
 from trawl._config.keywords import RendererOptions, errors_with_keywords
 from trawl._config.option import changed, flag_of, options_of, pick, refuse_unknown
-from trawl._config.settings import RendererSettings
-from trawl._engine.verdicts import Verdict, judge_error, judge_page
+from trawl._config.settings import RendererSettings, with_defaults
+from trawl._engine.verdicts import Verdict, is_logged_out, judge_content, judge_error
 from trawl._model.errors import ConfigError, RenderError
 from trawl._model.location import JobLocation
 from trawl._model.page_options import Capability
@@ -117,8 +120,10 @@ async def render_once(url: str, settings: RendererSettings) -> Verdict:
         request = normalized(Request(url))
     except RenderError as error:
         raise ConfigError(f"{error} Give one such as https://example.com.") from None
+    is_dead_end = functools.partial(is_logged_out, with_defaults(request, settings))
+    request = attrs.evolve(request, is_dead_end=is_dead_end)
     async with open_backend(settings) as renderer:
         try:
-            return judge_page(await renderer.render(request))
+            return judge_content(await renderer.render(request))
         except RenderError as error:
             return judge_error(error)

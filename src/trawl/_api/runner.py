@@ -163,6 +163,7 @@ class CrawlRunner:
             async with self._open_engine(resources, feed) as engine:
                 delivery = Delivery(job, engine, STREAM, start.seq, keep=self._keeps_bodies)
                 yield job, engine, delivery, start
+        engine.raise_if_logged_out()
 
     async def work(self) -> None:
         """Work on a job beside any other workers, until it is done. See `jobs.worker_config`."""
@@ -179,6 +180,7 @@ class CrawlRunner:
                 await engine.changed.until(lambda: engine.ended_at is not None)
             self.is_complete = engine.is_complete
             self.retryable = await job.count_retryable() if self.is_complete else 0
+        engine.raise_if_logged_out()
 
     async def submit(self) -> Submission:
         """Store the settings and queue the URLs in a shared job, for workers to fetch."""
@@ -253,6 +255,7 @@ class CrawlRunner:
         await outputs.finish(job, live)
         outputs.written.uncompared = len(resources.earlier.damaged) if resources.earlier else 0
         self.is_complete = engine.is_complete
+        engine.raise_if_logged_out()
 
     async def _store_settings(self, job: Job, *, submitting: bool = False) -> None:
         crawl = self.config.crawl
@@ -292,6 +295,9 @@ class CrawlRunner:
         """Any run but a worker's stores its settings, and must then give the engine a feed."""
         settings, coordinator = self.config.crawl, coordinator_for(job)
         job.set_claim_timeout(settings.claim_timeout)
+        logouts = (await job.statistics()).endings.get((Outcome.FAILED, Reason.LOGGED_OUT), 0)
+        # Another worker may have written their records already, and would write them twice.
+        tries_again = logouts and self._retry is None and (job.path or not await job.is_running())
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
             await enter(coordinator.announce(locks.RUN))
@@ -306,6 +312,8 @@ class CrawlRunner:
                 await self._store_settings(job)
             if Capability.STORED in renderer.capabilities:
                 settings = attrs.evolve(settings, ignore_robots=True, delay=0, retries=0)
+            elif tries_again:  # this run may have a new login
+                await job.retry([Reason.LOGGED_OUT], lambda task: task.method == "GET")
             yield EngineResources(
                 job=job,
                 coordinator=coordinator,
@@ -315,6 +323,7 @@ class CrawlRunner:
                 plugins=await enter(open_lifespans(self._plugins)),
                 earlier=earlier,
                 task_factory=self._task_factory,
+                earlier_logouts=logouts,
             )
 
     def _open_backend(self) -> AbstractAsyncContextManager[Renderer]:

@@ -2,7 +2,7 @@
 
 from trawl._config.option import flag_of
 from trawl._config.settings import RendererSettings
-from trawl._model.errors import ConfigError
+from trawl._model.errors import ConfigError, Reason, RenderError
 from trawl._model.page import Page, exceeded_limit, is_a_challenge
 from trawl._model.page_options import Capability
 from trawl._model.renderer import refuse_unsupported
@@ -22,6 +22,14 @@ def refuse_flags(settings: RendererSettings, backend: str, *names: str) -> None:
                 f"The {backend} backend cannot honour {flag_of(name)}. "
                 "Leave that out, or use --backend local."
             )
+
+
+def require_selector(page: Page, request: Request, hint: str) -> None:
+    """Fail as a browser would, if nothing matches `wait_for`. `hint` ends the message."""
+    if lacks_its_selector(page, request):
+        error = RenderError(Reason.TIMEOUT, f"Nothing matches {request.wait_for!r} {hint}")
+        error.page = page
+        raise error
 
 
 def lacks_its_selector(page: Page, request: Request) -> bool:

@@ -6,13 +6,13 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 import attrs
 
-from trawl._backends import lacks_its_selector, refuse_defaults, refuse_flags
+from trawl._backends import refuse_defaults, refuse_flags, require_selector
 from trawl._config.settings import RendererSettings, with_defaults
 from trawl._content import urls
-from trawl._model.errors import ConfigError, Reason, RenderError, attributed_to, too_many_redirects
+from trawl._model.errors import ConfigError, attributed_to, too_many_redirects
 from trawl._model.page import Page, Redirect, document_of
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Bill, Gate, Tab, no_tab
-from trawl._model.request import Request, credentials_of, headers_for, normalized
+from trawl._model.request import Request, credentials_of, headers_for, normalized, note_credentials
 from trawl._model.statistics import RendererStatistics
 from trawl._net.dialer import Network
 from trawl._net.failures import sent_if
@@ -41,13 +41,9 @@ class HttpRenderer:
             page = await self._follow_refreshes(
                 request, _HopLimitGate(gate, self._settings.max_redirects)
             )
-            if lacks_its_selector(page, request):
-                raise RenderError(
-                    Reason.TIMEOUT,
-                    f"Nothing matches {request.wait_for!r} in the page as it was sent. "
-                    "If a script adds it, use --backend auto.",
-                )
-        return page
+            hint = "in the page as it was sent. If a script adds it, use --backend auto."
+            require_selector(page, request, hint)
+        return note_credentials(page, request)
 
     def lease(self) -> AbstractAsyncContextManager[Tab]:
         raise no_tab()

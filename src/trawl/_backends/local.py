@@ -29,7 +29,7 @@ from trawl._model.nurseries import open_background
 from trawl._model.page import Page
 from trawl._model.page_options import Capability
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, Tab, refuse_unsupported
-from trawl._model.request import Request, identity_of, normalized
+from trawl._model.request import Request, identity_of, normalized, note_credentials
 from trawl._model.statistics import RendererStatistics
 from trawl._net.dialer import Network, refuse_guard_flags
 from trawl._net.fetcher import Fetcher, open_fetcher
@@ -80,7 +80,7 @@ class LocalRenderer:
                 began = trio.current_time()
                 page = await session.load(request, gate)
                 self._limit.note_page(trio.current_time(), trio.current_time() - began)
-                return page
+                return note_credentials(page, request)
 
     @asynccontextmanager
     async def lease(self) -> AsyncIterator[Tab]:

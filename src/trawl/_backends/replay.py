@@ -13,9 +13,12 @@ from trawl._model.statistics import RendererStatistics
 from trawl._model.task import Task
 from trawl._store.job import Job
 
+# The crawl finds these outcomes from the page. With any other, the page is only evidence.
+_JUDGED_AGAIN = (None, Reason.HTTP_STATUS, Reason.PLUGIN_ERROR)
+
 
 class ReplayRenderer:
-    """Whatever a request asks for, it gets the page as it was stored."""
+    """Whatever a request asks for, it gets the page as it was stored, or the same failure."""
 
     concurrency = 16
     capabilities = frozenset(Capability) - {Capability.LIVE}
@@ -29,11 +32,14 @@ class ReplayRenderer:
         with attributed_to("replay"):
             if result is None:
                 raise RenderError(Reason.NOT_STORED, "The replayed job does not have this page.")
-            if result.page is None or result.reason is Reason.CHALLENGE:
-                raise RenderError(result.reason or Reason.NOT_STORED, result.error or "")
-            if result.page.final_url != request.url:
-                await gate.check(result.page.final_url)
-        return attrs.evolve(result.page, backend="replay")
+            page = result.page and attrs.evolve(result.page, backend="replay")
+            if page is None or result.reason not in _JUDGED_AGAIN:
+                error = RenderError(result.reason or Reason.NOT_STORED, result.error or "")
+                error.page = page
+                raise error
+            if page.final_url != request.url:
+                await gate.check(page.final_url)
+        return page
 
     def lease(self) -> AbstractAsyncContextManager[Tab]:
         raise no_tab()

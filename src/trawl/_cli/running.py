@@ -24,8 +24,10 @@ from trawl._cli.terminal import (
 from trawl._content.text import printable
 from trawl._fleet.fleet import FleetState, open_fleet
 from trawl._fleet.scaling import FleetSettings
+from trawl._model.errors import Reason
 from trawl._model.location import SharedJobLocation
 from trawl._model.nurseries import open_background
+from trawl._model.result import Outcome
 from trawl._net.failures import spare_descriptors
 from trawl._report.formatting import count
 
@@ -125,6 +127,8 @@ def _summarise(runner: CrawlRunner) -> None:
         say(f"The job is kept in {job}. To resume, run the same `trawl crawl` command again.")
     elif written.has_failures:
         say(f"The job is kept in {job}.")
+    if runner.is_complete and (logouts := crawl.endings.get((Outcome.FAILED, Reason.LOGGED_OUT))):
+        say(f"The login did not open {count(logouts, 'URL')}. Renew it, and run the command again.")
     if runner.is_complete and runner.retryable:
         say(f"To try {count(runner.retryable, 'URL')} again: trawl retry {job}")
 

@@ -34,6 +34,8 @@ _TALLIES = {
         "too_deep": "too deep",
         "over_cap": "over the cap",
         "nofollow": "nofollow",
+        "sign_out": "sign-out",
+        "consent": "consent",
         "endless": "endless",
         "invalid": "invalid",
     },

@@ -17,11 +17,14 @@ import trio
 
 from trawl._config.settings import CrawlSettings
 from trawl._content import sitemaps
+from trawl._content.login import is_login_redirect
+from trawl._content.text import shorten
 from trawl._content.urls import host_of
 from trawl._engine.changes import change_between
 from trawl._engine.coordination import Coordinator
 from trawl._engine.frontier import Found, Frontier
 from trawl._engine.handlers import PluginRunner
+from trawl._engine.logouts import LogoutDetector
 from trawl._engine.outages import OutageDetector
 from trawl._engine.politeness import CrawlGate, Host, HostDown, Hosts
 from trawl._engine.robots import Robots
@@ -33,12 +36,14 @@ from trawl._engine.verdicts import (
     backoff,
     judge_error,
     judge_page,
+    logged_out,
+    warn_of_soft_404,
 )
 from trawl._model.errors import Reason, RenderError
 from trawl._model.extraction import Extraction
 from trawl._model.page import Page
 from trawl._model.renderer import Budget, Renderer
-from trawl._model.request import Request
+from trawl._model.request import Request, has_credentials
 from trawl._model.result import Outcome, Result
 from trawl._model.statistics import LATENCY_BOUNDS, SITEMAPS_FAILED, Ending
 from trawl._model.task import (
@@ -78,6 +83,7 @@ class EngineResources:
     plugins: Mapping[Plugin, Any]  # each with the state that its lifespan yielded
     earlier: Job | None  # for --changed-since
     task_factory: TaskFactory
+    earlier_logouts: int  # URLs that were `logged_out` before this run
 
 
 class AttemptRunner:
@@ -115,6 +121,7 @@ class AttemptRunner:
         )
         self._frontier = Frontier(settings, resources.task_factory.task_for_followed)
         self._results = ResultBuilder(self._frontier, resources.earlier, settings, queue_found)
+        self.logouts = LogoutDetector(resources.renderer, new_gate, resources.earlier_logouts)
         self.plugins = PluginRunner(
             resources.plugins,
             resources.renderer,
@@ -122,6 +129,7 @@ class AttemptRunner:
             self._frontier,
             new_gate,
             self._raise_if_down,
+            self.logouts,
         )
         extraction = Extraction(settings.extract, settings.each)
         self._extract = (lambda page: extraction.apply(page)[0]) if settings.extract else None
@@ -226,8 +234,16 @@ class AttemptRunner:
         via = list(request.via)  # grows with each redirect, for the address guard on robots.txt
 
         async def permit(url: str) -> None:
-            self._frontier.check_redirect(task, url)
-            await self._robots.permit(attrs.evolve(request, via=via), url)
+            try:
+                self._frontier.check_redirect(task, url)
+                await self._robots.permit(attrs.evolve(request, via=via), url)
+            except RenderError as error:
+                # A login page is often on another host, or closed to crawlers.
+                is_refused = error.reason in (Reason.OUT_OF_SCOPE, Reason.ROBOTS)
+                if is_refused and self._has_login(request) and is_login_redirect(task.url, url):
+                    where = shorten(url, 200)
+                    raise logged_out(f"The site redirected to a login page, at {where}.") from None
+                raise
             via.append(url)
 
         with ExitStack() as until_its_turn:
@@ -244,9 +260,14 @@ class AttemptRunner:
             verdict = attrs.evolve(verdict, unsent=True)
         return verdict, gate
 
+    def _has_login(self, request: Request) -> bool:
+        has_shared_login = self._settings.storage_state is not None or self.plugins.logs_in
+        return has_shared_login or has_credentials(request)
+
     async def _visit(self, task: Task, request: Request, gate: CrawlGate) -> Verdict:
         if request.plain or self._frontier.is_named_sitemap(task):
-            return judge_page(await self._files.render(attrs.evolve(request, plain=True), gate))
+            file = await self._files.render(attrs.evolve(request, plain=True), gate)
+            return warn_of_soft_404(judge_page(file))
         if handlers := self.plugins.handlers_for(task):
             request = self._task_factory.request_for(task, handlers)
         if self._extract is not None:

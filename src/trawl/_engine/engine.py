@@ -123,6 +123,11 @@ class Engine:
             self._job.transactions.reconnect_timeout = STOP_GRACE
             self._wake()
 
+    def raise_if_logged_out(self) -> None:
+        """Say why the crawl stopped itself. It is called last, once the results are delivered."""
+        if (error := self._attempts.logouts.error) is not None and not self.is_complete:
+            raise error
+
     @property
     def concurrency(self) -> int:
         return self._renderer.concurrency
@@ -248,6 +253,8 @@ class Engine:
             self.task_factory.forget(ending)
         else:
             self._batch.postponed.append(ending)
+        if self._attempts.logouts.error is not None:
+            self.stop()
         self._wake()
 
     async def _queue_found(self, tasks: Sequence[Task]) -> None:

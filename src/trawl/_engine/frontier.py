@@ -1,6 +1,7 @@
 """Deciding which links and sitemap entries to queue. No I/O."""
 
 import collections
+import functools
 import itertools
 import logging
 import re
@@ -11,9 +12,9 @@ from datetime import date
 import attrs
 
 from trawl._config.settings import CrawlSettings
-from trawl._content import sitemaps, traps, urls
+from trawl._content import consent, login, sitemaps, traps, urls
 from trawl._model.errors import Reason, RenderError
-from trawl._model.page import Page, count_invalid_links
+from trawl._model.page import Page, count_invalid_links, had_credentials
 from trawl._model.request import Request
 from trawl._model.task import Task, TaskKind
 from trawl._plugin.plugin import Visit
@@ -111,6 +112,7 @@ class Frontier:
 
     def _entries(self, task: Task, page: Page, limit: int, tally: Tally) -> Iterator[Task]:
         seed = task.seed or f"{urls.origin_of(task.url)}/"
+        has_login = self._settings.storage_state or self._settings.header or task.secrets
         for entry in sitemaps.read_sitemap(page.body, page.final_url, limit):
             if entry.url is None:
                 tally["invalid"] += 1
@@ -120,6 +122,8 @@ class Frontier:
                 yield self._sitemap(task, entry.url)
             elif not urls.is_in_scope(self._settings.follow or urls.Follow.SITE, seed, entry.url):
                 tally["out_of_scope"] += 1
+            elif has_login and self._would_sign_out(entry.url):
+                tally["sign_out"] += 1
             elif self._admits(entry.url, tally):
                 yield self._descend(task, Task(entry.url, referrer=task.url), seed=seed)
 
@@ -127,12 +131,15 @@ class Frontier:
         self, task: Task, page: Page, visits: Iterable[Visit], tally: Tally
     ) -> Iterator[Task]:
         changes = {"referrer": task.url, "depth": task.depth + 1}
+        sign_outs = functools.cache(lambda: self._sign_out_links(page))
         for followed in (followed for visit in visits for followed in visit._followed):
-            if self._admits_link(task, followed.url, tally):
+            if followed.url in sign_outs():
+                tally["sign_out"] += 1
+            elif self._admits_link(task, followed.url, tally):
                 child = self._task_for_followed(task, followed.request)
                 yield self._descend(task, child, handler=followed.handler, **changes)
         if self.in_scope(task, page.final_url):
-            for url in self._links_in_scope(task, page, tally):
+            for url in self._links_in_scope(task, page, sign_outs(), tally):
                 if self._admits_link(task, url, tally):
                     yield self._descend(task, Task(url), **changes)
         elif self._settings.follow and task.seed is None:
@@ -142,22 +149,38 @@ class Frontier:
                 page.final_url,
             )
 
-    def _links_in_scope(self, task: Task, page: Page, tally: Tally) -> Iterator[str]:
+    def _links_in_scope(
+        self, task: Task, page: Page, sign_outs: set[str], tally: Tally
+    ) -> Iterator[str]:
         polite = not self._settings.ignore_robots
         nofollow = polite and "nofollow" in page.meta["robots"]
         wanted = {link.url for link in page.links if not (polite and "nofollow" in link.rel)}
+        consents = {link.url for link in page.links if consent.is_consent_link(link.url, link.text)}
         tally["invalid"] += count_invalid_links(page)
         is_bounded = bool(self._settings.depth)
         is_endless = self._traps.endless_links(page, task.depth, is_bounded=is_bounded)
         for url in dict.fromkeys(link.url for link in page.links):
             if not self.in_scope(task, url):
                 tally["out_of_scope"] += 1
+            elif url in sign_outs:
+                tally["sign_out"] += 1
+            elif url in consents:
+                tally["consent"] += 1
             elif nofollow or url not in wanted:
                 tally["nofollow"] += 1
             elif is_endless(url := traps.without_session_id(url)):
                 tally["endless"] += 1
             else:
                 yield url
+
+    def _sign_out_links(self, page: Page) -> set[str]:
+        links = page.links if had_credentials(page) else ()
+        return {link.url for link in links if self._would_sign_out(link.url, link.text)}
+
+    def _would_sign_out(self, url: str, text: str = "") -> bool:
+        return login.is_sign_out_link(url, text) and not any(
+            login.names_sign_out_link(glob, url) for glob in self._settings.include
+        )
 
     def _admits_link(self, task: Task, url: str, tally: Tally) -> bool:
         if not url:

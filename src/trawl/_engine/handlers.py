@@ -13,7 +13,16 @@ import trio
 from trawl._config.settings import CrawlSettings, with_defaults
 from trawl._content.urls import origin_of
 from trawl._engine.frontier import Frontier
-from trawl._engine.verdicts import LARGE_PAGE, Verdict, as_page_failure, judge_page
+from trawl._engine.logouts import LogoutDetector
+from trawl._engine.verdicts import (
+    LARGE_PAGE,
+    Verdict,
+    as_page_failure,
+    is_logged_out,
+    judge_content,
+    judge_error,
+    judge_page,
+)
 from trawl._model.credentials import StorageState
 from trawl._model.errors import (
     AccountError,
@@ -24,10 +33,17 @@ from trawl._model.errors import (
     TrawlError,
 )
 from trawl._model.headers import Headers
-from trawl._model.page import Page, exceeded_limit
+from trawl._model.page import Page
 from trawl._model.page_options import Capability
 from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab, refuse_unsupported
-from trawl._model.request import Request, credentials_of, identity_of, normalized, with_credentials
+from trawl._model.request import (
+    Request,
+    credentials_of,
+    identity_of,
+    normalized,
+    note_credentials,
+    with_credentials,
+)
 from trawl._model.result import Outcome
 from trawl._model.task import Task
 from trawl._plugin.loading import describe, source_of
@@ -42,6 +58,7 @@ _WORTH_ANOTHER_LOGIN = (Reason.CRASHED, Reason.CONNECT)
 MOST_FIRST_FAILURES = 12  # then the crawl stops, if the function has never succeeded
 OWN_LOGINS = 2  # new logins that one expired page may cause
 LOGINS_FOR_A_PAGE = 8  # tries of one page, counting logins that other pages cause
+_EXPIRED = "Even after new logins, this page counts as expired."
 
 RaiseIfDown = Callable[[Request], Awaitable[None]]
 
@@ -94,6 +111,18 @@ async def _render_or_fail(render: Render, request: Request) -> Page:
         return await render(request)
 
 
+async def _judge(page: Page, request: Request) -> Verdict:
+    page = note_credentials(page, request)
+    if len(page.body) > LARGE_PAGE:
+        return await trio.to_thread.run_sync(judge_content, page)
+    return judge_content(page)
+
+
+def _is_dead_end(request: Request, page: Page) -> bool:
+    is_expired = request.is_dead_end
+    return (is_expired is not None and is_expired(page)) or is_logged_out(request, page)
+
+
 class PluginRunner:
     """Takes a request through the plugins and the renderer. A plugin's error fails one page."""
 
@@ -105,8 +134,10 @@ class PluginRunner:
         frontier: Frontier,
         new_gate: Callable[[], Gate],
         raise_if_down: RaiseIfDown,
+        logouts: LogoutDetector,
     ) -> None:
         self._raise_if_down = raise_if_down
+        self._logouts = logouts
         self._plugins = plugins
         self._renderer = renderer
         # TaskFactory has already added the headers, to the requests that may have them.
@@ -133,6 +164,10 @@ class PluginRunner:
                     )
                 )
 
+    @property
+    def logs_in(self) -> bool:
+        return self._logins is not None
+
     def handlers_for(self, task: Task) -> list[Handler]:
         handlers = [
             h for plugin in self._plugins if (h := plugin._handler_for(task.url, task.handler))
@@ -157,22 +192,36 @@ class PluginRunner:
             self._warn_of_withheld_headers(handler, request)
         request = with_defaults(request, self._settings)
         refuse_unsupported(request.needs, self._renderer.capabilities, "This request")
+        try:
+            request, verdict = await self._visit_logged_in(task, request, gate, handlers)
+        except RenderError as error:
+            if error.reason is not Reason.LOGGED_OUT:
+                raise
+            verdict = judge_error(error)
+        if Capability.STORED not in self._renderer.capabilities:
+            await self._logouts.note(request, verdict)
+        return verdict
+
+    async def _visit_logged_in(
+        self, task: Task, request: Request, gate: Gate, handlers: Sequence[Handler]
+    ) -> tuple[Request, Verdict]:
+        """Renew a plugin's login as needed. The request is returned with the one that served."""
         if self._logins is None:
-            verdict = await self._visit(task, request, gate, handlers)
-            assert verdict is not None
-            return verdict
+            return request, await self._visit(task, request, gate, handlers)
         logins = self._logins[dict(identity_of(request).secrets).get("authorization")]
         renewals = 0
         for _ in range(LOGINS_FOR_A_PAGE):
             login = await logins.current(request)
             request = attrs.evolve(request, login=login, is_dead_end=logins.is_expired)
-            if verdict := await self._visit(task, request, gate, handlers):
-                logins.worked()
-                return verdict
+            verdict = await self._visit(task, request, gate, handlers)
+            if verdict.error != _EXPIRED:
+                if verdict.reason is not Reason.LOGGED_OUT:
+                    logins.worked()
+                return request, verdict
             if renewals == OWN_LOGINS:
                 break
             renewals += logins.discard(login)
-        raise RenderError(Reason.LOGGED_OUT, "Even after new logins, this page counts as expired.")
+        return request, verdict
 
     async def finish(self, job: Job) -> None:
         count = 0
@@ -199,8 +248,7 @@ class PluginRunner:
 
     async def _visit(
         self, task: Task, request: Request, gate: Gate, handlers: Sequence[Handler]
-    ) -> Verdict | None:
-        """None if the login has expired."""
+    ) -> Verdict:
         is_expired = request.is_dead_end
         async with AsyncExitStack() as stack:
             render: Render = functools.partial(self._renderer.render, gate=gate)
@@ -216,26 +264,39 @@ class PluginRunner:
             render = functools.partial(_render_or_fail, render)
             for function in reversed(self._middleware):
                 render = functools.partial(self._call_middleware, function, render)
-            page = await render(request)
-            if len(page.body) > LARGE_PAGE:
-                await trio.to_thread.run_sync(exceeded_limit, page)  # the page caches the result
-            verdict = judge_page(page)
+            is_dead_end = functools.partial(_is_dead_end, request)
+            page = await render(attrs.evolve(request, is_dead_end=is_dead_end))
+            verdict = await _judge(page, request)
             is_from_site = verdict.reason is not Reason.CHALLENGE and page.status < 500
             if self._logins and is_from_site and is_expired and is_expired(page):
-                return None
-            if verdict.outcome is not Outcome.OK or not 200 <= page.status < 300:
-                return verdict
-            try:
-                visits = [
-                    await self._handle(handler, task, page, tab, request) for handler in handlers
-                ]
-            except RenderError as error:
-                if error.reason is not Reason.PLUGIN_ERROR:
-                    raise
-                return attrs.evolve(
-                    verdict, outcome=Outcome.FAILED, reason=error.reason, error=error.message
-                )
-            return attrs.evolve(verdict, visits=visits)
+                return Verdict(Outcome.FAILED, Reason.LOGGED_OUT, _EXPIRED, page, page.status)
+            if tab is None or verdict.reason is not Reason.CONSENT:
+                return await self._run_handlers(verdict, handlers, task, tab, request)
+            # A live handler may answer the form, so what counts is the page that it leaves.
+            handled = await self._run_handlers(judge_page(page), handlers, task, tab, request)
+            verdict = await _judge(await tab.snapshot(), request)
+            return verdict if verdict.reason else attrs.evolve(handled, page=verdict.page)
+
+    async def _run_handlers(
+        self,
+        verdict: Verdict,
+        handlers: Sequence[Handler],
+        task: Task,
+        tab: Tab | None,
+        request: Request,
+    ) -> Verdict:
+        page = verdict.page
+        if verdict.outcome is not Outcome.OK or page is None or not 200 <= page.status < 300:
+            return verdict
+        try:
+            visits = [await self._handle(handler, task, page, tab, request) for handler in handlers]
+        except RenderError as error:
+            if error.reason is not Reason.PLUGIN_ERROR:
+                raise
+            return attrs.evolve(
+                verdict, outcome=Outcome.FAILED, reason=error.reason, error=error.message
+            )
+        return attrs.evolve(verdict, visits=visits)
 
     def _warn_of_withheld_headers(self, handler: Handler, request: Request) -> None:
         if handler.headers.keys() - request.headers.keys() and handler not in self._warned_of:

@@ -7,6 +7,10 @@ from contextlib import contextmanager
 import attrs
 import trio
 
+from trawl._content.consent import is_consent_page
+from trawl._content.login import is_login_or_logout, is_login_page
+from trawl._content.not_found import sign_of_not_found
+from trawl._content.text import shorten
 from trawl._model.errors import (
     GATEWAY_ERRORS,
     Reason,
@@ -16,7 +20,17 @@ from trawl._model.errors import (
     too_much_to_parse,
 )
 from trawl._model.headers import retry_after
-from trawl._model.page import Page, exceeded_limit, is_a_challenge
+from trawl._model.page import (
+    NOT_FOUND_STATUSES,
+    Page,
+    WarningKind,
+    as_fetched,
+    exceeded_limit,
+    had_credentials,
+    is_a_challenge,
+    with_warning,
+)
+from trawl._model.request import Request, has_credentials
 from trawl._model.result import Outcome
 from trawl._plugin.loading import describe
 from trawl._plugin.plugin import Visit
@@ -113,19 +127,85 @@ def judge_page(page: Page) -> Verdict:
     return Verdict(Outcome.OK, page=page, status=status)
 
 
+def judge_content(page: Page) -> Verdict:
+    """Like `judge_page`, for a page that is crawled: it may be a stand-in for what was asked."""
+    verdict = judge_page(page)
+    if verdict.reason is not None and (verdict.reason, page.status) != (Reason.HTTP_STATUS, 403):
+        return verdict
+    if had_credentials(page) and (how := _how_logged_out(page)):
+        error = logged_out(how).message
+        return Verdict(Outcome.FAILED, Reason.LOGGED_OUT, error, page, page.status)
+    if _shows_consent_form(page):
+        error = (
+            "The site showed only a consent form, and trawl consents to nothing by itself. "
+            "Answer it with --click, or give a --storage-state in which it is answered."
+        )
+        return Verdict(Outcome.BLOCKED, Reason.CONSENT, error, page, page.status)
+    # With no login to blame, this is what any visitor gets.
+    if page.final_url != page.url and _shows_login(page):
+        message = "The site redirected to a login page. To get past it, give --storage-state."
+        return _with_warning(verdict, page, WarningKind.LOGIN_PAGE, message)
+    return warn_of_soft_404(verdict)
+
+
+def is_logged_out(request: Request, page: Page) -> bool:
+    """Whether waits and actions are in vain. A Fill may be there to log in."""
+    return has_credentials(request) and not request.fill_texts and _shows_login(page)
+
+
+def logged_out(how: str) -> RenderError:
+    message = f"{how} The login has expired, or does not cover this URL."
+    return RenderError(Reason.LOGGED_OUT, message)
+
+
+def warn_of_soft_404(verdict: Verdict) -> Verdict:
+    page = verdict.page
+    if page is None or verdict.reason is not None or not 200 <= page.status < 300:
+        return verdict
+    if (sign := sign_of_not_found(as_fetched(page))) is None:
+        return verdict
+    message = f"The page seems to be missing, though its status is {page.status}: {sign}."
+    return _with_warning(verdict, page, WarningKind.SOFT_404, message)
+
+
+def _with_warning(verdict: Verdict, page: Page, kind: WarningKind, message: str) -> Verdict:
+    if any(warning.kind is kind for warning in page.warnings):  # as a replayed page has
+        return verdict
+    return attrs.evolve(verdict, page=with_warning(page, kind, message))
+
+
+def _shows_login(page: Page) -> bool:
+    return (page.status < 300 or page.status in (401, 403)) and is_login_page(as_fetched(page))
+
+
+def _shows_consent_form(page: Page) -> bool:
+    return page.status not in NOT_FOUND_STATUSES and is_consent_page(as_fetched(page))
+
+
+def _how_logged_out(page: Page) -> str | None:
+    if _shows_login(page):
+        where = "" if page.final_url == page.url else f", at {shorten(page.final_url, 200)}"
+        return f"The site showed a login page instead{where}."
+    is_refused = page.status == 401 and not is_login_or_logout(page.url)
+    return "The site answered with status 401." if is_refused else None
+
+
 def judge_error(error: RenderError) -> Verdict:
     if isinstance(error, RobotsUnusable):
         return error.verdict
+    # An app may show its banner before its content, so only the timeout tells that none comes.
+    if error.reason is Reason.TIMEOUT and error.page and _shows_consent_form(error.page):
+        return judge_content(error.page)
     outcome = Outcome.FAILED
     if error.reason in _SKIPS:
         outcome = Outcome.SKIPPED
-    elif error.reason is Reason.CHALLENGE or error.status in _BLOCKS:
+    elif error.reason in (Reason.CHALLENGE, Reason.CONSENT) or error.status in _BLOCKS:
         outcome = Outcome.BLOCKED
     return Verdict(
         outcome,
         error.reason,
         error.message,
-        None,
+        error.page,
         error.status,
         error.retry_after,
         error.unreachable,

@@ -13,6 +13,7 @@ import msgspec
 from trawl._content import limits, media, tree, urls
 from trawl._content.challenge import is_challenge
 from trawl._content.document import Document, Element, Link, MainContent, title_of
+from trawl._content.outline import Fetched
 from trawl._content.text import well_formed
 from trawl._model.headers import Headers
 
@@ -38,6 +39,7 @@ class WarningKind(enum.StrEnum):
     OPEN_CALL = "open_call"
     STILL_LOADING = "still_loading"
     SOFT_404 = "soft_404"
+    LOGIN_PAGE = "login_page"
     LIMIT = "limit"
 
 
@@ -114,6 +116,9 @@ class Page:
     pdf: bytes | None = attrs.field(default=None, repr=False)
     warnings: tuple[PageWarning, ...] = ()
     _layout: str | None = attrs.field(default=None, alias="_layout", repr=False)
+    _had_credentials: bool = attrs.field(
+        default=False, alias="_had_credentials", repr=False, eq=False
+    )
 
     @functools.cached_property
     def content_type(self) -> str | None:
@@ -229,6 +234,16 @@ def exceeded_limit(page: Page) -> str | None:
 
 def is_a_challenge(page: Page) -> bool:
     return page._is_a_challenge
+
+
+def had_credentials(page: Page) -> bool:
+    """Whether it was requested with a login, a password or a header that may be a key."""
+    return page._had_credentials
+
+
+def as_fetched(page: Page) -> Fetched:
+    html = "" if page._exceeded_limit else page.html or ""
+    return Fetched(page.url, page.final_url, html, page.title, lambda: page._document.root._node)
 
 
 def document_of(page: Page) -> Document:

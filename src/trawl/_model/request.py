@@ -18,7 +18,7 @@ from trawl._model.credentials import (
 )
 from trawl._model.errors import Reason, RenderError
 from trawl._model.headers import Headers
-from trawl._model.page import Page, Redirect
+from trawl._model.page import Page, Redirect, had_credentials
 from trawl._model.page_options import Capability, PageOptions
 from trawl._model.parsing import convert
 
@@ -130,6 +130,16 @@ def identity_of(request: Request) -> Identity:
     """Requests share a session, and so cookies, only if this is the same."""
     secrets = request._credentials.secrets | secret_headers(request.headers)
     return Identity(request.login, frozenset(secrets.items()))
+
+
+def has_credentials(request: Request) -> bool:
+    return request.login is not None or bool(secret_headers(request.headers))
+
+
+def note_credentials(page: Page, request: Request) -> Page:
+    """Whoever adds credentials to a request marks its page, for a login page is then a failure."""
+    is_new = has_credentials(request) and not had_credentials(page)
+    return attrs.evolve(page, _had_credentials=True) if is_new else page
 
 
 def headers_for(request: Request, url: str) -> Mapping[str, str]:

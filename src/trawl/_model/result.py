@@ -27,7 +27,10 @@ class Change(enum.StrEnum):
 
 @attrs.frozen(kw_only=True)
 class Result:
-    """The one record of a URL. `page` is None if the site never answered."""
+    """The one record of a URL. `page` is None if the site never answered.
+
+    Unless the outcome is `ok`, `page` is evidence: what the site showed in place of the page.
+    """
 
     url: str
     outcome: Outcome

@@ -7,7 +7,7 @@ import msgspec
 import zstandard
 
 from trawl._model.errors import Reason
-from trawl._model.page import Page, PageWarning, Redirect, Resource
+from trawl._model.page import Page, PageWarning, Redirect, Resource, had_credentials
 from trawl._model.request import FORM
 from trawl._model.result import Change, Outcome, Result
 from trawl._model.task import Task
@@ -23,6 +23,7 @@ class _StoredPage(msgspec.Struct, omit_defaults=True):
     redirects: tuple[Redirect, ...] = ()
     source_encoding: str | None = None
     warnings: tuple[PageWarning, ...] = ()
+    _had_credentials: bool = False
 
 
 class _Record(msgspec.Struct, omit_defaults=True):
@@ -59,6 +60,7 @@ def encode_result(result: Result) -> tuple[str, bytes | None, bytes | None]:
             page.redirects,
             page.source_encoding,
             page.warnings,
+            had_credentials(page),
         )
     record = _Record(
         result.outcome,

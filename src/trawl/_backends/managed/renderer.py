@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanage
 import attrs
 import trio
 
-from trawl._backends import lacks_its_selector
+from trawl._backends import require_selector
 from trawl._backends.managed import crawlbase
 from trawl._backends.managed.crawlbase import Account, ApiResponse, Token
 from trawl._config.settings import RendererSettings, with_defaults
@@ -18,7 +18,7 @@ from trawl._model.errors import AccountError, ConfigError, Reason, RenderError, 
 from trawl._model.headers import retry_after
 from trawl._model.page import Page, is_a_challenge
 from trawl._model.renderer import OPEN_GATE, Bill, Budget, Gate, Tab, no_tab, refuse_unsupported
-from trawl._model.request import Request, content_type, normalized
+from trawl._model.request import Request, content_type, normalized, note_credentials
 from trawl._model.statistics import RendererStatistics
 from trawl._model.version import AGENT
 from trawl._net.connection import Connection
@@ -64,12 +64,8 @@ class ManagedRenderer:
         refuse_unsupported(request.needs, self.capabilities, "This request")
         with attributed_to("managed"):
             page = await self._fetch_from_api(request, gate)
-            if lacks_its_selector(page, request):
-                raise RenderError(
-                    Reason.TIMEOUT,
-                    f"Nothing matches {request.wait_for!r} in the page that Crawlbase rendered.",
-                )
-        return page
+            require_selector(page, request, "in the page that Crawlbase rendered.")
+        return note_credentials(page, request)
 
     def can_do(self, request: Request) -> bool:
         try:
