@@ -9,7 +9,7 @@ from trawl.testing._server import Reply, redirect
 KEYS = [
     *("url", "final_url", "redirects", "referrer", "depth", "outcome", "reason", "error"),
     *("status", "content_type", "title", "html", "text", "backend", "attempts", "elapsed"),
-    *("fetched_at", "data", "items", "warnings"),
+    *("fetched_at", "data", "items", "warnings", "duplicate_of"),
 ]
 
 

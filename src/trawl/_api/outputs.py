@@ -42,6 +42,7 @@ _FIELD_OF_OPTION = {
     "extract": "items",
     "plugin": "items",
 }
+_NARROWED_TO_MAIN_CONTENT = {"markdown", "text", "content_hash", "html", "links"}
 _SHOWN_ITEMS = 3
 
 _in_thread = functools.partial(trio.to_thread.run_sync, abandon_on_cancel=True)
@@ -94,9 +95,9 @@ class Outputs:
         if self._records and self._records.is_folder:
             fields = ("url", *fields, "markdown")
         written = {*fields} if self._records else set()
-        if settings.select and not written & {"markdown", "text"}:
+        if settings.select and not written & {"markdown", "text", "content_hash"}:
             raise ConfigError("--select narrows a record's markdown and text; write one of them.")
-        if settings.main_content and not written & {"markdown", "text", "html", "links"}:
+        if settings.main_content and not written & _NARROWED_TO_MAIN_CONTENT:
             raise ConfigError(
                 "--main-content narrows a record's markdown, text, html and links; "
                 "write one of them."

@@ -304,6 +304,7 @@ class CrawlRunner:
             since = settings.changed_since
             earlier = None if since is None else await enter(jobs.open_kept(since))
             renderer = self._renderer or await enter(self._open_backend())
+            replayed = await enter(jobs.open_kept(self._replay)) if self._replay else None
             check_plugins(self._plugins, renderer, settings)
             if not as_worker:
                 # Workers can join once there are settings, and must not find the job done. The
@@ -322,6 +323,7 @@ class CrawlRunner:
                 files=await enter(open_files(renderer, self._backend)),
                 plugins=await enter(open_lifespans(self._plugins)),
                 earlier=earlier,
+                replayed=replayed,
                 task_factory=self._task_factory,
                 earlier_logouts=logouts,
             )
@@ -376,12 +378,11 @@ class CrawlRunner:
             async with resources.coordinator.announce(locks.FEED):
                 await feed(engine)
                 await engine.until_queued()
-        if self._replay is not None and engine.listed == listed_before:
-            async with jobs.open_kept(self._replay) as replayed:
-                await feeds.feed_stored(replayed, engine, listed=True)
-                # Last, so that the plugins' own follows, with their handlers and data, come first.
-                await engine.until_idle()
-                await feeds.feed_stored(replayed, engine, listed=False)
+        if resources.replayed is not None and engine.listed == listed_before:
+            await feeds.feed_stored(resources.replayed, engine, listed=True)
+            # Last, so that the plugins' own follows, with their handlers and data, come first.
+            await engine.until_idle()
+            await feeds.feed_stored(resources.replayed, engine, listed=False)
         if resources.earlier is not None:
             await engine.until_idle()
             await changes.queue_missing(resources.earlier, resources.job, engine.feed)

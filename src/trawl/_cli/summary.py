@@ -59,6 +59,10 @@ def job_rows(job: JobStatistics) -> list[str]:
             rows.append(
                 _row(outcome, f"{total:,}" + (detail and f"  ({detail})"), COLOURS[outcome])
             )
+    if job.copies:
+        rows.append(
+            _row("copies", f"{job.copies:,}  (another URL gave the page: see duplicate_of)")
+        )
     if job.pending:
         rows.append(_row("pending", f"{job.pending:,}"))
     if job.warnings:
@@ -150,6 +154,7 @@ def job_fields(job: JobStatistics) -> dict[str, object]:
         ],
         "warnings": dict(job.warnings),
         "not_found": job.not_found,
+        "copies": job.copies,
         "billed_calls": job.tally.get(BILLED, 0),
     }
 

@@ -75,6 +75,7 @@ class CrawlOptions(RendererOptions, total=False):
     depth: int | None
     include: _Texts
     exclude: _Texts
+    ignore_param: _Texts
     max_pages: int | None
     max_pages_per_host: int | None
     plugin: _Paths

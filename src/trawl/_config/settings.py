@@ -97,6 +97,12 @@ def _extraction_field(value: object) -> str:
     return str(value)
 
 
+def _parameter_name(value: object) -> str:
+    if not re.fullmatch(r"[^\s=&?#,]+", name := parsing.text(value)):
+        raise ValueError("the name of one query parameter, such as ref or 'sort_*'")
+    return name
+
+
 # fmt: off
 
 
@@ -274,6 +280,10 @@ class CrawlSettings(PageSettings):
     exclude: tuple[str, ...] = option(
         (), parsing.globs, "Links", metavar="GLOB", repeatable=True, shapes_records=True,
         help="Follow no link like this, such as '*.zip'. Repeatable.")
+    ignore_param: tuple[str, ...] = option(
+        (), parsing.each(_parameter_name), "Links", metavar="NAME", repeatable=True,
+        shapes_records=True,
+        help="Drop this query parameter from links, as utm_source and the like are. Repeatable.")
     max_pages: int | None = option(
         None, parsing.whole(1), "Links", metavar="N", shapes_records=True,
         help="Fetch at most this many pages.")

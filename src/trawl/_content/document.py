@@ -60,7 +60,7 @@ class Refresh(NamedTuple):
 
 @attrs.frozen
 class Link:
-    """A link or frame. `url` is absolute and normalised, and `rel` is in lower case."""
+    """A link or frame. `url` is absolute and has no tracking parameters; `rel` is in lower case."""
 
     url: str
     text: str = ""
@@ -318,7 +318,7 @@ def _find_links(
     invalid = 0
     for target, node in itertools.chain([(refresh, None)] if refresh else [], _targets(root)):
         try:
-            url, _ = urls.split_credentials(base.normalize(target))
+            url, _ = urls.split_credentials(base.link(target))
         except urls.InvalidURL:
             invalid += not _OTHER_SCHEME.match(target)
         else:

@@ -3,6 +3,7 @@
 import enum
 import functools
 import re
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote, unquote
@@ -45,6 +46,17 @@ _SRCSET_IMAGE = re.compile(r"([^\s,]\S*+)((?<!,)[^,]*+)?", re.ASCII)
 _PORT = re.compile(r":\d+\Z")
 _ADDRESS = re.compile(r"\[.*|[\d.]+")
 _PATH_END = re.compile("[?#]")
+_INDEX_FILE = re.compile(
+    r"\A([^?#]*/)(?:index|default)\.(?:[sx]?html?|php|aspx?|jsp)(?=[?#]|\Z)", re.I
+)
+_TRACKING = re.compile(
+    r"""utm_(?!(?:zone|x|y|easting|northing)\Z)\w+  # those are coordinates on a map
+      | (?:g|d|fb|y|ys|tw|tt)clid | msclkid | gclsrc | [gw]braid | gad_(?:source|campaignid)
+      | srsltid | _ga | _gl | igsh(?:id)? | li_fat_id | mc_[ce]id | mkt_tok | _openstat
+      | _hs(?:enc|mi) | __hs(?:tc|sc|fp) | hsctatracking | oly_(?:anon|enc)_id | vero_(?:id|conv)
+      | (?:mtm|pk)_(?:campaign|source|medium|content|keyword|kwd|cid)""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 class InvalidURL(ValueError):
@@ -78,6 +90,10 @@ class Base(NamedTuple):
 
     url: str
     encoding: str = "utf-8"
+    ignored_params: tuple[str, ...] = ()
+
+    def link(self, reference: str) -> str:
+        return without_tracking(self.normalize(reference), self.ignored_params)
 
     def normalize(self, reference: str) -> str:
         return normalize(self._with_encoded_query(reference), self.url)
@@ -137,6 +153,34 @@ def without_credentials(text: str) -> str:
     return _USERINFO.sub(r"\1", text) if "@" in text else text
 
 
+def without_tracking(url: str, also: Sequence[str] = ()) -> str:
+    """Drop the well-known tracking parameters, and those that match a glob in `also`."""
+    if "?" not in url:
+        return url
+    document, hash_, fragment = url.partition("#")
+    path, _, query = document.partition("?")
+    given = query.split("&")
+    kept = [each for each in given if not _is_ignored(unquote(each.partition("=")[0]), also)]
+    if len(kept) == len(given):
+        return url
+    return path + "?" * any(kept) + "&".join(filter(None, kept)) + hash_ + fragment
+
+
+def _is_ignored(name: str, globs: Sequence[str]) -> bool:
+    return bool(_TRACKING.fullmatch(name)) or any(_matches(glob, name) for glob in globs)
+
+
+def without_index(url: str) -> str:
+    """`/a/index.html` gives `/a/`."""
+    return _INDEX_FILE.sub(r"\1", url)
+
+
+def loose_form(url: str) -> str:
+    """A normalised URL without its scheme, a leading `www.` and the slash that ends its path."""
+    path, rest = _path(url), "/" + url.split("/", 3)[3]
+    return _plain_host(host_of(url)) + path.removesuffix("/") + rest.removeprefix(path)
+
+
 def host_of(url: str) -> str:
     """The host of a normalised URL, with its port unless that is the default."""
     return url.split("/", 3)[2].rpartition("@")[2]
@@ -154,8 +198,11 @@ def matches_glob(pattern: str, url: str) -> bool:
     with its query or without.
     """
     target = url if "://" in pattern else "/" + url.split("/", 3)[3]
-    pattern = pattern.replace("[", "[[]").replace("?", "[?]")
-    return fnmatchcase(target, pattern) or fnmatchcase(target.partition("?")[0], pattern)
+    return _matches(pattern, target) or _matches(pattern, target.partition("?")[0])
+
+
+def _matches(glob: str, text: str) -> bool:
+    return fnmatchcase(text, glob.replace("[", "[[]").replace("?", "[?]"))
 
 
 class Follow(enum.StrEnum):

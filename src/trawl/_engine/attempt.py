@@ -22,6 +22,7 @@ from trawl._content.text import shorten
 from trawl._content.urls import host_of
 from trawl._engine.changes import change_between
 from trawl._engine.coordination import Coordinator
+from trawl._engine.duplicates import CopyOrder, identify
 from trawl._engine.frontier import Found, Frontier
 from trawl._engine.handlers import PluginRunner
 from trawl._engine.logouts import LogoutDetector
@@ -57,7 +58,7 @@ from trawl._model.task import (
     Task,
     TaskKind,
 )
-from trawl._plugin.plugin import Plugin
+from trawl._plugin.plugin import Plugin, Visit
 from trawl._store.job import Job
 
 MAX_SITEMAP_SIZE = 256 * 2**20  # inflated; the protocol allows 50 MB
@@ -82,6 +83,7 @@ class EngineResources:
     files: Renderer  # fetches robots.txt and sitemaps
     plugins: Mapping[Plugin, Any]  # each with the state that its lifespan yielded
     earlier: Job | None  # for --changed-since
+    replayed: Job | None
     task_factory: TaskFactory
     earlier_logouts: int  # URLs that were `logged_out` before this run
 
@@ -120,7 +122,10 @@ class AttemptRunner:
             settings,
         )
         self._frontier = Frontier(settings, resources.task_factory.task_for_followed)
-        self._results = ResultBuilder(self._frontier, resources.earlier, settings, queue_found)
+        self._copies = CopyOrder(resources.replayed)
+        self._results = ResultBuilder(
+            self._frontier, self._copies, resources.earlier, settings, queue_found
+        )
         self.logouts = LogoutDetector(resources.renderer, new_gate, resources.earlier_logouts)
         self.plugins = PluginRunner(
             resources.plugins,
@@ -141,7 +146,7 @@ class AttemptRunner:
 
     async def run(self, claim: Claim) -> Finished | Postponed:
         try:
-            with as_page_failure(claim.task.url):
+            with as_page_failure(claim.task.url), self._copies.loading(claim.task):
                 return await self._run(claim)
         except HostDown as down:
             return Postponed(claim, down.seconds)
@@ -332,11 +337,14 @@ class ResultBuilder:
     def __init__(
         self,
         frontier: Frontier,
+        copies: CopyOrder,
         earlier: Job | None,
         settings: CrawlSettings,
         queue_found: QueueFound,
     ) -> None:
         self._frontier = frontier
+        self._copies = copies
+        self._ignored_params = settings.ignore_param
         self._earlier = earlier
         self._queue_found = queue_found
         self._extraction = Extraction(settings.extract, settings.each)
@@ -406,7 +414,24 @@ class ResultBuilder:
             result = attrs.evolve(result, change=change)
             found.tally.update([f"change:{change}"] if change else [])
         has_descendants = bool(tasks) or self._frontier.may_be_a_sitemap(task)
-        return Finished(claim, result, retryable, tasks, found.tally, has_descendants)
+        finished = Finished(claim, result, retryable, tasks, found.tally, has_descendants)
+        if page is None or verdict.outcome is not Outcome.OK:
+            return finished
+        return await self._identified(finished, page, items, verdict.visits)
+
+    async def _identified(
+        self, finished: Finished, page: Page, extracted: Sequence[object], visits: Sequence[Visit]
+    ) -> Finished:
+        """Add what the store needs to tell whether the page is a duplicate."""
+        task, handlers = finished.claim.task, [visit._handler for visit in visits]
+        identity = await _call(
+            lambda: identify(task, page, extracted, handlers, self._ignored_params),
+            in_thread=len(page.body) > LARGE_PAGE,
+        )
+        if identity is not None:
+            await self._copies.wait_for_better_urls(task, identity)
+        sources = [""] * len(extracted) + [visit._handler for visit in visits for _ in visit.items]
+        return attrs.evolve(finished, identity=identity, item_sources=sources)
 
     async def _queue_all_but_the_last(
         self, tasks: Iterator[Task], *, in_thread: bool

@@ -113,6 +113,7 @@ class Frontier:
     def _entries(self, task: Task, page: Page, limit: int, tally: Tally) -> Iterator[Task]:
         seed = task.seed or f"{urls.origin_of(task.url)}/"
         has_login = self._settings.storage_state or self._settings.header or task.secrets
+        ignored = self._settings.ignore_param
         for entry in sitemaps.read_sitemap(page.body, page.final_url, limit):
             if entry.url is None:
                 tally["invalid"] += 1
@@ -124,8 +125,8 @@ class Frontier:
                 tally["out_of_scope"] += 1
             elif has_login and self._would_sign_out(entry.url):
                 tally["sign_out"] += 1
-            elif self._admits(entry.url, tally):
-                yield self._descend(task, Task(entry.url, referrer=task.url), seed=seed)
+            elif self._admits(url := urls.without_tracking(entry.url, ignored), tally):
+                yield self._descend(task, Task(url, referrer=task.url), seed=seed)
 
     def _links(
         self, task: Task, page: Page, visits: Iterable[Visit], tally: Tally

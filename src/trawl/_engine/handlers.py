@@ -33,7 +33,7 @@ from trawl._model.errors import (
     TrawlError,
 )
 from trawl._model.headers import Headers
-from trawl._model.page import Page
+from trawl._model.page import Page, ignoring_params
 from trawl._model.page_options import Capability
 from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab, refuse_unsupported
 from trawl._model.request import (
@@ -266,6 +266,7 @@ class PluginRunner:
                 render = functools.partial(self._call_middleware, function, render)
             is_dead_end = functools.partial(_is_dead_end, request)
             page = await render(attrs.evolve(request, is_dead_end=is_dead_end))
+            page = ignoring_params(page, self._settings.ignore_param)
             verdict = await _judge(page, request)
             is_from_site = verdict.reason is not Reason.CHALLENGE and page.status < 500
             if self._logins and is_from_site and is_expired and is_expired(page):
@@ -338,6 +339,7 @@ class PluginRunner:
             state=state,
             tab=tab if handler.live else None,
             in_scope=functools.partial(self._frontier.in_scope, task),
+            _handler=handler.name,
         )
         try:
             with trio.move_on_after(timeout) as scope:

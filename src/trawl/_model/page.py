@@ -5,12 +5,12 @@ import functools
 import json
 import logging
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import attrs
 import msgspec
 
-from trawl._content import limits, media, tree, urls
+from trawl._content import fingerprint, limits, media, tree, urls
 from trawl._content.challenge import is_challenge
 from trawl._content.document import Document, Element, Link, MainContent, title_of
 from trawl._content.outline import Fetched
@@ -119,6 +119,7 @@ class Page:
     _had_credentials: bool = attrs.field(
         default=False, alias="_had_credentials", repr=False, eq=False
     )
+    _ignored_params: tuple[str, ...] = attrs.field(default=(), alias="_ignored_params", repr=False)
 
     @functools.cached_property
     def content_type(self) -> str | None:
@@ -191,7 +192,8 @@ class Page:
 
     @functools.cached_property
     def _document(self) -> Document:
-        url = urls.Base(self.final_url, "utf-8" if self._markup is None else self._link_encoding())
+        encoding = "utf-8" if self._markup is None else self._link_encoding()
+        url = urls.Base(self.final_url, encoding, self._ignored_params)
         return Document(self._markup, url, self.headers.get("refresh"))
 
     @functools.cached_property
@@ -225,6 +227,27 @@ class Page:
 
 def with_warning(page: Page, kind: WarningKind, message: str) -> Page:
     return attrs.evolve(page, warnings=(*page.warnings, PageWarning(kind, message)))
+
+
+def ignoring_params(page: Page, names: tuple[str, ...]) -> Page:
+    """The page, with links that lose these parameters too."""
+    return page if names == page._ignored_params else attrs.evolve(page, _ignored_params=names)
+
+
+def content_of(page: Page) -> bytes | str:
+    """What the copies of a page have in common. The page is not parsed for it."""
+    if page.html is None:
+        return page.body
+    return fingerprint.shown_by(page._layout or page.html, page._ignored_params)
+
+
+def canonical_of(page: Page) -> str | None:
+    """Like `page.meta["canonical"]`, but only the tags that bear on it are parsed."""
+    tags = fingerprint.canonical_tags(page.html or "")
+    if not tags and "link" not in page.headers:
+        return None
+    head = attrs.evolve(page, body=f"<html>{tags}".encode(), encoding="utf-8", _layout=None)
+    return cast("str | None", head.meta["canonical"])
 
 
 def exceeded_limit(page: Page) -> str | None:

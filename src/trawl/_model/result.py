@@ -46,6 +46,7 @@ class Result:
     data: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
     items: tuple[Mapping[str, Any], ...] = attrs.field(default=(), hash=False)
     change: Change | None = None  # with --changed-since
+    duplicate_of: str | None = None  # the URL whose record has this page's items and files
     _variant: str = attrs.field(default="", alias="_variant", repr=False, eq=False)
     _post: tuple[str, bytes] | None = attrs.field(default=None, alias="_post", repr=False, eq=False)
 

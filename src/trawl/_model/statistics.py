@@ -48,6 +48,7 @@ class JobStatistics:
     partial_lists: tuple[str, ...] = ()  # the first URL of each list that is not wholly queued
     warnings: Mapping[WarningKind, int] = attrs.Factory(dict)  # pages, the commonest kind first
     not_found: int = 0  # `ok` pages with status 404 or 410
+    copies: int = 0  # records with `duplicate_of`
 
     @property
     def done(self) -> int:

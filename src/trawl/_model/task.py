@@ -90,6 +90,14 @@ class Claim:
 
 
 @attrs.frozen
+class PageIdentity:
+    """Two results that share one of their `keys` are copies of one page."""
+
+    keys: tuple[str, ...]
+    better_urls: tuple[str, ...] = ()  # that would make a better original, the best first
+
+
+@attrs.frozen
 class Finished:
     claim: Claim
     result: Result | None  # None for a sitemap
@@ -97,6 +105,8 @@ class Finished:
     found: Sequence[Task] = ()
     tally: Mapping[str, int] = attrs.Factory(dict)
     has_descendants: bool = False  # in `found`, or queued ahead of it
+    identity: PageIdentity | None = None
+    item_sources: Sequence[str] = ()  # for each item, its handler's name, or "" for --extract
 
 
 @attrs.frozen

@@ -41,7 +41,7 @@ class Files:
     def of(self, result: Result) -> dict[str, tuple[Path, bytes]]:
         """A result's files, by the record's key for each."""
         page, variant, found = result.page, variant_of(result), {}
-        if page is None:
+        if page is None or result.duplicate_of:
             return {}
         if self.with_downloads and is_good(result) and page.body and page.html is None:
             found["file"] = download_name_for(result.url, page.content_type, variant), page.body

@@ -20,7 +20,12 @@ _NOT_YAML = re.compile("[\x7f\ufeff\ufffe\uffff]")
 
 
 def shape(layout: Layout, result: Result) -> Record | None:
-    if not is_good(result) or result.page is None or result.page.html is None:
+    if (
+        not is_good(result)
+        or result.page is None
+        or result.page.html is None
+        or result.duplicate_of
+    ):
         return None
     return {**layout.record(result), "variant": variant_of(result)}
 

@@ -2,6 +2,7 @@
 
 import difflib
 import enum
+import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -24,7 +25,7 @@ _Read = Callable[[Result], object]
 FIELDS = (
     *("url", "final_url", "redirects", "referrer", "depth", "outcome", "reason", "error"),
     *("status", "content_type", "title", "html", "text", "backend", "attempts", "elapsed"),
-    *("fetched_at", "data", "items", "warnings"),
+    *("fetched_at", "data", "items", "warnings", "duplicate_of"),
 )
 FIELDS_WITHOUT_BODIES = tuple(name for name in FIELDS if name not in ("html", "text"))
 
@@ -111,6 +112,7 @@ _READERS: dict[str, _Read] = {
     "warnings": lambda result: [
         {"kind": warning.kind.value, "message": warning.message} for warning in result.warnings
     ],
+    "duplicate_of": lambda result: result.duplicate_of,
     "markdown": _of_html(lambda page: page.markdown),
     "links": _of_html(lambda page: _links(page.links)),
     "meta": _of_html(lambda page: page.meta),
@@ -156,6 +158,7 @@ class Layout:
         self._files = files
         self.select_matched: bool | None = None  # None until a page has been searched
         known = _READERS | {key: self._path_of(key) for key in sorted(FILE_KEYS)}
+        known["content_hash"] = _of_page(self._content_hash)
         if main_content:
             known |= _MAIN_CONTENT_READERS
         if select is not None:
@@ -182,6 +185,10 @@ class Layout:
         if self._select and page.html:
             return self._selected(page, "text")
         return (_main(page) if self._main_content else page).text
+
+    def _content_hash(self, page: Page) -> str:
+        content = page.body if page.html is None else (self._text(page) or "").encode()
+        return hashlib.sha256(content).hexdigest()
 
     def _selected(self, page: Page, form: str) -> str:
         assert self._select is not None

@@ -66,12 +66,14 @@ class Visit:
         state: Any = None,
         tab: Tab | None = None,
         in_scope: Callable[[str], bool] = lambda url: False,
+        _handler: str = "",
     ) -> None:
         self.page = page
         self.data = data
         self.depth = depth
         self.state = state  # what the plugin's lifespan yielded
         self.items: list[Item] = []
+        self._handler = _handler
         self._tab = tab
         self._in_scope = in_scope
         self._followed: list[Followed] = []
@@ -106,8 +108,8 @@ class Visit:
         extra = {} if data is None else as_item(data)
         for target in [targets] if isinstance(targets, Target) else targets:
             if isinstance(target, Request):
-                url, own = self._url_of(_storable(target).url), as_item(target.data)
-                self._followed.append(Followed(url, handler, own | extra, target))
+                url = self._url_of(_storable(target).url, is_link=False)
+                self._followed.append(Followed(url, handler, as_item(target.data) | extra, target))
             elif isinstance(target, Link | str):
                 url = target.url if isinstance(target, Link) else self._url_of(target)
                 self._followed.append(Followed(url, handler, extra, None))
@@ -115,9 +117,10 @@ class Visit:
                 kind = type(target).__name__
                 raise TypeError(f"follow takes URLs, Links and Requests, not {kind}")
 
-    def _url_of(self, text: str) -> str:
+    def _url_of(self, text: str, *, is_link: bool = True) -> str:
+        base = base_of(self.page)
         try:
-            return base_of(self.page).normalize(text)
+            return base.link(text) if is_link else base.normalize(text)
         except urls.InvalidURL:
             return ""
 

@@ -1,5 +1,7 @@
 """Results as the job stores them: a JSON record, and the rest packed with zstd."""
 
+import itertools
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -22,6 +24,7 @@ class _StoredPage(msgspec.Struct, omit_defaults=True):
     encoding: str | None = None
     redirects: tuple[Redirect, ...] = ()
     source_encoding: str | None = None
+    _ignored_params: tuple[str, ...] = ()
     warnings: tuple[PageWarning, ...] = ()
     _had_credentials: bool = False
 
@@ -37,6 +40,7 @@ class _Record(msgspec.Struct, omit_defaults=True):
     elapsed: float = 0.0
     items: tuple[dict[str, Any], ...] = ()
     change: Change | None = None
+    duplicate_of: str | None = None
 
 
 def to_json(value: object) -> str:
@@ -59,6 +63,7 @@ def encode_result(result: Result) -> tuple[str, bytes | None, bytes | None]:
             page.encoding,
             page.redirects,
             page.source_encoding,
+            page._ignored_params,
             page.warnings,
             had_credentials(page),
         )
@@ -73,6 +78,7 @@ def encode_result(result: Result) -> tuple[str, bytes | None, bytes | None]:
         result.elapsed,
         tuple(dict(item) for item in result.items),
         result.change,
+        result.duplicate_of,
     )
     extras = {name: value for name in _EXTRAS if (value := getattr(page, name, None))}
     return (
@@ -80,6 +86,17 @@ def encode_result(result: Result) -> tuple[str, bytes | None, bytes | None]:
         _compress(page.body) if page and page.body else None,
         _compress(msgspec.msgpack.encode(extras, enc_hook=dict)) if extras else None,
     )
+
+
+def as_duplicate(encoded: str, original: str, kept_items: Sequence[bool]) -> str:
+    record = msgspec.json.decode(encoded, type=_Record)
+    record.duplicate_of = original
+    record.items = tuple(itertools.compress(record.items, kept_items))
+    return to_json(record)
+
+
+def original_in(encoded: str) -> str | None:
+    return msgspec.json.decode(encoded, type=_Record).duplicate_of
 
 
 def _compress(data: bytes) -> bytes:

@@ -19,6 +19,7 @@ from trawl._store.database import Database
 PENDING = "#pending"
 PAGES = "#pages"  # all that were ever queued, for --max-pages
 NOT_FOUND = "#not_found"
+_COPIES = "#copies"
 _ENDING = "#ending"
 _WARNING = "#warning "  # and its kind
 _PARTIAL = "#partial "  # and the first URL of a list that has not been queued to its end
@@ -36,12 +37,15 @@ class _CountedRecord(msgspec.Struct):
     outcome: str
     reason: str | None = None
     page: _CountedPage | None = None
+    duplicate_of: str | None = None
 
 
 def names_for(encoded: str) -> Iterator[str]:
     """The counts that a stored record adds one to."""
     record = msgspec.json.decode(encoded, type=_CountedRecord)
     yield f"{_ENDING} {record.outcome} {record.reason or ''}"
+    if record.duplicate_of is not None:
+        yield _COPIES
     if record.page is not None:
         yield from {_WARNING + warning.kind for warning in record.page.warnings}
         if record.outcome == Outcome.OK and record.page.status in NOT_FOUND_STATUSES:
@@ -91,6 +95,7 @@ def statistics(db: Database) -> JobStatistics:
         partial_lists=partial,
         warnings=dict(sorted(warnings.items(), key=lambda item: -item[1])),
         not_found=counts.get(NOT_FOUND, 0),
+        copies=counts.get(_COPIES, 0),
     )
 
 

@@ -26,7 +26,7 @@ from trawl._model.task import (
     HostState,
     Task,
 )
-from trawl._store import bodies, codec, counters, locks, metadata, results, sqlite
+from trawl._store import bodies, codec, counters, duplicates, locks, metadata, results, sqlite
 from trawl._store.database import Database, RemoteCalls, TransactionRunner
 from trawl._store.queue import NEVER, Queue, claim, next_due, take_turns
 from trawl._store.results import ResultRow
@@ -119,7 +119,8 @@ class Job:
         renewed = queue.renew(batch.renewed, self.claim_timeout)
         queue.postpone(batch.postponed)
         accepted = [finished for finished in batch.finished if finished.claim.key in held]
-        results.insert(self._db, queue, [row for key, row in rows.items() if key in held])
+        ended = [(finished, rows[finished.claim.key]) for finished in accepted if finished.result]
+        results.insert(self._db, queue, duplicates.mark(self._db, ended))
         for finished in accepted:
             queue.tally.update(finished.tally)
         found = batch.found + [task for finished in accepted for task in finished.found]
@@ -211,6 +212,11 @@ class Job:
     def finished_task(self, id: str) -> Task | None:
         rows = self._db.execute("SELECT spec FROM result WHERE id = :id", id=id)
         return codec.decode_task(rows[0][0]) if rows else None
+
+    @_transaction(write=False)
+    def original_of(self, task: Task) -> str | None:
+        rows = self._db.execute("SELECT record FROM result WHERE id = :id", id=task.id)
+        return codec.original_in(rows[0][0]) if rows else None
 
     async def results(self, after: int) -> list[tuple[int, Result]]:
         """The next few results. No later commit will add one with a lower seq."""

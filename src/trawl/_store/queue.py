@@ -1,8 +1,9 @@
 """The queue: adding tasks, handing out claims, and ending them.
 
-Writers take their locks in one order, and so never deadlock: their own tasks, the caps, seen ids,
-hosts, tallies. The last three are each written by one statement, in sorted order. Claiming is a
-transaction of its own, in which whoever has locked a host's row may take its queued tasks.
+Writers take their locks in one order, and so never deadlock: their own tasks, the keys of pages,
+those of items, the caps, seen ids, hosts, tallies. The keys and the last three are each taken by
+one statement, in sorted order. Claiming is a transaction of its own, in which whoever has locked a
+host's row may take its queued tasks.
 """
 
 import collections

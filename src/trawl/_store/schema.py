@@ -104,6 +104,9 @@ ALTER TABLE task RENAME TO queue;
 -- A URL that the host has answered, with which to probe it; and since when it has been down.
 ALTER TABLE host ADD COLUMN probe_url TEXT;
 ALTER TABLE host ADD COLUMN down_since FLOAT;
+
+-- For each key of a page or of its items, the URL whose record came first.
+CREATE TABLE original (key {id} PRIMARY KEY, url TEXT NOT NULL) {without_rowid};
 """
 
 # The view holds no data, so every migration ends by recreating it.

@@ -1,0 +1,87 @@
+"""Telling that two URLs give one page. The store then marks the later one, as it commits it."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import msgspec
+import trio
+
+from trawl._content import urls
+from trawl._content.traps import without_session_id
+from trawl._model.page import Page, canonical_of, content_of
+from trawl._model.page_options import StoredOptions
+from trawl._model.task import PageIdentity, Task
+from trawl._store.job import Job
+
+LONGEST_WAIT = 5.0  # for another URL of the same page
+_PERMANENT = (301, 308)
+
+
+def identify(
+    task: Task,
+    page: Page,
+    extracted: Sequence[object],
+    handlers: Sequence[str],
+    ignored: Sequence[str],
+) -> PageIdentity | None:
+    """None for what is no page to GET, or is only the start of one."""
+    if task.method != "GET" or task.truncate is not None:
+        return None
+    final_url, canonical = page.final_url, canonical_of(page)
+    plain_url = _plain(canonical or final_url, ignored)
+    has_pictures = bool(page.screenshot), bool(page.pdf)
+    keys = [_key(urls.loose_form(plain_url), content_of(page), extracted, has_pictures)]
+    if _is_permanently_at_final_url(page):
+        # The site says that this is one page, even if it has a clock or an advert that changes.
+        options = [getattr(task, name) for name in StoredOptions.__struct_fields__]
+        asked = task.secrets, task.plain, options, handlers
+        keys.append(_key(final_url, page.title, extracted, asked, bool(page.warnings)))
+    best_first = [canonical or plain_url, _plain(final_url, ignored), final_url, task.url]
+    return PageIdentity(tuple(keys), tuple(best_first[: best_first.index(task.url)]))
+
+
+def _plain(url: str, ignored: Sequence[str]) -> str:
+    return urls.without_index(without_session_id(urls.without_tracking(url, ignored)))
+
+
+def _is_permanently_at_final_url(page: Page) -> bool:
+    if not page.redirects:
+        return page.final_url == page.url  # or else a script or a managed API moved it
+    return all(hop.status in _PERMANENT for hop in page.redirects)
+
+
+def _key(*parts: object) -> str:
+    return hashlib.sha256(msgspec.msgpack.encode(parts)).hexdigest()[:32]
+
+
+class CopyOrder:
+    """Of the copies of a page that a worker loads at once, lets the best URL finish first.
+
+    That is the page's own URL or, in a replay, the one that came first in the replayed job.
+    """
+
+    def __init__(self, replayed: Job | None) -> None:
+        self._replayed = replayed
+        self._loading: dict[str, trio.Event] = {}
+
+    @contextmanager
+    def loading(self, task: Task) -> Iterator[None]:
+        id = task.id
+        ended = self._loading.setdefault(id, trio.Event())
+        try:
+            yield
+        finally:
+            self._loading.pop(id, None)
+            ended.set()
+
+    async def wait_for_better_urls(self, task: Task, identity: PageIdentity) -> None:
+        better = identity.better_urls
+        if self._replayed is not None:
+            original = await self._replayed.original_of(task)
+            better = (original,) if original else ()
+        for url in better:
+            if (ended := self._loading.get(Task(url).id)) is not None:
+                with trio.move_on_after(LONGEST_WAIT):
+                    await ended.wait()
+                return
