@@ -12,7 +12,7 @@ import attrs
 import trio
 
 from trawl._model import parsing
-from trawl._model.nurseries import open_background
+from trawl._model.nurseries import open_background, require_trio
 from trawl._model.parsing import convert
 from trawl._model.statistics import PoolStatistics
 
@@ -236,6 +236,7 @@ async def open_pool(
     A session is replaced after `max_age` seconds, after `max_uses` leases, or when `healthy`,
     which is asked before each reuse, says no, raises or hangs.
     """
+    require_trio("open_pool")
     size = convert(parsing.whole(1), size, "size")
     age = math.inf if max_age is None else convert(parsing.seconds, max_age, "max_age")
     uses = math.inf if max_uses is None else convert(parsing.whole(1), max_uses, "max_uses")

@@ -1,7 +1,9 @@
 """A crawl inside somebody's program: how it is fed, read, left and resumed."""
 
+import asyncio
 import contextlib
 import itertools
+from contextlib import nullcontext
 
 import pytest
 import trio
@@ -194,3 +196,16 @@ async def test_a_closed_crawl_cannot_be_read(web, autojump_clock):
         pass
     with pytest.raises(trio.ClosedResourceError):
         await anext(crawl)
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [trawl.open_crawl, trawl.open_renderer, lambda: trawl.open_pool(nullcontext, size=1)],
+)
+def test_the_async_api_says_that_it_needs_trio(opening):
+    async def main():
+        async with opening():
+            pass
+
+    with pytest.raises(trawl.ConfigError, match="runs on trio, and not on asyncio"):
+        asyncio.run(main())

@@ -51,7 +51,27 @@ async def test_one_login_is_shared_and_renewed(tmp_path, handler, concurrency):
 @pytest.mark.slow
 async def test_a_login_that_does_not_work_stops_the_crawl():
     async with open_shop() as shop:
-        with pytest.raises(trawl.SetupError, match="After 3 logins"):
+        with pytest.raises(trawl.SetupError, match=f"After 3 logins.* ended at {shop.base}/login"):
             async with trawl.open_crawl(plugins=[member_of(shop, "wrong")]) as crawl:
                 async for result in crawl:
                     assert result.reason == "logged_out"
+
+
+@pytest.mark.slow
+async def test_a_failed_login_says_what_the_page_said_and_not_what_was_typed(site, shared_browser):
+    form = site.add("/login", "<form action=/check><input name=pw type=password></form>")
+    site.add("/check", "<h1>Acme</h1><p role=alert>hunter2 is wrong. Two tries are left.</p>")
+    plugin = trawl.Plugin("member", start=[site.add("/", "<p>Rope</p>")])
+
+    @plugin.login(expired=lambda page: False)
+    async def log_in(tab):
+        await tab.goto(form)
+        await tab.fill("input", "hunter2")
+        await tab.press("Enter")
+        await tab.wait_for(".welcome")
+
+    with pytest.raises(trawl.AccountError) as raised:
+        async with trawl.open_crawl(plugins=[plugin], timeout=3) as crawl:
+            await anext(crawl)
+    assert f'{site.base}/check, which says "*** is wrong. Two tries are left."' in str(raised.value)
+    assert "hunter2" not in str(raised.value)

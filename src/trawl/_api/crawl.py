@@ -18,6 +18,7 @@ from trawl._config.option import options_of, refuse_unknown
 from trawl._config.settings import Config, CrawlSettings, PageSettings, RendererSettings
 from trawl._engine.engine import Delivery, Engine
 from trawl._model.errors import ConfigError
+from trawl._model.nurseries import require_trio
 from trawl._model.renderer import Renderer
 from trawl._model.request import Request
 from trawl._model.result import Result
@@ -93,6 +94,7 @@ async def open_crawl(
 
     Without a `renderer`, one is opened for this crawl, and its options are accepted too.
     """
+    require_trio("open_crawl")
     with errors_with_keywords():
         if isinstance(urls, str | bytes | Request):
             raise ConfigError(_NOT_A_LIST)

@@ -16,6 +16,7 @@ from trawl._config.settings import RendererSettings, with_defaults
 from trawl._engine.verdicts import Verdict, is_logged_out, judge_content, judge_error
 from trawl._model.errors import ConfigError, RenderError
 from trawl._model.location import JobLocation
+from trawl._model.nurseries import require_trio
 from trawl._model.page_options import Capability
 from trawl._model.renderer import Renderer
 from trawl._model.request import Request, normalized
@@ -42,6 +43,7 @@ def open_renderer(
 async def _open_for_library(
     opening: AbstractAsyncContextManager[Renderer],
 ) -> AsyncIterator[Renderer]:
+    require_trio("open_renderer")
     with errors_with_keywords():
         async with opening as renderer:
             yield renderer

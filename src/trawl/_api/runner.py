@@ -33,7 +33,7 @@ from trawl._model.result import Outcome
 from trawl._model.statistics import CrawlStatistics, Sample
 from trawl._model.task import Caps, Cursor
 from trawl._plugin.loading import load_plugins
-from trawl._plugin.plugin import Plugin
+from trawl._plugin.plugin import Handler, Plugin
 from trawl._store import bodies, locks
 from trawl._store.database import NoAnswer
 from trawl._store.job import Job
@@ -114,6 +114,13 @@ class CrawlRunner:
         if crawl is None or not crawl.outcomes[Outcome.OK]:
             return []
         return [each for each in self._selectors if f"matched:{each}" not in crawl.tally]
+
+    def unmatched_handlers(self) -> list[Handler]:
+        crawl = self.statistics()
+        if crawl is None or not self.is_complete or not crawl.outcomes[Outcome.OK]:
+            return []
+        handlers = (handler for plugin in self._plugins for handler in plugin._handlers)
+        return [each for each in handlers if each.name not in crawl.handled]
 
     def has_too_many_failures(self) -> bool:
         """Never for a worker: whatever supervises it would restart it for that exit status."""

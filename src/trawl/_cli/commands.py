@@ -9,6 +9,7 @@ from trawl._cli.options import Flag, command
 from trawl._cli.terminal import (
     CANNOT_GO_ON,
     TOO_MANY_FAILED,
+    print_to_stderr,
     say,
     show_log,
     show_short_lines,
@@ -193,11 +194,12 @@ def _crawl(config: Config, sources: Sequence[str], retry: Sequence[Reason] | Non
     from trawl._api.runner import CrawlRunner
     from trawl._cli.running import run_crawl, submit
 
-    if config.submit:
-        submit(CrawlRunner(config, sources if retry is None else (), retry=retry))
-        return 0
-    outputs = Outputs(config.output, config.changed)
-    return trio.run(run_crawl, CrawlRunner(config, sources, retry=retry, outputs=outputs))
+    with show_log(verbose=config.watch.verbose), print_to_stderr():
+        if config.submit:
+            submit(CrawlRunner(config, sources if retry is None else (), retry=retry))
+            return 0
+        outputs = Outputs(config.output, config.changed)
+        return trio.run(run_crawl, CrawlRunner(config, sources, retry=retry, outputs=outputs))
 
 
 @click.command()
@@ -266,9 +268,9 @@ def worker(job: str, options: dict[str, object]) -> int:
     from trawl._api.runner import CrawlRunner
     from trawl._cli.running import run_crawl
 
-    with show_log():
-        config = trio.run(worker_config, job, Config.parse(options))
-    return trio.run(run_crawl, CrawlRunner(config))
+    given = Config.parse(options)
+    with show_log(verbose=given.watch.verbose), print_to_stderr():
+        return trio.run(run_crawl, CrawlRunner(trio.run(worker_config, job, given)))
 
 
 @command(FleetSettings, Inputs, without=options_of(Inputs).keys() - PAGE_FIGURES)

@@ -38,12 +38,11 @@ async def run_crawl(runner: CrawlRunner) -> int:
     """Run a crawl, or a worker if the runner has no outputs. Returns the exit status."""
     _raise_file_limit()
     spare_descriptors()  # with too few, opening the job or a late import would fail first
-    with show_log(verbose=runner.config.watch.verbose):
-        async with _serve_metrics(runner):
-            try:
-                interrupted = await _run_until_signal(runner)
-            finally:
-                _summarise(runner)
+    async with _serve_metrics(runner):
+        try:
+            interrupted = await _run_until_signal(runner)
+        finally:
+            _summarise(runner)
     if interrupted or not runner.is_complete:
         return INTERRUPTED
     return TOO_MANY_FAILED if runner.has_too_many_failures() else 0
@@ -111,6 +110,9 @@ def _summarise(runner: CrawlRunner) -> None:
         say("\n".join(rows))
     for selector in runner.unmatched_selectors():
         say(f"The selector {printable(selector)} matched on no page.")
+    for handler in runner.unmatched_handlers():
+        why = f"Its glob is {handler.pattern}" if handler.pattern else "No follow() led to it."
+        say(printable(f"The handler {handler.name} matched no page. {why}"))
     for line in output_lines(written):
         say(line)
     pool, per_host = crawl.renderer.pool, runner.config.crawl.per_host
@@ -134,8 +136,7 @@ def _summarise(runner: CrawlRunner) -> None:
 
 
 def submit(runner: CrawlRunner) -> None:
-    with show_log():
-        done = trio.run(runner.submit)
+    done = trio.run(runner.submit)
     known = f", and left out {count(done.duplicates, 'duplicate')}" if done.duplicates else ""
     say(f"Queued {count(done.queued, 'URL')}{known}. The job has {done.pending:,} pending.")
     if done.left_to_workers:

@@ -9,14 +9,23 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, redirect_stderr, suppress
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    contextmanager,
+    nullcontext,
+    redirect_stderr,
+    redirect_stdout,
+    suppress,
+)
 from datetime import UTC, datetime
-from typing import TextIO
+from typing import Any, TextIO, cast
 
 import click
 
 from trawl._config.settings import Config, LogFormat
 from trawl._content.text import printable, well_formed
+from trawl._content.urls import without_credentials
 from trawl._model.errors import SetupError
 from trawl._model.result import Outcome, Result
 
@@ -70,27 +79,61 @@ def show_short_lines(results: Sequence[Result]) -> None:
 class _LogHandler(logging.Handler):
     """Writes log records to standard error, in the format that is in use there."""
 
+    def __init__(self, *, with_tracebacks: bool) -> None:
+        super().__init__()
+        self._with_tracebacks = with_tracebacks
+
     def emit(self, record: logging.LogRecord) -> None:
         if isinstance(sys.stderr, JsonLog):
             sys.stderr.record(record)
-        else:
-            say(click.style(f"trawl: {printable(record.getMessage())}", dim=True))
+            return
+        # The module of a plugin's file has a made-up name.
+        name = record.module if record.name.startswith("trawl_plugin_") else record.name
+        lines = [f"{name}: {record.getMessage()}"]
+        if self._with_tracebacks or record.name != "trawl":
+            lines += _traceback_of(record).splitlines()
+        say(click.style("\n".join(map(printable, lines)), dim=True))
+
+
+def _traceback_of(record: logging.LogRecord) -> str:
+    error = record.exc_info and record.exc_info[1]
+    return without_credentials("".join(traceback.format_exception(error))) if error else ""
 
 
 @contextmanager
 def show_log(*, verbose: bool = False) -> Iterator[None]:
-    ours = logging.getLogger("trawl")
-    # In JSON, the warnings of plugins and libraries keep their level too.
-    logger = logging.getLogger() if isinstance(sys.stderr, JsonLog) else ours
-    handler, level = _LogHandler(logging.INFO if verbose else logging.WARNING), ours.level
-    logger.addHandler(handler)
-    if verbose:
-        ours.setLevel(logging.INFO)
-    try:
+    """Show trawl's log, and that of any plugin which sets up no logging of its own."""
+    root, ours = logging.getLogger(), logging.getLogger("trawl")
+    handler = _LogHandler(with_tracebacks=verbose)
+    with ExitStack() as stack:
+        for logger in (root, ours):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.INFO if verbose else logging.WARNING)
+        # A handler on the root logger would make a plugin's `logging.basicConfig` do nothing.
+        stack.callback(setattr, logging, "lastResort", logging.lastResort)
+        stack.callback(setattr, ours, "propagate", ours.propagate)
+        logging.lastResort, ours.propagate = handler, False
+        for logger in (root, ours) if isinstance(sys.stderr, JsonLog) else (ours,):
+            logger.addHandler(handler)
+            stack.callback(logger.removeHandler, handler)
         yield
-    finally:
-        ours.setLevel(level)
-        logger.removeHandler(handler)
+
+
+class _PrintsToStderr:
+    """Replaces `sys.stdout`. Records pass it by, since they are written to the descriptor."""
+
+    def __init__(self, stdout: TextIO) -> None:
+        self.fileno, self.isatty, self.seekable = stdout.fileno, stdout.isatty, stdout.seekable
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(sys.stderr, name)
+
+
+def print_to_stderr() -> AbstractContextManager[object]:
+    """Keep what plugins print out of the file or the pipe that takes the records."""
+    if sys.stdout.isatty():
+        return nullcontext()
+    return redirect_stdout(cast(TextIO, _PrintsToStderr(sys.stdout)))
 
 
 class JsonLog(io.TextIOBase):
@@ -114,8 +157,8 @@ class JsonLog(io.TextIOBase):
         arguments = record.args if isinstance(record.args, tuple) else ()
         if urls := [a for a in arguments if str(a).startswith(("http://", "https://"))]:
             fields["url"] = str(urls[0])
-        if record.exc_info and record.exc_info[1]:
-            fields["traceback"] = "".join(traceback.format_exception(record.exc_info[1]))
+        if trace := _traceback_of(record):
+            fields["traceback"] = trace
         self.event("log", record.levelname.lower(), record.getMessage(), **fields)
 
     def write(self, text: str) -> int:

@@ -315,7 +315,9 @@ class AttemptRunner:
             verdict = judge_error(error)
         if verdict.is_transient and may_repeat and claim.attempts <= self._settings.retries:
             return self._retry(claim, verdict, backoff(claim.attempts, random.random()))
-        return await self._results.finish(claim, verdict, elapsed=elapsed)
+        finished = await self._results.finish(claim, verdict, elapsed=elapsed)
+        tally = {**finished.tally, **self.plugins.tally_for(claim.task)}
+        return attrs.evolve(finished, tally=tally)
 
     def _retry(self, claim: Claim, verdict: Verdict, pause: float) -> Postponed:
         self.counters.retries += 1

@@ -146,6 +146,7 @@ class Engine:
             partial_lists=job.partial_lists,
             warnings=job.warnings,
             not_found=job.not_found,
+            handled=job.handled,
             copies=job.copies,
             elapsed=(self.ended_at or trio.current_time()) - self._began,
             done_before=job.done - self.committed,

@@ -3,7 +3,7 @@
 import collections
 import functools
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, cast
 
@@ -13,6 +13,7 @@ import trio
 from trawl._config.settings import CrawlSettings, with_defaults
 from trawl._content.urls import origin_of
 from trawl._engine.frontier import Frontier
+from trawl._engine.logins import GatedTab, RaiseIfDown, SharedLogin
 from trawl._engine.logouts import LogoutDetector
 from trawl._engine.verdicts import (
     LARGE_PAGE,
@@ -23,9 +24,7 @@ from trawl._engine.verdicts import (
     judge_error,
     judge_page,
 )
-from trawl._model.credentials import StorageState
 from trawl._model.errors import (
-    AccountError,
     ConfigError,
     Reason,
     RenderError,
@@ -35,32 +34,23 @@ from trawl._model.errors import (
 from trawl._model.headers import Headers
 from trawl._model.page import Page, ignoring_params
 from trawl._model.page_options import Capability
-from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab, refuse_unsupported
+from trawl._model.renderer import Gate, Renderer, Tab, refuse_unsupported
 from trawl._model.request import (
     Request,
-    credentials_of,
     identity_of,
-    normalized,
     note_credentials,
-    with_credentials,
 )
 from trawl._model.result import Outcome
+from trawl._model.statistics import HANDLED
 from trawl._model.task import Task
-from trawl._plugin.loading import describe, source_of
-from trawl._plugin.plugin import Finish, Handler, Login, Middleware, Plugin, Render, Visit
+from trawl._plugin.loading import describe, report, source_of
+from trawl._plugin.plugin import Finish, Handler, Middleware, Plugin, Render, Visit
 from trawl._store.job import Job
 
-# Stop after this many logins in a row that open no page. Sites lock accounts that keep trying.
-USELESS_LOGINS_AT_FIRST = 3
-USELESS_LOGINS_LATER = 10
-LOGIN_ATTEMPTS = 3
-_WORTH_ANOTHER_LOGIN = (Reason.CRASHED, Reason.CONNECT)
 MOST_FIRST_FAILURES = 12  # then the crawl stops, if the function has never succeeded
 OWN_LOGINS = 2  # new logins that one expired page may cause
 LOGINS_FOR_A_PAGE = 8  # tries of one page, counting logins that other pages cause
 _EXPIRED = "Even after new logins, this page counts as expired."
-
-RaiseIfDown = Callable[[Request], Awaitable[None]]
 
 logger = logging.getLogger("trawl")
 
@@ -99,8 +89,8 @@ async def open_lifespans(plugins: Sequence[Plugin]) -> AsyncIterator[dict[Plugin
         raise
     except Exception as error:
         if block_error is None:
-            raise ConfigError(f"A plugin's lifespan failed. {describe(error, None)}") from error
-        logger.warning("A plugin's lifespan failed: %s", describe(error, None))
+            raise ConfigError(f"A plugin's lifespan failed. {report(error, None)}") from error
+        logger.warning("A plugin's lifespan failed: %s", describe(error, None), exc_info=error)
     if block_error is not None:
         raise block_error
 
@@ -178,6 +168,11 @@ class PluginRunner:
             raise RenderError(Reason.PLUGIN_ERROR, f"No plugin has the handler {task.handler}.")
         return handlers
 
+    def tally_for(self, task: Task) -> dict[str, int]:
+        """Count the handlers that match, so that the summary can name those that never do."""
+        matches = (plugin._handler_for(task.url, task.handler) for plugin in self._plugins)
+        return {HANDLED + handler.name: 1 for handler in matches if handler}
+
     async def followed_from(self, task: Task, page: Page) -> list[Request]:
         """The requests that the handlers follow from a stored page. Live handlers are skipped."""
         handlers = [handler for handler in self.handlers_for(task) if not handler.live]
@@ -240,7 +235,7 @@ class PluginRunner:
                 except SetupError:
                     raise
                 except Exception as error:
-                    where = describe(error, source_of(function))
+                    where = report(error, source_of(function))
                     raise ConfigError(
                         f"The plugin {plugin.name} failed at the end. {where}"
                     ) from error
@@ -256,7 +251,7 @@ class PluginRunner:
             if any(handler.live for handler in handlers):
                 tab = cast(
                     Tab,
-                    _GatedTab(
+                    GatedTab(
                         await stack.enter_async_context(self._renderer.lease()), gate, request
                     ),
                 )
@@ -363,111 +358,10 @@ class PluginRunner:
     def _failure(self, function: Callable[..., object], error: Exception) -> TrawlError:
         message = describe(error, source_of(function))
         self._failures[function] += 1
-        if self._failures[function] == 1:
-            logger.warning("A plugin failed: %s", message, exc_info=error)
+        level = logging.WARNING if self._failures[function] == 1 else logging.INFO
+        logger.log(level, "A plugin failed: %s", message, exc_info=error)
         if self._failures[function] >= MOST_FIRST_FAILURES and function not in self._has_worked:
             return ConfigError(
                 f"A plugin has failed on all of its first {MOST_FIRST_FAILURES} pages. {message}"
             )
         return RenderError(Reason.PLUGIN_ERROR, message)
-
-
-class _GatedTab:
-    """A tab for a plugin. Wherever it is sent, it keeps the crawl's rules and credentials."""
-
-    def __init__(self, tab: Tab, gate: Gate, crawl_request: Request) -> None:
-        self._tab = tab
-        self._gate = gate
-        self._crawl_request = crawl_request
-
-    async def goto(self, url: str | Request, gate: Gate = OPEN_GATE) -> Page:
-        request = normalized(Request(url) if isinstance(url, str) else url)
-        if not credentials_of(request).home:  # the crawl's own requests have theirs already
-            request = with_credentials(request, credentials_of(self._crawl_request))
-        return await self._tab.goto(
-            attrs.evolve(request, login=self._crawl_request.login), self._gate
-        )
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._tab, name)
-
-
-class SharedLogin:
-    """One login for all sessions. It is renewed by whichever page first finds it expired."""
-
-    def __init__(
-        self,
-        hook: Login,
-        renderer: Renderer,
-        state: StorageState | None,
-        new_gate: Callable[[], Gate],
-        timeout: float,
-        raise_if_down: RaiseIfDown,
-    ) -> None:
-        self._raise_if_down = raise_if_down
-        self._hook = hook
-        self._renderer = renderer
-        self._state = state
-        self._new_gate = new_gate
-        self._timeout = timeout
-        self._lock = trio.Lock()
-        self._useless = 0
-        self._useless_allowed = USELESS_LOGINS_AT_FIRST
-
-    async def current(self, request: Request) -> StorageState:
-        """Log in if need be, with `request`'s credentials, as the form may need a password."""
-        async with self._lock:
-            if self._state is None:
-                self._state = await self._log_in(attrs.evolve(request, login=StorageState()))
-            return self._state
-
-    def is_expired(self, page: Page) -> bool:
-        try:
-            return bool(self._hook.expired(page))
-        except Exception as error:
-            message = describe(error, source_of(self._hook.expired))
-            raise RenderError(Reason.PLUGIN_ERROR, message) from error
-
-    def worked(self) -> None:
-        self._useless, self._useless_allowed = 0, USELESS_LOGINS_LATER
-
-    def discard(self, state: StorageState) -> bool:
-        """Drop an expired login. False if another page has dropped it already."""
-        if state is not self._state:
-            return False
-        self._state = None
-        return True
-
-    async def _log_in(self, crawl_request: Request) -> StorageState:
-        if self._useless >= self._useless_allowed:
-            raise AccountError(
-                f"After {self._useless} logins, pages still count as expired. Check the "
-                "credentials, that the login function waits for its success, and expired=."
-            )
-        logger.info("Logging in.")
-        attempts = 0
-        while True:
-            attempts += 1
-            try:
-                state = await self._run_hook(crawl_request)
-            except SetupError:
-                raise
-            except Exception as error:
-                await self._raise_if_down(crawl_request)
-                is_transient = (
-                    isinstance(error, RenderError) and error.reason in _WORTH_ANOTHER_LOGIN
-                )
-                if attempts == LOGIN_ATTEMPTS or not is_transient:
-                    where = describe(error, source_of(self._hook.function))
-                    raise AccountError(f"The login failed. {where}") from error
-            else:
-                self._useless += 1
-                return state
-
-    async def _run_hook(self, crawl_request: Request) -> StorageState:
-        async with self._renderer.lease() as tab:
-            with trio.fail_after(self._timeout):
-                await self._hook.function(
-                    cast(Tab, _GatedTab(tab, self._new_gate(), crawl_request))
-                )
-            return await tab.storage_state()

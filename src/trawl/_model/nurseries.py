@@ -1,9 +1,19 @@
-"""Nurseries that keep exception groups away from callers."""
+"""Nurseries that keep exception groups away from callers, and the check that trio runs."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import trio
+
+from trawl._model.errors import ConfigError
+
+
+def require_trio(name: str) -> None:
+    if not trio.lowlevel.in_trio_task():
+        raise ConfigError(
+            f"{name} runs on trio, and not on asyncio. Start your program with trio.run, or "
+            "use trawl.crawl in a function that you give to asyncio.to_thread."
+        )
 
 
 def _leaves(error: BaseException) -> list[BaseException]:

@@ -12,6 +12,7 @@ from trawl._model.result import Outcome
 
 BILLED = "billed"  # in a job's tally: the calls that count against its cap
 SITEMAPS_FAILED = "sitemaps_failed"
+HANDLED = "#handled "  # and a handler's name: the URLs that it matched
 
 LATENCY_BOUNDS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, math.inf)
 
@@ -49,6 +50,7 @@ class JobStatistics:
     warnings: Mapping[WarningKind, int] = attrs.Factory(dict)  # pages, the commonest kind first
     not_found: int = 0  # `ok` pages with status 404 or 410
     copies: int = 0  # records with `duplicate_of`
+    handled: Mapping[str, int] = attrs.Factory(dict)  # URLs, by the handler that they matched
 
     @property
     def done(self) -> int:

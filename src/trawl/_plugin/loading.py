@@ -3,7 +3,9 @@
 import hashlib
 import importlib.util
 import inspect
+import logging
 import os
+import re
 import sys
 import sysconfig
 import traceback
@@ -18,6 +20,13 @@ from trawl._model.errors import ConfigError
 from trawl._plugin.plugin import Plugin
 
 _LIBRARY_PATHS = (str(Path(__file__).parents[1]) + "/", sysconfig.get_path("stdlib"), "<")
+_SIGNS_OF_ASYNCIO = re.compile(r"no (?:running|current) event loop|unrecognized yield message")
+_ASYNCIO_HINT = (
+    " This code needs asyncio, but plugins run on trio. Use trio's own functions, such as "
+    "trio.sleep, or a library that supports trio, such as httpx."
+)
+
+logger = logging.getLogger("trawl")
 
 
 def load_plugins(wanted: Iterable[Plugin | str | os.PathLike[str]]) -> list[Plugin]:
@@ -43,7 +52,7 @@ def load_entry_point(group: str, name: str) -> Any:
         try:
             return entry.load()
         except (Exception, SystemExit) as error:
-            raise ConfigError(f"{name} will not load. {describe(error, None)}") from error
+            raise ConfigError(f"{name} will not load. {report(error, None)}") from error
     return None
 
 
@@ -61,7 +70,14 @@ def describe(error: BaseException, file: str | None) -> str:
     ]
     where = "{}:{}: ".format(*in_plugin[-1]) if in_plugin else ""
     what = shorten(without_credentials(well_formed(what)), 500).rstrip(".")
-    return f"{where}{type(error).__name__}{what and ': '}{what}."
+    hint = _ASYNCIO_HINT if _SIGNS_OF_ASYNCIO.search(what) else ""
+    return f"{where}{type(error).__name__}{what and ': '}{what}.{hint}"
+
+
+def report(error: BaseException, file: str | None) -> str:
+    """`describe` a plugin's error, and log its traceback for -v."""
+    logger.info("A plugin raised this error:", exc_info=error)
+    return describe(error, file)
 
 
 def source_of(function: object) -> str | None:
@@ -98,5 +114,5 @@ def _run_file(path: Path) -> ModuleType:
         spec.loader.exec_module(module)
     except (Exception, SystemExit) as error:
         del sys.modules[name]
-        raise ConfigError(f"The plugin will not load. {describe(error, str(path))}") from error
+        raise ConfigError(f"The plugin will not load. {report(error, str(path))}") from error
     return module

@@ -10,7 +10,7 @@ import msgspec
 from trawl._model.errors import Reason
 from trawl._model.page import NOT_FOUND_STATUSES, PageWarning, WarningKind
 from trawl._model.result import Outcome
-from trawl._model.statistics import BILLED, JobStatistics
+from trawl._model.statistics import BILLED, HANDLED, JobStatistics
 from trawl._store import metadata
 from trawl._store.codec import to_json
 from trawl._store.database import Database
@@ -96,6 +96,11 @@ def statistics(db: Database) -> JobStatistics:
         warnings=dict(sorted(warnings.items(), key=lambda item: -item[1])),
         not_found=counts.get(NOT_FOUND, 0),
         copies=counts.get(_COPIES, 0),
+        handled={
+            name.removeprefix(HANDLED): count
+            for name, count in counts.items()
+            if name.startswith(HANDLED)
+        },
     )
 
 

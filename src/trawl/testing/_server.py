@@ -12,7 +12,7 @@ import h11
 import trio
 
 from trawl._model.headers import Headers
-from trawl._model.nurseries import open_background
+from trawl._model.nurseries import open_background, require_trio
 
 
 @attrs.frozen
@@ -49,6 +49,7 @@ async def serve(
     handler: Handler, *, host: str = "127.0.0.1", port: int = 0, tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[str]:
     """Serve for the length of the block. Yields the base URL, with no trailing slash."""
+    require_trio("trawl.testing")
     [listener] = await trio.open_tcp_listeners(port, host=host)
     async with listener, open_background() as nursery:
         nursery.start_soon(
