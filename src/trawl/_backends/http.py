@@ -52,7 +52,10 @@ class HttpRenderer:
         return RendererStatistics()
 
     async def _follow_refreshes(self, request: Request, gate: Gate) -> Page:
-        page = await self._fetcher.fetch(request, gate)
+        from trawl._net.cookies import PageCookies
+
+        cookies = PageCookies(request)
+        page = await self._fetcher.fetch(request, gate, cookies)
         while target := refresh_target(page):
             hops = (*page.redirects, Redirect(page.final_url, page.status))
             via = (*request.via, *(hop.url for hop in hops))
@@ -71,7 +74,7 @@ class HttpRenderer:
                 # Before the gate, which would ask that host for its robots.txt.
                 await self._guard.admit(onward)
                 await gate.check(target)
-                page = await self._fetcher.fetch(onward, gate)
+                page = await self._fetcher.fetch(onward, gate, cookies)
             page = attrs.evolve(page, url=request.url, redirects=hops + page.redirects)
         return page
 

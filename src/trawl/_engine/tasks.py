@@ -34,6 +34,8 @@ class TaskFactory:
         self._settings = settings
         self._archive = archive
         self._finds_urls = bool(settings.follow or settings.sitemap or has_plugins)
+        # Without --follow, a plugin chooses the links, and may want the cookies that they set.
+        self._isolates_found_pages = bool(settings.follow) or not has_plugins
         self.refuses_secrets = False
         self._credentials: dict[str, Credentials] = {}  # by the id of the listed task
         self._fill_texts: dict[tuple[str, str], Sequence[str]] = {}
@@ -100,6 +102,7 @@ class TaskFactory:
             headers=credentials.headers_for(task.url) | content_type,
             login=credentials.login,
             _credentials=credentials,
+            _is_isolated=self._is_isolated(task, handlers),
             plain=task.plain,
             truncate=task.truncate,
             archive=self._archive,
@@ -119,6 +122,12 @@ class TaskFactory:
             self._fill_texts.pop(_fill_key(task), None)
         if task.secrets is not None and task.seed is None and not finished.has_descendants:
             self._credentials.pop(task.secrets, None)
+
+    def _is_isolated(self, task: Task, handlers: Sequence[Handler]) -> bool:
+        is_a_plain_link = task.method == "GET" and task.handler is None and not task.actions
+        is_driven = any(handler.live or handler.options.fill_texts for handler in handlers)
+        is_found = task.seed is not None
+        return self._isolates_found_pages and is_found and is_a_plain_link and not is_driven
 
     def _task_of(self, request: Request, url: str) -> Task:
         task = Task(

@@ -81,6 +81,8 @@ class Request(PageOptions):
     _credentials: Credentials = attrs.field(
         default=NO_CREDENTIALS, alias="_credentials", repr=False, eq=False
     )
+    # See `trawl._model.cookie_rules`.
+    _is_isolated: bool = attrs.field(default=False, alias="_is_isolated", repr=False, eq=False)
 
     @property
     def needs(self) -> frozenset[Capability]:

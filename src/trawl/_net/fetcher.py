@@ -25,7 +25,7 @@ from trawl._net.failures import sent_if
 from trawl._net.guard import Guard, endpoint_of
 
 if TYPE_CHECKING:
-    from trawl._net.cookies import SessionCookies
+    from trawl._net.cookies import PageCookies, SessionCookies
 
 LARGEST_ISSUER_FILE = 2**16
 ISSUER_REDIRECTS = 3
@@ -65,8 +65,16 @@ class Fetcher:
         self._most_open = min(most, 2 * max(self.concurrency, DEFAULT_CONCURRENCY))
         self._issuers = IssuerCache(network.guard, self._headers["user-agent"])
 
-    async def fetch(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
-        """`request` is normalised. Any status is a Page; raises RenderError if there is none."""
+    async def fetch(
+        self, request: Request, gate: Gate = OPEN_GATE, cookies: "PageCookies | None" = None
+    ) -> Page:
+        """`request` is normalised. Any status is a Page; raises RenderError if there is none.
+
+        Fetches that make up one page share their `cookies`.
+        """
+        from trawl._net.cookies import PageCookies
+
+        cookies = cookies or PageCookies(request)
         refuse_unsupported(request.needs, CAPABILITIES, "A request over plain HTTP")
         slots = self._plain_slots if request.plain else self._page_slots
         timeout = self._settings.timeout or DEFAULT_TIMEOUT
@@ -74,7 +82,7 @@ class Fetcher:
         try:
             async with slots, gate.fetch(request.url, timeout=timeout):
                 with self._sessions.serving(request) as session, sent_if(request, answered.is_set):
-                    page = await self._follow(request, gate, session, answered)
+                    page = await self._follow(request, gate, session, cookies, answered)
         except RenderError as error:
             error.silent = error.reason is Reason.TIMEOUT and not answered.is_set()
             raise
@@ -87,22 +95,27 @@ class Fetcher:
             await self._idle.pop()[1].aclose()
 
     async def _follow(
-        self, request: Request, gate: Gate, session: "HttpSession", answered: trio.Event
+        self,
+        request: Request,
+        gate: Gate,
+        session: "HttpSession",
+        cookies: "PageCookies",
+        answered: trio.Event,
     ) -> Page:
         hops: list[Redirect] = []
-        url, jar = request.url, session.jar
+        url = request.url
         trusted = await self._guard.admit(request)
         while True:
             posted = is_still_posted(request, hops)
             own = headers_to(url, request, posted=posted)
-            headers = jar.added_to({**self._headers, **own}, url)
+            headers = cookies.added_to(session.jar, {**self._headers, **own}, url)
             body = (request.body or b"") if posted else None
             async with (
                 self._connection(url, session.dialer, trusted) as link,
                 link.send(url, headers, body) as reply,
             ):
                 answered.set()
-                jar.keep(url, reply.values_of(b"set-cookie"))
+                cookies.keep(session.jar, url, reply.values_of(b"set-cookie"))
                 if (location := reply.location) is None:
                     return Page(
                         url=request.url,

@@ -7,13 +7,16 @@ import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
+import attrs
 import trio
 
 from trawl._browser.page import scripts
 from trawl._browser.page.interception import PausedRequest
 from trawl._browser.process.contexts import COMMAND_TIMEOUT, BrowserContext
 from trawl._cdp import Attachment, CdpError, Gone, Json
+from trawl._model.cookie_rules import inherits_cookie, passes_on_cookie
 from trawl._model.credentials import Cookie, StorageState
+from trawl._model.request import Request
 
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 
@@ -22,16 +25,7 @@ logger = logging.getLogger("trawl")
 
 async def seed(context: BrowserContext, login: StorageState) -> None:
     in_bytes = [c for c in login.cookies if _ESCAPED_BYTE.search(c.name + c.value + c.path)]
-    in_text = [c for c in login.cookies if c not in in_bytes]
-    try:
-        await _set_cookies(context, *in_text)
-    except CdpError:
-        # Chromium refuses the whole batch for one bad cookie.
-        for cookie in in_text:
-            try:
-                await _set_cookies(context, cookie)
-            except CdpError:
-                logger.warning("Chromium refuses the cookie %r of %r.", cookie.name, cookie.domain)
+    await _set_valid_cookies(context, [c for c in login.cookies if c not in in_bytes])
     for cookie in in_bytes:
         await _set_by_response(context, cookie)
     context.origins.update(login.local_storage)
@@ -41,14 +35,55 @@ async def seed(context: BrowserContext, login: StorageState) -> None:
 
 
 async def export(context: BrowserContext) -> StorageState:
-    root = context.browser.connection.browser
-    reply = await root.call("Storage.getCookies", browserContextId=context.id)
-    # A partitioned cookie is an embedded site's, and would be wrong outside its partition.
-    cookies = tuple(_cookie(found) for found in reply["cookies"] if "partitionKey" not in found)
+    cookies = tuple(await _get_cookies(context))
     stored = await _update_local_storage(
         context, {origin: {} for origin in sorted(context.origins)}
     )
     return StorageState(cookies, {origin: items for origin, items in stored.items() if items})
+
+
+class CookieIsolation:
+    """Undoes what an isolated page did to a context's cookies, before the next page starts."""
+
+    def __init__(self, context: BrowserContext) -> None:
+        self._context = context
+        self._isolated: Request | None = None  # the last page, if it was isolated
+        self._before: list[Cookie] = []  # the session's cookies when that page began
+
+    async def prepare(self, request: Request | None) -> None:
+        """Give the context the cookies for `request`, or with None, all of the session's."""
+        last, self._isolated = self._isolated, request if request and request._is_isolated else None
+        if last is None and self._isolated is None:
+            return
+        wanted = present = await _get_cookies(self._context)
+        if last is not None:
+            wanted = [c for c in present if passes_on_cookie(last, c.name)]
+            wanted += [c for c in self._before if not passes_on_cookie(last, c.name)]
+        self._before = wanted
+        if request is not None:
+            wanted = [c for c in wanted if inherits_cookie(request, c.name)]
+        expired = [attrs.evolve(c, expires=1) for c in set(present).difference(wanted)]
+        if changes := [*expired, *set(wanted).difference(present)]:
+            await _set_valid_cookies(self._context, changes)
+
+
+async def _get_cookies(context: BrowserContext) -> list[Cookie]:
+    root = context.browser.connection.browser
+    reply = await root.call("Storage.getCookies", browserContextId=context.id)
+    # A partitioned cookie is an embedded site's, and would be wrong outside its partition.
+    return [_cookie(found) for found in reply["cookies"] if "partitionKey" not in found]
+
+
+async def _set_valid_cookies(context: BrowserContext, cookies: list[Cookie]) -> None:
+    try:
+        await _set_cookies(context, *cookies)
+    except CdpError:
+        # Chromium refuses the whole batch for one bad cookie.
+        for cookie in cookies:
+            try:
+                await _set_cookies(context, cookie)
+            except CdpError:
+                logger.warning("Chromium refuses the cookie %r of %r.", cookie.name, cookie.domain)
 
 
 async def _set_cookies(context: BrowserContext, *cookies: Cookie) -> None:

@@ -51,6 +51,7 @@ class BrowserSession:
         self._always_images = images
         self._stack = AsyncExitStack()
         self._context: BrowserContext | None = None
+        self._cookies: storage.CookieIsolation | None = None
         self._lock = trio.Lock()
         self._idle_since = trio.current_time()
         self._broken = False
@@ -71,6 +72,8 @@ class BrowserSession:
                 trusted = await self._admit(request, gate)
                 with self.translating_crashes():
                     tab = await self._tab_for(request, live, trusted)
+                    assert self._cookies is not None
+                    await self._cookies.prepare(request)
                     page = await tab.load(request, gate, self._nursery)
             except BaseException:
                 # After any failure the tab may be spinning, or about to show an error page.
@@ -158,6 +161,8 @@ class BrowserSession:
             context = await self._replace_context(state, images, trusted)
         elif images != context.settings.images and (images or not live):
             # Images are on or off for a whole browser, so the session moves, with its cookies.
+            assert self._cookies is not None
+            await self._cookies.prepare(None)
             context = await self._replace_context(await storage.export(context), images, trusted)
         self.identity, self._is_live = identity, live
         return context
@@ -177,6 +182,7 @@ class BrowserSession:
             if self._closed:
                 raise trio.ClosedResourceError("This renderer is closed.")
             self._stack, self._context, self._broken = stack.pop_all(), context, False
+            self._cookies = storage.CookieIsolation(context)
         return context
 
     async def _drop_context(self) -> None:
