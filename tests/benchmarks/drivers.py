@@ -36,7 +36,11 @@ class Trawl:
             *(sys.executable, "-m", "trawl", "crawl", task.urls, "-o", task.output),
             *(() if self.fitted else ("-c", concurrency)),
             *("--per-host", 1000, "--browser", task.browser),
-            *(("--wait-for", task.selector) if self.by_selector else ()),
+            *(
+                ("--wait", "domcontentloaded", "--wait-for", task.selector)
+                if self.by_selector
+                else ()
+            ),
             *self.flags,
         ]
 

@@ -1,5 +1,7 @@
 """Clicks, keys, fields, scrolling and scripts, on a real browser."""
 
+import re
+
 import pytest
 import trio
 
@@ -163,7 +165,7 @@ async def test_a_password_that_the_page_mirrors_is_left_out_of_the_html(show):
     fills = [Fill(f"#{name}", f'hunter2"$&<{name}') for name in ("filled", "shown", "inner")]
     fills += [Fill("#replaced", "hunter2"), Fill("#user", "dora")]
     page = await show(html, actions=[*fills, Click("#typed"), Press("7")])
-    values = [field.attrs["value"] for field in page.css("input[value]")]
+    values = re.findall(' value="([^"]*)"[ >]', page.html)
     assert (values, "hunter2" in page.html) == (["dora", "untouched"], False)
 
 

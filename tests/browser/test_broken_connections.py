@@ -102,7 +102,7 @@ async def failure(renderer, url, **options):
 
 
 def page_with(html):
-    return response("text/html", body=html.encode())
+    return response("text/html", body=f"<p>Text</p>{html}".encode())
 
 
 both_schemes = pytest.mark.parametrize("raw", ["http", "https"], indirect=True)

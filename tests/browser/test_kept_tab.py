@@ -36,7 +36,7 @@ async def test_no_state_is_left_for_other_origins(show, other_site):
         "/frame",
         "<script>parent.postMessage(sessionStorage.length, '*');sessionStorage.left = 1</script>",
     )
-    html = f"<script>onmessage = e => document.title = e.data</script><iframe src={frame}></iframe>"
+    html = f"Text<script>onmessage = e => document.title = e.data</script><iframe src={frame}>"
     assert [(await show(html, wait_for="title")).title for _ in range(2)] == ["0", "0"]
 
 

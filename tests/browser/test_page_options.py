@@ -34,7 +34,7 @@ async def test_json_is_captured_by_its_bytes_and_the_page_still_gets_it(show, si
     site.add("/api/html", "<p>No JSON")
     site.add("/api/events", Reply(events(), content_type="text/event-stream"))
     site.add("/api/b", Reply("[2]", 599, "application/json"))
-    site.add("/next", "<script>fetch('/api/b').then(r => document.title = r.status)</script>")
+    site.add("/next", "Next<script>fetch('/api/b').then(r => document.title = r.status)</script>")
     html = """<a href=/next hidden id=a>Next</a><script>fetch('/api/html');
     new EventSource('/api/events').onmessage = () =>
       fetch('/api/a').then(r => r.json()).then(data => a.hidden = !data.a)</script>"""
@@ -70,7 +70,7 @@ async def test_an_archived_page_on_a_private_host_still_gets_its_scripts(site):
 
 async def test_what_is_kept_is_bounded(site):
     site.add("/api", Reply(json.dumps("x" * 400), content_type="application/json"))
-    html = "<script>Promise.all([1, 2, 3].map(n => fetch(`/api?${n}`).then(r => r.json())))"
+    html = "Text<script>Promise.all([1, 2, 3].map(n => fetch(`/api?${n}`).then(r => r.json())))"
     url = site.add("/", f"{html}.then(all => document.title = all.length)</script>")
     async with trawl.open_renderer(max_body_size=1000) as renderer:
         page = await renderer.render(Request(url, capture="/api", archive=True))

@@ -9,6 +9,7 @@ import attrs
 import trio
 
 from trawl._browser.page.load import needs_images
+from trawl._browser.page.readiness import Lessons
 from trawl._browser.pool.limit import (
     FEWEST_FILES,
     MOST_SESSIONS,
@@ -146,7 +147,11 @@ async def open_local(
         open_browsers(start_with_images) as with_images,
         open_pool(
             functools.partial(
-                open_session, open_session_context, None if settings.cdp else network, images=images
+                open_session,
+                open_session_context,
+                None if settings.cdp else network,
+                lessons=Lessons(),
+                images=images,
             ),
             size=limit.first,
             max_age=settings.max_session_age,

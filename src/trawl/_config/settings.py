@@ -115,7 +115,7 @@ class PageSettings:
         help="When to read a page: settled (the default), domcontentloaded or load.")
     wait_for: str | None = option(
         None, parsing.selector, "Pages", metavar="CSS", shapes_records=True,
-        help="Read a 2xx page as soon as this selector matches, in place of --wait.")
+        help="After --wait, go on waiting until this selector matches on a 2xx page.")
     header: Headers = option(
         Headers(), parsing.headers, "Pages", metavar="'NAME: VALUE'", short="-H",
         repeatable=True, secret=True,

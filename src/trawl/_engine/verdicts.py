@@ -94,7 +94,8 @@ class Verdict:
     @property
     def suggests_an_outage(self) -> bool:
         """No answer, or an error that fetches in flight get when their host goes down."""
-        return self.is_no_answer or self.reason in (Reason.CONNECT, Reason.TIMEOUT, Reason.TLS)
+        in_flight = self.reason in (Reason.CONNECT, Reason.TIMEOUT, Reason.TLS)
+        return self.is_no_answer or in_flight or self.cause_may_pass
 
     @property
     def was_not_acted_on(self) -> bool:

@@ -226,16 +226,15 @@ class PageOptions:
     def merge(self, specific: _O) -> _O:
         """`specific` on top of these options: a request on a handler's, and that on a crawl's.
 
-        Its waits replace ours, and everything else adds up. Our actions run first. Merging twice
+        Each of its waits replaces ours, and the rest adds up. Our actions run first. Merging twice
         is the same as once, since a crawl and its renderer can have the same defaults.
         """
         if self == _NO_OPTIONS:
             return specific
-        waits = specific if specific.wait or specific.wait_for else self
         has_ours = specific.actions[: len(self.actions)] == self.actions
         merged: dict[str, Any] = {
-            "wait": waits.wait,
-            "wait_for": waits.wait_for,
+            "wait": specific.wait or self.wait,
+            "wait_for": specific.wait_for or self.wait_for,
             "actions": specific.actions if has_ours else self.actions + specific.actions,
             "capture": tuple(dict.fromkeys(self.capture + specific.capture)),
             "screenshot": self.screenshot or specific.screenshot,

@@ -19,9 +19,10 @@ from trawl._browser.page.navigation import (
     DocumentResponse,
     LoadedDocument,
     Navigation,
-    Traffic,
     next_url,
 )
+from trawl._browser.page.readiness import Lessons, Readiness
+from trawl._browser.page.traffic import Traffic
 from trawl._browser.process.contexts import BrowserContext
 from trawl._cdp import Attachment, CdpError, EventListener, Gone, Json
 from trawl._config.network import Blocklist
@@ -44,6 +45,7 @@ _EVENTS = frozenset(
         "Network.responseReceived",
         "Page.domContentEventFired",
         "Page.frameAttached",
+        "Page.frameDetached",
         "Page.frameNavigated",
         "Page.frameRequestedNavigation",
         "Page.frameScheduledNavigation",
@@ -76,6 +78,7 @@ class TabEvents:
         frame_id: str,
         request: Request,
         gate: Gate,
+        lessons: Lessons,
     ) -> None:
         settings, relay = context.settings, context.relay
         self.connection = context.browser.connection
@@ -85,7 +88,8 @@ class TabEvents:
         self.gate = gate
         self.settings = settings
         self.navigation = Navigation(settings.max_redirects)
-        self.traffic = Traffic()
+        self.traffic = Traffic(request.url, trio.current_time())
+        self.readiness = Readiness(self.traffic, lessons, succeeded=False)
         self.recorder = ResourceRecorder(request, settings.max_body_size)
         self.outcome: Page | Exception | None = None  # a Page is a file, which no tab shows
         self.origins: set[str] = set()  # of every document and frame that the tab showed
@@ -101,6 +105,7 @@ class TabEvents:
         self._unchecked: PausedRequest | None = None  # the response of the latest document
         self._recording: set[str] = set()  # the requests whose bodies are being taken
         self._relay = relay
+        self._lessons = lessons
         self._blocklist = Blocklist.of(settings.block)
         self._changed = trio.Event()
         self._running = trio.CancelScope()
@@ -202,14 +207,13 @@ class TabEvents:
                 self._on_document(PausedRequest(self.attachment, event))
             case "Fetch.requestPaused":
                 self._on_subresource(PausedRequest(self.attachment, event))
-            case "Network.requestWillBeSent" if document and event["loaderId"] == document.loader:
-                url, kind = event["request"]["url"], event.get("type", "")
-                self.traffic.started(event["requestId"], url, kind, now)
-                self.lost_resources.started(event["requestId"], event["request"], kind)
+            case "Network.requestWillBeSent" if document:
+                self._on_request(event, document, now)
             case "Network.responseReceived":
-                self.traffic.answered(event["requestId"], event["type"], now)
+                status, media_type = event["response"]["status"], event["response"]["mimeType"]
+                self.traffic.answered(event["requestId"], status, media_type, now)
                 if document and document.response.status < 400:  # an error page is judged as one
-                    self.lost_resources.answered(event["requestId"], event["response"]["status"])
+                    self.lost_resources.answered(event["requestId"], status)
             case "Network.dataReceived" if document and event["requestId"] == document.loader:
                 document.received += event["dataLength"]
                 if document.received > self.settings.max_body_size:
@@ -220,14 +224,16 @@ class TabEvents:
                 if document and event["requestId"] == document.loader:
                     self._on_document_loaded(document)
             case "Network.loadingFailed":
-                self.traffic.ended(event["requestId"], now)
+                self.traffic.ended(event["requestId"], now, event["errorText"])
                 self._recording.discard(event["requestId"])
                 self._on_resource_failure(event["requestId"], event["errorText"])
                 self.on_failure(event["requestId"], event["errorText"])
             case "Page.frameAttached":
                 self.has_frames = True
+            case "Page.frameDetached":
+                self.traffic.frame_left(event["frameId"], now)
             case "Page.frameNavigated":
-                self._on_commit(event["frame"])
+                self._on_commit(event["frame"], now)
             case "Page.domContentEventFired":
                 navigation.progressed(loaded=False)
             case "Page.loadEventFired":
@@ -244,12 +250,25 @@ class TabEvents:
             case "Page.javascriptDialogOpening":
                 self.attachment.post("Page.handleJavaScriptDialog", accept=True)
 
-    def _on_commit(self, frame: Json) -> None:
+    def _on_request(self, event: Json, document: LoadedDocument, now: float) -> None:
+        request_id, sent, kind = event["requestId"], event["request"], event.get("type", "")
+        frame, is_ours = event.get("frameId", ""), event["loaderId"] == document.loader
+        # A worker's script has no loader, and its end is reported to the worker alone.
+        if is_ours or (event["loaderId"] and frame != self.frame_id):
+            self.traffic.started(request_id, sent["method"], sent["url"], kind, frame, now)
+        if is_ours:
+            self.lost_resources.started(request_id, sent, kind)
+
+    def _on_commit(self, frame: Json, now: float) -> None:
         origins = {urls.origin_of(frame["url"])} if frame["url"].startswith("http") else set()
         self.origins |= origins
         if frame["id"] == self.frame_id:
             self.navigation.committed(frame["loaderId"], frame["url"])
-            self.traffic = Traffic()
+            if document := self.navigation.document:
+                self.traffic = Traffic(frame["url"], now)
+                self.readiness = Readiness(
+                    self.traffic, self._lessons, succeeded=document.succeeded
+                )
             self.lost_resources = LostResources(
                 frame["url"], self.request, self._relay, self.settings
             )

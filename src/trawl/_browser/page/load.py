@@ -1,26 +1,28 @@
 """Driving a page: from the first navigation, through waits and actions, to the Page."""
 
 import functools
+from contextlib import suppress
 from typing import Any
 
 import attrs
 import trio
 
-from trawl._browser.page import read
+from trawl._browser.page import diagnosis, read
 from trawl._browser.page.actions import ActionRunner
 from trawl._browser.page.controls import PageControls, failed
 from trawl._browser.page.events import TabEvents
 from trawl._browser.page.lists import ListCollector
 from trawl._browser.page.navigation import network_error, next_url
-from trawl._browser.page.pictures import with_pictures
+from trawl._browser.page.pictures import with_pictures, with_screenshot
 from trawl._browser.page.read import DocumentReader, Snapshot
 from trawl._cdp import CdpError, Gone
-from trawl._content.challenge import is_challenge
-from trawl._model.page import Page, WarningKind, with_warning
+from trawl._model.errors import RenderError
+from trawl._model.page import Page, WarningKind, is_a_challenge, with_warning
 from trawl._model.page_options import Action, Evaluate, WaitUntil
 from trawl._model.request import Request
 
 UNLOAD_STUCK = "the previous page would not unload"
+EVIDENCE_TIMEOUT = 1.5
 
 
 def needs_images(request: Request) -> bool:
@@ -44,6 +46,7 @@ class PageLoad:
         self._freezes = not live and not needs_images(self._request)
         self._evaluated: list[Any] = []
         self._answered = False
+        self._has_matched = False  # `wait_for`, which says that the page is there
         self._timeout_hint: str | None = None
 
     @property
@@ -68,9 +71,10 @@ class PageLoad:
             if self._request.actions:
                 await self._perform_actions()
                 self._freezes &= not self._lists.is_collecting
-            wait = None if self._request.actions else self._wait
-            page = await self._read(wait, self._request.wait_for)
-            await self.events.lost_resources.check(self.events.attachment, self.events.frame_id)
+            page = await self._read(
+                self._request.wait_for, is_waited_for=self._request.actions != ()
+            )
+            await self._check_whole(page)
             await self.events.until(lambda: not self.events.truncation_checks)
             # A live tab's events outlast `gate.fetch`, but the checks begun inside it must not.
             await self.events.until(lambda: not (self._live and self.events.gate_checks))
@@ -88,7 +92,7 @@ class PageLoad:
     async def snapshot(self) -> Page:
         page = self._timeout_hint = self._controls.timeout_hint = None
         with self.events.interruptible():
-            page = await self._read(None, None)
+            page = await self._read(None, is_waited_for=True)
         return self._completed(page)
 
     @property
@@ -119,7 +123,7 @@ class PageLoad:
 
         async def is_usable(reader: DocumentReader, wait: WaitUntil | None = None) -> bool:
             await self._wait_until(wait, reader)
-            return reader.succeeded and not self._is_dead_end(
+            return reader.succeeded and not self._is_hopeless(
                 reader, await reader.read(freeze=False)
             )
 
@@ -144,22 +148,18 @@ class PageLoad:
         elif wait is WaitUntil.SETTLED:
             await read.settle(events, reader)
 
-    async def _read(self, wait: WaitUntil | None, selector: str | None) -> Page:
+    async def _read(self, selector: str | None, *, is_waited_for: bool) -> Page:
         async def step(reader: DocumentReader) -> Page | None:
-            if selector is not None and reader.succeeded:
-                self._timeout_hint = f"Nothing matched {selector!r} (--wait-for)."
-                # On a challenge or a login page the selector never matches, so check for those.
-                snapshot = await reader.read(selector, freeze=self._freezes)
-                if not snapshot.matched and not self._is_dead_end(reader, snapshot):
-                    return None
-                self._timeout_hint = None
-            else:
-                await self._wait_until(wait, reader)
-                if self.events.readable() is not reader.document:
-                    return None
-                snapshot = await reader.read(freeze=self._freezes)
+            await self._wait_until(None if is_waited_for else self._wait, reader)
+            if self.events.readable() is not reader.document:
+                return None
+            if (snapshot := await self._read_with(selector, reader)) is None:
+                return None
             self.events.shown_url = snapshot.url
+            warnings = diagnosis.warnings_of(self.events.readiness, self.events.traffic)
             page = await self._lists.complete(self._rendered(reader, snapshot))
+            if warnings and reader.succeeded:
+                page = attrs.evolve(page, warnings=(*warnings, *page.warnings))
             if not needs_images(self._request):
                 return page
             self._timeout_hint = "The screenshot or the PDF could not be made."
@@ -167,14 +167,73 @@ class PageLoad:
 
         return await read.on_one_document(self.events, step)
 
+    async def _read_with(self, selector: str | None, reader: DocumentReader) -> Snapshot | None:
+        """Read once the selector matches. None if the document leaves first."""
+        if selector is None or not reader.succeeded:
+            return await reader.read(freeze=self._freezes)
+        self._timeout_hint = f"Nothing matched {selector!r} (--wait-for)."
+        settles = self._wait is WaitUntil.SETTLED
+        snapshot = await reader.read(selector, freeze=self._freezes, waits=not settles)
+        is_late = not snapshot.matched
+        while not (snapshot.matched or self._is_hopeless(reader, snapshot)):
+            if self.events.readable() is not reader.document:
+                return None
+            snapshot = await reader.read(selector, freeze=self._freezes and not settles, waits=True)
+        self._timeout_hint, self._has_matched = None, snapshot.matched
+        if settles and is_late and snapshot.matched:
+            await self._controls.reset_counts()
+            await read.settle(self.events, reader)
+            return await reader.read(freeze=self._freezes)
+        return snapshot
+
+    async def _check_whole(self, page: Page) -> None:
+        """Raises RenderError if the page is incomplete, or if another attempt may give more."""
+        events = self.events
+        failure = None if self._has_matched else self._incompleteness()
+        if failure and self._is_dead_end(page):
+            failure = None
+        try:
+            await events.lost_resources.check(events.attachment, events.frame_id)
+        except RenderError as loss:
+            if failure is None or loss.unreachable:
+                failure = loss
+            failure.transient = True
+        if failure is not None:
+            failure.page = page
+            raise failure
+
+    def _incompleteness(self, *, is_final: bool = True) -> RenderError | None:
+        """A live tab's user sees the warnings, and decides."""
+        events = self.events
+        if self._live:
+            return None
+        return diagnosis.incompleteness(events.readiness, events.traffic, is_final=is_final)
+
+    async def evidence(self) -> Page | None:
+        """What a page that has failed shows, if it can be read in time."""
+        if (document := self.events.navigation.document) is None:
+            return None
+        page, reader = None, DocumentReader(self.events, document)
+        with trio.move_on_after(EVIDENCE_TIMEOUT) as limit, suppress(CdpError, Gone, RenderError):
+            page = await self._read_as_it_is(reader)
+            warnings = diagnosis.warnings_of(self.events.readiness, self.events.traffic)
+            page = attrs.evolve(page, warnings=warnings)
+            if self._request.screenshot:
+                limit.deadline += 2 * EVIDENCE_TIMEOUT
+                page = await with_screenshot(page, self.events)
+        return page
+
     async def _read_as_it_is(self, reader: DocumentReader) -> Page:
         return self._rendered(reader, await reader.read(freeze=False))
 
-    def _is_dead_end(self, reader: DocumentReader, snapshot: Snapshot) -> bool:
-        response, judge = reader.document.response, self._request.is_dead_end
-        if is_challenge(response.status, response.headers, snapshot.html):
-            return True
-        return judge is not None and judge(self._rendered(reader, snapshot))
+    def _is_hopeless(self, reader: DocumentReader, snapshot: Snapshot) -> bool:
+        """Whether no action can succeed, and no selector match."""
+        is_broken = self._incompleteness(is_final=False) is not None
+        return is_broken or self._is_dead_end(self._rendered(reader, snapshot))
+
+    def _is_dead_end(self, page: Page) -> bool:
+        judge = self._request.is_dead_end
+        return is_a_challenge(page) or (judge is not None and judge(page))
 
     def _rendered(self, reader: DocumentReader, snapshot: Snapshot) -> Page:
         response = reader.document.response

@@ -1,6 +1,4 @@
-"""The state of a tab's main frame and of its requests, and their errors. No I/O."""
-
-import math
+"""The state of a tab's main frame, and its errors. No I/O."""
 
 import attrs
 
@@ -25,13 +23,6 @@ _REASONS = {
 }
 _UNREACHABLE = ("CONNECTION_REFUSED", "CONNECTION_TIMED_OUT", "UNREACHABLE", "DISCONNECTED")
 
-_COUNTED_TYPES = ("XHR", "Fetch", "Script")
-_ALWAYS_COUNTED = 2  # for each URL without its query
-_COUNTED_IN_A_CHAIN = 10
-_CHAIN_GAP = 0.06
-_LONG_POLL = 3.0
-_UNREAD_BODY = 1.0  # a body that no script reads never finishes
-
 
 @attrs.frozen
 class DocumentResponse:
@@ -48,6 +39,10 @@ class LoadedDocument:
     parsed: bool = False
     loaded: bool = False
     received: int = 0
+
+    @property
+    def succeeded(self) -> bool:
+        return 200 <= self.response.status < 300
 
 
 @attrs.define
@@ -145,72 +140,6 @@ class Navigation:
         """The document, if it is parsed and not about to navigate."""
         staying = self.fetch is None and now >= self.leaving_until
         return self.document if self.document and self.document.parsed and staying else None
-
-
-@attrs.define
-class _EndpointCount:
-    count: int = 0
-    last_active: float = -math.inf
-
-
-@attrs.define
-class _CountedRequest:
-    endpoint: _EndpointCount
-    counts_until: float
-    answered: bool = False
-
-
-@attrs.define
-class Traffic:
-    """The requests of a document that may still bring content.
-
-    Pings, polls and streams must not delay a page, while chains and bursts of calls must.
-    """
-
-    changes: int = 0  # counted starts and ends so far
-    _endpoints: dict[str, _EndpointCount] = attrs.Factory(dict)
-    _in_flight: dict[str, _CountedRequest] = attrs.Factory(dict)
-
-    def started(self, request_id: str, url: str, kind: str, now: float) -> None:
-        if kind not in _COUNTED_TYPES or request_id in self._in_flight:
-            return
-        endpoint = self._endpoints.setdefault(url.partition("?")[0], _EndpointCount())
-        chained = now - endpoint.last_active <= _CHAIN_GAP
-        if endpoint.count < (_COUNTED_IN_A_CHAIN if chained else _ALWAYS_COUNTED):
-            endpoint.count += 1
-            endpoint.last_active = now
-            self._in_flight[request_id] = _CountedRequest(endpoint, now + _LONG_POLL)
-            self.changes += 1
-
-    def answered(self, request_id: str, kind: str, now: float) -> None:
-        if request := self._in_flight.get(request_id):
-            request.answered = True
-            request.endpoint.last_active = now
-            request.counts_until = now + (_UNREAD_BODY if kind == "Fetch" else _LONG_POLL)
-
-    def ended(self, request_id: str, now: float) -> None:
-        if request := self._in_flight.pop(request_id, None):
-            request.endpoint.last_active = now
-            self.changes += 1
-
-    def forget(self, now: float) -> None:
-        """Count each endpoint from zero again, and stop waiting for long polls."""
-        self._endpoints.clear()
-        self._in_flight = {
-            key: request for key, request in self._in_flight.items() if request.counts_until > now
-        }
-
-    @property
-    def busy_until(self) -> float:
-        """When the last request in flight stops counting, if nothing else happens."""
-        return max(
-            (request.counts_until for request in self._in_flight.values()), default=-math.inf
-        )
-
-    @property
-    def unanswered(self) -> bool:
-        """Whether some request has had no reply yet, however long it has taken."""
-        return any(not request.answered for request in self._in_flight.values())
 
 
 def connection_broke() -> RenderError:

@@ -38,7 +38,7 @@ async def with_pictures(page: Page, events: TabEvents, reader: DocumentReader) -
         message = "The picture was taken before all images had loaded, since they took too long."
         page = with_warning(page, WarningKind.LIMIT, message)
     if request.screenshot:
-        page = await _with_screenshot(page, events)
+        page = await with_screenshot(page, events)
     if request.pdf:
         page = attrs.evolve(page, pdf=await _pdf(events))
     if unfolds:
@@ -46,7 +46,7 @@ async def with_pictures(page: Page, events: TabEvents, reader: DocumentReader) -
     return page
 
 
-async def _with_screenshot(page: Page, events: TabEvents) -> Page:
+async def with_screenshot(page: Page, events: TabEvents) -> Page:
     """A PNG, with one pixel to a CSS pixel."""
     size = (await events.attachment.call("Page.getLayoutMetrics"))["cssContentSize"]
     width, height = (max(1, math.ceil(size[side])) for side in ("width", "height"))

@@ -1,14 +1,17 @@
 """Waiting for a page, and reading it: its HTML, screenshot and PDF."""
 
+import logging
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
 import attrs
+import msgspec
 import trio
 
 from trawl._browser.page import scripts
+from trawl._browser.page.appearance import Activity, Look
 from trawl._browser.page.events import TabEvents
 from trawl._browser.page.frames import Frame
 from trawl._browser.page.navigation import LoadedDocument
@@ -27,8 +30,11 @@ _SANDBOXED = re.compile(r"(?:^|[;,])\s*sandbox\b(?![^;,]*allow-scripts)", re.IGN
 
 _T = TypeVar("_T")
 
-SETTLE_CAP = 5.0
-SETTLE_CAP_WHILE_BLANK = 15.0
+_LOOK_INTERVAL = 0.25
+_LONGEST_WITHOUT_A_LOOK = 1.0
+_TIME_TO_READ = 3.0
+
+logger = logging.getLogger("trawl")
 
 
 @attrs.frozen
@@ -49,18 +55,37 @@ class DocumentReader:
         self.frame = Frame(events.connection, events.attachment, events.frame_id)
         self.document = document
         response = document.response
-        self.succeeded = 200 <= response.status < 300
+        self.succeeded = document.succeeded
         # In a sandboxed document not even our own timers fire.
         self.scripts_run = not _SANDBOXED.search(
             response.headers.get("content-security-policy", "")
         )
 
-    async def wait_for_quiet(self) -> bool:
-        """Wait until the page has stopped changing. Returns whether it is still blank."""
+    async def wait_for_quiet(self) -> Activity:
+        """Wait up to a second for the page to stop changing."""
         reply = await self._events.attachment.call(
-            "Runtime.evaluate", expression=scripts.WAIT_FOR_QUIET, awaitPromise=True
+            "Runtime.evaluate",
+            expression=scripts.WAIT_FOR_QUIET,
+            awaitPromise=True,
+            returnByValue=True,
         )
-        return reply["result"].get("value") is True
+        # The script runs among the page's own, which may have replaced any built-in.
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(reply["result"].get("value"), Activity)
+        return Activity()
+
+    async def look(self, frame: Frame | None = None, depth: int = 0) -> Look:
+        frame = frame or self.frame
+        try:
+            found = await frame.evaluate(scripts.call("look"))
+        except CdpError:  # it has gone, or a form's fields hide the properties of the same name
+            return Look(is_blank=False)
+        look = Look(**found["look"])
+        for index in range(found["frames"] if depth < _DEEPEST_FRAME else 0):
+            with suppress(CdpError, Gone):  # a frame may go at any time
+                async with frame.child(f"shownFrames[{index}]") as child:
+                    look = look.with_frame(await self.look(child, depth + 1))
+        return look
 
     async def run(self, script: str, *arguments: object) -> Any:
         return await self.frame.evaluate(scripts.call(script, *arguments))
@@ -68,9 +93,11 @@ class DocumentReader:
     async def run_in_main_world(self, script: str, *arguments: object) -> Any:
         return await self.frame.evaluate_in_main_world(scripts.call(script, *arguments))
 
-    async def read(self, selector: str | None = None, *, freeze: bool) -> Snapshot:
-        """Read as soon as the selector matches, or after a short wait if it does not."""
-        wait = _SELECTOR_WAIT_WITH_FRAMES if self._events.has_frames else _SELECTOR_WAIT
+    async def read(
+        self, selector: str | None = None, *, freeze: bool, waits: bool = False
+    ) -> Snapshot:
+        """If it `waits`, it reads as soon as the selector matches, or else after a short time."""
+        wait = waits * (_SELECTOR_WAIT_WITH_FRAMES if self._events.has_frames else _SELECTOR_WAIT)
         if await self._declares_closed_roots():
             await self.frame.expose_closed_roots()
         snapshot = await self._read(self.frame, selector, wait * self.scripts_run, freeze, depth=0)
@@ -159,22 +186,36 @@ async def on_one_document(
 
 
 async def settle(events: TabEvents, reader: DocumentReader) -> None:
-    """Wait until requests and DOM changes have stopped, or until a time limit."""
+    """Wait until nothing is likely to bring more content, or until time runs short."""
     if not reader.scripts_run:
         return
-    began, latest = trio.current_time(), soft_deadline()
-    with trio.move_on_at(min(began + SETTLE_CAP, latest)) as cap:
-        while True:
-            while trio.current_time() < events.traffic.busy_until:
-                await events.next_change(events.traffic.busy_until)
-            changes = events.traffic.changes
-            blank = await reader.wait_for_quiet()
-            events.catch_up()
-            if blank and events.traffic.unanswered:
-                cap.deadline = min(began + SETTLE_CAP_WHILE_BLANK, latest)
-                await events.until(lambda: not events.traffic.unanswered)
-            elif events.traffic.changes == changes:
-                return
+    traffic, readiness, request = events.traffic, events.readiness, events.request
+    has_more_to_do = request.actions or request.screenshot or request.pdf or request.archive
+    latest = soft_deadline()
+    if not has_more_to_do:
+        latest = max(latest, trio.current_effective_deadline() - _TIME_TO_READ)
+    readiness.begin(trio.current_time())
+    awaited = None
+    while events.navigation.document is reader.document:
+        next_look = min(trio.current_time() + _LONGEST_WITHOUT_A_LOOK, latest)
+        while trio.current_time() < (until := min(readiness.calls_hold_until(), next_look)):
+            await events.next_change(until)
+        changes, activity = traffic.changes, readiness.activity
+        with trio.move_on_at(latest):
+            activity = await reader.wait_for_quiet()
+        look = await reader.look()
+        events.catch_up()
+        readiness.see(look, activity, now := trio.current_time())
+        pending = readiness.hold(now)
+        if now >= latest or (pending is None and traffic.changes == changes):
+            readiness.finish(now)
+            why = "time is short" if now >= latest else "nothing more is likely to come"
+            logger.debug("The wait ends, as %s. The page shows %s.", why, look.summary)
+            return
+        if pending is not None:
+            if awaited != (awaited := (pending.name, look.summary)):
+                logger.debug("Waiting for %s. The page shows %s.", *awaited)
+            await events.next_change(min(now + _LOOK_INTERVAL, latest))
 
 
 async def settle_across_navigations(events: TabEvents) -> None:

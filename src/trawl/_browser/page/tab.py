@@ -10,6 +10,7 @@ from trawl._browser.page import scripts
 from trawl._browser.page.events import TabEvents
 from trawl._browser.page.load import UNLOAD_STUCK, PageLoad
 from trawl._browser.page.read import density
+from trawl._browser.page.readiness import Lessons
 from trawl._browser.process.contexts import BrowserContext
 from trawl._cdp import Attachment, CdpError, Gone, Json
 from trawl._config.network import Blocklist
@@ -36,13 +37,19 @@ class BrowserTab:
     """
 
     def __init__(
-        self, context: BrowserContext, target_id: str, attachment: Attachment, live: bool
+        self,
+        context: BrowserContext,
+        target_id: str,
+        attachment: Attachment,
+        lessons: Lessons,
+        live: bool,
     ) -> None:
         self._context = context
         self._browser = context.browser
         self._settings = context.settings
         self._target_id = target_id
         self._attachment = attachment
+        self._lessons = lessons
         self._patterns: list[Json] = []
         self._caches = True
         self._pages = 0
@@ -87,7 +94,9 @@ class BrowserTab:
         return True
 
     async def load(self, request: Request, gate: Gate, nursery: trio.Nursery) -> Page:
-        events = TabEvents(self._context, self._attachment, self._target_id, request, gate)
+        events = TabEvents(
+            self._context, self._attachment, self._target_id, request, gate, self._lessons
+        )
         if self.live:
             events.top_origins = self._context.origins
         page_load = PageLoad(events, live=self.live)
@@ -119,6 +128,8 @@ class BrowserTab:
             self._browser.has_served |= error.reason not in (Reason.CRASHED, Reason.TIMEOUT)
             if error.reason is Reason.CONNECT and (cause := self._relay_failure(page_load)):
                 raise cause from None
+            if error.reason is Reason.ACTION_FAILED:
+                error.page = await page_load.evidence()
             if error.reason is not Reason.TIMEOUT:
                 raise
             self.spent = True  # it may be spinning
@@ -130,7 +141,8 @@ class BrowserTab:
                 raise Gone(why) from None
             self._note_silence(error, page_load)
             if page_load.timeout_hint:
-                raise RenderError(Reason.TIMEOUT, f"{page_load.timeout_hint} {error}") from None
+                error.message = f"{page_load.timeout_hint} {error}"
+            error.page = await page_load.evidence()
             raise
 
     def _note_silence(self, timeout: RenderError, page_load: PageLoad) -> None:
@@ -201,7 +213,7 @@ class BrowserTab:
         return patterns
 
 
-async def open_tab(context: BrowserContext, *, live: bool) -> BrowserTab:
+async def open_tab(context: BrowserContext, lessons: Lessons, *, live: bool) -> BrowserTab:
     browser, settings = context.browser, context.settings
     target_id, attachment = await context.open_target()
     try:
@@ -219,7 +231,7 @@ async def open_tab(context: BrowserContext, *, live: bool) -> BrowserTab:
     except BaseException:
         context.close_target(target_id)
         raise
-    return BrowserTab(context, target_id, attachment, live)
+    return BrowserTab(context, target_id, attachment, lessons, live)
 
 
 async def emulate(attachment: Attachment, browser_agent: str, settings: RendererSettings) -> None:

@@ -15,6 +15,7 @@ import trio
 from trawl._browser.page import storage
 from trawl._browser.page.controls import failed
 from trawl._browser.page.load import PageLoad, needs_images
+from trawl._browser.page.readiness import Lessons
 from trawl._browser.page.tab import BrowserTab, open_tab
 from trawl._browser.process.contexts import COMMAND_TIMEOUT, BrowserContext
 from trawl._cdp import CdpError, Gone
@@ -43,11 +44,17 @@ class BrowserSession:
     """
 
     def __init__(
-        self, nursery: trio.Nursery, opener: ContextOpener, network: Network | None, images: bool
+        self,
+        nursery: trio.Nursery,
+        opener: ContextOpener,
+        network: Network | None,
+        lessons: Lessons,
+        images: bool,
     ) -> None:
         self._network = network  # None for a remote browser
         self._nursery = nursery
         self._opener = opener
+        self._lessons = lessons
         self._always_images = images
         self._stack = AsyncExitStack()
         self._context: BrowserContext | None = None
@@ -140,7 +147,7 @@ class BrowserSession:
             self.close_tab()
         if self.tab is None:
             with trio.move_on_after(COMMAND_TIMEOUT):
-                self.tab = await open_tab(context, live=live)
+                self.tab = await open_tab(context, self._lessons, live=live)
                 await self.tab.prepare(request)
                 return self.tab
             raise Gone("no tab would open")
@@ -202,10 +209,10 @@ class BrowserSession:
 
 @asynccontextmanager
 async def open_session(
-    opener: ContextOpener, network: Network | None, *, images: bool
+    opener: ContextOpener, network: Network | None, *, lessons: Lessons, images: bool
 ) -> AsyncIterator[BrowserSession]:
     async with open_background() as nursery:
-        session = BrowserSession(nursery, opener, network, images)
+        session = BrowserSession(nursery, opener, network, lessons, images)
         nursery.start_soon(session._park_when_idle)
         try:
             yield session

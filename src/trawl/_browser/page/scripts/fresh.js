@@ -16,10 +16,26 @@
     }
   };
 
-  // A service worker would answer later URLs in the server's place.
+  // A service worker would answer later URLs in the server's place. Apps wait for theirs to be
+  // active, so they get one that does nothing.
   if (window.ServiceWorkerContainer) {
-    ServiceWorkerContainer.prototype.register = () =>
-      Promise.reject(new DOMException("Service workers are off.", "SecurityError"));
+    const { prototype } = ServiceWorkerContainer;
+    const { promise: ready, resolve } = Promise.withResolvers();
+    prototype.register = async (url, options) => {
+      const scriptURL = new URL(url, document.baseURI).href;
+      const registration = Object.assign(new EventTarget(), {
+        scope: new URL(options?.scope ?? ".", options?.scope ? document.baseURI : scriptURL).href,
+        active: Object.assign(new EventTarget(), { scriptURL, state: "activated", postMessage() {} }),
+        installing: null,
+        waiting: null,
+        pushManager: { getSubscription: async () => null },
+        update: async () => registration,
+        unregister: async () => true,
+      });
+      resolve(registration);
+      return registration;
+    };
+    Object.defineProperty(prototype, "ready", { get: () => ready });
   }
 
   // The page's own reloads and redirects keep their state; only trawl's navigation wipes it.

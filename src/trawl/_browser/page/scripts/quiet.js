@@ -1,18 +1,23 @@
 // Tells when a page has stopped building itself: no short timer or frame is due, and nothing
 // that counts has happened for a moment. Clocks, tickers and animation loops do not count.
+// It then says what else the scripts are doing: see `Activity` in appearance.py.
 () => {
   if (top !== window) return;
   const QUIET = 50;
   const SHORT_TIMER = 500;
-  const TIMER_WHILE_BLANK = 4000;
+  const LONGEST_TIMER = 30000;
+  const LONGEST_REFRESH = 10; // seconds
+  const LONGEST_WAIT = 1000;
+  const MOST_KEPT = 20;
   const TIMER_DEPTH = 2;
   const FRAME_DEPTH = 8;
 
   const { setTimeout, requestAnimationFrame, MutationObserver, Promise, document } = window;
   const now = performance.now.bind(performance);
   const whenIdle = window.scheduler?.postTask.bind(scheduler);
-  const timers = new Map();
-  const frames = new Map();
+  const timers = new Set();
+  const frames = new Set();
+  const laterTimers = new Set();
   let depth = 0;
   let active = 0;
 
@@ -23,8 +28,9 @@
       const delay = Number(rest[0]) || 0;
       if (typeof callback !== "function") return native(callback, ...rest);
       const id = native(function (...values) {
-        if (due.get(id) <= SHORT_TIMER) active = now();
         const counted = due.delete(id);
+        if (counted) active = now();
+        if (start === "setTimeout") laterTimers.delete(id);
         depth = counted ? level : Infinity;
         try {
           return callback.apply(this, values);
@@ -32,11 +38,12 @@
           depth = 0;
         }
       }, ...rest);
-      if (level <= maxDepth && delay <= TIMER_WHILE_BLANK) due.set(id, delay);
+      if (level <= maxDepth && delay <= SHORT_TIMER) due.add(id);
+      if (due === timers && delay <= LONGEST_TIMER) laterTimers.add(id);
       return id;
     };
     const cancel = window[stop];
-    window[stop] = (id) => (due.delete(id), cancel(id));
+    window[stop] = (id) => (due.delete(id), due === timers && laterTimers.delete(id), cancel(id));
   };
   track("setTimeout", "clearTimeout", timers, TIMER_DEPTH);
   track("setInterval", "clearInterval", timers, TIMER_DEPTH);
@@ -73,38 +80,75 @@
     if ([...distinct.values()].filter(counts).length) active = now();
   };
 
-  const isBlank = () => {
-    const texts = document.createTreeWalker(document.body ?? document, NodeFilter.SHOW_TEXT);
-    while (texts.nextNode()) {
-      const { data, parentNode } = texts.currentNode;
-      if (/^(SCRIPT|STYLE|NOSCRIPT)$/.test(parentNode.nodeName)) continue;
-      if (/[\p{L}\p{N}]/u.test(data.replace(/loading|please wait/gi, ""))) return false;
-    }
-    return true;
+  const channels = [];
+  const watch = (name, kind, send) => {
+    const Native = window[name];
+    const sent = new WeakMap();
+    const construct = (target, values, subclass) => {
+      const object = Reflect.construct(target, values, subclass);
+      const channel = { kind, url: object.url ?? URL.parse(values[0], document.baseURI)?.href ?? "", asked: now() };
+      if (channels.push(channel) > MOST_KEPT) channels.shift();
+      sent.set(object, channel);
+      const port = object.port ?? object;
+      port.addEventListener("message", () => ((channel.asked = null), (channel.wasHeard = true)));
+      object.addEventListener("error", () => (channel.hasFailed = !channel.wasHeard));
+      object.addEventListener("close", () => (channel.isClosed = true));
+      return object;
+    };
+    if (Native) window[name] = new Proxy(Native, { construct });
+    if (Native) Native.prototype.constructor = window[name];
+    const after = (method, note) => {
+      const native = Native?.prototype[method];
+      if (!native) return;
+      Native.prototype[method] = function (...values) {
+        if (sent.has(this)) note(sent.get(this));
+        return native.apply(this, values);
+      };
+    };
+    after(send, (channel) => (channel.asked ??= now()));
+    after("terminate", (channel) => (channel.isClosed = true));
   };
+  watch("WebSocket", "WebSocket", "send");
+  watch("Worker", "worker", "postMessage");
+  watch("SharedWorker", "worker");
+
+  const errors = [];
+  const note = (error, url) => {
+    const message = `${error}`.slice(0, 1000).toWellFormed();
+    if (errors.length < MOST_KEPT) errors.push({ message, url: url ?? "" });
+  };
+  addEventListener("error", (event) => event.isTrusted && note(event.error ?? event.message, event.filename));
+  addEventListener("unhandledrejection", ({ reason }) => {
+    if (reason instanceof Error) note(reason, /https?:\/\/[^\s)]+?(?=:\d+:\d+)/.exec(reason.stack)?.[0]);
+  });
+
   // The browser starts a refresh only once the page has loaded.
-  const awaitsRefresh = () =>
-    document.readyState !== "complete" &&
-    /^\s*0\b/.test(document.querySelector("meta[http-equiv=refresh i]")?.content ?? "");
-  const isBusy = () =>
-    awaitsFrame ||
-    frames.size > 0 ||
-    [...timers.values()].some((delay) => delay <= SHORT_TIMER) ||
-    (timers.size > 0 && isBlank()) ||
-    awaitsRefresh();
+  const refreshDelay = () => parseFloat(document.querySelector("meta[http-equiv=refresh i]")?.content);
+  const isLoading = () => document.readyState !== "complete";
+  const isBusy = () => awaitsFrame || frames.size > 0 || timers.size > 0 || (isLoading() && refreshDelay() === 0);
 
   Object.defineProperty(window, Symbol.for("trawl.forget"), { value: () => void (seen = new WeakMap()) });
   Object.defineProperty(window, Symbol.for("trawl.quiet"), {
     value: async () => {
       observer ??= new MutationObserver(onChanges);
       observer.observe(document, { childList: true, characterData: true, subtree: true });
-      active = now();
+      const began = (active = now());
+      let isQuiet;
       do {
         await new Promise((wake) => setTimeout(wake, Math.max(10, active + QUIET - now())));
         // On a starved machine, time passes while the page's own tasks are still queued.
         await whenIdle?.(() => {}, { priority: "background" });
-      } while (isBusy() || now() < active + QUIET);
-      return isBlank();
+        isQuiet = !isBusy() && now() >= active + QUIET;
+      } while (!isQuiet && now() < began + LONGEST_WAIT);
+      const open = channels.filter(({ hasFailed, isClosed }) => hasFailed || !isClosed);
+      return {
+        is_quiet: isQuiet,
+        has_timers: laterTimers.size > 0 || isLoading() || refreshDelay() <= LONGEST_REFRESH,
+        channels: open.map(({ kind, url, asked, hasFailed }) => {
+          return { kind, url, silence: asked === null ? null : (now() - asked) / 1000, has_failed: hasFailed === true };
+        }),
+        errors,
+      };
     },
   });
 };

@@ -1,0 +1,218 @@
+"""How long to wait for a page, by what it shows and what earlier pages taught. No I/O."""
+
+import enum
+import math
+import re
+from collections.abc import Iterator
+
+import attrs
+
+from trawl._browser.page.appearance import Activity, Look, Stage
+from trawl._browser.page.traffic import Call, Traffic
+from trawl._content.urls import origin_of
+
+_GROWTH = 8  # characters; a clock or a counter changes by less
+_AFTER_A_FAILURE = 4.0  # for the page to try again by itself
+_LONGEST_GROWTH = 12.0  # a live feed never stops growing
+_MOST_LESSONS = 10_000
+_MOST_SKIPS = 100
+_IDS = re.compile(r"\b[\da-f-]*\d[\da-f-]*\b")
+
+
+class ContentSource(enum.Enum):
+    """Where more content may come from. The value is the seconds to wait for it at each Stage."""
+
+    OWN_CALL = (math.inf, math.inf, math.inf, 6.0)
+    OTHER_SITE = (math.inf, math.inf, 6.0, 3.0)  # also a socket or worker that has yet to answer
+    BACKGROUND_CALL = (math.inf, 10.0, 6.0, 1.0)  # a long poll or a stream, by the look of it
+    CHANNEL = (math.inf, 10.0, 3.0, 0.0)  # a socket or worker that has answered
+    CHANGES = (15.0, 10.0, 5.0, 5.0)
+    FRAME = (10.0, 10.0, 1.0, 0.6)
+    TIMER = (15.0, 10.0, 0.0, 0.0)  # also calls that repeat
+    UNKNOWN = (1.0, 1.0, 0.0, 0.0)  # such as IndexedDB or WebAssembly
+
+
+_RETRIES = (ContentSource.TIMER, ContentSource.CHANNEL)
+_ONCE_IN_VAIN = (math.inf, 3.0, 0.5, 0.2)  # the most to wait for what earlier pages never got
+
+
+@attrs.define
+class _Lesson:
+    failures: int = 0
+    skips: int = 0
+
+
+class Lessons:
+    """What earlier pages waited for in vain. A renderer's sessions share it."""
+
+    def __init__(self) -> None:
+        self._lessons: dict[str, _Lesson] = {}
+
+    def recall(self, key: str) -> int:
+        """How many pages waited in vain. Now and then 0, in case the site has changed."""
+        if (lesson := self._lessons.get(key)) is None:
+            return 0
+        lesson.skips += 1
+        if lesson.skips <= min(4**lesson.failures, _MOST_SKIPS):
+            return lesson.failures
+        lesson.skips = 0
+        return 0
+
+    def was_in_vain(self, key: str) -> None:
+        lesson = self._lessons[key] = self._lessons.pop(key, _Lesson())
+        lesson.failures = min(lesson.failures + 1, 4)
+        if len(self._lessons) > _MOST_LESSONS:
+            del self._lessons[next(iter(self._lessons))]
+
+    def paid_off(self, key: str) -> None:
+        self._lessons.pop(key, None)
+
+
+@attrs.frozen
+class Pending:
+    """Something that may still bring content."""
+
+    source: ContentSource
+    name: str
+    since: float
+    key: str  # the same on the site's other pages
+    call: Call | None = None
+
+
+class Readiness:
+    """Decides how long one document is waited for, through all of its actions."""
+
+    def __init__(self, traffic: Traffic, lessons: Lessons, *, succeeded: bool) -> None:
+        self._traffic = traffic
+        self._lessons = lessons
+        self._succeeded = succeeded
+        self._origin = origin_of(traffic.url)
+        self.look: Look | None = None  # None unless the page was waited for
+        self.activity = Activity()
+        self._looked = self._began = self._grew = -math.inf
+        self._largest = -math.inf
+        self._recalled: dict[str, int] = {}
+        self._awaited: dict[str, float] = {}  # by key, the page's size when the wait for it began
+        self._given_up: set[str] = set()
+
+    @property
+    def stage(self) -> Stage:
+        return self.look.stage if self.look and self._succeeded else Stage.FINISHED
+
+    def begin(self, now: float) -> None:
+        self._began = now
+        self._awaited.clear()
+
+    def see(self, look: Look, activity: Activity, now: float) -> None:
+        self.look, self.activity, self._looked = look, activity, now
+        if look.size > self._largest + _GROWTH:
+            self._largest = look.size
+            self._grew = self._traffic.progressed = now
+
+    def calls_hold_until(self) -> float:
+        """Until when the open calls hold the page, whatever it shows."""
+        counted = (self._pending_call(call) for call in self._traffic.open if call.counts)
+        return max((self._end_of(one, Stage.FINISHED) for one in counted), default=-math.inf)
+
+    def hold(self, now: float) -> Pending | None:
+        """What to go on waiting for, after the latest look."""
+        ends = {one: self._end_of(one, self.stage) for one in self._pending(now)}
+        holding = [one for one, end in ends.items() if end > now]
+        for one in holding:
+            self._awaited.setdefault(one.key, self._largest)
+            if one.call is not None:
+                one.call.counts = True
+        return max(holding, key=ends.__getitem__, default=None)
+
+    def finish(self, now: float) -> None:
+        """Note what the wait was good for, for later actions and for the site's other pages."""
+        for call in self._traffic.calls:
+            if call.ended is not None and not call.is_long_poll:
+                self._lessons.paid_off(self._key_of(call))
+        in_vain = {self._key_of(call) for call in self._traffic.calls if call.is_long_poll}
+        for one in self._pending(now):
+            if one.call is not None:
+                in_vain |= {one.key} if one.call.counts else set()
+            elif self._awaited.get(one.key) == self._largest:
+                in_vain.add(one.key)
+        for key in self._awaited.keys() - in_vain:
+            self._lessons.paid_off(key)
+        for key in in_vain - self._given_up:
+            if not self._is_known(key, self.stage):
+                self._lessons.was_in_vain(key)
+        self._given_up |= in_vain
+
+    def is_known_long_poll(self, call: Call) -> bool:
+        return call.is_long_poll or self._is_known(self._key_of(call), self.stage)
+
+    def _is_known(self, key: str, stage: Stage) -> bool:
+        if key not in self._recalled:
+            self._recalled[key] = self._lessons.recall(key)
+        return self._recalled[key] >= (1 if stage is Stage.FINISHED else 2)
+
+    def _end_of(self, pending: Pending, stage: Stage) -> float:
+        patience = pending.source.value[stage]
+        if patience and self._is_known(pending.key, stage):
+            patience = min(patience, _ONCE_IN_VAIN[stage])
+        if pending.call is None and pending.key in self._given_up:
+            patience = 0
+        elif patience and pending.source in _RETRIES and self._has_lost_a_call():
+            patience = min(patience, _AFTER_A_FAILURE)
+        return pending.since + patience
+
+    def _has_lost_a_call(self) -> bool:
+        return any(call.is_own and call.is_lost for call in self._traffic.failed)
+
+    def _pending(self, now: float) -> Iterator[Pending]:
+        look, activity, traffic = self.look or Look(), self.activity, self._traffic
+        progressed = max(self._began, traffic.progressed)
+        if self.stage is not Stage.EMPTY:
+            progressed = min(progressed, self._began + _LONGEST_GROWTH)
+
+        def pending(source: ContentSource, name: str, since: float = progressed) -> Pending:
+            key = f"{self._origin} {source.name} {_IDS.sub('', name)} {look.placeholder}"
+            return Pending(source, name, since, key)
+
+        yield from (self._pending_call(call) for call in traffic.open if self._is_needed(call))
+        for channel in activity.channels:
+            if channel.has_failed:
+                continue
+            if channel.silence is None:
+                yield pending(ContentSource.CHANNEL, f"the {channel.name}")
+            else:
+                since = self._looked - channel.silence
+                yield pending(ContentSource.OTHER_SITE, f"the {channel.name}", since)
+        if not activity.is_quiet:
+            ends = (call.ended for call in traffic.calls if call.ended and not call.ordinal)
+            since = min(progressed, max(self._began, *ends, -math.inf))
+            yield pending(ContentSource.CHANGES, "the page to stop changing", since)
+        if look.has_scripted_frames:
+            yield pending(ContentSource.FRAME, "the scripts of a frame")
+        if activity.has_timers:
+            yield pending(ContentSource.TIMER, "a timer")
+        if any(call.is_repeat and now - (call.ended or now) < 1 for call in traffic.latest):
+            yield pending(ContentSource.TIMER, "calls that repeat")
+        if look.has_scripts and not (activity.errors or traffic.failed):
+            yield pending(ContentSource.UNKNOWN, "the page's scripts")
+
+    def _is_needed(self, call: Call) -> bool:
+        if call.counts:
+            return True
+        if not call.is_repeat:
+            return self.stage <= Stage.PLACEHOLDER
+        # A list that loads page after page, or one query after another.
+        is_growing = self._grew > call.previous_started
+        return is_growing and call.is_own and not (call.is_background or call.is_long_poll)
+
+    def _pending_call(self, call: Call) -> Pending:
+        source = ContentSource.OWN_CALL if call.is_own else ContentSource.OTHER_SITE
+        # Once a `fetch` is answered, it stays open as a stream, or because nothing reads its body.
+        is_stream = call.answered is not None and call.type == "Fetch"
+        if call.is_background or is_stream:
+            source = ContentSource.BACKGROUND_CALL
+        since = call.answered if call.answered is not None and is_stream else call.started
+        return Pending(source, f"{call.method} {call.name}", since, self._key_of(call), call)
+
+    def _key_of(self, call: Call) -> str:
+        # A long poll's first answer often comes at once.
+        return f"{self._origin} {call.method} {_IDS.sub('', call.name)} {min(call.ordinal, 3)}"

@@ -1,0 +1,120 @@
+// Says how far a page looks to have come: see `Look` in appearance.py. `shownFrames` gets the
+// frames that a reader sees.
+() => {
+  const ENOUGH_LETTERS = 400;
+  const THIN = 80;
+  const MOST_NODES = 50000;
+  const MOST_FRAMES = 8;
+
+  const AROUND_CONTENT = `nav, header, footer, button, h1, h2, h3, [role=navigation], [role=banner], [role=contentinfo]`;
+  const QUOTED = "a, pre, code, kbd, samp, q, blockquote, nav, th, label, option, textarea";
+  const LOADING = `loading|please wait|wird geladen|lädt|bitte warten|chargement|veuillez patienter|cargando|carregando|
+    caricamento|laden|laddar|laster|indlæser|ladataan|ładowanie|načítání|betöltés|yükleniyor|загрузка|завантаження|
+    加载中|載入中|正在加载|読み込み中|로딩 ?중|불러오는 중|جاري التحميل|טוען|đang tải|memuat`.replace(/\n\s*/g, "");
+  const WORKING = "fetching|retrieving|connecting|initiali[sz]ing|searching|processing|preparing|waiting|one moment|just a";
+  const UNDER_WAY = new RegExp(`^(.{0,20}(${LOADING})|(${WORKING})).*(…|\\.\\.\\.)[\\s\\d%]*$`, "i");
+  const BARE = new RegExp(`^(${LOADING})[\\s\\d%.!]*$`, "i");
+  const VAGUE = new RegExp(`^((${LOADING})( \\S+){1,3}|…|\\.\\.\\.)$`, "i");
+  const UNFILLED = /^\{\{[^{}]+\}\}$/;
+  const APOLOGY = /(failed|unable) to (load|fetch)|(could|can) ?n[o']t (be )?load|error (loading|fetching)|went wrong|(network|application) error|error (has )?occurred/i;
+  const SPINNERS = `[aria-busy=true], [role=progressbar]:not([aria-valuenow]), progress:indeterminate,
+    [class*=spin i], [class*=skeleton i], [class*=shimmer i], [class*=load i], .placeholder-glow`;
+  const SPINNER_CLASS = /spinner|skeleton|shimmer|(^|[\s_-])(spin|(pre)?loader|loading)($|[\s_-])/i;
+  const CONTAINERS = `main, tbody, ul, ol, table, [role=list], [role=grid], [role=feed], [role=main],
+    :is(div, section, article, p, span, pre, td, dd, dl)[id], :not(:defined),
+    :is(div, section):is([class*=list], [class*=result], [class*=items], [class*=content], [class*=grid], .app, .root)`;
+  const NEVER_CONTENT = /toast|modal|portal|overlay|popup|dialog|tooltip|snackbar|announc|alert|error|anchor|\bads?\b|gpt|cookie|consent/i;
+
+  const isShown = (element, options) =>
+    element.checkVisibility({ visibilityProperty: true, ...options }) ||
+    (getComputedStyle(element).display === "contents" && (!element.parentElement || isShown(element.parentElement)));
+  const isLarger = (element, side) => {
+    const { width, height, right, bottom } = element.getBoundingClientRect();
+    return Math.min(width, height) >= side && right > 0 && bottom + scrollY > 0;
+  };
+  const isOpaque = (element) => isShown(element, { opacityProperty: true });
+
+  const look = { letters: 0, size: 0, is_blank: true, has_scripts: document.scripts.length > 0 };
+  globalThis.shownFrames = [];
+  if (!document.body || !/html/.test(document.contentType)) return { look: { ...look, is_blank: false }, frames: 0 };
+
+  // "Loading" may also be a heading or a word in a sentence.
+  const standsAlone = (text, parent) => {
+    const isInline = getComputedStyle(parent).display === "inline";
+    const around = (isInline && parent.parentElement) || parent;
+    const rest = [...around.childNodes].filter((node) => node.nodeType === Node.TEXT_NODE && node.data.trim() !== text);
+    return !parent.closest(QUOTED) && rest.map(({ data }) => data.trim()).join("").length < 30 && isOpaque(parent);
+  };
+  let vague;
+  const isPlaceholder = (text, parent) => {
+    const isBare = BARE.test(text);
+    const isClear = UNDER_WAY.test(text) || UNFILLED.test(text) || (isBare && !parent.closest("h1,h2,h3,h4,h5,h6,li,dt,td"));
+    if (!(isClear || isBare || VAGUE.test(text)) || !standsAlone(text, parent)) return false;
+    if (isClear || parent.closest("[role=status], [class*=loading i]")) look.placeholder ??= `"${text}"`;
+    else vague ??= `"${text}"`;
+    return true;
+  };
+  const onText = ({ data, parentNode }) => {
+    const parent = parentNode instanceof ShadowRoot ? parentNode.host : parentNode;
+    if (/^(script|style|noscript|title)$/.test(parent.localName)) return;
+    const text = data.trim().toWellFormed();
+    if (!text) return;
+    look.size += text.length;
+    if (text.length <= 60 && isPlaceholder(text, parent)) look.is_blank = false;
+    else if (look.letters < ENOUGH_LETTERS && isShown(parent)) {
+      look.is_blank = false;
+      if (text.length <= 120 && APOLOGY.test(text) && !parent.closest(QUOTED)) look.apology ??= `"${text}"`;
+      else if (!parent.closest(AROUND_CONTENT)) look.letters += text.replace(/[^\p{L}\p{N}]/gu, "").length;
+    }
+  };
+
+  const roots = [document.body, document.body.shadowRoot].filter(Boolean);
+  let nodes = 0;
+  for (const root of roots) {
+    const walker = document.createTreeWalker(root, NodeFilter.SHOW_ELEMENT | NodeFilter.SHOW_TEXT);
+    for (let node; nodes++ < MOST_NODES && (node = walker.nextNode()); ) {
+      if (node.nodeType === Node.TEXT_NODE) onText(node);
+      else if (node.shadowRoot instanceof ShadowRoot) roots.push(node.shadowRoot);
+    }
+  }
+  const all = (selector) => roots.flatMap((root) => [...root.querySelectorAll(selector)]);
+
+  // With images off, the box that stands in for one may stay for ever.
+  const isSpinner = (element) =>
+    (SPINNER_CLASS.test(element.getAttribute("class")) || element.matches("[aria-busy=true], [role=progressbar], progress, .placeholder-glow")) &&
+    !element.closest("a, picture, img, input, .ui-spinner") &&
+    isOpaque(element) &&
+    element.textContent.trim().length < 20 &&
+    !element.querySelector("img, input, canvas, video, iframe, a, button") &&
+    !element.parentElement?.querySelector(":scope > :is(img, picture, video, input)") &&
+    isLarger(element, 8);
+  if (look.letters < THIN) look.placeholder ??= vague;
+  if (!look.placeholder && all(SPINNERS).some(isSpinner)) look.placeholder = "a spinner";
+
+  const isGap = (element) =>
+    !element.firstElementChild &&
+    !element.shadowRoot &&
+    !element.textContent.trim() &&
+    !NEVER_CONTENT.test(`${element.localName} ${element.id} ${element.className}`) &&
+    !element.closest("nav, header, footer, button, a, [aria-hidden=true]") &&
+    isShown(element);
+  look.has_gap = all(CONTAINERS).some(isGap);
+
+  if (!look.letters) {
+    const isMedia = (element) => isShown(element) && (element.localName !== "svg" || isLarger(element, 100));
+    const media = all("img, svg, canvas, video, audio, embed, object, input, select, textarea").filter(isMedia);
+    look.has_media = media.some((element) => !element.closest(AROUND_CONTENT));
+    look.is_blank &&= !media.length && !look.placeholder;
+  }
+
+  const frames = all("iframe, frame").filter((frame) => isShown(frame) && isLarger(frame, 10));
+  for (const frame of frames) {
+    // It would load once a reader scrolled there. The attribute goes back, for `html`.
+    if (frame.loading !== "lazy" || URL.parse(frame.src)?.hostname !== location.hostname) continue;
+    const written = frame.getAttribute("loading");
+    frame.loading = "eager";
+    frame.setAttribute("loading", written);
+  }
+  globalThis.shownFrames = frames.slice(0, MOST_FRAMES);
+  return { look, frames: shownFrames.length };
+};

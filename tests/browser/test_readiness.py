@@ -1,0 +1,87 @@
+"""How long each kind of call holds a page, and what a site's earlier pages change about that."""
+
+import math
+
+import attrs
+import pytest
+
+from trawl._browser.page.appearance import Activity, Channel, Look
+from trawl._browser.page.readiness import Lessons, Readiness
+from trawl._browser.page.traffic import Traffic
+
+SITE = "https://shop.example"
+FINISHED = Look(letters=400, size=400, is_blank=False)
+GAP = attrs.evolve(FINISHED, has_gap=True)
+PLACEHOLDER = attrs.evolve(FINISHED, placeholder="a spinner")
+TIMEOUT = 30
+
+
+def held(look, url=None, *, lessons=None, answered=math.inf, activity=None):
+    """For how many seconds a page is waited for, which makes one call and never changes."""
+    traffic = Traffic(f"{SITE}/page", 0)
+    readiness = Readiness(traffic, lessons or Lessons(), succeeded=True)
+    readiness.begin(0)
+    if url:
+        traffic.started("1", "GET", url, "XHR", "frame", 0)
+    for tenth in range(TIMEOUT * 10 + 1):
+        if (now := tenth / 10) >= answered:
+            traffic.ended("1", now)
+        readiness.see(look, activity or Activity(), now)
+        if readiness.hold(now) is None:
+            break
+    readiness.finish(now)
+    return now
+
+
+@pytest.mark.parametrize(
+    ("url", "seconds"),
+    [
+        (f"{SITE}/api/products", [30, 30, 30, 6]),
+        ("https://api.shop.example/products", [30, 30, 30, 6]),
+        ("https://search.example/query", [30, 30, 6, 3]),
+        (f"{SITE}/api/poll?since=1", [30, 10, 6, 1]),
+        (None, [0, 0, 0, 0]),
+    ],
+)
+def test_the_less_a_page_shows_the_longer_an_open_call_holds_it(url, seconds):
+    assert [held(look, url) for look in (Look(), PLACEHOLDER, GAP, FINISHED)] == seconds
+
+
+def test_a_call_that_earlier_pages_waited_for_in_vain_is_tried_only_now_and_then():
+    lessons = Lessons()
+    waits = [held(FINISHED, f"{SITE}/chat/{n}", lessons=lessons) for n in range(100)]
+    assert [n for n, seconds in enumerate(waits) if seconds > 1] == [0, 5, 22, 87]
+
+
+def test_one_call_that_hung_teaches_nothing_about_a_page_that_needs_it():
+    lessons, url = Lessons(), f"{SITE}/api"
+    answers = [math.inf, 9, math.inf, 9]
+    assert [held(GAP, url, lessons=lessons, answered=at) for at in answers] == [30, 9, 30, 9]
+
+
+def test_no_lesson_cuts_an_empty_page_short():
+    lessons, url = Lessons(), "https://widget.example/chat"
+    assert [held(GAP, url, lessons=lessons) for _ in range(3)] == [6, 6, 0.5]
+    assert held(Look(), url, lessons=lessons) == TIMEOUT
+
+
+def test_a_spinner_that_never_goes_is_learned_too():
+    lessons, ticking = Lessons(), Activity(has_timers=True)
+    assert [held(PLACEHOLDER, lessons=lessons, activity=ticking) for _ in range(3)] == [10, 10, 3]
+
+
+def test_a_socket_that_has_answered_holds_only_a_page_with_room_for_more():
+    activity = Activity(channels=(Channel("WebSocket", "wss://shop.example/", None, False),))
+    assert [held(look, activity=activity) for look in (GAP, FINISHED)] == [3, 0]
+
+
+def test_pings_stop_counting_but_chains_do_not():
+    def counted(path, first):
+        traffic = Traffic(SITE, 0)
+        for n in range(80):
+            traffic.started(str(n), "GET", f"{SITE}{path}{first + n}", "XHR", "frame", n / 4)
+            traffic.ended(str(n), n / 4 + 0.2)
+        return traffic.changes // 2
+
+    assert counted("/rows?page=", 0) == 50
+    assert counted("/rows?_=", 1_800_000_000) == counted("/ping?n=", 0) == 2
