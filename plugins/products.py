@@ -3,6 +3,7 @@
 trawl crawl https://shop.example --sitemap -p products --items prices.csv
 """
 
+import logging
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +18,11 @@ Node = dict[str, Any]
 
 # In these the point is a decimal point, even before three digits.
 _DECIMAL = re.compile(r"\d+\.\d+|\D*0\.\d+\D*")
+_RAISED_CENTS = re.compile(r"(?<=\d)[.,]?\^(\d\d)\b")  # the text of 7<sup>50</sup> is 7^50
+_NOT_CHARGED = ("StrikethroughPrice", "MSRP", "SRP", "InvoicePrice", "MinimumAdvertisedPrice")
+_TERMS = ("price", "lowPrice", "priceCurrency", "priceType", "availability", "sku")
+
+logger = logging.getLogger(__name__)
 
 
 @products.page("*")
@@ -26,19 +32,20 @@ async def offers(visit: trawl.Visit) -> None:
         node["@id"]: node for node in nodes if isinstance(node.get("@id"), str) and len(node) > 1
     }
     found = [node for node in nodes if "Product" in str(node.get("@type")) and "offers" in node]
-    for product in found or _microdata(visit.page):
+    found = found or list(_microdata(visit.page))
+    if not found and _has_a_broken_product(visit.page):
+        logger.warning("%s describes a product in JSON-LD that is not valid.", visit.page.url)
+    for product in found:
         for offer in _offers(product["offers"], by_id):
-            terms = _first(offer.get("priceSpecification"))
-            terms = (terms if isinstance(terms, dict) else {}) | offer
+            terms = _terms(offer, by_id)
             visit.emit(
                 {
                     "name": _text(product.get("name")),
                     "sku": _text(offer.get("sku") or product.get("sku")),
-                    "brand": _text(product.get("brand")),
+                    "brand": _text(_resolved(_first(product.get("brand")), by_id)),
                     "price": _price(terms.get("price", terms.get("lowPrice"))),
                     "currency": _text(terms.get("priceCurrency")),
-                    "availability": (_text(offer.get("availability")) or "").rpartition("/")[2]
-                    or None,
+                    "availability": _term(offer.get("availability")),
                 }
             )
 
@@ -53,28 +60,82 @@ def _nodes(value: object) -> Iterator[Node]:
 
 
 def _offers(value: object, by_id: dict[str, Node]) -> Iterator[Node]:
-    for offer in value if isinstance(value, list) else [value]:
-        if isinstance(offer, dict):
-            whole = by_id.get(str(offer.get("@id")), {}) | offer
-            # An aggregate may list the offers that it sums up.
-            yield from list(_offers(whole.get("offers"), {})) or [whole]
+    for offer in _objects(value, by_id):
+        # An aggregate may list the offers that it sums up.
+        yield from _objects(offer.get("offers"), by_id) or [offer]
+
+
+def _objects(value: object, by_id: dict[str, Node]) -> list[Node]:
+    found = (_resolved(each, by_id) for each in (value if isinstance(value, list) else [value]))
+    return [each for each in found if isinstance(each, dict)]
+
+
+def _resolved(value: object, by_id: dict[str, Node]) -> object:
+    """An object with what the graph says of its `@id` elsewhere."""
+    if isinstance(value, dict):
+        return by_id.get(str(value.get("@id")), {}) | value
+    return by_id.get(value, value) if isinstance(value, str) else value
+
+
+def _terms(offer: Node, by_id: dict[str, Node]) -> Node:
+    """The offer, with the price that any customer pays for it now."""
+    prices = [
+        each
+        for each in _objects(offer.get("priceSpecification"), by_id)
+        if _term(each.get("priceType")) not in _NOT_CHARGED
+        and not each.get("validForMemberTier")
+        and _term(each.get("@type")) != "DeliveryChargeSpecification"
+    ]
+    best = min(prices, key=_rank, default={})
+    return offer | best if _term(best.get("priceType")) == "SalePrice" else best | offer
+
+
+def _rank(price: Node) -> tuple[bool, bool, bool]:
+    """The lowest is the likeliest. A price with a reference quantity is one for a kilo, say."""
+    kind = _term(price.get("priceType"))
+    return "referenceQuantity" in price, kind != "SalePrice", kind is not None
+
+
+def _has_a_broken_product(page: trawl.Page) -> bool:
+    scripts = page.css('script[type*="ld+json" i]')
+    is_written = any("Product" in script.text and "offers" in script.text for script in scripts)
+    return is_written and "offers" not in str(page.meta["json_ld"])
 
 
 def _microdata(page: trawl.Page) -> Iterator[Node]:
-    def properties(scope: trawl.Element, *names: str) -> Node:
-        found = {}
-        for name in names:
-            # A brand or a review within the product has a name of its own.
-            selector = f"[itemprop={name}]"
-            others = {e.html for inner in scope.css("[itemscope]") for e in inner.css(selector)}
-            if own := [element for element in scope.css(selector) if element.html not in others]:
-                found[name] = own[0].attrs.get("content") or own[0].attrs.get("href") or own[0].text
-        return found
-
     for product in page.css("[itemtype$='schema.org/Product' i]"):
-        fields = ("price", "lowPrice", "priceCurrency", "availability")
-        found = [properties(offer, *fields) for offer in product.css("[itemprop=offers]")]
-        yield properties(product, "name", "sku", "brand") | {"offers": found}
+        found = [
+            _properties(offer, *_TERMS)
+            | {
+                "priceSpecification": [
+                    _properties(terms, *_TERMS)
+                    for terms in offer.css("[itemprop~=priceSpecification]")
+                ]
+            }
+            for offer in product.css("[itemprop~=offers]")
+        ]
+        yield _properties(product, "name", "sku", "brand") | {"offers": found}
+
+
+def _properties(scope: trawl.Element, *names: str) -> Node:
+    found = {}
+    for name in names:
+        # A brand or a review within the product has a name of its own.
+        selector = f"[itemprop~={name}]"
+        others = {element for inner in scope.css("[itemscope]") for element in inner.css(selector)}
+        others.update(scope.css(f":scope :is(del, s, strike) {selector}, :is(del, s){selector}"))
+        if own := [element for element in scope.css(selector) if element not in others]:
+            found[name] = _value(own[0])
+    return found
+
+
+def _value(element: trawl.Element) -> str:
+    element = element.first("[itemprop~=name]") or element
+    text = element.text
+    for struck in element.css("del, s, strike"):
+        text = text.replace(struck.text, "", 1)
+    href = element.attrs.get("href", "")  # a brand's is its page, and not its name
+    return element.attrs.get("content") or (href if "schema.org/" in href else text or href)
 
 
 def _first(value: object) -> object:
@@ -84,8 +145,15 @@ def _first(value: object) -> object:
 def _text(value: object) -> str | None:
     value = _first(value)
     if isinstance(value, dict):
-        return _text(value.get("name") or value.get("@value") or value.get("@id"))
+        return _text(value.get("name") or value.get("@value"))
     return None if value is None else str(value).strip()
+
+
+def _term(value: object) -> str | None:
+    """One of schema.org's, such as InStock, without the URL or prefix before it."""
+    value = _first(value)
+    text = _text(value.get("@id", value) if isinstance(value, dict) else value)
+    return re.split("[/:]", text or "")[-1] or None
 
 
 def _price(value: object) -> float | None:
@@ -93,5 +161,8 @@ def _price(value: object) -> float | None:
     if isinstance(value, int | float):
         return float(value)
     text = _text(value) or ""
+    if cents := _RAISED_CENTS.search(text):
+        whole = re.sub(r"\D", "", Price.fromstring(text[: cents.start()]).amount_text or "")
+        return float(f"{whole}.{cents[1]}")
     point = "." if _DECIMAL.fullmatch(text) else None
     return Price.fromstring(text, decimal_separator=point).amount_float

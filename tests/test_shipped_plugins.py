@@ -86,6 +86,21 @@ def product(offers):
     return {"@type": ["Product"], "name": "Rope", "brand": {"name": "Hemp"}, "offers": offers}
 
 
+def priced(*prices, **offer):
+    terms = [
+        {"price": price, "priceType": kind and f"https://schema.org/{kind}"}
+        for price, kind in prices
+    ]
+    return json_ld(product({"priceSpecification": terms, **offer}))
+
+
+def microdata(offer):
+    return (
+        "<div itemscope itemtype=https://schema.org/Product><a itemprop=brand href=/hemp>Hemp</a>"
+        f"<h1 itemprop=name>Rope</h1><p itemprop=offers itemscope>{offer}</p></div>"
+    )
+
+
 @pytest.mark.parametrize(
     ("html", "prices"),
     [
@@ -108,6 +123,22 @@ def product(offers):
             ),
             [1, 2],
         ),
+        (priced((95, "StrikethroughPrice"), (60, "SalePrice")), [60]),
+        (priced((95, "ListPrice"), (60, None)), [60]),
+        (priced((60, "SalePrice"), price=95), [60]),
+        (priced((95, "StrikethroughPrice"), price=60), [60]),
+        (priced((95, "StrikethroughPrice")), [None]),
+        (
+            json_ld({"@graph": [product({"price": 5}) | {"brand": {"@id": "#b"}}]})
+            + json_ld({"@id": "#b", "name": "Hemp"}),
+            [5],
+        ),
+        (json_ld(product({"price": 5})).replace('"', "&quot;"), [5]),
+        (microdata("<b itemprop=price>$.85</b>"), [0.85]),
+        (microdata("<b itemprop=price>€1.207<sup>50</sup></b>"), [1207.5]),
+        (microdata("<b itemprop=price><del>95</del> 60</b>"), [60]),
+        (microdata("<s><b itemprop=price>95</b></s><b itemprop=price>60</b>"), [60]),
+        (microdata("<i itemprop=priceSpecification itemscope><b itemprop=price>6</b></i>"), [6]),
         (json_ld(product(None)) + json_ld({"@type": "Article"}), []),
         (
             "<div itemscope itemtype=https://schema.org/Product><p itemprop=brand itemscope>"
@@ -122,6 +153,31 @@ async def test_products(html, prices):
     assert [(i["name"], i["brand"], i["price"]) for i in items] == [
         ("Rope", "Hemp", p) for p in prices
     ]
+
+
+async def test_html_escapes_in_json_ld_are_read():
+    name = "Skipper&#039;s cap &amp; 5&quot; R&D &region;"
+    [item] = (await visit(products.offers, html=json_ld(product({}) | {"name": name}))).items
+    assert item["name"] == "Skipper's cap & 5\" R&D &region;"
+
+
+async def test_a_product_that_cannot_be_read_is_reported(caplog):
+    await visit(products.offers, html=json_ld({"@type": "Article"}))
+    assert not caplog.text
+    await visit(products.offers, html=json_ld(product({"price": 5})).replace("5", "5,"))
+    assert "JSON-LD that is not valid" in caplog.text
+
+
+def test_a_link_header_names_the_canonical_url_and_translations():
+    links = [
+        '</a,b.css>; rel=preload; title="x, </no>; rel=canonical"',
+        '</other>; rel=canonical; anchor="/elsewhere", <rope>; REL="Canonical"',
+        "</fi>; rel=alternate; hreflang=fi",
+    ]
+    headers = [("link", link) for link in links]
+    page = trawl.Page(url="http://a.test/p/1", headers=headers, body=b"<p><base href=/x/>")
+    assert page.meta["canonical"] == "http://a.test/p/rope"
+    assert page.meta["hreflang"] == {"fi": "http://a.test/fi"}
 
 
 @pytest.mark.slow

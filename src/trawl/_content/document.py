@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import itertools
-import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
-from trawl._content import css, layout, tables, tree, urls, xpath
+from trawl._content import css, json_ld, layout, tables, tree, urls, xpath
 from trawl._content.selectors import is_xpath
-from trawl._content.text import one_line, portable_json, well_formed
+from trawl._content.text import one_line, well_formed
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
@@ -29,16 +28,15 @@ _REFRESH_VALUE = re.compile(
 _OTHER_SCHEME = re.compile(r"\s*(?!https?:)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
 _MAX_STEPS_IN_TEXT = 1000  # links can nest, and each would then read all the others
 
+_Attributes = Mapping[str, str | None]
+_PARAMETER = re.compile(r"""\s*+;\s*+([\w*-]*+)(?:\s*+=\s*+("[^"]*+"|[^;,]*+))?""")
+_HEADER_LINK = re.compile(rf"<(?P<target>[^<>]*+)>(?P<parameters>(?:{_PARAMETER.pattern})*+)")
+
 _AGENTS = ("robots", "trawl")
 # A directive, perhaps with a value, or the name of the crawler that those after it are for.
 _DIRECTIVE = re.compile(
     r"(?P<valued>max-[\w-]++\s*+:\s*+[\w-]++|unavailable_after\s*+:(?:\s*+[a-z]++,)?[^,]*+)"
     r"|(?P<word>[\w*-]++)(?P<is_agent>\s*+:)?"
-)
-_JSON_START = re.compile(r"(?:\s++|<!--|<!\[CDATA\[|/\*.*?\*/|//[^\n{]*+)*+", re.DOTALL)
-_JSON = json.JSONDecoder(
-    strict=False,  # sites leave line breaks in strings
-    parse_int=lambda text: int(text) if int(text).bit_length() < 64 else text,
 )
 
 # The start of a page whose title can be read without a parser.
@@ -139,8 +137,12 @@ class Document:
 
         return MainContent(main_content_of(self._node), self.base)
 
-    def meta(self, robots_header: str) -> dict[str, Any]:
-        return _meta_of(self._node, self.base, robots_header)
+    def meta(self, headers: Mapping[str, str]) -> dict[str, Any]:
+        links = itertools.chain(
+            ((tag.attributes, self.base) for tag in self._node.css("link[rel][href]")),
+            ((link, self._url) for link in _header_links(headers.get("link", ""))),
+        )
+        return _meta_of(self._node, links, headers.get("x-robots-tag", ""))
 
 
 class Engines(NamedTuple):
@@ -355,7 +357,18 @@ def _text(link: LexborNode) -> str:
     return tree.text_of(link, max_steps=_MAX_STEPS_IN_TEXT)
 
 
-def _meta_of(root: LexborNode, base: urls.Base, robots_header: str) -> dict[str, Any]:
+def _header_links(header: str) -> Iterator[_Attributes]:
+    """Each value of a `Link` header, as the attributes of the element that it stands for."""
+    for link in _HEADER_LINK.finditer(header):
+        found = _PARAMETER.findall(link["parameters"])
+        parameters = {name.lower(): value.strip('" ') for name, value in reversed(found)}
+        if "anchor" not in parameters:  # which makes it another page's link
+            yield parameters | {"href": link["target"]}
+
+
+def _meta_of(
+    root: LexborNode, links: Iterable[tuple[_Attributes, urls.Base]], robots_header: str
+) -> dict[str, Any]:
     """Where a page says a thing twice, the first wins; robots directives add up."""
     description = canonical = None
     robots = list(_directives(robots_header))
@@ -371,12 +384,12 @@ def _meta_of(root: LexborNode, base: urls.Base, robots_header: str) -> dict[str,
             description = description or content
         if key.startswith("og:"):
             open_graph.setdefault(key.removeprefix("og:"), content)
-    for tag in root.css("link[rel][href]"):
-        rel = (tag.attrs.get("rel") or "").lower().split()
-        language = (tag.attrs.get("hreflang") or "").strip()
+    for link, base in links:
+        rel = (link.get("rel") or "").lower().split()
+        language = (link.get("hreflang") or "").strip()
         if "canonical" in rel:
-            canonical = canonical or _target(tag, base)
-        if "alternate" in rel and language and (url := _target(tag, base)):
+            canonical = canonical or _target(link, base)
+        if "alternate" in rel and language and (url := _target(link, base)):
             hreflang.setdefault(language, url)
     scripts = root.css('script[type*="application/ld+json" i]')
     return {
@@ -386,13 +399,13 @@ def _meta_of(root: LexborNode, base: urls.Base, robots_header: str) -> dict[str,
         "robots": list(dict.fromkeys(robots)),
         "hreflang": hreflang,
         "open_graph": open_graph,
-        "json_ld": [thing for script in scripts for thing in _json_ld(script.text())],
+        "json_ld": [thing for script in scripts for thing in json_ld.objects_in(script.text())],
     }
 
 
-def _target(link: LexborNode, base: urls.Base) -> str | None:
+def _target(link: _Attributes, base: urls.Base) -> str | None:
     try:
-        return urls.split_credentials(base.normalize(link.attrs.get("href") or ""))[0]
+        return urls.split_credentials(base.normalize(link.get("href") or ""))[0]
     except urls.InvalidURL:
         return None
 
@@ -406,15 +419,3 @@ def _directives(text: str) -> Iterator[str]:
             yield from ("noindex", "nofollow")
         elif for_us:
             yield re.sub(r":\s+", ":", found[0].strip(), count=1)
-
-
-def _json_ld(text: str) -> list[dict[str, Any]]:
-    """The objects of one block, whatever is wrapped around them. A broken one has none."""
-    start = _JSON_START.match(text)
-    assert start is not None  # the pattern also matches nothing
-    try:
-        value = portable_json(_JSON.raw_decode(text, start.end())[0])
-    except (ValueError, RecursionError):
-        return []
-    things = value if isinstance(value, list) else [value]
-    return [thing for thing in things if isinstance(thing, dict)]

@@ -161,7 +161,7 @@ class Page:
     @functools.cached_property
     def meta(self) -> dict[str, Any]:
         """Always has description, canonical, lang, robots, hreflang, open_graph and json_ld."""
-        return self._document.meta(self.headers.get("x-robots-tag", ""))
+        return self._document.meta(self.headers)
 
     def css(self, selector: str) -> list[Element]:
         """The elements that match, in document order. A bad selector is a ValueError."""
