@@ -28,7 +28,7 @@ from trawl._config.settings import (
 from trawl._content.text import printable
 from trawl._fleet.scaling import PAGE_FIGURES, FleetSettings
 from trawl._model import parsing
-from trawl._model.errors import ConfigError, Reason
+from trawl._model.errors import Reason
 from trawl._model.location import job_location
 from trawl._model.parsing import convert
 from trawl._report.formatting import count
@@ -55,56 +55,58 @@ def crawl(sources: tuple[str, ...], options: dict[str, object]) -> int:
 
 @command(RendererSettings, without={"concurrency", "max_session_age", "max_session_uses"})
 @click.argument("url")
-def render(url: str, options: dict[str, object]) -> int:
-    """Print one page's HTML, after its scripts have run.
+@click.option(
+    "--format",
+    cls=Flag,
+    section="Output",
+    type=click.Choice(["html", "markdown", "text"]),
+    help="Default: HTML, or what the site sent if that is no HTML.",
+)
+@click.option(
+    "--select",
+    cls=Flag,
+    section="Output",
+    metavar="SELECTOR",
+    help="Make markdown or text of these parts only, such as main.",
+)
+@click.option(
+    "--main-content",
+    cls=Flag,
+    section="Output",
+    is_flag=True,
+    help="Print what the page is about, without navigation and the like.",
+)
+def render(
+    url: str, format: str | None, select: str | None, main_content: bool, options: dict[str, object]
+) -> int:
+    """Print one page as HTML, Markdown or text, after its scripts have run.
 
     \b
       trawl render https://example.com --wait-for h1
+      trawl render https://example.com --format markdown --main-content
       trawl render https://example.com --screenshot > page.png
 
-    Like a browser, it does not consult robots.txt. It exits with 1 if the page failed or was
-    blocked.
+    Like a browser, it does not consult robots.txt. It exits with 1 if the page failed, was
+    blocked, or has nothing of what was asked for.
     """
     import trio
 
     from trawl._api.renderers import render_once
-    from trawl._outputs.disk import explained
-    from trawl._outputs.jsonl import write_all
+    from trawl._cli.printing import PagePrinter
 
     settings = pick(RendererSettings, options)
-    picture = _picture_wanted(settings)
+    printer = PagePrinter(settings, format, select, main_content)
     with show_log():
         verdict = trio.run(render_once, url, settings)
-    page = verdict.page
-    if page and picture:
-        if content := getattr(page, picture):
-            with explained(None):
-                write_all(sys.stdout.fileno(), content)
-        elif not verdict.error:
-            say(printable(f"trawl: This page ({page.content_type}) gave no {picture}."))
-            return 1
-    elif page:
-        text = page.html or page.text
-        if sys.stdout.isatty():
-            shown = f"({page.content_type}, {len(page.body):,} bytes)" if text is None else text
-            click.echo("\n".join(map(printable, shown.splitlines())))
-        else:
-            with explained(None):
-                write_all(sys.stdout.fileno(), page.body if text is None else text.encode())
+        page = verdict.page
+        missing = page and printer.print(page)
+    if missing and not verdict.error:
+        say(printable(f"trawl: {missing}"))
     if verdict.error:
         say(f"trawl: {verdict.reason}: {printable(verdict.error)}")
     elif page and page.status >= 400:
         say(f"trawl: The site answered with status {page.status}.")
-    return 1 if verdict.error else 0
-
-
-def _picture_wanted(settings: RendererSettings) -> str | None:
-    wanted = [name for name in ("screenshot", "pdf") if getattr(settings, name)]
-    if len(wanted) > 1:
-        raise ConfigError("Standard output holds one file; give --screenshot or --pdf, not both.")
-    if wanted and sys.stdout.isatty():
-        raise ConfigError(f"--{wanted[0]} is not for a terminal; send it to a file, with > FILE.")
-    return wanted[0] if wanted else None
+    return 1 if verdict.error or missing else 0
 
 
 @click.command()

@@ -55,6 +55,13 @@ def is_html(media_type: str | None) -> bool:
     return media_type in ("text/html", "application/xhtml+xml")
 
 
+def is_pdf(media_type: str | None, body: bytes) -> bool:
+    """Downloads often have a type that says nothing, such as application/octet-stream."""
+    if media_type == "application/pdf":
+        return bool(body)
+    return body.startswith(b"%PDF-") and not is_html(media_type)
+
+
 def is_text(media_type: str | None) -> bool:
     return media_type is not None and (
         media_type.startswith("text/")

@@ -3,6 +3,7 @@
 import collections
 import functools
 import logging
+import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, cast
@@ -32,7 +33,7 @@ from trawl._model.errors import (
     TrawlError,
 )
 from trawl._model.headers import Headers
-from trawl._model.page import Page, ignoring_params
+from trawl._model.page import Page, ignoring_params, is_pdf, with_pdf_read
 from trawl._model.page_options import Capability
 from trawl._model.renderer import Gate, Renderer, Tab, refuse_unsupported
 from trawl._model.request import (
@@ -50,6 +51,7 @@ from trawl._store.job import Job
 MOST_FIRST_FAILURES = 12  # then the crawl stops, if the function has never succeeded
 OWN_LOGINS = 2  # new logins that one expired page may cause
 LOGINS_FOR_A_PAGE = 8  # tries of one page, counting logins that other pages cause
+MAX_PDF_READERS = 4  # processes at once
 _EXPIRED = "Even after new logins, this page counts as expired."
 
 logger = logging.getLogger("trawl")
@@ -95,12 +97,6 @@ async def open_lifespans(plugins: Sequence[Plugin]) -> AsyncIterator[dict[Plugin
         raise block_error
 
 
-async def _render_or_fail(render: Render, request: Request) -> Page:
-    """Turn a backend's bug into a RenderError here, so that the middleware is not blamed."""
-    with as_page_failure(request.url):
-        return await render(request)
-
-
 async def _judge(page: Page, request: Request) -> Verdict:
     page = note_credentials(page, request)
     if len(page.body) > LARGE_PAGE:
@@ -133,6 +129,7 @@ class PluginRunner:
         # TaskFactory has already added the headers, to the requests that may have them.
         self._settings = attrs.evolve(settings, header=Headers())
         self._frontier = frontier
+        self._pdf_readers = trio.CapacityLimiter(min(os.cpu_count() or 1, MAX_PDF_READERS))
         self._middleware = [function for plugin in plugins for function in plugin._middleware]
         self._failures: collections.Counter[object] = collections.Counter()
         self._has_worked: set[object] = set()
@@ -256,7 +253,7 @@ class PluginRunner:
                     ),
                 )
                 render = tab.goto
-            render = functools.partial(_render_or_fail, render)
+            render = functools.partial(self._render_or_fail, render)
             for function in reversed(self._middleware):
                 render = functools.partial(self._call_middleware, function, render)
             is_dead_end = functools.partial(_is_dead_end, request)
@@ -293,6 +290,15 @@ class PluginRunner:
                 verdict, outcome=Outcome.FAILED, reason=error.reason, error=error.message
             )
         return attrs.evolve(verdict, visits=visits)
+
+    async def _render_or_fail(self, render: Render, request: Request) -> Page:
+        """Turn a backend's bug into a RenderError here, so that the middleware is not blamed."""
+        with as_page_failure(request.url):
+            page = await render(request)
+            if not is_pdf(page):
+                return page
+            async with self._pdf_readers:
+                return await with_pdf_read(page)
 
     def _warn_of_withheld_headers(self, handler: Handler, request: Request) -> None:
         if handler.headers.keys() - request.headers.keys() and handler not in self._warned_of:

@@ -14,6 +14,7 @@ from trawl._content import fingerprint, limits, media, tree, urls
 from trawl._content.challenge import is_challenge
 from trawl._content.document import Document, Element, Link, MainContent, title_of
 from trawl._content.outline import Fetched
+from trawl._content.pdf import process as pdf_process
 from trawl._content.text import well_formed
 from trawl._model.headers import Headers
 
@@ -40,6 +41,7 @@ class WarningKind(enum.StrEnum):
     STILL_LOADING = "still_loading"
     SOFT_404 = "soft_404"
     LOGIN_PAGE = "login_page"
+    UNREAD_PDF = "unread_pdf"
     LIMIT = "limit"
 
 
@@ -96,6 +98,7 @@ class Page:
     the encoding in which a browser read rendered HTML, and so that of the queries in its links.
 
     Text, links and selectors read `_layout` if there is one: see `trawl._content.layout`.
+    That of a PDF is the HTML that it was converted to, and gives only its title, text and Markdown.
     """
 
     url: str
@@ -134,18 +137,23 @@ class Page:
 
     @functools.cached_property
     def title(self) -> str | None:
-        return None if self._markup is None else title_of(self._markup)
+        markup = self._markup or self._pdf_markup
+        return None if markup is None else title_of(markup)
 
     @functools.cached_property
     def text(self) -> str | None:
-        """The readable text of HTML, or the body of a JSON, XML or plain text response."""
+        """The readable text of HTML or a PDF, or the body of a JSON, XML or plain text response."""
+        if self._is_pdf:
+            return self._pdf_document.root.text or None
         if media.is_html(self.content_type):
             return None if self._markup is None else self._document.root.text
         return self._source[0] if media.is_text(self.content_type) else None
 
     @functools.cached_property
     def markdown(self) -> str | None:
-        """The document as Markdown with absolute links, or None if it is not HTML."""
+        """The document as Markdown with absolute links, or None if it is neither HTML nor a PDF."""
+        if self._is_pdf:
+            return self._pdf_document.root.markdown or None
         return None if self._markup is None else self._document.root.markdown
 
     @functools.cached_property
@@ -195,6 +203,26 @@ class Page:
         encoding = "utf-8" if self._markup is None else self._link_encoding()
         url = urls.Base(self.final_url, encoding, self._ignored_params)
         return Document(self._markup, url, self.headers.get("refresh"))
+
+    @property
+    def _is_pdf(self) -> bool:
+        return media.is_pdf(self.content_type, self.body)
+
+    @functools.cached_property
+    def _pdf_document(self) -> Document:
+        return Document(self._pdf_markup, urls.Base(self.final_url, "utf-8"))
+
+    @functools.cached_property
+    def _pdf_markup(self) -> str | None:
+        """Outside a crawl, a PDF is converted on first use."""
+        if not self._is_pdf:
+            return None
+        if self._layout is not None:
+            return self._layout
+        converted = _with_conversion(self, pdf_process.convert(self.body))
+        for warning in converted.warnings:
+            logger.warning("%s: %s", self.final_url, warning.message)
+        return converted._layout
 
     @functools.cached_property
     def _exceeded_limit(self) -> str | None:
@@ -248,6 +276,23 @@ def canonical_of(page: Page) -> str | None:
         return None
     head = attrs.evolve(page, body=f"<html>{tags}".encode(), encoding="utf-8", _layout=None)
     return cast("str | None", head.meta["canonical"])
+
+
+def is_pdf(page: Page) -> bool:
+    return page._is_pdf
+
+
+async def with_pdf_read(page: Page) -> Page:
+    """A PDF with its text, and with warnings for what is missing from that."""
+    if page._layout is not None:  # as when it is replayed
+        return page
+    return _with_conversion(page, await pdf_process.convert_async(page.body))
+
+
+def _with_conversion(page: Page, conversion: pdf_process.Conversion) -> Page:
+    found = {WarningKind.UNREAD_PDF: conversion.problem, WarningKind.LIMIT: conversion.limit}
+    warnings = tuple(PageWarning(kind, message) for kind, message in found.items() if message)
+    return attrs.evolve(page, _layout=conversion.html, warnings=warnings)
 
 
 def exceeded_limit(page: Page) -> str | None:

@@ -1,4 +1,4 @@
-"""A folder of Markdown files, one for each good HTML page."""
+"""A folder of Markdown files, one for each good HTML page or PDF."""
 
 import os
 import re
@@ -20,12 +20,10 @@ _NOT_YAML = re.compile("[\x7f\ufeff\ufffe\uffff]")
 
 
 def shape(layout: Layout, result: Result) -> Record | None:
-    if (
-        not is_good(result)
-        or result.page is None
-        or result.page.html is None
-        or result.duplicate_of
-    ):
+    page = result.page
+    if not is_good(result) or page is None or result.duplicate_of:
+        return None
+    if page.html is None and page.markdown is None:
         return None
     return {**layout.record(result), "variant": variant_of(result)}
 

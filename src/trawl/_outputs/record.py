@@ -113,7 +113,7 @@ _READERS: dict[str, _Read] = {
         {"kind": warning.kind.value, "message": warning.message} for warning in result.warnings
     ],
     "duplicate_of": lambda result: result.duplicate_of,
-    "markdown": _of_html(lambda page: page.markdown),
+    "markdown": _of_page(lambda page: page.markdown),
     "links": _of_html(lambda page: _links(page.links)),
     "meta": _of_html(lambda page: page.meta),
     "headers": _of_page(lambda page: dict(page.headers)),
@@ -122,7 +122,7 @@ _READERS: dict[str, _Read] = {
 }
 _MAIN_CONTENT_READERS: dict[str, _Read] = {
     "html": _main_html,
-    "markdown": _of_html(lambda page: _main(page).markdown),
+    "markdown": _of_page(lambda page: _main(page).markdown),
     "links": _of_html(lambda page: _links(_main(page).links)),
 }
 _KINDS = {
@@ -162,7 +162,7 @@ class Layout:
         if main_content:
             known |= _MAIN_CONTENT_READERS
         if select is not None:
-            known["markdown"] = _of_html(lambda page: self._selected(page, "markdown"))
+            known["markdown"] = _of_page(self._markdown)
         if html_as_text:
             known["text"] = _of_page(self._text)
         for name in fields:
@@ -189,6 +189,9 @@ class Layout:
     def _content_hash(self, page: Page) -> str:
         content = page.body if page.html is None else (self._text(page) or "").encode()
         return hashlib.sha256(content).hexdigest()
+
+    def _markdown(self, page: Page) -> str | None:
+        return self._selected(page, "markdown") if page.html else page.markdown
 
     def _selected(self, page: Page, form: str) -> str:
         assert self._select is not None

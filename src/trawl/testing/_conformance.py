@@ -87,7 +87,7 @@ class RendererConformance:
                 assert (page.content_type, page.text, page.html) == (media_type, text, None)
             file = site.add("/a.pdf", Reply(pdf, content_type="application/pdf", headers=download))
             page = await renderer.render(Request(site.add("/get", redirect(file))))
-        assert (page.status, page.final_url, page.body, page.text) == (200, file, pdf, None)
+        assert (page.status, page.final_url, page.body, page.html) == (200, file, pdf, None)
 
     async def test_encodings_are_read_as_a_browser_reads_them(self, renderer: Renderer) -> None:
         japan = "\u65e5\u672c"
