@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from trawl._content import code, forms, formulas, images, layout, tables, tree, urls
 from trawl._content.markdown import blocks, inline
-from trawl._content.markdown.inline import Kind, Link, Span, Style
+from trawl._content.markdown.inline import LinkStyle, Span, SpanKind, Style
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
@@ -49,7 +49,7 @@ class _Converter:
         self._endings: list[list[Callable[[], object]]] = []
         self._skipped = 0  # the depth within an element that has been written whole
         self._styles: tuple[Style, ...] = ()
-        self._linked: set[tuple[Link, str]] = set()
+        self._linked: set[tuple[LinkStyle, str]] = set()
         self._lists = [blocks.List()]
         self._is_cell = is_cell
         self._level = 0  # of the heading
@@ -141,7 +141,7 @@ class _Converter:
                 return
             case "input":
                 value = forms.value_of(node)
-                self._add_apart(value, Kind.MARKUP if forms.is_box(node) else Kind.TEXT)
+                self._add_apart(value, SpanKind.MARKUP if forms.is_box(node) else SpanKind.TEXT)
             case "select":
                 choices = forms.choices_of(node)
                 self._add_apart(", ".join(choices if "multiple" in node.attrs else choices[:1]))
@@ -165,13 +165,13 @@ class _Converter:
         if href and "#" in href and tree.text_of(node, max_steps=12) in _PERMALINKS:
             self._skipped = 1  # the mark that a heading shows under the pointer
         elif href and (url := self._base.resolve(href)) and url.startswith(_SCHEMES):
-            others = (style for style in self._styles if not isinstance(style, Link))
-            self._until_end("_styles", (*others, Link(url, node.mem_id)))
+            others = (style for style in self._styles if not isinstance(style, LinkStyle))
+            self._until_end("_styles", (*others, LinkStyle(url, node.mem_id)))
 
     def _add_image(self, node: LexborNode) -> None:
         alt = node.attrs.get("alt") or ""
         if url := images.source_of(node, self._base):
-            self._add(Kind.MARKUP, "!" + inline.link(alt, url))
+            self._add(SpanKind.MARKUP, "!" + inline.link(alt, url))
         else:
             self._add_apart(alt)
 
@@ -181,7 +181,7 @@ class _Converter:
             self._end_block()
             self._endings[-1].append(self._end_block)
         if tex:
-            self._add(Kind.MARKUP, tex)
+            self._add(SpanKind.MARKUP, tex)
 
     def _add_code_block(self, node: LexborNode) -> None:
         self._skipped = 1
@@ -220,19 +220,19 @@ class _Converter:
                 self._add_break()
         self._add_text(text)
 
-    def _add_text(self, text: str, kind: Kind = Kind.TEXT) -> None:
+    def _add_text(self, text: str, kind: SpanKind = SpanKind.TEXT) -> None:
         text = inline.SPACES.sub(" ", text)
         if text.startswith(" "):
             self._separate(" ")
         if words := text.strip(" "):
-            self._add(Kind.CODE if self._in_code else kind, words)
+            self._add(SpanKind.CODE if self._in_code else kind, words)
             self._gap = " " * text.endswith(" ")
 
-    def _add_apart(self, text: str, kind: Kind = Kind.TEXT) -> None:
+    def _add_apart(self, text: str, kind: SpanKind = SpanKind.TEXT) -> None:
         if text:
             self._add_text(f" {text} ", kind)
 
-    def _add(self, kind: Kind, text: str) -> None:
+    def _add(self, kind: SpanKind, text: str) -> None:
         if self._spans:
             last = self._spans[-1]
             if self._gap or (self._is_apart and tree.would_merge(last.text[-1], text[0])):
@@ -255,7 +255,7 @@ class _Converter:
     def _end_block(self) -> None:
         # A task's box belongs to the text after it, even if that is in a block of its own.
         is_box = len(self._spans) == 1 and self._spans[0].text in _BOXES
-        if self._is_cell or self._level or (is_box and self._spans[0].kind is Kind.MARKUP):
+        if self._is_cell or self._level or (is_box and self._spans[0].kind is SpanKind.MARKUP):
             self._separate(" ")
         else:
             self._flush()
@@ -270,9 +270,9 @@ class _Converter:
     def _without_repeated_links(self, spans: list[Span]) -> list[Span]:
         """A link around a card is written on its first picture, heading and paragraph."""
         kind = "heading" if self._level else "picture"
-        if not self._level and any(span.kind in (Kind.TEXT, Kind.CODE) for span in spans):
+        if not self._level and any(span.kind in (SpanKind.TEXT, SpanKind.CODE) for span in spans):
             kind = "paragraph"
-        links = {(s, kind) for span in spans for s in span.styles if isinstance(s, Link)}
+        links = {(s, kind) for span in spans for s in span.styles if isinstance(s, LinkStyle)}
         repeated = {link for link, _ in links & self._linked}
         self._linked |= links
         if not repeated:
@@ -283,12 +283,12 @@ class _Converter:
         ]
 
 
-def _gap_between(last: Span, kind: Kind, styles: tuple[Style, ...], gap: str) -> Span:
+def _gap_between(last: Span, kind: SpanKind, styles: tuple[Style, ...], gap: str) -> Span:
     shared = tuple(style for style in styles if style in last.styles)
     if gap == _BREAK:
-        return Span(Kind.BREAK, gap, shared)
-    is_in_code = last.kind is kind is Kind.CODE and last.styles == styles
-    return Span(Kind.CODE if is_in_code else Kind.SPACE, gap, shared)
+        return Span(SpanKind.BREAK, gap, shared)
+    is_in_code = last.kind is kind is SpanKind.CODE and last.styles == styles
+    return Span(SpanKind.CODE if is_in_code else SpanKind.SPACE, gap, shared)
 
 
 def _is_a_grid(table: LexborNode) -> bool:

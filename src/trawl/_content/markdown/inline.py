@@ -26,7 +26,7 @@ _ENTITY = re.compile(r"&(?=#?\w++;)")
 _BALANCED = re.compile(r"[^()]*+(?:\([^()]*+\)[^()]*+)*+")
 
 
-class Kind(enum.Enum):
+class SpanKind(enum.Enum):
     TEXT = enum.auto()
     CODE = enum.auto()
     MARKUP = enum.auto()  # written as it is
@@ -34,25 +34,25 @@ class Kind(enum.Enum):
     BREAK = enum.auto()
 
 
-class Link(NamedTuple):
+class LinkStyle(NamedTuple):
     url: str
     number: int  # tells two links to one URL apart
 
 
-Style = Link | str  # a link, or the delimiter of an emphasis
+Style = LinkStyle | str  # a link, or the delimiter of an emphasis
 
 
 class Span(NamedTuple):
     """A piece of a paragraph. Text and code have no space at either end."""
 
-    kind: Kind
+    kind: SpanKind
     text: str
     styles: tuple[Style, ...] = ()
 
 
-_SPACE = Span(Kind.SPACE, " ")
-_STRIKE = Span(Kind.MARKUP, STRUCK)
-_GAPS = (Kind.SPACE, Kind.BREAK)
+_SPACE = Span(SpanKind.SPACE, " ")
+_STRIKE = Span(SpanKind.MARKUP, STRUCK)
+_GAPS = (SpanKind.SPACE, SpanKind.BREAK)
 
 
 def paragraph(spans: Sequence[Span]) -> str:
@@ -62,7 +62,7 @@ def paragraph(spans: Sequence[Span]) -> str:
 
 def escaped(text: str) -> str:
     """One line of text, such that it is read as text."""
-    return paragraph([Span(Kind.TEXT, SPACES.sub(" ", text).strip())])
+    return paragraph([Span(SpanKind.TEXT, SPACES.sub(" ", text).strip())])
 
 
 def heading(level: int, markdown: str) -> str:
@@ -92,10 +92,10 @@ def _styled(spans: Sequence[Span], done: frozenset[Style], before: str, after: s
         style, end = _longest(spans, start, styles)
         left = out[-1].text[-1] if out else before
         right = spans[end].text[0] if end < len(spans) else after
-        if isinstance(style, Link):
+        if isinstance(style, LinkStyle):
             inner = _styled(spans[start:end], done | {style}, "[", "]")
-            closing = Span(Kind.MARKUP, f"]({_destination(style.url)})")
-            out += [Span(Kind.MARKUP, "["), *inner, closing]
+            closing = Span(SpanKind.MARKUP, f"]({_destination(style.url)})")
+            out += [Span(SpanKind.MARKUP, "["), *inner, closing]
         else:
             inner = _styled(spans[start:end], done | {style}, left, right)
             is_ambiguous = style != STRUCK and _may_close(out, inner, done)
@@ -123,14 +123,14 @@ def _may_close(out: list[Span], inner: list[Span], done: frozenset[Style]) -> bo
         return is_nested and len(done) > 1 and not _is_word(inner[0], 0)
     if out[-1].kind in _GAPS:
         return False
-    if out[-1].kind is Kind.MARKUP and out[-1].text in (BOLD, ITALIC):
+    if out[-1].kind is SpanKind.MARKUP and out[-1].text in (BOLD, ITALIC):
         return True
     return is_nested and not (_is_boundary(out[-1].text[-1]) and _is_word(inner[0], 0))
 
 
 def _emphasised(inner: list[Span], delimiter: str, left: str, right: str) -> list[Span]:
     """A delimiter between a word and punctuation would be read as text, as in `**Note:**this`."""
-    mark = Span(Kind.MARKUP, delimiter)
+    mark = Span(SpanKind.MARKUP, delimiter)
     opens = _is_word(inner[0], 0) or _is_boundary(left)
     closes = _is_word(inner[-1], -1) or _is_boundary(right)
     if delimiter == STRUCK:  # it changes the meaning, so it is never given up
@@ -139,12 +139,12 @@ def _emphasised(inner: list[Span], delimiter: str, left: str, right: str) -> lis
     while rest and (rest[0].kind in _GAPS or not (opens or _is_word(rest[0], 0))):
         head.append(_take(rest, 0))
         opens = _is_boundary(head[-1].text[-1])
-        if head[-1].kind is Kind.MARKUP:
+        if head[-1].kind is SpanKind.MARKUP:
             return inner
     while rest and (rest[-1].kind in _GAPS or not (closes or _is_word(rest[-1], -1))):
         tail.append(_take(rest, -1))
         closes = _is_boundary(tail[-1].text[0])
-        if tail[-1].kind is Kind.MARKUP:
+        if tail[-1].kind is SpanKind.MARKUP:
             return inner
     return [*head, mark, *rest, mark, *reversed(tail)] if rest else inner
 
@@ -152,17 +152,17 @@ def _emphasised(inner: list[Span], delimiter: str, left: str, right: str) -> lis
 def _take(spans: list[Span], edge: int) -> Span:
     """Remove what is at one end: a character of text with any space next to it, or a span."""
     span = spans.pop(edge)
-    if span.kind is not Kind.TEXT:
+    if span.kind is not SpanKind.TEXT:
         return span
     rest = span.text[:-1].rstrip() if edge else span.text[1:].lstrip()
     if rest:
-        spans.insert(len(spans) if edge else 0, Span(Kind.TEXT, rest))
+        spans.insert(len(spans) if edge else 0, Span(SpanKind.TEXT, rest))
     taken = span.text[len(rest) :] if edge else span.text[: len(span.text) - len(rest)]
-    return Span(Kind.TEXT, taken)
+    return Span(SpanKind.TEXT, taken)
 
 
 def _is_word(span: Span, edge: int) -> bool:
-    return span.kind is Kind.TEXT and unicodedata.category(span.text[edge])[0] not in "PSZ"
+    return span.kind is SpanKind.TEXT and unicodedata.category(span.text[edge])[0] not in "PSZ"
 
 
 def _is_boundary(character: str) -> bool:
@@ -175,22 +175,22 @@ def _is_boundary(character: str) -> bool:
 def _written(spans: list[Span]) -> Iterator[str]:
     pieces = list(_merged(spans))
     starts_line, in_link = True, False
-    for (kind, text), (_, following) in itertools.pairwise([*pieces, (Kind.SPACE, "")]):
-        if kind is Kind.TEXT:
+    for (kind, text), (_, following) in itertools.pairwise([*pieces, (SpanKind.SPACE, "")]):
+        if kind is SpanKind.TEXT:
             text = _escape(_IN_LINK if in_link else _IN_TEXT, text)
             if starts_line and (start := _BLOCK_START.match(text)):
                 text = f"{start[0]}\\{text[start.end() :]}"
             if text.endswith("!") and following.startswith("["):
                 text = text[:-1] + r"\!"
-        elif kind is Kind.CODE:
+        elif kind is SpanKind.CODE:
             text = _code_span(text)
-        elif kind is Kind.MARKUP:
+        elif kind is SpanKind.MARKUP:
             in_link = text == "[" or (in_link and not text.startswith("]("))
-        starts_line = kind is Kind.BREAK
+        starts_line = kind is SpanKind.BREAK
         yield text
 
 
-def _merged(spans: list[Span]) -> Iterator[tuple[Kind, str]]:
+def _merged(spans: list[Span]) -> Iterator[tuple[SpanKind, str]]:
     """Neighbouring text is escaped as one, and two code spans or two strikes cannot touch."""
     apart: list[Span] = []
     for span in spans:
@@ -199,14 +199,14 @@ def _merged(spans: list[Span]) -> Iterator[tuple[Kind, str]]:
         else:
             apart.append(span)
     for kind, group in itertools.groupby(apart, _merged_kind):
-        if kind in (Kind.TEXT, Kind.CODE):
+        if kind in (SpanKind.TEXT, SpanKind.CODE):
             yield kind, "".join(span.text for span in group)
         else:
             yield from ((kind, span.text) for span in group)
 
 
-def _merged_kind(span: Span) -> Kind:
-    return Kind.TEXT if span.kind is Kind.SPACE else span.kind
+def _merged_kind(span: Span) -> SpanKind:
+    return SpanKind.TEXT if span.kind is SpanKind.SPACE else span.kind
 
 
 def _escape(markup: re.Pattern[str], text: str) -> str:
