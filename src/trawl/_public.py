@@ -2,6 +2,7 @@
 
 from trawl._api.crawl import Crawl, Results, crawl, open_crawl
 from trawl._api.renderers import open_renderer
+from trawl._content.chunks import Chunk
 from trawl._content.document import Element, Link, MainContent
 from trawl._model.credentials import StorageState
 from trawl._model.errors import (
@@ -42,6 +43,7 @@ __all__ = [
     "BrowserError",
     "Capability",
     "Change",
+    "Chunk",
     "Click",
     "ClickAll",
     "ConfigError",

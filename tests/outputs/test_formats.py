@@ -172,7 +172,7 @@ def test_any_title_is_yaml(title):
 async def test_a_markdown_folder_has_the_good_pages_and_spares_strangers(tmp_path):
     loud = good(body=b"<title>a: b</title><pre>\x1b[2J</pre>")
     await write(tmp_path, [loud, FAILED, good("https://a.test/404", status=404)])
-    [file] = (path for path in tmp_path.rglob("*") if path.is_file())
+    [file] = tmp_path.rglob("*.md")
     _, front, body = file.read_text().split("---\n")
     assert yaml.safe_load(front)["title"] == "a: b"
     assert "[2J" in body and "\x1b" not in body

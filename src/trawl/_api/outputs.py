@@ -4,7 +4,15 @@ import functools
 import logging
 import os
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -42,7 +50,6 @@ _FIELD_OF_OPTION = {
     "extract": "items",
     "plugin": "items",
 }
-_NARROWED_TO_MAIN_CONTENT = {"markdown", "text", "content_hash", "html", "links"}
 _SHOWN_ITEMS = 3
 
 _in_thread = functools.partial(trio.to_thread.run_sync, abandon_on_cancel=True)
@@ -91,23 +98,18 @@ class Outputs:
         self._format = self._records.format if self._records else formats.JSONL
         used = {*used, *changed(settings)}
         implied = [key for name, key in _FIELD_OF_OPTION.items() if name in used]
+        implied += ["items"] if settings.chunks and not settings.items else []
         fields = settings.fields or (*self._format.fields, *implied)
         if self._records and self._records.is_folder:
             fields = ("url", *fields, "markdown")
-        written = {*fields} if self._records else set()
-        if settings.select and not written & {"markdown", "text", "content_hash"}:
-            raise ConfigError("--select narrows a record's markdown and text; write one of them.")
-        if settings.main_content and not written & _NARROWED_TO_MAIN_CONTENT:
-            raise ConfigError(
-                "--main-content narrows a record's markdown, text, html and links; "
-                "write one of them."
-            )
+        _refuse_idle_options(settings, {*fields} if self._records else set())
         self._files = self._files_for(FILE_KEYS & {*fields, *implied})
         self._layout = Layout(
             fields,
             html_as_text="text" in (settings.fields or ()),
             select=settings.select,
             main_content=settings.main_content,
+            chunks=settings.chunks,
             files=self._files,
         )
         self._failures = PageFailures()
@@ -144,7 +146,8 @@ class Outputs:
 
     @property
     def reads_bodies_again(self) -> bool:
-        return self._live is None or self._files is not None
+        has_chunk_rows = bool(self._settings.chunks and self._items)
+        return self._live is None or self._files is not None or has_chunk_rows
 
     @property
     def _live(self) -> Target | None:
@@ -347,10 +350,16 @@ class Outputs:
                         is_written = write is not None and await self._write_record(write, kept)
                         self.written.records += bool(is_written or self._live)
                         if spool is not None:
-                            with self._failures.caught(result):
-                                for row in tables.rows_of(result):
-                                    spool.add(row)
+                            self._spool_items(spool, result)
             await self._write_items(job, spool, store_mark)
+
+    def _spool_items(self, spool: tables.Spool, result: Result) -> None:
+        items: Sequence[Mapping[str, Any]] = result.items  # if its chunks cannot be made
+        with self._failures.caught(result):
+            items = self._layout.items(result)
+        with self._failures.caught(result):
+            for row in tables.rows_of(result.url, items):
+                spool.add(row)
 
     async def _write_record(self, write: AsyncWrite, result: Result) -> bool:
         """False if the format has no place for it."""
@@ -427,6 +436,20 @@ async def export_job(
         async with outputs.reserve():
             await outputs.export(job, show)
     return outputs.written
+
+
+def _refuse_idle_options(settings: OutputSettings, keys: set[str]) -> None:
+    """Refuse an option that would change nothing in records with these keys, or in the items."""
+    if settings.chunks and not (settings.items or "items" in keys):
+        raise ConfigError("--chunks makes items; add --items FILE, or name items in --fields.")
+    if settings.chunks or keys & {"markdown", "text", "content_hash"}:
+        return
+    if settings.select:
+        raise ConfigError("--select narrows a record's markdown and text; write one of them.")
+    if settings.main_content and not keys & {"html", "links"}:
+        raise ConfigError(
+            "--main-content narrows a record's markdown, text, html and links; write one of them."
+        )
 
 
 def _reader(path: Path, job: Job) -> str:

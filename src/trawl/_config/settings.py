@@ -366,6 +366,9 @@ class OutputSettings:
     main_content: bool = option(
         False, parsing.switch, "Output",
         help="Keep only what a page is about, without its navigation, adverts and footer.")
+    chunks: int | None = option(
+        None, parsing.whole(1), "Output", metavar="N",
+        help="Add each page's Markdown to its items, in chunks of at most N characters.")
     items: str | None = option(
         None, parsing.destination, "Output", metavar="FILE",
         help="Write the items as flat rows: .csv, .jsonl or .parquet.")

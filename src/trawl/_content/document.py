@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import attrs
 
 from trawl._content import css, json_ld, layout, tables, tree, urls, xpath
+from trawl._content.chunks import Chunk, chunks_of
 from trawl._content.selectors import is_xpath
 from trawl._content.text import one_line, well_formed
 
@@ -132,10 +133,10 @@ class Document:
             self._links = _find_links(self._node, self.base, refresh.target if refresh else None)
         return self._links
 
-    def main_content(self) -> MainContent:
+    def main_content(self, url: str) -> MainContent:
         from trawl._content.main_content.extract import main_content_of
 
-        return MainContent(main_content_of(self._node), self.base)
+        return MainContent(main_content_of(self._node), self.base, url)
 
     def meta(self, headers: Mapping[str, str]) -> dict[str, Any]:
         links = itertools.chain(
@@ -265,7 +266,11 @@ class Element:
 class MainContent(Element):
     """What a page is about: a copy of its container, without navigation, adverts and the like."""
 
-    __slots__ = ()
+    __slots__ = ("_url",)
+
+    def __init__(self, node: LexborNode, base: urls.Base, url: str) -> None:
+        super().__init__(node, base)
+        self._url = url
 
     def __repr__(self) -> str:
         return f"<MainContent {self.tag!r}>"
@@ -274,6 +279,10 @@ class MainContent(Element):
     def links(self) -> tuple[Link, ...]:
         """The http(s) links and frames in document order."""
         return _find_links(self._node, self._base, None)[0]
+
+    def chunks(self, max_chars: int) -> list[Chunk]:
+        """Like `Page.chunks`."""
+        return chunks_of(self.markdown, self._url, max_chars)
 
     def _select(self, selector: str) -> list[Element]:
         if is_xpath(selector):

@@ -12,6 +12,7 @@ import msgspec
 
 from trawl._content import fingerprint, limits, media, tree, urls
 from trawl._content.challenge import is_challenge
+from trawl._content.chunks import Chunk, chunks_of
 from trawl._content.document import Document, Element, Link, MainContent, title_of
 from trawl._content.outline import Fetched
 from trawl._content.pdf import process as pdf_process
@@ -159,7 +160,14 @@ class Page:
     @functools.cached_property
     def main_content(self) -> MainContent | None:
         """The document without navigation, adverts and the like, or None if it is not HTML."""
-        return None if self._markup is None else self._document.main_content()
+        return None if self._markup is None else self._document.main_content(self.url)
+
+    def chunks(self, max_chars: int) -> list[Chunk]:
+        """`markdown` in parts of at most `max_chars`: split at headings, then between blocks.
+
+        A code block, a table or a paragraph is cut only if it alone is too long.
+        """
+        return chunks_of(self.markdown or "", self.url, max_chars)
 
     @property
     def links(self) -> tuple[Link, ...]:

@@ -9,11 +9,12 @@ from typing import Any
 
 import msgspec
 
+from trawl._content.chunks import Chunk, chunks_of
 from trawl._content.document import Link, MainContent
 from trawl._model.errors import ConfigError
 from trawl._model.page import Page, Resource, document_of
 from trawl._model.result import Result
-from trawl._outputs.files import FILE_KEYS, Files
+from trawl._outputs.files import FILE_KEYS, Files, is_good
 
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
@@ -78,6 +79,11 @@ def _main_html(result: Result) -> str | None:
     return None if page is None else page.html if result.error else _main(page).html
 
 
+def _chunk_item(chunk: Chunk) -> Record:
+    headings = list(chunk.headings)
+    return {"url": chunk.url, "headings": headings, "text": chunk.text, "hash": chunk.hash}
+
+
 def _captured(response: Resource) -> Record:
     try:
         content = response.json()
@@ -108,7 +114,6 @@ _READERS: dict[str, _Read] = {
     "elapsed": lambda result: result.elapsed,
     "fetched_at": lambda result: f"{result.fetched_at:%Y-%m-%dT%H:%M:%S.%f}"[:-3] + "Z",
     "data": lambda result: dict(result.data),
-    "items": lambda result: list(result.items),
     "warnings": lambda result: [
         {"kind": warning.kind.value, "message": warning.message} for warning in result.warnings
     ],
@@ -151,18 +156,21 @@ class Layout:
         html_as_text: bool = False,
         select: str | None = None,
         main_content: bool = False,
+        chunks: int | None = None,
         files: Files | None = None,
     ) -> None:
         self._select = select
         self._main_content = main_content
+        self._chunks = chunks
         self._files = files
         self.select_matched: bool | None = None  # None until a page has been searched
         known = _READERS | {key: self._path_of(key) for key in sorted(FILE_KEYS)}
-        known["content_hash"] = _of_page(self._content_hash)
+        known |= {"items": self.items, "content_hash": _of_page(self._content_hash)}
         if main_content:
             known |= _MAIN_CONTENT_READERS
         if select is not None:
             known["markdown"] = _of_page(self._markdown)
+        self._read_markdown = known["markdown"]
         if html_as_text:
             known["text"] = _of_page(self._text)
         for name in fields:
@@ -176,10 +184,23 @@ class Layout:
         self.columns: Columns = {name: _KINDS.get(name, Kind.TEXT) for name in fields}
         # Records of two layouts with the same signature can share a file.
         part = [select, "main content"] if main_content else select
-        self.signature = [*self.columns, html_as_text, part, files and str(files.folder)]
+        self.signature: list[object] = [
+            *self.columns,
+            html_as_text,
+            part,
+            files and str(files.folder),
+        ]
+        self.signature += [chunks] if chunks else []
 
     def record(self, result: Result) -> Record:
         return {name: read(result) for name, read in self._readers.items()}
+
+    def items(self, result: Result) -> list[Mapping[str, Any]]:
+        """What the crawl emitted for a page, and then its chunks."""
+        if self._chunks is None or not is_good(result) or result.duplicate_of:
+            return list(result.items)
+        chunks = chunks_of(str(self._read_markdown(result) or ""), result.url, self._chunks)
+        return [*result.items, *map(_chunk_item, chunks)]
 
     def _text(self, page: Page) -> str | None:
         if self._select and page.html:

@@ -3,7 +3,7 @@
 import csv
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -11,7 +11,6 @@ from typing import IO, Any
 
 import msgspec
 
-from trawl._model.result import Result
 from trawl._outputs.record import Columns, Kind, Record, Write, as_text, without_controls
 
 _EXCEL_CELL = 32_767
@@ -107,8 +106,8 @@ def flatten(item: Mapping[str, Any]) -> Record:
     return row
 
 
-def rows_of(result: Result) -> list[Record]:
-    return [{"url": result.url} | flatten(item) for item in result.items]
+def rows_of(url: str, items: Iterable[Mapping[str, Any]]) -> list[Record]:
+    return [{"url": url} | flatten(item) for item in items]
 
 
 class Spool:
