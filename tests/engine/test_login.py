@@ -73,5 +73,5 @@ async def test_a_failed_login_says_what_the_page_said_and_not_what_was_typed(sit
     with pytest.raises(trawl.AccountError) as raised:
         async with trawl.open_crawl(plugins=[plugin], timeout=3) as crawl:
             await anext(crawl)
-    assert f'{site.base}/check, which says "*** is wrong. Two tries are left."' in str(raised.value)
+    assert f'{site.base}/check, which says "*** is wrong. Two tries are left"' in str(raised.value)
     assert "hunter2" not in str(raised.value)

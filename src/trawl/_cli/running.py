@@ -129,9 +129,10 @@ def _summarise(runner: CrawlRunner) -> None:
         say(f"The job is kept in {job}. To resume, run the same `trawl crawl` command again.")
     elif written.has_failures:
         say(f"The job is kept in {job}.")
-    if runner.is_complete and (logouts := crawl.endings.get((Outcome.FAILED, Reason.LOGGED_OUT))):
+    logouts = crawl.endings.get((Outcome.FAILED, Reason.LOGGED_OUT), 0)
+    if runner.is_complete and logouts:
         say(f"The login did not open {count(logouts, 'URL')}. Renew it, and run the command again.")
-    if runner.is_complete and runner.retryable:
+    if runner.is_complete and runner.retryable > logouts:
         say(f"To try {count(runner.retryable, 'URL')} again: trawl retry {job}")
 
 

@@ -213,7 +213,7 @@ class PluginRunner:
             if renewals == OWN_LOGINS:
                 break
             renewals += logins.discard(login)
-        return request, verdict
+        return request, attrs.evolve(verdict, error=_EXPIRED + logins.ending)
 
     async def finish(self, job: Job) -> None:
         count = 0

@@ -90,7 +90,7 @@ class SharedLogin:
         self._lock = trio.Lock()
         self._useless = 0
         self._useless_allowed = USELESS_LOGINS_AT_FIRST
-        self._ending = ""  # where the last login ended, as a sentence of an error
+        self.ending = ""  # where the last login ended, as a sentence of an error
 
     async def current(self, request: Request) -> StorageState:
         """Log in if need be, with `request`'s credentials, as the form may need a password."""
@@ -119,7 +119,7 @@ class SharedLogin:
     async def _log_in(self, crawl_request: Request) -> StorageState:
         if self._useless >= self._useless_allowed:
             raise AccountError(
-                f"After {self._useless} logins, pages still count as expired.{self._ending} Check "
+                f"After {self._useless} logins, pages still count as expired.{self.ending} Check "
                 "the credentials, that the login function waits for its success, and expired=."
             )
         logger.info("Logging in.")
@@ -137,13 +137,13 @@ class SharedLogin:
                 )
                 if attempts == LOGIN_ATTEMPTS or not is_transient:
                     where = report(error, source_of(self._hook.function))
-                    raise AccountError(f"The login failed. {where}{self._ending}") from error
+                    raise AccountError(f"The login failed. {where}{self.ending}") from error
             else:
                 self._useless += 1
                 return state
 
     async def _run_hook(self, crawl_request: Request) -> StorageState:
-        self._ending = ""
+        self.ending = ""
         async with self._renderer.lease() as leased:
             tab = GatedTab(leased, self._new_gate(), crawl_request)
             try:
@@ -162,9 +162,9 @@ class SharedLogin:
         with trio.move_on_after(_SNAPSHOT_TIMEOUT), suppress(RenderError):
             page = page or await tab.snapshot()
         if page is not None:
-            self._ending = f" {_describe_login_page(page, tab.typed)}"
+            self.ending = f" {_describe_login_page(page, tab.typed)}"
         elif tab.last_url is not None:
-            self._ending = f" The login was at {_without_query(tab.last_url)}."
+            self.ending = f" The login was at {_without_query(tab.last_url)}."
 
 
 def _describe_login_page(page: Page, typed: Sequence[str]) -> str:
@@ -173,7 +173,7 @@ def _describe_login_page(page: Page, typed: Sequence[str]) -> str:
     said = " ".join(alerts) or page.text or ""
     for secret in sorted(filter(None, typed), key=len, reverse=True):
         said = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", said)
-    said = shorten(" ".join(said.split()), 300)
+    said = shorten(" ".join(said.split()), 300).rstrip(".")
     status = f" (status {page.status})" if page.status >= 400 else ""
     return f'The login ended at {_without_query(page.final_url)}{status}, which says "{said}".'
 

@@ -37,7 +37,7 @@ class LogoutDetector:
             if counted > 0 and counted % LOGOUTS_IN_A_ROW == 0 and await self._has_expired(counted):
                 self.error = self.error or AccountError(
                     f"The crawl stopped, since {count:,} URLs in a row failed as logged_out, such "
-                    f"as {request.url}. {verdict.error} Renew it, and resume the job."
+                    f"as {request.url}. {verdict.error} Renew it, and run the crawl again."
                 )
         elif page and verdict.reason is None and page.status < 300:
             self._in_a_row = 0
