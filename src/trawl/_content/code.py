@@ -15,12 +15,14 @@ _CODE = f'pre, code, [{layout.SPACES}="code"]'
 _LINE = re.compile(r"(?:^|\s)(?:(?:code|token|ec|cm|view|highlight)-)?line(?:\s|$)")
 # Lines of code, and columns of line numbers, that may have no `pre` around them.
 _WITHOUT_PRE = "div.token-line, div.cm-line, td:is(.blob-code, .blob-num, .linenos, .gutter)"
+_COPY_BUTTON = '.highlight > .copybutton, pre + button[class*="copy" i]'
 _IN_CODE = '[class*="line"], [class*="ln"], [class*="gutter"], [data-line], [data-linenos], button'
 _NUMBERS = re.compile(r"line-?(?:no|num)|gutter|hljs-ln-n|blob-num|(?:^|\s)lnt?(?:\s|$)")
 _NUMBER_COLUMN = re.compile("lineno|gutter")
 _DIGITS = re.compile(r"[\d\s]*")
 _WRAPPERS = frozenset({"pre", "div", "figure", "code", "table", "tbody", "tr", "td"})
 _MAX_WRAPPERS = 8
+_MAX_CLASSES = 500  # characters; each block in a wrapper reads them again
 _LANGUAGE = re.compile(
     r"(?:^|\s)(?:language-|lang-|highlight-(?:source-)?|brush:\s*|sourceCode\s+)([\w+#-]+)",
     re.ASCII,
@@ -36,6 +38,8 @@ def mark(root: LexborNode) -> None:
             _hide_if_numbers(node)
         elif holder is not None:
             holder.attrs[layout.SPACES] = "code"
+    for button in root.css(_COPY_BUTTON):
+        button.attrs[layout.DISPLAY] = "none"
     seen: set[int] = set()
     for block in root.css(_CODE):
         if block.mem_id not in seen:
@@ -48,14 +52,14 @@ def language_of(block: LexborNode) -> str:
     inner = block.css_first("code")
     for node in [*([] if inner is None else [inner]), *_with_wrappers(block)]:
         named = node.attrs.get("data-language") or node.attrs.get("data-lang")
-        if found := _LANGUAGE.search(f"lang-{named}" if named else node.attrs.get("class") or ""):
+        if found := _LANGUAGE.search(f"lang-{named}" if named else _classes_of(node)):
             return "" if found[1] in _NO_LANGUAGE else found[1].lower()
     return ""
 
 
 def is_line_numbers(block: LexborNode, text: str) -> bool:
     """Whether a block only numbers the lines of the one beside it."""
-    classes = (node.attrs.get("class") or "" for node in _with_wrappers(block))
+    classes = map(_classes_of, _with_wrappers(block))
     return bool(_DIGITS.fullmatch(text)) and any(map(_NUMBER_COLUMN.search, classes))
 
 
@@ -94,6 +98,10 @@ def _hide_if_numbers(node: LexborNode) -> None:
     # A class such as Prism's `line-numbers` on the block itself only turns them on.
     if node.tag not in ("pre", "code") and _DIGITS.fullmatch(node.text()):
         node.attrs[layout.DISPLAY] = "none"
+
+
+def _classes_of(wrapper: LexborNode) -> str:
+    return (wrapper.attrs.get("class") or "")[:_MAX_CLASSES]
 
 
 def _with_wrappers(node: LexborNode) -> list[LexborNode]:

@@ -15,6 +15,7 @@ _NO_TEXT = frozenset({"password", "hidden", "file", "image", "color"})
 _PASSWORD = re.compile("passw(?:or)?d", re.IGNORECASE)
 # Themes open their menus and tabs with boxes that a style sheet hides.
 _SWITCH = re.compile(r"toggle|\btab(?:s|bed)?\b")
+_MAX_CLASSES = 500  # characters; each box reads those of its parent again
 
 
 def value_of(field: LexborNode) -> str:
@@ -22,7 +23,7 @@ def value_of(field: LexborNode) -> str:
     attrs = field.attrs
     if is_box(field):
         around = None if field.parent is None else field.parent.attrs.get("class")
-        if _SWITCH.search(f"{attrs.get('class')} {around}"):
+        if _SWITCH.search(f"{attrs.get('class')} {around}"[:_MAX_CLASSES]):
             return ""
         return "[x]" if "checked" in attrs else "[ ]"
     names = f"{attrs.get('autocomplete')} {attrs.get('name')} {attrs.get('id')}"

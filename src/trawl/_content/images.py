@@ -35,7 +35,8 @@ def _candidates(image: LexborNode, base: urls.Base) -> Iterator[str | None]:
         yield source
     yield _largest(attrs.get("srcset"), base)
     parent, after = image.parent, image.next
-    if parent is not None and parent.tag == "picture" and (first := parent.css_first("source")):
+    if parent is not None and parent.tag == "picture":
+        first = next(child for child in parent.iter() if child.is_element_node)
         yield _largest(first.attrs.get("data-srcset") or first.attrs.get("srcset"), base)
     if after is not None and after.tag == "noscript" and (fallback := after.css_first("img")):
         yield fallback.attrs.get("src")

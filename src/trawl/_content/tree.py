@@ -31,9 +31,8 @@ _XHTML_CODE = {
 }
 
 _READINGS = frozenset({"rt", "rp", "rtc"})  # of ruby: between the characters they would split words
-_ROLES = {
-    tag: tag for tag in ("sup", "sub", "del", "br", "input", "select", "button")
-} | dict.fromkeys(("s", "strike"), "del")
+_ROLES = {tag: tag for tag in ("sup", "sub", "del", "br", "input", "select", "button")}
+_ROLES |= {"s": "del", "strike": "del", "label": "button"}
 _MAX_STEPS_IN_SCRIPT = 40
 _ORDINAL = re.compile("st|nd|rd|th|er|re|ère|ème")
 _ONE_TERM = re.compile(r"[-+\u2212]?[^\W_]+[-+\u2212]?|\([^()]*\)")
