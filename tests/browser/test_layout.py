@@ -53,6 +53,10 @@ STYLED = {
     "<p style=white-space:pre-wrap>a\n  b": "a\n  b",
     "<div id=h>no</div>" + SHADOW % ("closed", "In stock"): "In stock",
     "<p id=h><b>b</b></p>" + SHADOW % ("open", "<div>a</div><slot></slot>"): "a\nb",
+    "<p>7<span style=position:relative;top:-5px>50</span>": "7^50",
+    "<p>7<small style=vertical-align:top>50</small>, 7.<small style=vertical-align:top>50": (
+        "7^50, 7.50"
+    ),
     "<dialog>Session expired</dialog>a": "a",
     "<form><input name=attributes><input name=id><b hidden>x</b>a</form>": "a",
 }

@@ -45,6 +45,11 @@ _OPENABLE = (
     f':is({_TOGGLE}) + *, :has(> button):is(h2,h3,h4) + *, :is(.tabs,[role="tablist"]) + * > *)'
 )
 _HIDDEN_BY_STYLE = re.compile(r"(?:^|;)\s*display\s*:\s*none\s*(?:!important\s*)?(?:;|$)", re.I)
+_ROLE_BY_STYLE = {
+    "del": re.compile(r"(?:^|;)\s*+text-decoration(?:-line)?\s*+:[^;]*line-through", re.I),
+    "sup": re.compile(r"(?:^|;)\s*+vertical-align\s*+:\s*+super", re.I),
+    "sub": re.compile(r"(?:^|;)\s*+vertical-align\s*+:\s*+sub", re.I),
+}
 RULES = {"byTag": _BY_TAG, "openable": _OPENABLE, "openers": _OPENERS}  # for the browser
 _MARK = re.compile(rf' {PREFIX}[a-z]+="[^"]*"')
 
@@ -75,6 +80,7 @@ def compose(parser: LexborHTMLParser) -> LexborNode:
     for stand_in in root.css(f"{TAG}[{TAG}]"):
         _restore(stand_in, parser.create_node(stand_in.attrs[TAG] or "div"))
     _mark_hidden(root)
+    _mark_roles(root)
     return root
 
 
@@ -106,6 +112,13 @@ def _mark_hidden(root: LexborNode) -> None:
     for node in hidden:
         if node.mem_id not in openable and node.id not in ids:
             node.attrs[DISPLAY] = "none"
+
+
+def _mark_roles(root: LexborNode) -> None:
+    for node in root.css('[style*="line-through" i], span[style*="vertical-align" i]'):
+        for role, declaration in _ROLE_BY_STYLE.items():
+            if declaration.search(node.attrs.get("style") or ""):
+                node.attrs[ROLE] = node.attrs.get(ROLE) or role
 
 
 def _shadow_templates(root: LexborNode) -> list[LexborNode]:

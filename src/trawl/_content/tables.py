@@ -55,11 +55,13 @@ def tables_in(root: LexborNode) -> list[Table]:
 
 
 def grid_of(table: LexborNode, read: _Read, room: int) -> list[list[str]] | None:
-    """Equally wide rows for a person to read, or None if they need more cells than `room`."""
+    """A header and the other rows, equally wide, or None if they need more cells than `room`."""
     if (found := _grid(table, read, room)) is None:
         return None
     rows, columns = found
     grid, before = [], set[int]()
+    if rows and _has_labels_beside_values(rows):
+        grid.append([""] * len(columns))
     for row in rows:
         # A merged cell is repeated, unless it is long or heads a group of rows.
         cells = [
@@ -71,6 +73,10 @@ def grid_of(table: LexborNode, read: _Read, room: int) -> list[list[str]] | None
         grid.append(_texts(row._replace(cells=cells), columns))
         before = {id(cell) for cell in row.cells}
     return grid
+
+
+def _has_labels_beside_values(rows: list[_Row]) -> bool:
+    return not _count_header_rows(rows) and any(cell.is_header for cell in rows[0].cells)
 
 
 def _grid(table: LexborNode, read: _Read, room: int) -> tuple[list[_Row], list[int]] | None:

@@ -31,6 +31,7 @@ _XHTML_CODE = {
 }
 
 _READINGS = frozenset({"rt", "rp", "rtc"})  # of ruby: between the characters they would split words
+_PLAYERS = ("video", "audio")  # what is in them is for browsers that have none
 _ROLES = {tag: tag for tag in ("sup", "sub", "del", "br", "input", "select", "button")}
 _ROLES |= {"s": "del", "strike": "del", "label": "button"}
 _MAX_STEPS_IN_SCRIPT = 40
@@ -63,7 +64,7 @@ def parse(html: str) -> LexborNode:
 def walk(root: LexborNode, leaves: Container[str] = ()) -> Iterator[tuple[Step, str, LexborNode]]:
     """Each step with its tag and node.
 
-    Skips what is hidden below `root`, and what is inside a formula or one of `leaves`.
+    Skips what is hidden below `root`, and what is inside a formula, a player or one of `leaves`.
     """
     ancestors: list[tuple[str, LexborNode]] = []
     node = root
@@ -75,7 +76,7 @@ def walk(root: LexborNode, leaves: Container[str] = ()) -> Iterator[tuple[Step, 
             display = "none" if tag in _READINGS else layout.display_of(tag, node)
             if display != "none" or not ancestors:
                 yield Step.OPEN, tag, node
-                is_leaf = tag in leaves or display == "formula"
+                is_leaf = tag in leaves or tag in _PLAYERS or display == "formula"
                 if not is_leaf and (child := node.first_child) is not None:
                     ancestors.append((tag, node))
                     node = child

@@ -74,6 +74,13 @@
     return parseFloat(style[`margin${side}`]) + parseFloat(style[`padding${side}`]) >= 3 ? " " : "";
   };
 
+  // Shops also raise cents by their position.
+  const isRaisedCents = (element, tag, style) =>
+    (tag === "span" || tag === "small") &&
+    /^\d\d$/.test(element.firstChild?.data) &&
+    /\d$/.test(element.previousSibling?.textContent) &&
+    (/top/.test(style.verticalAlign) || (style.position === "relative" && parseFloat(style.top) < 0));
+
   const generated = (element, pseudo) => {
     const style = getComputedStyle(element, pseudo);
     const { content } = style;
@@ -184,6 +191,7 @@
       }
       if (style.textDecorationLine.includes("line-through")) changes["trawl-role"] = "del";
       else if (tag === "span" && /^su(per|b)$/.test(style.verticalAlign)) changes["trawl-role"] = style.verticalAlign.slice(0, 3);
+      else if (isRaisedCents(element, tag, style)) changes["trawl-role"] = "sup";
       inCode ||= tag === "pre";
       if (!inCode && !isField && style.whiteSpaceCollapse.match(/preserve|break-spaces/)) {
         const hasLines = (node) => node.nodeType === Node.TEXT_NODE && node.data.includes("\n");
