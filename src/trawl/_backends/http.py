@@ -83,7 +83,9 @@ class HttpRenderer:
 async def open_http(
     settings: RendererSettings, network: Network | None = None
 ) -> AsyncIterator[HttpRenderer]:
-    refuse_flags(settings, "http", "device", "viewport", "timezone", "block", "images", "wait")
+    refuse_flags(
+        settings, "http", "device", "viewport", "timezone", "block", "images", "wait", "headed"
+    )
     if settings.country is not None:
         raise ConfigError("The http backend cannot choose a --country; use --backend managed.")
     refuse_defaults(settings, CAPABILITIES)

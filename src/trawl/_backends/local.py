@@ -22,7 +22,7 @@ from trawl._browser.pool.session import BrowserSession, open_live_tab, open_sess
 from trawl._browser.process import browser, resources
 from trawl._browser.process.browser import Launcher
 from trawl._browser.process.contexts import BrowserContext, CrashCheck, open_browsers, open_context
-from trawl._browser.process.install import find_browser
+from trawl._browser.process.install import find_browser, find_headed_browser
 from trawl._config.settings import RendererSettings, with_defaults
 from trawl._content.urls import origin_of
 from trawl._model.errors import BrowserError, ConfigError, attributed_to
@@ -125,11 +125,14 @@ async def open_local(
     launcher = None
     if settings.cdp is not None:
         refuse_guard_flags(settings, "--cdp")
+        if settings.headed:
+            raise ConfigError("--headed cannot hold with --cdp; start that browser with a window.")
         if settings.proxy:
             raise ConfigError("--proxy cannot hold with --cdp; start that browser with its proxy.")
         start = start_with_images = functools.partial(browser.connect, settings.cdp)
     else:
-        launcher = Launcher(find_browser(settings.browser), memory)
+        find = find_headed_browser if settings.headed else find_browser
+        launcher = Launcher(find(settings.browser), memory, headed=settings.headed)
         start = functools.partial(launcher.launch, images=False)
         start_with_images = functools.partial(launcher.launch, images=True)
 

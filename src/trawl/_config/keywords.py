@@ -56,6 +56,7 @@ class RendererOptions(TypedDict, total=False):
     public_only: bool
     deny_net: str | Iterable[str | IPv4Network | IPv6Network]
     browser: _Path | None
+    headed: bool
     cdp: str | None
     max_session_age: float
     max_session_uses: int

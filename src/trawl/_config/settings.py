@@ -236,6 +236,9 @@ class RendererSettings(PageSettings):
     browser: Path | None = option(
         None, parsing.path, "Browser", metavar="PATH",
         help="The browser to launch. Default: the headless shell, else Chromium or Chrome.")
+    headed: bool = option(
+        False, parsing.switch, "Browser",
+        help="Show the browser's window. It needs a full Chromium or Chrome.")
     cdp: str | None = option(
         None, parsing.devtools_url, "Browser", metavar="URL", secret=True,
         help="Use the running browser at this ws:// or http:// DevTools address.")

@@ -372,7 +372,7 @@ async def open_auto(settings: RendererSettings) -> AsyncIterator[AutoRenderer]:
         raise ConfigError("--overflow-after spends money; set a limit with --max-managed.")
     # Each request carries the page options, and goes only where they can be honoured.
     bare = _without(settings, *options_of(PageSettings).keys() - {"timeout"})
-    for_http = _without(bare, "device", "viewport", "timezone", "block", "images")
+    for_http = _without(bare, "device", "viewport", "timezone", "block", "images", "headed")
     if settings.device is not None and settings.user_agent is None:
         for_http = attrs.evolve(for_http, user_agent=settings.device.user_agent(USER_AGENT))
     async with AsyncExitStack() as stack:

@@ -121,8 +121,8 @@ def refuse_settings(settings: RendererSettings, account: Account) -> None:
     token = account.for_pages
     refuse_flags(settings, "managed", "viewport", "locale", "timezone", "block")
     refuse_guard_flags(settings, "the managed API")
-    if settings.backend == "managed":  # under auto, proxies are for the other backends
-        refuse_flags(settings, "managed", "proxy")
+    if settings.backend == "managed":  # under auto, these are for the other backends
+        refuse_flags(settings, "managed", "proxy", "headed")
     if settings.insecure:
         raise ConfigError("Crawlbase checks certificates itself; drop --insecure.")
     if settings.max_redirects != RendererSettings().max_redirects:

@@ -8,7 +8,7 @@ import attrs
 
 from trawl._browser.page.appearance import THIN, Look, Stage
 from trawl._browser.page.readiness import Readiness
-from trawl._browser.page.traffic import Call, Traffic, name_of
+from trawl._browser.page.traffic import Call, Traffic, name_of, without_queries
 from trawl._content.text import one_line, printable, shorten
 from trawl._model.errors import Reason, RenderError
 from trawl._model.page import PageWarning, WarningKind
@@ -16,7 +16,6 @@ from trawl._model.page import PageWarning, WarningKind
 _SHORT = 400  # letters of content
 _MOST_OF_A_KIND = 3
 _MOST_CAUSES = 2
-_QUERY = re.compile(r"(?<=://)([^\s?#]*)[?#]\S*")  # it may hold a token
 # The browser's own notices, and failed calls, which are judged as such.
 _HARMLESS_ERRORS = re.compile(r"ResizeObserver loop|Failed to fetch$|AbortError|NotAllowedError")
 
@@ -111,7 +110,7 @@ def _faults(readiness: Readiness, traffic: Traffic) -> Iterator[_Fault]:
             yield _Fault(WarningKind.OPEN_CALL, f"{subject} did not answer.", False, True, True)
     for error in readiness.activity.errors:
         if not _HARMLESS_ERRORS.search(error.message):
-            text = shorten(one_line(printable(_QUERY.sub(r"\1", error.message))), 200).rstrip(".")
+            text = shorten(one_line(printable(without_queries(error.message))), 200).rstrip(".")
             where = f" in {name_of(error.url)}" if error.url else ""
             message = f"A script threw an error{where}: {text}."
             yield _Fault(WarningKind.SCRIPT_ERROR, message, traffic.is_own(error.url))

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 
 import trio
 
+from trawl._browser.page import timeline
 from trawl._browser.page.completeness import LostResources, TruncationCheck
 from trawl._browser.page.interception import (
     PausedRequest,
@@ -118,6 +119,8 @@ class TabEvents:
                 async with trio.open_nursery() as self._nursery:
                     self._spawn(self._follow_events)
                     self._spawn(self._watch_parser)
+                    if timeline.is_wanted():
+                        await self._nursery.start(timeline.follow, self.attachment)
                     task_status.started()
         finally:
             self.end(Gone("the tab was closed"))

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import trio
 
-from trawl._browser.page import diagnosis, read
+from trawl._browser.page import diagnosis, read, timeline
 from trawl._browser.page.actions import ActionRunner
 from trawl._browser.page.controls import PageControls, failed
 from trawl._browser.page.events import TabEvents
@@ -43,7 +43,7 @@ class PageLoad:
         self._lists = ListCollector(events, self._controls, self._read_as_it_is)
         self._actions = ActionRunner(events, self._controls, self._lists)
         # Reading a page also stops its layout and navigation, unless it is needed afterwards.
-        self._freezes = not live and not needs_images(self._request)
+        self._freezes = not (live or needs_images(self._request) or events.settings.headed)
         self._evaluated: list[Any] = []
         self._answered = False
         self._has_matched = False  # `wait_for`, which says that the page is there
@@ -137,6 +137,7 @@ class PageLoad:
                 judged = self.events.navigation.document
             if not good:
                 return
+            timeline.logger.debug("Running the action %s.", type(action).__name__)
             value = await self._actions.do(action)
             if isinstance(action, Evaluate):
                 self._evaluated.append(value)
@@ -155,6 +156,7 @@ class PageLoad:
                 return None
             if (snapshot := await self._read_with(selector, reader)) is None:
                 return None
+            timeline.logger.debug("The page is read.")
             self.events.shown_url = snapshot.url
             warnings = diagnosis.warnings_of(self.events.readiness, self.events.traffic)
             page = await self._lists.complete(self._rendered(reader, snapshot))
@@ -174,7 +176,8 @@ class PageLoad:
         self._timeout_hint = f"Nothing matched {selector!r} (--wait-for)."
         settles = self._wait is WaitUntil.SETTLED
         snapshot = await reader.read(selector, freeze=self._freezes, waits=not settles)
-        is_late = not snapshot.matched
+        if is_late := not snapshot.matched:
+            timeline.logger.debug("Waiting for %r to match.", selector)
         while not (snapshot.matched or self._is_hopeless(reader, snapshot)):
             if self.events.readable() is not reader.document:
                 return None

@@ -1,6 +1,5 @@
 """Waiting for a page, and reading it: its HTML, screenshot and PDF."""
 
-import logging
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -10,7 +9,7 @@ import attrs
 import msgspec
 import trio
 
-from trawl._browser.page import scripts
+from trawl._browser.page import scripts, timeline
 from trawl._browser.page.appearance import Activity, Look
 from trawl._browser.page.events import TabEvents
 from trawl._browser.page.frames import Frame
@@ -33,8 +32,6 @@ _T = TypeVar("_T")
 _LOOK_INTERVAL = 0.25
 _LONGEST_WITHOUT_A_LOOK = 1.0
 _TIME_TO_READ = 3.0
-
-logger = logging.getLogger("trawl")
 
 
 @attrs.frozen
@@ -210,11 +207,11 @@ async def settle(events: TabEvents, reader: DocumentReader) -> None:
         if now >= latest or (pending is None and traffic.changes == changes):
             readiness.finish(now)
             why = "time is short" if now >= latest else "nothing more is likely to come"
-            logger.debug("The wait ends, as %s. The page shows %s.", why, look.summary)
+            timeline.logger.debug("The wait ends, as %s. The page shows %s.", why, look.summary)
             return
         if pending is not None:
             if awaited != (awaited := (pending.name, look.summary)):
-                logger.debug("Waiting for %s. The page shows %s.", *awaited)
+                timeline.logger.debug("Waiting for %s. The page shows %s.", *awaited)
             await events.next_change(min(now + _LOOK_INTERVAL, latest))
 
 

@@ -21,6 +21,7 @@ _BACKGROUND_PATH = re.compile(
     r"|\b(ping|sse|stream|events|updates|notifications?|listen|watch|wait|track|collect|log)\b",
     re.IGNORECASE,
 )
+_URL = re.compile(r"://(?:[^\s/]*@)?([^\s?#]*)(?:[?#]\S*)?")
 _PASSING_STATUSES = (408, 429)
 _PERMANENT_STATUSES = (501, 505)
 _PERMANENT_ERRORS = ("CERT_", "SSL_", "BLOCKED", "ERR_FAILED", "UNSAFE_PORT")
@@ -177,5 +178,9 @@ class Traffic:
 
 
 def name_of(url: str) -> str:
-    """A URL for a message: without its query and password, which may be secrets."""
-    return printable(shorten(re.sub(r"(?<=//)[^/]*@|[?#].*", "", url), 150))
+    return printable(shorten(without_queries(url), 150))
+
+
+def without_queries(text: str) -> str:
+    """Take queries and passwords, which may be secrets, out of the URLs in a message."""
+    return _URL.sub(r"://\1", text)

@@ -79,7 +79,8 @@ class Launcher:
     Only root ever gets less than the sandbox, and is then warned.
     """
 
-    def __init__(self, executable: Path, memory: int) -> None:
+    def __init__(self, executable: Path, memory: int, *, headed: bool) -> None:
+        self._headed = headed
         self._executable = executable
         self._memory = memory
         self._isolation = best_isolation()
@@ -100,7 +101,13 @@ class Launcher:
 
     async def _launch(self, stack: AsyncExitStack, images: bool, isolation: Isolation) -> Browser:
         return await stack.enter_async_context(
-            launch(self._executable, images=images, memory=self._memory, isolation=isolation)
+            launch(
+                self._executable,
+                images=images,
+                memory=self._memory,
+                isolation=isolation,
+                headed=self._headed,
+            )
         )
 
     async def _launch_first(self, stack: AsyncExitStack, images: bool) -> Browser:
@@ -183,11 +190,11 @@ async def _open_browser(
 
 @asynccontextmanager
 async def launch(
-    executable: Path, *, images: bool, memory: int, isolation: Isolation
+    executable: Path, *, images: bool, memory: int, isolation: Isolation, headed: bool
 ) -> AsyncIterator[Browser]:
     async with AsyncExitStack() as stack:
         try:
-            opening = open_process(executable, images=images, isolation=isolation)
+            opening = open_process(executable, images=images, isolation=isolation, headed=headed)
             process = await stack.enter_async_context(opening)
         except OSError as error:
             message = f"No browser can be started: {error}. Run `trawl doctor`."

@@ -61,6 +61,21 @@ def find_browser(explicit: Path | None) -> Path:
     )
 
 
+def find_headed_browser(explicit: Path | None) -> Path:
+    """A browser that can open a window, which the headless shell cannot."""
+    if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
+        raise ConfigError(
+            "--headed needs a screen, and DISPLAY is not set. Use --screenshot to see the page."
+        )
+    for candidate in [_named(explicit)] if explicit else _full_candidates():
+        if (found := shutil.which(candidate)) and "headless-shell" not in Path(found).name:
+            return Path(found).absolute()
+    raise ConfigError(
+        "--headed needs a full Chromium or Chrome, as the headless shell has no window. "
+        "Install one, or name it with --browser PATH."
+    )
+
+
 def install_browser(*, mirror: str | None, say: Say) -> None:
     """Make sure that `find_browser` finds something. `say` is told each step."""
     if mirror is not None and not re.fullmatch(r"https?://[^\s/]\S*", mirror):
@@ -98,6 +113,10 @@ def _named(path: Path) -> Path:
 def _candidates() -> Iterator[str | Path]:
     yield from _SHELL_COMMANDS
     yield download_folder() / (f"{SHELL}.exe" if sys.platform == "win32" else SHELL)
+    yield from _full_candidates()
+
+
+def _full_candidates() -> Iterator[str | Path]:
     yield from _FULL_COMMANDS
     if sys.platform == "darwin":
         for app in ("Chromium", "Google Chrome"):

@@ -23,7 +23,6 @@ from trawl._model.nurseries import open_background
 from trawl._net.relay import BROWSER_UID
 
 _ALWAYS = (
-    "--headless",
     "--no-startup-window",
     "--no-first-run",
     "--no-default-browser-check",
@@ -182,7 +181,7 @@ class BrowserProcess:
 
 @asynccontextmanager
 async def open_process(
-    executable: Path, *, images: bool, isolation: Isolation
+    executable: Path, *, images: bool, isolation: Isolation, headed: bool = False
 ) -> AsyncIterator[BrowserProcess]:
     async with AsyncExitStack() as stack:
         parent = privileges.public_temp_folder() if isolation.has_own_user else None
@@ -202,7 +201,9 @@ async def open_process(
                 await stack.enter_async_context(trio.lowlevel.FdStream(our_write)),
                 await stack.enter_async_context(trio.lowlevel.FdStream(our_read)),
             )
-        switches = flags(profile, images=images, pipe=HAS_PIPES, sandbox=isolation.has_sandbox)
+        switches = flags(
+            profile, images=images, pipe=HAS_PIPES, sandbox=isolation.has_sandbox, headed=headed
+        )
         descriptors = [str(end) for end in their_ends] or ["", ""]
         python = [sys.executable, "-I", "-S"]
         try:
@@ -211,7 +212,7 @@ async def open_process(
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                env=_environment(profile, isolation),
+                env=_environment(profile, isolation) | (_display() if headed else {}),
                 pass_fds=their_ends,
                 start_new_session=True,  # Ctrl-C must reach trawl alone
             )
@@ -225,11 +226,17 @@ async def open_process(
         yield process
 
 
-def flags(profile: Path, *, images: bool, pipe: bool, sandbox: bool) -> list[str]:
+def flags(
+    profile: Path, *, images: bool, pipe: bool, sandbox: bool, headed: bool = False
+) -> list[str]:
     small_shm = (
         Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free < ENOUGH_SHARED_MEMORY
     )
-    optional = {"--disable-dev-shm-usage": small_shm, "--no-sandbox": not sandbox}
+    optional = {
+        "--headless": not headed,
+        "--disable-dev-shm-usage": small_shm,
+        "--no-sandbox": not sandbox,
+    }
     return [
         *_ALWAYS,
         *(flag for flag, wanted in optional.items() if wanted),
@@ -239,6 +246,11 @@ def flags(profile: Path, *, images: bool, pipe: bool, sandbox: bool) -> list[str
         f"--user-data-dir={profile}",
         "--remote-debugging-pipe" if pipe else "--remote-debugging-port=0",
     ]
+
+
+def _display() -> dict[str, str]:
+    names = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR")
+    return {name: os.environ[name] for name in names if name in os.environ}
 
 
 def _environment(profile: Path, isolation: Isolation) -> dict[str, str]:
