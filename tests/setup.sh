@@ -19,6 +19,7 @@ missing=""
 command -v node >/dev/null || missing="$missing nodejs"
 command -v npm >/dev/null || missing="$missing npm"
 command -v chromium >/dev/null || missing="$missing chromium"
+command -v xvfb-run >/dev/null && command -v xauth >/dev/null || missing="$missing xvfb xauth"
 command -v ip >/dev/null || missing="$missing iproute2"
 command -v certutil >/dev/null || missing="$missing libnss3-tools"
 command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 ||

@@ -185,6 +185,7 @@ async def test_warnings_name_what_a_page_with_content_may_lack(shared_browser, s
         "<p>Loading…</p><script>fetch('/hang')</script>": ["open_call", "still_loading"],
         "<img src=/gone.png onerror=0><script>console.error('x'); fetch('/401')</script>": [],
         "<script src=//localhost:1/ads.js></script>": [],
+        "<p aria-live=polite style=width:1px;overflow:hidden>Loading…</p><script>0</script>": [],
         "<h2>Loading</h2><pre>Loading...</pre><p>It says <b>Loading…</b> while the cargo is stowed"
         " in the hold.<p hidden>Loading…</p><span>…</span><script>0</script>": [],
     }

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import click
 
@@ -35,6 +36,9 @@ from trawl._report.formatting import count
 from trawl.capacity import Inputs
 
 _CHECK_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
+_NOT_FOR_ONE_PAGE = {"concurrency", "max_session_age", "max_session_uses"} | (
+    options_of(CrawlSettings).keys() - options_of(RendererSettings).keys() - {"extract", "each"}
+)
 
 
 @command(*EVERY_GROUP)
@@ -53,7 +57,7 @@ def crawl(sources: tuple[str, ...], options: dict[str, object]) -> int:
     return _crawl(Config.parse(options), sources)
 
 
-@command(RendererSettings, without={"concurrency", "max_session_age", "max_session_uses"})
+@command(RendererSettings, CrawlSettings, without=_NOT_FOR_ONE_PAGE)
 @click.argument("url")
 @click.option(
     "--format",
@@ -76,8 +80,21 @@ def crawl(sources: tuple[str, ...], options: dict[str, object]) -> int:
     is_flag=True,
     help="Print what the page is about, without navigation and the like.",
 )
+@click.option(
+    "-v",
+    "--verbose",
+    cls=Flag,
+    section="Watching",
+    is_flag=True,
+    help="Explain the page: its requests, console errors, waits, and what selectors match.",
+)
 def render(
-    url: str, format: str | None, select: str | None, main_content: bool, options: dict[str, object]
+    url: str,
+    format: str | None,
+    select: str | None,
+    main_content: bool,
+    verbose: bool,
+    options: dict[str, object],
 ) -> int:
     """Print one page as HTML, Markdown or text, after its scripts have run.
 
@@ -85,6 +102,7 @@ def render(
       trawl render https://example.com --wait-for h1
       trawl render https://example.com --format markdown --main-content
       trawl render https://example.com --screenshot > page.png
+      trawl render https://example.com -v --extract price=.price > page.html
 
     Like a browser, it does not consult robots.txt. It exits with 1 if the page failed, was
     blocked, or has nothing of what was asked for.
@@ -92,14 +110,22 @@ def render(
     import trio
 
     from trawl._api.renderers import render_once
+    from trawl._cli.explaining import explain, show_timeline
     from trawl._cli.printing import PagePrinter
+    from trawl._model.extraction import Extraction
 
     settings = pick(RendererSettings, options)
     printer = PagePrinter(settings, format, select, main_content)
-    with show_log():
+    wanted = pick(CrawlSettings, options)
+    extraction = Extraction(wanted.extract, wanted.each)
+    with show_log(verbose=verbose), show_timeline() if verbose else nullcontext():
         verdict = trio.run(render_once, url, settings)
         page = verdict.page
         missing = page and printer.print(page)
+    if page and (verbose or wanted.extract):
+        explain(page, settings.page_options, extraction, select)
+    for warning in page.warnings if page and verdict.reason is not Reason.INCOMPLETE else ():
+        say(printable(f"trawl: warning: {warning.kind}: {warning.message}"))
     if missing and not verdict.error:
         say(printable(f"trawl: {missing}"))
     if verdict.error:

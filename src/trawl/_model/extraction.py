@@ -104,7 +104,7 @@ class Extraction:
 
     def __init__(self, fields: Sequence[str], each: str | None) -> None:
         self._fields = [Field.parse(text) for text in fields]
-        self._each = each
+        self.each = each
         if each is not None and not fields:
             raise ConfigError("--each needs something to take from each match; add --extract.")
         if len({field.name for field in self._fields}) < len(fields):
@@ -116,7 +116,7 @@ class Extraction:
         """The page's items, and the selectors that matched."""
         if not self._fields or page.html is None:
             return [], set()
-        return extract(document_of(page), self._fields, self._each)
+        return extract(document_of(page), self._fields, self.each)
 
 
 def extract(

@@ -84,7 +84,9 @@ def encode_result(result: Result) -> tuple[str, bytes | None, bytes | None]:
     return (
         to_json(record),
         _compress(page.body) if page and page.body else None,
-        _compress(msgspec.msgpack.encode(extras, enc_hook=dict)) if extras else None,
+        _compress(msgspec.msgpack.encode(extras, enc_hook=dict), page.body)
+        if page and extras
+        else None,
     )
 
 
@@ -99,9 +101,14 @@ def original_in(encoded: str) -> str | None:
     return msgspec.json.decode(encoded, type=_Record).duplicate_of
 
 
-def _compress(data: bytes) -> bytes:
+def _compress(data: bytes, body: bytes = b"") -> bytes:
     # Without a checksum, a flipped bit can inflate to another page.
-    return zstandard.ZstdCompressor(write_checksum=True).compress(data)
+    return zstandard.ZstdCompressor(write_checksum=True, dict_data=_shared(body)).compress(data)
+
+
+def _shared(body: bytes) -> zstandard.ZstdCompressionDict | None:
+    """A layout repeats most of its body, so the extras are packed with that as their dictionary."""
+    return zstandard.ZstdCompressionDict(body, zstandard.DICT_TYPE_RAWCONTENT) if body else None
 
 
 def inflated_size(packed: bytes | None) -> int:
@@ -112,12 +119,13 @@ def decode_result(spec: str, encoded: str, body: bytes | None, extras: bytes | N
     task, record = decode_task(spec), msgspec.json.decode(encoded, type=_Record)
     page = None
     if record.page is not None:
+        body = zstandard.decompress(body) if body else b""
         page = Page(
             url=task.url,
-            body=zstandard.decompress(body) if body else b"",
+            body=body,
             backend=record.backend,
             **msgspec.structs.asdict(record.page),
-            **_decode_extras(extras) if extras else {},
+            **_decode_extras(extras, body) if extras else {},
         )
     fields: dict[str, Any] = msgspec.structs.asdict(record) | {"page": page}
     fields["_variant"] = "" if task.method == "GET" else task.id
@@ -126,8 +134,9 @@ def decode_result(spec: str, encoded: str, body: bytes | None, extras: bytes | N
     return Result(url=task.url, referrer=task.referrer, depth=task.depth, data=task.data, **fields)
 
 
-def _decode_extras(packed: bytes) -> dict[str, Any]:
-    extras: dict[str, Any] = msgspec.msgpack.decode(zstandard.decompress(packed))
+def _decode_extras(packed: bytes, body: bytes) -> dict[str, Any]:
+    unpacked = zstandard.ZstdDecompressor(dict_data=_shared(body)).decompress(packed)
+    extras: dict[str, Any] = msgspec.msgpack.decode(unpacked)
     for name in ("captured", "resources"):
         extras[name] = tuple(Resource(**fields) for fields in extras.get(name, ()))
     return extras | {"evaluated": tuple(extras.get("evaluated", ()))}

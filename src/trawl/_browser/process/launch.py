@@ -86,7 +86,7 @@ _KEPT_OUTPUT = 8192
 # Environment variables. A browser that runs as our own user may need any of its session's.
 _NEEDED = re.compile(
     r"PATH|LANG|LANGUAGE|LC_\w+|TZ|TZDIR|LD_\w+|FONTCONFIG_\w+|XDG_DATA_DIRS|SSL_CERT_\w+"
-    r"|CHROME_DEVEL_SANDBOX|CHROMIUM_(USER_)?FLAGS"
+    r"|DISPLAY|CHROME_DEVEL_SANDBOX|CHROMIUM_(USER_)?FLAGS"
 )
 _SECRET = re.compile(r"^(CRAWLBASE_|TRAWL_|PG|AWS_|RAY_)|TOKEN|SECRET|PASSW|_KEY|_PROXY$", re.I)
 
@@ -190,6 +190,8 @@ async def open_process(
         if isolation.has_own_user:
             profile, uid = scratch / "home", str(BROWSER_UID)
             profile.mkdir()
+            if headed:
+                _share_screen(profile)
             program = await trio.to_thread.run_sync(
                 privileges.hand_over, scratch, profile, executable
             )
@@ -212,7 +214,7 @@ async def open_process(
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                env=_environment(profile, isolation) | (_display() if headed else {}),
+                env=_environment(profile, isolation),
                 pass_fds=their_ends,
                 start_new_session=True,  # Ctrl-C must reach trawl alone
             )
@@ -248,9 +250,11 @@ def flags(
     ]
 
 
-def _display() -> dict[str, str]:
-    names = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR")
-    return {name: os.environ[name] for name in names if name in os.environ}
+def _share_screen(home: Path) -> None:
+    """X lets another user open a window only with root's cookie."""
+    with suppress(OSError):
+        cookie = os.environ.get("XAUTHORITY") or Path.home() / ".Xauthority"
+        shutil.copyfile(cookie, home / ".Xauthority")
 
 
 def _environment(profile: Path, isolation: Isolation) -> dict[str, str]:

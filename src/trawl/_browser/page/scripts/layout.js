@@ -47,6 +47,8 @@
   const isHidden = (element, style) => {
     // The style of a child that no slot takes is empty.
     if (style.display === "none" || !style.display) return true;
+    // An old announcement to a screen reader, such as "Loading".
+    if (element.hasAttribute("aria-live") && style.overflow === "hidden" && element.offsetWidth <= 1) return true;
     if (style.visibility === "visible") return false;
     // What an animation brings in as the reader scrolls is content.
     if (ANIMATED.test(`${element.getAttribute("class")} ${element.getAttribute("style")}`)) return false;

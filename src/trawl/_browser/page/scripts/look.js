@@ -43,7 +43,9 @@
     const isInline = getComputedStyle(parent).display === "inline";
     const around = (isInline && parent.parentElement) || parent;
     const rest = [...around.childNodes].filter((node) => node.nodeType === Node.TEXT_NODE && node.data.trim() !== text);
-    return !parent.closest(QUOTED) && rest.map(({ data }) => data.trim()).join("").length < 30 && isOpaque(parent);
+    if (parent.closest(QUOTED) || rest.map(({ data }) => data.trim()).join("").length >= 30) return false;
+    // What was announced to a screen reader stays, in a box of one pixel.
+    return isOpaque(parent) && isLarger(parent, 2) && isLarger(parent.closest("[aria-live]") ?? parent, 2);
   };
   let vague;
   const isPlaceholder = (text, parent) => {
