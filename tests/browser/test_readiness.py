@@ -70,9 +70,11 @@ def test_a_spinner_that_never_goes_is_learned_too():
     assert [held(PLACEHOLDER, lessons=lessons, activity=ticking) for _ in range(3)] == [10, 10, 3]
 
 
-def test_a_socket_that_has_answered_holds_only_a_page_with_room_for_more():
-    activity = Activity(channels=(Channel("WebSocket", "wss://shop.example/", None, False),))
-    assert [held(look, activity=activity) for look in (GAP, FINISHED)] == [3, 0]
+@pytest.mark.parametrize(("has_brought_text", "seconds"), [(False, [3, 0.2]), (True, [3, 3])])
+def test_a_quiet_socket_is_learned_unless_the_page_comes_by_it(has_brought_text, seconds):
+    socket = Channel("WebSocket", "wss://shop.example/", None, has_brought_text=has_brought_text)
+    lessons, activity = Lessons(), Activity(channels=(socket,))
+    assert [held(FINISHED, lessons=lessons, activity=activity) for _ in range(2)] == seconds
 
 
 def test_pings_stop_counting_but_chains_do_not():

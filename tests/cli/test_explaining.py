@@ -21,7 +21,7 @@ async def test_verbose_explains_a_page(site):
     expected = [
         "> GET / (document)",
         "< 404 /gone.js",
-        "Console error: No [2Jkey 7",
+        "Console error: No  [2Jkey 7",
         "< 200 /api",
         "The wait ends, as nothing more is likely to come. The page shows content.",
         *("h1: 1 match", "li: 3 matches", "b: 2 matches", "i: 0 matches"),
@@ -35,9 +35,7 @@ async def test_verbose_explains_a_page(site):
 
 
 async def test_headed_opens_a_window_or_says_why_it_cannot(site):
-    url = site.add(
-        "/", "<body><script>document.write(screen.width)</script>"
-    )
+    url = site.add("/", "<body><script>document.write(screen.width)</script>")
     arguments = ("render", url, "--headed", "--format", "text")
     shown = await trawl(*arguments, shell="xvfb-run -a -s '-screen 0 1400x900x24' {}")
     assert (shown.stdout, "sandbox" in shown.stderr) == (b"1400\n", False)

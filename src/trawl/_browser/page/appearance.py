@@ -78,7 +78,8 @@ class Channel:
     kind: str
     url: str
     silence: float | None  # seconds since it was opened or sent to, until it answers
-    has_failed: bool
+    has_failed: bool = False
+    has_brought_text: bool = False  # the page has grown since its first message
 
     @property
     def name(self) -> str:

@@ -25,7 +25,8 @@ class ContentSource(enum.Enum):
     OWN_CALL = (math.inf, math.inf, math.inf, 6.0)
     OTHER_SITE = (math.inf, math.inf, 6.0, 3.0)  # also a socket or worker that has yet to answer
     BACKGROUND_CALL = (math.inf, 10.0, 6.0, 1.0)  # a long poll or a stream, by the look of it
-    CHANNEL = (math.inf, 10.0, 3.0, 0.0)  # a socket or worker that has answered
+    CHANNEL = (math.inf, 10.0, 3.0, 3.0)  # a socket or worker that has answered
+    CONTENT_CHANNEL = (math.inf, math.inf, 3.0, 3.0)  # it may pause between a page's parts
     CHANGES = (15.0, 10.0, 5.0, 5.0)
     FRAME = (10.0, 10.0, 1.0, 0.6)
     TIMER = (15.0, 10.0, 0.0, 0.0)  # also calls that repeat
@@ -152,7 +153,8 @@ class Readiness:
 
     def _end_of(self, pending: Pending, stage: Stage) -> float:
         patience = pending.source.value[stage]
-        if patience and self._is_known(pending.key, stage):
+        is_needed = pending.source is ContentSource.CONTENT_CHANNEL and stage >= Stage.GAP
+        if patience and not is_needed and self._is_known(pending.key, stage):
             patience = min(patience, _ONCE_IN_VAIN[stage])
         if pending.call is None and pending.key in self._given_up:
             patience = 0
@@ -177,6 +179,8 @@ class Readiness:
         for channel in activity.channels:
             if channel.has_failed:
                 continue
+            if channel.has_brought_text:
+                yield pending(ContentSource.CONTENT_CHANNEL, f"the {channel.name}")
             if channel.silence is None:
                 yield pending(ContentSource.CHANNEL, f"the {channel.name}")
             else:

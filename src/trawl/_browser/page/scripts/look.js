@@ -11,14 +11,15 @@
   const LOADING = `loading|please wait|wird geladen|lädt|bitte warten|chargement|veuillez patienter|cargando|carregando|
     caricamento|laden|laddar|laster|indlæser|ladataan|ładowanie|načítání|betöltés|yükleniyor|загрузка|завантаження|
     加载中|載入中|正在加载|読み込み中|로딩 ?중|불러오는 중|جاري التحميل|טוען|đang tải|memuat`.replace(/\n\s*/g, "");
-  const WORKING = "fetching|retrieving|connecting|initiali[sz]ing|searching|processing|preparing|waiting|one moment|just a";
+  const WORKING = "fetching|retrieving|connecting|initiali[sz]ing|searching|processing|preparing|running|waiting|one moment|just a";
   const UNDER_WAY = new RegExp(`^(.{0,20}(${LOADING})|(${WORKING})).*(…|\\.\\.\\.)[\\s\\d%]*$`, "i");
   const BARE = new RegExp(`^(${LOADING})[\\s\\d%.!]*$`, "i");
   const VAGUE = new RegExp(`^((${LOADING})( \\S+){1,3}|…|\\.\\.\\.)$`, "i");
   const UNFILLED = /^\{\{[^{}]+\}\}$/;
   const APOLOGY = /(failed|unable) to (load|fetch)|(could|can) ?n[o']t (be )?load|error (loading|fetching)|went wrong|(network|application) error|error (has )?occurred/i;
   const SPINNERS = `[aria-busy=true], [role=progressbar]:not([aria-valuenow]), progress:indeterminate,
-    [class*=spin i], [class*=skeleton i], [class*=shimmer i], [class*=load i], .placeholder-glow`;
+    [class*=spin i], [class*=skeleton i], [class*=shimmer i], [class*=load i], .placeholder-glow,
+    [data-testid*=spinner i], [data-testid*=skeleton i], [aria-label$='...'], [aria-label$='…'], [aria-label=loading i]`;
   const SPINNER_CLASS = /spinner|skeleton|shimmer|(^|[\s_-])(spin|(pre)?loader|loading)($|[\s_-])/i;
   const CONTAINERS = `main, tbody, ul, ol, table, [role=list], [role=grid], [role=feed], [role=main],
     :is(div, section, article, p, span, pre, td, dd, dl)[id], :not(:defined),
@@ -81,9 +82,13 @@
   }
   const all = (selector) => roots.flatMap((root) => [...root.querySelectorAll(selector)]);
 
+  const isNamedAsSpinner = (element) =>
+    SPINNER_CLASS.test(`${element.getAttribute("class")} ${element.getAttribute("data-testid")}`) ||
+    [UNDER_WAY, BARE].some((words) => words.test(element.getAttribute("aria-label"))) ||
+    element.matches("[aria-busy=true], [role=progressbar], progress, .placeholder-glow");
   // With images off, the box that stands in for one may stay for ever.
   const isSpinner = (element) =>
-    (SPINNER_CLASS.test(element.getAttribute("class")) || element.matches("[aria-busy=true], [role=progressbar], progress, .placeholder-glow")) &&
+    isNamedAsSpinner(element) &&
     !element.closest("a, picture, img, input, .ui-spinner") &&
     isOpaque(element) &&
     element.textContent.trim().length < 20 &&

@@ -80,6 +80,7 @@
     if ([...distinct.values()].filter(counts).length) active = now();
   };
 
+  const size = () => document.body?.textContent.length ?? 0;
   const channels = [];
   const watch = (name, kind, send) => {
     const Native = window[name];
@@ -90,8 +91,8 @@
       if (channels.push(channel) > MOST_KEPT) channels.shift();
       sent.set(object, channel);
       const port = object.port ?? object;
-      port.addEventListener("message", () => ((channel.asked = null), (channel.wasHeard = true)));
-      object.addEventListener("error", () => (channel.hasFailed = !channel.wasHeard));
+      port.addEventListener("message", () => ((channel.asked = null), (channel.sizeWhenHeard ??= size())));
+      object.addEventListener("error", () => (channel.hasFailed = channel.sizeWhenHeard === undefined));
       object.addEventListener("close", () => (channel.isClosed = true));
       return object;
     };
@@ -144,9 +145,13 @@
       return {
         is_quiet: isQuiet,
         has_timers: laterTimers.size > 0 || isLoading() || refreshDelay() <= LONGEST_REFRESH,
-        channels: open.map(({ kind, url, asked, hasFailed }) => {
-          return { kind, url, silence: asked === null ? null : (now() - asked) / 1000, has_failed: hasFailed === true };
-        }),
+        channels: open.map(({ kind, url, asked, hasFailed, sizeWhenHeard }) => ({
+          kind,
+          url,
+          silence: asked === null ? null : (now() - asked) / 1000,
+          has_failed: hasFailed === true,
+          has_brought_text: size() > sizeWhenHeard + 20,
+        })),
         errors,
       };
     },
