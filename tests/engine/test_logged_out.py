@@ -76,6 +76,14 @@ async def test_a_login_page_fails_without_waiting_for_the_selector(members, back
     assert result.page.first("[type=password]")
 
 
+@pytest.mark.slow
+async def test_an_app_whose_call_is_refused(members, shared_browser):
+    members.site.add("/api", Reply("{}", 401, "application/json"))
+    url = members.site.add("/", "<p>Loading...</p><script>fetch('/api')</script>")
+    [result] = await crawl([url], "local", storage_state=members.log_in("old"))
+    assert (result.reason, result.page.text) == ("logged_out", "Loading...")
+
+
 async def test_with_no_login_it_is_a_warning_and_none_if_it_was_asked_for(members):
     results = await crawl([*members.orders(1), f"{members.site.base}/login"], concurrency=1)
     assert reasons(results) == [None, None]

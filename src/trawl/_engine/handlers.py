@@ -24,6 +24,7 @@ from trawl._engine.verdicts import (
     judge_content,
     judge_error,
     judge_page,
+    logged_out,
 )
 from trawl._model.errors import (
     ConfigError,
@@ -38,6 +39,7 @@ from trawl._model.page_options import Capability
 from trawl._model.renderer import Gate, Renderer, Tab, refuse_unsupported
 from trawl._model.request import (
     Request,
+    has_credentials,
     identity_of,
     note_credentials,
 )
@@ -187,9 +189,12 @@ class PluginRunner:
         try:
             request, verdict = await self._visit_logged_in(task, request, gate, handlers)
         except RenderError as error:
-            if error.reason is not Reason.LOGGED_OUT:
+            if error.reason is Reason.LOGGED_OUT:
+                verdict = judge_error(error)
+            elif error.unauthorized and (self.logs_in or has_credentials(request)):
+                verdict = attrs.evolve(judge_error(logged_out(error.message)), page=error.page)
+            else:
                 raise
-            verdict = judge_error(error)
         if Capability.STORED not in self._renderer.capabilities:
             await self._logouts.note(request, verdict)
         return verdict

@@ -98,6 +98,7 @@ class RenderError(TrawlError):
         self.page: Page | None = None
         self.silent = False  # a timeout before the site had sent any response
         self.transient = False  # an incomplete page whose cause may pass, such as a 502
+        self.unauthorized = False  # an incomplete page whose own call got a 401
         self.retry_after = retry_after
         self.unreachable = unreachable or self.reason is Reason.DNS
         self.unsent = unsent or self.unreachable or self.reason is Reason.TLS

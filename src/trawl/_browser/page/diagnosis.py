@@ -27,6 +27,7 @@ class _Fault:
     is_own: bool  # and not another site's
     is_routine: bool = False  # whole pages have it too
     may_pass: bool = False
+    status: int | None = None
 
     @property
     def is_sure(self) -> bool:
@@ -52,6 +53,7 @@ def incompleteness(
     why = " ".join(cause.message for cause in causes[:_MOST_CAUSES])
     error = RenderError(Reason.INCOMPLETE, f"{_state_of(look)} {why}")
     error.transient = any(cause.may_pass and cause.is_own >= causes[0].is_own for cause in causes)
+    error.unauthorized = any(cause.is_own and cause.status == 401 for cause in causes)
     return error
 
 
@@ -126,7 +128,9 @@ def _failed(call: Call) -> _Fault:
     assert call.failure is not None
     kind = WarningKind.MISSING_SCRIPT if call.type == "Script" else WarningKind.FAILED_CALL
     message = f"{_subject(call)} {call.failure.how}."
-    return _Fault(kind, message, call.is_own, not call.is_lost, call.failure.may_pass)
+    return _Fault(
+        kind, message, call.is_own, not call.is_lost, call.failure.may_pass, call.failure.status
+    )
 
 
 def _subject(call: Call) -> str:
