@@ -12,7 +12,7 @@ import msgspec
 from trawl._content.chunks import Chunk, chunks_of
 from trawl._content.document import Link, MainContent
 from trawl._model.errors import ConfigError
-from trawl._model.page import Page, Resource, document_of
+from trawl._model.page import Page, Resource, document_of, is_pdf
 from trawl._model.result import Result
 from trawl._outputs.files import FILE_KEYS, Files, is_good
 
@@ -59,6 +59,11 @@ def without_controls(text: str) -> str:
 
 def _of_page(read: Callable[[Page], object]) -> _Read:
     return lambda result: None if result.page is None else read(result.page)
+
+
+def _of_document(read: Callable[[Page], object]) -> _Read:
+    """For HTML and PDFs."""
+    return _of_page(lambda page: read(page) if page.html or is_pdf(page) else None)
 
 
 def _of_html(read: Callable[[Page], object]) -> _Read:
@@ -118,7 +123,7 @@ _READERS: dict[str, _Read] = {
         {"kind": warning.kind.value, "message": warning.message} for warning in result.warnings
     ],
     "duplicate_of": lambda result: result.duplicate_of,
-    "markdown": _of_page(lambda page: page.markdown),
+    "markdown": _of_document(lambda page: page.markdown),
     "links": _of_html(lambda page: _links(page.links)),
     "meta": _of_html(lambda page: page.meta),
     "headers": _of_page(lambda page: dict(page.headers)),
@@ -127,7 +132,7 @@ _READERS: dict[str, _Read] = {
 }
 _MAIN_CONTENT_READERS: dict[str, _Read] = {
     "html": _main_html,
-    "markdown": _of_page(lambda page: _main(page).markdown),
+    "markdown": _of_document(lambda page: _main(page).markdown),
     "links": _of_html(lambda page: _links(_main(page).links)),
 }
 _KINDS = {
@@ -169,7 +174,7 @@ class Layout:
         if main_content:
             known |= _MAIN_CONTENT_READERS
         if select is not None:
-            known["markdown"] = _of_page(self._markdown)
+            known["markdown"] = _of_document(self._markdown)
         self._read_markdown = known["markdown"]
         if html_as_text:
             known["text"] = _of_page(self._text)
