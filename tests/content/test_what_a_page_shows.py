@@ -125,6 +125,10 @@ def test_markdown(html):
             "|  |  |\n| --- | --- |\n| Weight | 5 |\n| Size | L |",
         ),
         ("<span style='text-decoration: red line-through'>95</span>60", "~~95~~ 60"),
+        (
+            "<h1>2. Use</h1><table><caption>1. C<td>-<td>3. a",
+            "# 2. Use\n\n1\\. C\n\n| - | 3. a |\n| --- | --- |",
+        ),
         ("<table><td><h2>Story</h2><p>a<td>b</table>", "## Story\n\na\n\nb"),
         ("<pre data-language=sh>ls</pre>", "```sh\nls\n```"),
     ],

@@ -202,7 +202,7 @@ class _Converter:
         self._skipped = 1
         self._flush()
         for caption in table.css("caption"):
-            if text := self._one_line(caption):
+            if text := markdown_of(caption, self._base).removesuffix("\n"):
                 self._blocks.add(text)
         if any(map(any, rows)):
             self._blocks.add(blocks.table(rows))
@@ -262,7 +262,8 @@ class _Converter:
 
     def _flush(self) -> None:
         if self._spans:
-            text = inline.paragraph(self._without_repeated_links(self._spans))
+            spans = self._without_repeated_links(self._spans)
+            text = inline.paragraph(spans, starts_line=not (self._is_cell or self._level))
             self._blocks.add(inline.heading(self._level, text) if self._level else text)
             self._spans = []
         self._gap = ""

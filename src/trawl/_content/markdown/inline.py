@@ -55,9 +55,9 @@ _STRIKE = Span(SpanKind.MARKUP, STRUCK)
 _GAPS = (SpanKind.SPACE, SpanKind.BREAK)
 
 
-def paragraph(spans: Sequence[Span]) -> str:
+def paragraph(spans: Sequence[Span], *, starts_line: bool = True) -> str:
     """A gap must stand between other spans, and have only the styles that both of those have."""
-    return "".join(_written(_styled(spans, frozenset(), " ", " ")))
+    return "".join(_written(_styled(spans, frozenset(), " ", " "), starts_line))
 
 
 def escaped(text: str) -> str:
@@ -67,7 +67,7 @@ def escaped(text: str) -> str:
 
 def heading(level: int, markdown: str) -> str:
     # At its end, these would be taken for part of the heading's own mark.
-    return "#" * level + " " + re.sub(r"(?<= )(?=#++$)", r"\\", markdown)
+    return "#" * level + " " + re.sub(r"(?<![^ ])(?=#++$)", r"\\", markdown)
 
 
 def link(text: str, url: str) -> str:
@@ -172,9 +172,9 @@ def _is_boundary(character: str) -> bool:
     return unicodedata.category(character)[0] in "PZ"
 
 
-def _written(spans: list[Span]) -> Iterator[str]:
+def _written(spans: list[Span], starts_line: bool) -> Iterator[str]:
     pieces = list(_merged(spans))
-    starts_line, in_link = True, False
+    in_link = False
     for (kind, text), (_, following) in itertools.pairwise([*pieces, (SpanKind.SPACE, "")]):
         if kind is SpanKind.TEXT:
             text = _escape(_IN_LINK if in_link else _IN_TEXT, text)
