@@ -50,13 +50,13 @@ def test_the_less_a_page_shows_the_longer_an_open_call_holds_it(url, seconds):
 def test_a_call_that_earlier_pages_waited_for_in_vain_is_tried_only_now_and_then():
     lessons = Lessons()
     waits = [held(FINISHED, f"{SITE}/chat/{n}", lessons=lessons) for n in range(100)]
-    assert [n for n, seconds in enumerate(waits) if seconds > 1] == [0, 5, 22, 87]
+    assert [n for n, seconds in enumerate(waits) if seconds > 1] == [0, 1, 17, 81]
 
 
-def test_one_call_that_hung_teaches_nothing_about_a_page_that_needs_it():
+def test_a_call_that_has_been_answered_is_not_taken_for_a_long_poll_when_it_hangs():
     lessons, url = Lessons(), f"{SITE}/api"
-    answers = [math.inf, 9, math.inf, 9]
-    assert [held(GAP, url, lessons=lessons, answered=at) for at in answers] == [30, 9, 30, 9]
+    answers = [math.inf, 9, math.inf, math.inf, 9]
+    assert [held(GAP, url, lessons=lessons, answered=at) for at in answers] == [30, 9, 30, 30, 9]
 
 
 def test_no_lesson_cuts_an_empty_page_short():
@@ -70,11 +70,11 @@ def test_a_spinner_that_never_goes_is_learned_too():
     assert [held(PLACEHOLDER, lessons=lessons, activity=ticking) for _ in range(3)] == [10, 10, 3]
 
 
-@pytest.mark.parametrize(("has_brought_text", "seconds"), [(False, [3, 0.2]), (True, [3, 3])])
+@pytest.mark.parametrize(("has_brought_text", "seconds"), [(False, 0.2), (True, 3)])
 def test_a_quiet_socket_is_learned_unless_the_page_comes_by_it(has_brought_text, seconds):
     socket = Channel("WebSocket", "wss://shop.example/", None, has_brought_text=has_brought_text)
     lessons, activity = Lessons(), Activity(channels=(socket,))
-    assert [held(FINISHED, lessons=lessons, activity=activity) for _ in range(2)] == seconds
+    assert [held(FINISHED, lessons=lessons, activity=activity) for _ in range(3)] == [3, 3, seconds]
 
 
 def test_pings_stop_counting_but_chains_do_not():

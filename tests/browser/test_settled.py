@@ -99,6 +99,12 @@ async def test_slow_content_is_waited_for_while_the_page_shows_that_it_is_to_com
         await socket.send_message("1")
         await trio.sleep_forever()
 
+    async def rows():
+        for _ in range(8):
+            yield b"row\n"
+            await trio.sleep(0.3)
+
+    site.add("/rows", Reply(rows(), content_type="application/x-ndjson"))
     call, timer = "fetch('/slower').then(done)", "setTimeout(done, 2500)"
     site.add("/w.js", Reply("setTimeout(() => postMessage(1), 1500)", 200, "text/javascript"))
     site.add("/calls", f"{TEXT}<p id=p>Loading…</p><script>{DONE}{call}</script>")
@@ -124,6 +130,11 @@ async def test_slow_content_is_waited_for_while_the_page_shows_that_it_is_to_com
             "long chain": (
                 TEXT + "<p id=p>-",
                 "(async () => { for (n = 0; n < 25; n++) await fetch('/slow?' + n); done() })()",
+            ),
+            "stream of rows": (
+                TEXT + "<p id=p>-",
+                "fetch('/rows').then(r => r.body.pipeTo(new WritableStream("
+                "{ write: () => document.body.append('One more row.'), close: done })))",
             ),
             "worker": (TEXT + "<p id=p>-", "new Worker('/w.js').onmessage = done"),
             "socket": (TEXT + "<ul id=p></ul>", socket + "s.onmessage = e => +e.data && done()"),
@@ -160,6 +171,7 @@ async def test_a_page_that_could_not_be_built_fails_with_its_cause(shared_browse
     expected = {
         "<div id=app></div><script src=/no.js?key=1></script>": ("/no.js gave status 404.", False),
         "<div id=app></div><script type=module src=/app.js></script>": ("gave an HTML page", False),
+        f"{TEXT}<main>Loading…</main><script src=/no.js></script>": ("/no.js gave", False),
         shell("null.price"): ("TypeError: Cannot read properties of null", False),
         shell("Promise.reject(Error('No config'))"): ("Error: No config", False),
         shell("fetch('/502').then(r => r.json())"): ("/502 gave status 502", True),

@@ -100,7 +100,8 @@ def _faults(readiness: Readiness, traffic: Traffic) -> Iterator[_Fault]:
     has_content = readiness.stage >= Stage.GAP
     yield from (_failed(one) for one in traffic.failed if not (has_content and one.is_background))
     for call in traffic.open if readiness.look else ():  # an early read expects open calls
-        if call.counts and not (has_content and _is_meant_to_last(call, readiness)):
+        is_meant_to_last = call.is_background or call.is_long_poll or call.is_stream
+        if call.counts and not (has_content and is_meant_to_last):
             message = f"{_subject(call)} had not ended when the page was read."
             yield _Fault(WarningKind.OPEN_CALL, message, call.is_own, may_pass=True)
     for channel in readiness.activity.channels:
@@ -116,12 +117,6 @@ def _faults(readiness: Readiness, traffic: Traffic) -> Iterator[_Fault]:
             where = f" in {name_of(error.url)}" if error.url else ""
             message = f"A script threw an error{where}: {text}."
             yield _Fault(WarningKind.SCRIPT_ERROR, message, traffic.is_own(error.url))
-
-
-def _is_meant_to_last(call: Call, readiness: Readiness) -> bool:
-    if call.is_background or call.is_long_poll or call.answered is not None:
-        return True
-    return readiness.stage is Stage.FINISHED and readiness.is_known_long_poll(call)
 
 
 def _failed(call: Call) -> _Fault:

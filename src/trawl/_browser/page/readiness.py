@@ -13,8 +13,10 @@ from trawl._content.urls import origin_of
 
 _GROWTH = 8  # characters; a clock or a counter changes by less
 _AFTER_A_FAILURE = 4.0  # for the page to try again by itself
-_LONGEST_GROWTH = 12.0  # a live feed never stops growing
+_LONGEST_GROWTH = (math.inf, 12.0, 5.0, 5.0)  # by Stage, since a live feed never stops growing
 _MOST_LESSONS = 10_000
+_ENOUGH_IN_VAIN = 2  # pages
+_TRUST = 3  # that many more, for what has paid off before
 _MOST_SKIPS = 100
 _IDS = re.compile(r"\b[\da-f-]*\d[\da-f-]*\b")
 
@@ -39,7 +41,7 @@ _ONCE_IN_VAIN = (math.inf, 3.0, 0.5, 0.2)  # the most to wait for what earlier p
 
 @attrs.define
 class _Lesson:
-    failures: int = 0
+    in_vain: int = 0  # pages in a row; below zero once the wait has paid off
     skips: int = 0
 
 
@@ -49,24 +51,26 @@ class Lessons:
     def __init__(self) -> None:
         self._lessons: dict[str, _Lesson] = {}
 
-    def recall(self, key: str) -> int:
-        """How many pages waited in vain. Now and then 0, in case the site has changed."""
-        if (lesson := self._lessons.get(key)) is None:
-            return 0
-        lesson.skips += 1
-        if lesson.skips <= min(4**lesson.failures, _MOST_SKIPS):
-            return lesson.failures
-        lesson.skips = 0
-        return 0
+    def is_futile(self, key: str) -> bool:
+        """Ask once for a page. Now and then it is False, in case the site has changed."""
+        lesson = self._lessons.get(key)
+        if lesson is None or lesson.in_vain < _ENOUGH_IN_VAIN:
+            return False
+        lesson.skips = (lesson.skips + 1) % min(4**lesson.in_vain, _MOST_SKIPS)
+        return lesson.skips > 0
 
     def was_in_vain(self, key: str) -> None:
-        lesson = self._lessons[key] = self._lessons.pop(key, _Lesson())
-        lesson.failures = min(lesson.failures + 1, 4)
-        if len(self._lessons) > _MOST_LESSONS:
-            del self._lessons[next(iter(self._lessons))]
+        lesson = self._lesson(key)
+        lesson.in_vain = min(lesson.in_vain + 1, 4)
 
     def paid_off(self, key: str) -> None:
-        self._lessons.pop(key, None)
+        self._lesson(key).in_vain = -_TRUST
+
+    def _lesson(self, key: str) -> _Lesson:
+        lesson = self._lessons[key] = self._lessons.pop(key, _Lesson())
+        if len(self._lessons) > _MOST_LESSONS:
+            del self._lessons[next(iter(self._lessons))]
+        return lesson
 
 
 @attrs.frozen
@@ -90,9 +94,10 @@ class Readiness:
         self._origin = origin_of(traffic.url)
         self.look: Look | None = None  # None unless the page was waited for
         self.activity = Activity()
-        self._looked = self._began = self._grew = -math.inf
+        self._looked = self._began = self._grew = self._advanced = -math.inf
         self._largest = -math.inf
-        self._recalled: dict[str, int] = {}
+        self._furthest = Stage.EMPTY
+        self._futile: dict[str, bool] = {}  # by key
         self._awaited: dict[str, float] = {}  # by key, the page's size when the wait for it began
         self._given_up: set[str] = set()
 
@@ -100,12 +105,19 @@ class Readiness:
     def stage(self) -> Stage:
         return self.look.stage if self.look and self._succeeded else Stage.FINISHED
 
+    @property
+    def _progressed(self) -> float:
+        latest = max(self._began, self._advanced) + _LONGEST_GROWTH[self.stage]
+        return min(max(self._began, self._traffic.progressed), latest)
+
     def begin(self, now: float) -> None:
         self._began = now
         self._awaited.clear()
 
     def see(self, look: Look, activity: Activity, now: float) -> None:
         self.look, self.activity, self._looked = look, activity, now
+        if self.stage > self._furthest:
+            self._furthest, self._advanced = self.stage, now
         if look.size > self._largest + _GROWTH:
             self._largest = look.size
             self._grew = self._traffic.progressed = now
@@ -139,22 +151,19 @@ class Readiness:
         for key in self._awaited.keys() - in_vain:
             self._lessons.paid_off(key)
         for key in in_vain - self._given_up:
-            if not self._is_known(key, self.stage):
+            if not self._is_futile(key):
                 self._lessons.was_in_vain(key)
         self._given_up |= in_vain
 
-    def is_known_long_poll(self, call: Call) -> bool:
-        return call.is_long_poll or self._is_known(self._key_of(call), self.stage)
-
-    def _is_known(self, key: str, stage: Stage) -> bool:
-        if key not in self._recalled:
-            self._recalled[key] = self._lessons.recall(key)
-        return self._recalled[key] >= (1 if stage is Stage.FINISHED else 2)
+    def _is_futile(self, key: str) -> bool:
+        if key not in self._futile:
+            self._futile[key] = self._lessons.is_futile(key)
+        return self._futile[key]
 
     def _end_of(self, pending: Pending, stage: Stage) -> float:
         patience = pending.source.value[stage]
         is_needed = pending.source is ContentSource.CONTENT_CHANNEL and stage >= Stage.GAP
-        if patience and not is_needed and self._is_known(pending.key, stage):
+        if patience and not is_needed and self._is_futile(pending.key):
             patience = min(patience, _ONCE_IN_VAIN[stage])
         if pending.call is None and pending.key in self._given_up:
             patience = 0
@@ -167,9 +176,7 @@ class Readiness:
 
     def _pending(self, now: float) -> Iterator[Pending]:
         look, activity, traffic = self.look or Look(), self.activity, self._traffic
-        progressed = max(self._began, traffic.progressed)
-        if self.stage is not Stage.EMPTY:
-            progressed = min(progressed, self._began + _LONGEST_GROWTH)
+        progressed = self._progressed
 
         def pending(source: ContentSource, name: str, since: float = progressed) -> Pending:
             key = f"{self._origin} {source.name} {_IDS.sub('', name)} {look.placeholder}"
@@ -209,12 +216,12 @@ class Readiness:
         return is_growing and call.is_own and not (call.is_background or call.is_long_poll)
 
     def _pending_call(self, call: Call) -> Pending:
+        since = call.started
         source = ContentSource.OWN_CALL if call.is_own else ContentSource.OTHER_SITE
-        # Once a `fetch` is answered, it stays open as a stream, or because nothing reads its body.
-        is_stream = call.answered is not None and call.type == "Fetch"
-        if call.is_background or is_stream:
+        if call.is_background:
             source = ContentSource.BACKGROUND_CALL
-        since = call.answered if call.answered is not None and is_stream else call.started
+        elif call.answered is not None and call.is_stream:
+            source, since = ContentSource.BACKGROUND_CALL, max(call.answered, self._progressed)
         return Pending(source, f"{call.method} {call.name}", since, self._key_of(call), call)
 
     def _key_of(self, call: Call) -> str:

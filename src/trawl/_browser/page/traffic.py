@@ -61,6 +61,11 @@ class Call:
         return self.ordinal >= _ALWAYS_COUNTED
 
     @property
+    def is_stream(self) -> bool:
+        """An answered `fetch` is still open as a stream, or because nothing reads its body."""
+        return self.type == "Fetch" and self.answered is not None
+
+    @property
     def is_lost(self) -> bool:
         """A 4xx for data is no loss: apps ask who is logged in, and look for optional files."""
         if self.failure is None or self.is_background:

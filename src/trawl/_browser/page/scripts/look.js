@@ -6,13 +6,13 @@
   const MOST_NODES = 50000;
   const MOST_FRAMES = 8;
 
-  const AROUND_CONTENT = `nav, header, footer, button, h1, h2, h3, [role=navigation], [role=banner], [role=contentinfo]`;
+  const AROUND_CONTENT = "nav, header, footer, aside, button, h1, h2, h3, [role=navigation], [role=banner], [role=contentinfo]";
   const QUOTED = "a, pre, code, kbd, samp, q, blockquote, nav, th, label, option, textarea";
   const LOADING = `loading|please wait|wird geladen|lädt|bitte warten|chargement|veuillez patienter|cargando|carregando|
     caricamento|laden|laddar|laster|indlæser|ladataan|ładowanie|načítání|betöltés|yükleniyor|загрузка|завантаження|
     加载中|載入中|正在加载|読み込み中|로딩 ?중|불러오는 중|جاري التحميل|טוען|đang tải|memuat`.replace(/\n\s*/g, "");
   const WORKING = "fetching|retrieving|connecting|initiali[sz]ing|searching|processing|preparing|running|waiting|one moment|just a";
-  const UNDER_WAY = new RegExp(`^(.{0,20}(${LOADING})|(${WORKING})).*(…|\\.\\.\\.)[\\s\\d%]*$`, "i");
+  const UNDER_WAY = new RegExp(`^(.{0,20}(${LOADING})|(${WORKING})).*(…|\\.\\.\\.)[\\s\\d%]*$|please wait[.!]?$`, "i");
   const BARE = new RegExp(`^(${LOADING})[\\s\\d%.!]*$`, "i");
   const VAGUE = new RegExp(`^((${LOADING})( \\S+){1,3}|…|\\.\\.\\.)$`, "i");
   const UNFILLED = /^\{\{[^{}]+\}\}$/;
@@ -57,6 +57,12 @@
     else vague ??= `"${text}"`;
     return true;
   };
+  const main = [...document.querySelectorAll("main, [role=main]")].filter((element) => isShown(element));
+  const isContent = (element) =>
+    !element.closest(AROUND_CONTENT) &&
+    (!main.length || element.getRootNode() !== document || main.some((one) => one.contains(element)));
+  // Navigation is often a row of links in plain `div`s.
+  const lettersOf = (text, parent) => Math.ceil(text.replace(/[^\p{L}\p{N}]/gu, "").length / (parent.closest("a") ? 4 : 1));
   const onText = ({ data, parentNode }) => {
     const parent = parentNode instanceof ShadowRoot ? parentNode.host : parentNode;
     if (/^(script|style|noscript|title)$/.test(parent.localName)) return;
@@ -67,7 +73,7 @@
     else if (look.letters < ENOUGH_LETTERS && isShown(parent)) {
       look.is_blank = false;
       if (text.length <= 120 && APOLOGY.test(text) && !parent.closest(QUOTED)) look.apology ??= `"${text}"`;
-      else if (!parent.closest(AROUND_CONTENT)) look.letters += text.replace(/[^\p{L}\p{N}]/gu, "").length;
+      else if (isContent(parent)) look.letters += lettersOf(text, parent);
     }
   };
 
@@ -91,10 +97,10 @@
     isNamedAsSpinner(element) &&
     !element.closest("a, picture, img, input, .ui-spinner") &&
     isOpaque(element) &&
-    element.textContent.trim().length < 20 &&
+    element.textContent.trim().length < (element.ariaBusy === "true" ? THIN : 20) &&
     !element.querySelector("img, input, canvas, video, iframe, a, button") &&
     !element.parentElement?.querySelector(":scope > :is(img, picture, video, input)") &&
-    isLarger(element, 8);
+    (element.ariaBusy === "true" || isLarger(element, 8));
   if (look.letters < THIN) look.placeholder ??= vague;
   if (!look.placeholder && all(SPINNERS).some(isSpinner)) look.placeholder = "a spinner";
 
@@ -105,12 +111,12 @@
     !NEVER_CONTENT.test(`${element.localName} ${element.id} ${element.className}`) &&
     !element.closest("nav, header, footer, button, a, [aria-hidden=true]") &&
     isShown(element);
-  look.has_gap = all(CONTAINERS).some(isGap);
+  look.has_gap = /\p{L}/u.test(vague ?? "") || all(CONTAINERS).some(isGap);
 
   if (!look.letters) {
     const isMedia = (element) => isShown(element) && (element.localName !== "svg" || isLarger(element, 100));
     const media = all("img, svg, canvas, video, audio, embed, object, input, select, textarea").filter(isMedia);
-    look.has_media = media.some((element) => !element.closest(AROUND_CONTENT));
+    look.has_media = media.some(isContent);
     look.is_blank &&= !media.length && !look.placeholder;
   }
 
