@@ -191,5 +191,6 @@ def test_merging_options_twice_is_as_once():
     own = trawl.Request("a.test", wait_for="p", actions=[trawl.Press("a")], capture="/b")
     merged = crawls.merge(own)
     assert merged == crawls.merge(merged) == attrs.evolve(
-        own, actions=[trawl.Scroll(), trawl.Press("a")], capture=["/a", "/b"], screenshot=True
+        own, wait="load", actions=[trawl.Scroll(), trawl.Press("a")], capture=["/a", "/b"],
+        screenshot=True,
     )  # fmt: skip
