@@ -225,7 +225,7 @@ def test_css_in_python_says_what_works():
         page_of(SHOP).first("//a")
 
 
-@pytest.mark.parametrize("selector", ["//a", 'a:has-text("Next")'])
-def test_the_browser_is_given_plain_css_only(selector):
+@pytest.mark.parametrize("selector", ['//a[has-class("next")]', '//a[re:test(., "Next")]'])
+def test_the_browser_is_given_no_function_that_it_lacks(selector):
     with pytest.raises(trawl.ConfigError, match="The browser evaluates"):
         trawl.Click(selector)

@@ -3,7 +3,7 @@
 from trawl._config.option import flag_of
 from trawl._config.settings import RendererSettings
 from trawl._model.errors import ConfigError, Reason, RenderError
-from trawl._model.page import Page, exceeded_limit, is_a_challenge
+from trawl._model.page import Page, document_of, exceeded_limit, is_a_challenge
 from trawl._model.page_options import Capability
 from trawl._model.renderer import refuse_unsupported
 from trawl._model.request import Request
@@ -35,6 +35,6 @@ def require_selector(page: Page, request: Request, hint: str) -> None:
 def lacks_its_selector(page: Page, request: Request) -> bool:
     if request.wait_for is None or not 200 <= page.status < 300 or page.html is None:
         return False
-    if exceeded_limit(page) or page.first(request.wait_for) is not None or is_a_challenge(page):
+    if exceeded_limit(page) or document_of(page).select(request.wait_for) or is_a_challenge(page):
         return False
     return request.is_dead_end is None or not request.is_dead_end(page)

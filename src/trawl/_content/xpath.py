@@ -99,6 +99,12 @@ def check_selects_elements(expression: str) -> None:
         raise InvalidSelector(f"{expression!r} selects no elements.", remedy)
 
 
+def extension_in(expression: str) -> str | None:
+    """The first function in it that XPath 1.0 lacks."""
+    names = (found["name"] for found in _CALL_OR_BRACKET.finditer(_without_literals(expression)))
+    return next((name for name in names if name and (name == "has-class" or ":" in name)), None)
+
+
 def is_absolute(expression: str) -> bool:
     """True only if it gives the same from every element."""
     return bool(_ONE_ABSOLUTE_PATH.fullmatch(_without_predicates(expression)))

@@ -146,16 +146,11 @@ def network(value: object) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
 
 
 def selector(value: object) -> str:
-    """CSS that a browser takes too."""
-    given, expected = text(value), "a CSS selector"
-    if is_xpath(given):
-        raise Expected(expected, "The browser evaluates this one, and takes no XPath here.")
-    try:
-        has_text = css.parse(given).marks
-    except InvalidSelector as error:
-        raise Expected(expected, error.remedy) from None
-    if has_text:
-        raise Expected(expected, "The browser evaluates this one, and does not know :has-text().")
+    """A selector of elements that a browser can evaluate too."""
+    given = css_or_xpath(value)
+    if is_xpath(given) and (function := xpath.extension_in(given)):
+        remedy = f"The browser evaluates this one, and has no {function}(). Use contains(), or CSS."
+        raise Expected("a CSS selector or XPath 1.0", remedy)
     return given
 
 

@@ -13,7 +13,8 @@ import attrs
 
 from trawl._backends import refuse_defaults, refuse_flags
 from trawl._config.settings import Device, RendererSettings
-from trawl._content import media, urls
+from trawl._content import css, media, urls
+from trawl._content.selectors import is_xpath
 from trawl._content.text import printable, shorten
 from trawl._model.errors import AccountError, ConfigError, Reason, RenderError, UnsupportedRequest
 from trawl._model.headers import Headers, retry_after
@@ -379,6 +380,8 @@ def _is_utf8(body: bytes) -> bool:
 
 
 def _selector(click: Click) -> str:
+    if is_xpath(click.selector) or css.parse(click.selector).marks:
+        raise _unsupported_action(f"cannot click {click.selector!r}, which is not standard CSS")
     if "|" in click.selector:
         raise _unsupported_action(f"cannot click {click.selector!r}, which holds a '|'")
     return click.selector + ",body" * click.optional

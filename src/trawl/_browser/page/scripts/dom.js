@@ -1,7 +1,8 @@
 // What the scripts for actions, lists and pictures have in common.
 () => {
+  const select = include("select");
   const queryAll = (selector, root = document) => {
-    const found = [...root.querySelectorAll(selector)];
+    const found = select(selector, root);
     const hosts = [...root.querySelectorAll("*")].filter((node) => node.shadowRoot instanceof ShadowRoot);
     return found.concat(...hosts.map((host) => queryAll(selector, host.shadowRoot)));
   };

@@ -85,14 +85,15 @@
     return { url, matched, encoding: document.characterSet, starts, counts, frames: frames.length };
   };
 
+  const select = include("select");
+  const matchesIn = (root) => select(selector, root).length > 0;
   try {
-    if (!selector || document.querySelector(selector)) return read(true);
+    if (!selector || matchesIn(document)) return read(true);
   } catch (error) {
     if (error.name === "SyntaxError") return { badSelector: true };
     throw error;
   }
-  const matchesAnywhere = () =>
-    [document, ...shadowRoots(document)].some((root) => root.querySelector(selector));
+  const matchesAnywhere = () => [document, ...shadowRoots(document)].some(matchesIn);
   if (!timeout) return read(matchesAnywhere());
 
   return new Promise((resolve) => {
@@ -102,7 +103,7 @@
       clearTimeout(timer);
       resolve(read(matched));
     };
-    const observer = new MutationObserver(() => document.querySelector(selector) && finish(true));
+    const observer = new MutationObserver(() => matchesIn(document) && finish(true));
     observer.observe(document, { childList: true, subtree: true, attributes: true });
     // The observer sees neither into shadow roots nor states such as :checked.
     const poll = setInterval(() => matchesAnywhere() && finish(true), 200);
