@@ -491,6 +491,8 @@ async def test_actions_and_device_become_options(double, js_token):
         {"actions": [Wait("p")]},
         {"actions": [Wait(61)]},
         {"actions": [Click("[lang|=en]")]},
+        {"actions": [Click("//a")]},
+        {"actions": [Click("a:has-text(Next)")]},
         {"method": "POST", "screenshot": True},
     ],
 )

@@ -260,6 +260,8 @@ def convert(parse: Callable[[Any], _T], value: object, label: str, *, secret: bo
     try:
         return parse(value)
     except ValueError as expected:
+        if isinstance(value, tuple) and len(value) == 1:  # a repeatable flag that was given once
+            [value] = value
         found = "" if secret else f", not {shorten(repr(value), 60)}"
         remedy = expected.remedy if isinstance(expected, Expected) else ""
         raise ConfigError(f"{label} must be {expected}{found}. {remedy}".strip()) from None

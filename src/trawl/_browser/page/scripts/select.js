@@ -20,18 +20,22 @@
       .replace(/\\(?:([\da-f]{1,6})\s?|(.))/gi, (_, code, own) => own ?? String.fromCodePoint(parseInt(code, 16)));
 
   // CSS has no test of text, so each element that has the text is named by its place in the tree.
-  const withText = (text) => {
+  const withText = (text, kind) => {
     const [words, letters] = [folded(text, " "), folded(text, "")];
     const paths = [];
     const pending = root === document ? [[root.documentElement, ":root"]] : [[root, ":host"]];
     for (const [node, path] of pending) {
       // innerText needs a layout, so most elements are ruled out without it.
       if (!node || !folded(node.textContent, "").includes(letters)) continue;
-      if (node !== root && folded(node.innerText ?? node.textContent, " ").includes(words)) paths.push(path);
+      const isOfKind = node !== root && node.matches(kind);
+      if (isOfKind && folded(node.innerText ?? node.textContent, " ").includes(words)) paths.push(path);
       [...node.children].forEach((child, at) => pending.push([child, `${path}>:nth-child(${at + 1})`]));
     }
     return `:is(${paths})`;
   };
 
-  return [...root.querySelectorAll(selector.replace(TOKEN, (token, text) => (text ? withText(unquoted(text)) : token)))];
+  // The `a.next` of `a.next:has-text()` spares the test of all other elements.
+  const kindBefore = (end) => selector.slice(0, end).match(/(?:^|[\s>+~,(])([\w.#-]+)$/)?.[1] ?? "*";
+  const css = selector.replace(TOKEN, (token, text, at) => (text ? withText(unquoted(text), kindBefore(at)) : token));
+  return [...root.querySelectorAll(css)];
 };
