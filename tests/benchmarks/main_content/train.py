@@ -1,6 +1,6 @@
 """Train the main-content model: python -m tests.benchmarks.main_content.train
 
-It needs `pip install lightgbm`, and writes the package's weights.json.
+It needs the extra `training`, and writes the package's weights.json.
 """
 
 import argparse
@@ -29,13 +29,13 @@ WEIGHTS = Path(model.__file__).with_name("weights.json")
 FOLDS = 4
 MIN_SITES = 6  # a name or a word must be on this many to get a weight
 NAME_PENALTY, WORD_PENALTY = 60, 8
-FIRST_TREES, SECOND_TREES = 50, 140
+FIRST_TREES, SECOND_TREES = 60, 200
 BOOSTING = {
     "objective": "cross_entropy",
     "num_leaves": 24,
     "max_depth": 7,
     "min_data_in_leaf": 100,
-    "lambda_l2": 100,
+    "lambda_l2": 200,
     "feature_fraction": 0.3,
     "max_bin": 63,
     "num_threads": 1,
@@ -183,10 +183,10 @@ def _fit_keys(keys, factors, labels, weights, folds, penalty):
 
 def _boost(rows, labels, weights, trees):
     # Light rows are sampled, which saves most of the time.
-    floor = 0.3
+    floor = 0.5
     chosen = np.random.default_rng(0).random(len(weights)) * floor < weights
     data = lightgbm.Dataset(rows[chosen], labels[chosen], weight=np.maximum(weights[chosen], floor))
-    return lightgbm.train(BOOSTING | {"learning_rate": 9 / trees}, data, trees)
+    return lightgbm.train(BOOSTING | {"learning_rate": 10 / trees}, data, trees)
 
 
 def _as_data(booster):

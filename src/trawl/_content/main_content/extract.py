@@ -25,7 +25,7 @@ def main_content_of(root: LexborNode, model: Model | None = None) -> LexborNode:
     if outline.blocks:
         model = model or shipped_model()
         features = model.features(outline)
-        kept = select_blocks(outline, model.chances(features), features.headline())
+        kept = select_blocks(outline, model.chances(features), features.paths)
         content = prune(outline, kept)
     else:
         copy = outline.boxes[0].node

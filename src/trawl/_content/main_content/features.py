@@ -6,8 +6,9 @@ import itertools
 import math
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-from trawl._content.main_content.outline import HEADINGS, Block, Outline
+from trawl._content.main_content.outline import REGIONS, Block, Outline
 
 Row = tuple[float, ...]
 Weights = Mapping[str, float]
@@ -17,29 +18,11 @@ _WORD = re.compile(r"[^\W\d]+|\d|[$€£©?:|»→…@%]")
 _DIGITS = re.compile(r"\d+")
 _PAUSE = re.compile("[,.;\u3001\u3002\uff0c\u060c\u0964]")
 _STOPS = tuple('.!?"\u201d\u3002\uff01\uff1f\u0964')
+_CURRENCIES = frozenset("$€£")
+_KINDS = [("article", "blogposting"), ("product",), ("collection", "itemlist"), ("forum", "qapage")]
+_MIN_CARDS = 3
 _MAX_NAMES = 300  # characters that are read of an element's names
 _MAX_OPENING = 160  # and of a block's words
-
-# What a block can be inside of. Each is a bit of a number.
-_REGIONS = [
-    ("main", "rolemain"),
-    ("article", "rolearticle"),
-    ("nav", "rolenavigation", "rolemenu"),
-    ("header", "rolebanner"),
-    ("footer", "rolecontentinfo"),
-    ("aside", "rolecomplementary"),
-    ("form",),
-    ("button", "label", "rolebutton"),
-    ("p",),
-    ("li", "dl"),
-    ("table",),
-    ("pre",),
-    ("figure", "figcaption"),
-    ("blockquote",),
-    ("h1",),
-    ("h2", "h3", "h4", "h5", "h6"),
-]
-_BIT = {name: 1 << bit for bit, names in enumerate(_REGIONS) for name in names}
 
 
 def names_in(tag: str, names: str) -> set[str]:
@@ -52,6 +35,17 @@ def words_in(text: str) -> set[str]:
     return set(_WORD.findall(text[:_MAX_OPENING].lower()))
 
 
+class _Lineage(NamedTuple):
+    """The scores of the names of a box and of its ancestors."""
+
+    total: float
+    lowest: float
+    highest: float
+    recent: float  # a total in which the nearer count more
+    own: float
+    depth: float
+
+
 class Features:
     """Describes the blocks of one page, in time that is linear in its size."""
 
@@ -62,22 +56,27 @@ class Features:
         self._chars = _running(self._sizes)
         self._words = [words_in(block.text) for block in blocks]
         self._word_scores = [_score(words, one) / math.sqrt(len(one) or 1) for one in self._words]
+        self._prices = _running(not _CURRENCIES.isdisjoint(one) for one in self._words)
+        self._title = words_in(outline.title)
         self._read_boxes(names)
         # For each block, the three smallest boxes that each hold more than the one before.
         self._parents = [self._parent_of(block) for block in blocks]
         self._grandparents = [self._wider[box] for box in self._parents]
         self._great_grandparents = [self._wider[box] for box in self._grandparents]
         self._ancestors = {*self._parents, *self._grandparents, *self._great_grandparents}
-        self._peers = [self._paths[block.box] for block in blocks]
-        self._levels = [self._heading_levels[block.box] for block in blocks]
+        # Blocks at the same path are peers, such as all the posts of a thread.
+        self.paths = [self._box_paths[block.box] for block in blocks]
+        self._levels = [float(outline.boxes[block.box].heading) for block in blocks]
+        self._regions = [outline.boxes[block.box].regions for block in blocks]
         self._sections = list(itertools.accumulate(map(bool, self._levels)))
+        self._headline = self._find_headline()
 
     def alone(self) -> list[Row]:
         """A row for each block, from the page alone."""
         blocks, sizes = self._blocks, self._sizes
         prose = [max(0.0, len(block.text) - 2.0 * block.link_chars - 40) for block in blocks]
         brief = [
-            (size, block.link_chars / size, score, level, self._lineage[block.box][0])
+            (size, block.link_chars / size, score, level, self._lineage[block.box].total)
             for block, size, score, level in zip(
                 blocks, sizes, self._word_scores, self._levels, strict=True
             )
@@ -89,12 +88,16 @@ class Features:
             [nothing, *brief[:-1]],
             [*brief[1:], nothing],
             self._describe_texts(),
-            [self._lineage[block.box] + _flags(self._regions[block.box]) for block in blocks],
+            [self._lineage[block.box] for block in blocks],
+            [_flags(regions) for regions in self._regions],
             [around[box] for box in self._parents],
             [around[box] for box in self._grandparents],
             [around[box] for box in self._great_grandparents],
             self._describe_peers(prose),
+            self._describe_cards(),
+            self._describe_topic(),
             self._describe_places(prose),
+            self._describe_ways_to_headline(),
             self._describe_distances(prose, 0.6),
             [self._describe_page(prose)] * len(blocks),
         )
@@ -117,7 +120,7 @@ class Features:
             [around[box] for box in self._parents],
             [around[box] for box in self._grandparents],
             [around[box] for box in self._great_grandparents],
-            self._means_by(self._peers, masses),
+            self._means_by(self.paths, masses),
             self._means_by(self._sections, masses),
             list(
                 zip(
@@ -136,26 +139,24 @@ class Features:
     def _read_boxes(self, weights: Weights) -> None:
         """Hand down to each box with text what its ancestors say of it."""
         boxes = self._outline.boxes
-        self._lineage: dict[int, Row] = {0: (0.0,) * 6}
-        self._regions, self._wider, self._heading_levels = {0: 0}, {0: 0}, {0: 0.0}
-        self._paths = {0: 0}  # equal for boxes with the same tags and first classes above them
+        self._lineage = {0: _Lineage(0.0, 0.0, 0.0, 0.0, 0.0, 0.0)}
+        self._wider = {0: 0}
+        self._box_paths = {0: 0}  # equal for boxes with the same tags and first classes above them
         paths: dict[tuple[int, str, str], int] = {}
 
         @functools.cache
-        def read(tag: str, names: str) -> tuple[float, int, str]:
-            first = names.partition(" ")[0]
+        def read(tag: str, names: str) -> tuple[float, str]:
             # The classes of the body describe the whole page.
             score = 0.0 if tag == "body" else _score(weights, names_in(tag, names))
-            region = _BIT.get(tag, 0) | (_BIT.get(first, 0) if first.startswith("role") else 0)
-            return score, region, _DIGITS.sub("", first)
+            return score, _DIGITS.sub("", names.partition(" ")[0])
 
         for index, box in enumerate(boxes):
             if box.start == box.end or not index:
                 continue
             up, parent = box.parent, boxes[box.parent]
-            score, region, kind = read(box.tag, box.names)
+            score, kind = read(box.tag, box.names)
             total, lowest, highest, recent, _, depth = self._lineage[up]
-            self._lineage[index] = (
+            self._lineage[index] = _Lineage(
                 total + score,
                 score if score < lowest else lowest,
                 score if score > highest else highest,
@@ -163,18 +164,16 @@ class Features:
                 score,
                 depth + 1,
             )
-            self._regions[index] = self._regions[up] | region
-            self._heading_levels[index] = float(HEADINGS.get(box.tag, self._heading_levels[up]))
             is_wrapped = parent.end - parent.start == box.end - box.start
             self._wider[index] = self._wider[up] if is_wrapped else up
-            self._paths[index] = paths.setdefault((self._paths[up], box.tag, kind), index)
+            self._box_paths[index] = paths.setdefault((self._box_paths[up], box.tag, kind), index)
 
     def _parent_of(self, block: Block) -> int:
         box = self._outline.boxes[block.box]
         return block.box if box.end - box.start > 1 else self._wider[block.box]
 
     def _describe_texts(self) -> list[Row]:
-        title, description = words_in(self._outline.title), words_in(self._outline.description)
+        title, description = self._title, words_in(self._outline.description)
         copies = collections.Counter(block.text for block in self._blocks)
         seen: dict[str, int] = {}
         return [
@@ -221,8 +220,7 @@ class Features:
         return rows
 
     def _describe_peers(self, prose: Sequence[float]) -> list[Row]:
-        """Of the blocks at the same path, such as all the posts of a thread."""
-        peers = self._peers
+        peers = self.paths
         counts = collections.Counter(peers)
         sizes, proses = _sums_by(peers, self._sizes), _sums_by(peers, prose)
         scores = _sums_by(peers, self._word_scores)
@@ -239,9 +237,84 @@ class Features:
         }
         return [rows[path] for path in peers]
 
+    def _describe_cards(self) -> list[Row]:
+        """Of the most repeated box around each block, such as a product in a grid."""
+        boxes, chars = self._outline.boxes, self._chars
+        alike = collections.defaultdict(list)
+        for index, path in self._box_paths.items():
+            if boxes[index].end - boxes[index].start > 1:
+                alike[boxes[index].parent, path].append(index)
+        ranks = {
+            index: (len(cards), rank)
+            for cards in alike.values()
+            if len(cards) >= _MIN_CARDS
+            for rank, index in enumerate(cards)
+        }
+        ranks[0] = (0, 0)
+        card_of = {0: 0}
+        for index in self._box_paths:
+            outer = card_of[boxes[index].parent]
+            is_card = index in ranks and ranks[index][0] >= ranks[outer][0]
+            card_of[index] = index if is_card else outer
+        rows: list[Row] = []
+        for n, block in enumerate(self._blocks):
+            card = boxes[index := card_of[block.box]]
+            grid = boxes[card.parent]
+            row = (
+                *ranks[index],
+                card.end - card.start,
+                n - card.start,
+                self._sizes[n] / (chars[card.end] - chars[card.start]),
+                self._prices[card.end] - self._prices[card.start],
+                (chars[grid.end] - chars[grid.start]) / chars[-1],
+                self._word_scores[max(0, grid.start - 1)],
+            )
+            rows.append(row if index else (0.0,) * len(row))
+        return rows
+
+    def _describe_topic(self) -> list[Row]:
+        """How many of the title's words are in each block, in its peers, and around it."""
+        topic = {word for word in self._title | self._words[self._headline] if len(word) > 3}
+        hits = [float(len(words & topic)) for words in self._words]
+        before, boxes = _running(hits), self._outline.boxes
+        around = {
+            index: (before[box.end] - before[box.start]) / (box.end - box.start)
+            for index in self._ancestors
+            for box in [boxes[index]]
+        }
+        sums, counts = _sums_by(self.paths, hits), collections.Counter(self.paths)
+        return [
+            (hit, sums[path] / counts[path], around[near], around[far])
+            for hit, path, near, far in zip(
+                hits, self.paths, self._grandparents, self._great_grandparents, strict=True
+            )
+        ]
+
+    def _describe_ways_to_headline(self) -> list[Row]:
+        """Of the smallest box that holds both a block and the headline."""
+        boxes, chars, lineage = self._outline.boxes, self._chars, self._lineage
+        rows: list[Row] = [()] * len(self._blocks)
+        index, start, end = self._blocks[self._headline].box, self._headline, self._headline
+        for step in itertools.count():
+            box, shared = boxes[index], lineage[index]
+            size = chars[box.end] - chars[box.start]
+            for n in itertools.chain(range(box.start, start), range(end, box.end)):
+                own = lineage[self._blocks[n].box]
+                rows[n] = (
+                    step,
+                    size,
+                    size / chars[-1],
+                    own.depth - shared.depth,
+                    own.total - shared.total,
+                )
+            if not index:
+                break
+            index, start, end = self._wider[index], box.start, box.end
+        return rows
+
     def _describe_places(self, prose: Sequence[float]) -> list[Row]:
         """Where each block is on the page, from its headline, and under which heading."""
-        chars, proses, headline = self._chars, _running(prose), self.headline()
+        chars, proses, headline = self._chars, _running(prose), self._headline
         heading, score, lowest = 0, 0.0, 0.0
         rows: list[Row] = []
         for n, level in enumerate(self._levels):
@@ -262,9 +335,9 @@ class Features:
             )
         return rows
 
-    def headline(self) -> int:
+    def _find_headline(self) -> int:
         """The block that is most like the page's title."""
-        title = words_in(self._outline.title)
+        title = self._title
         likeness = [
             len(words & title) / (len(words | title) + 1) + 0.5 * (level == 1) + 0.1 * bool(level)
             for words, level in zip(self._words, self._levels, strict=True)
@@ -278,27 +351,27 @@ class Features:
         for index in self._ancestors:
             if index > core and amount[boxes[index].end] - amount[boxes[index].start] > enough:
                 core = index
-        start, end, depth = boxes[core].start, boxes[core].end, self._lineage[core][5]
+        start, end, depth = boxes[core].start, boxes[core].end, self._lineage[core].depth
         return [
             (
                 float(n - start if n < start else n - end + 1 if n >= end else 0),
-                self._lineage[block.box][5] - depth,
-                self._lineage[block.box][0] - self._lineage[core][0],
+                self._lineage[block.box].depth - depth,
+                self._lineage[block.box].total - self._lineage[core].total,
             )
             for n, block in enumerate(self._blocks)
         ]
 
     def _describe_page(self, prose: Sequence[float]) -> Row:
-        regions = [self._regions[block.box] for block in self._blocks]
         inside = [
-            sum(amount for amount, region in zip(prose, regions, strict=True) if region & bit)
-            for bit in (_BIT["main"], _BIT["article"])
+            sum(itertools.compress(prose, (region in each for each in self._regions)))
+            for region in ("main", "article")
         ]
-        total, kind = sum(prose), self._outline.kind
+        total, kinds = sum(prose), self._outline.kinds
         return (
             total,
             *(amount / (total + 1) for amount in inside),
-            float(("article" in kind) - ("product" in kind)),
+            *(float(any(name in kinds for name in names)) for names in _KINDS),
+            self._prices[-1] / len(prose),
         )
 
     def _means_by(self, groups: Sequence[Hashable], masses: Sequence[float]) -> list[Row]:
@@ -316,8 +389,8 @@ def _score(weights: Weights, keys: set[str]) -> float:
 
 
 @functools.lru_cache(maxsize=1024)
-def _flags(regions: int) -> Row:
-    return tuple(float(regions >> bit & 1) for bit in range(len(_REGIONS)))
+def _flags(regions: frozenset[str]) -> Row:
+    return tuple(float(region in regions) for region in REGIONS)
 
 
 def _running(values: Iterable[float]) -> list[float]:

@@ -23,7 +23,7 @@ def prune(outline: Outline, kept: Sequence[bool]) -> LexborNode:
 
 class _Pruner:
     def __init__(self, outline: Outline, kept: Sequence[bool]) -> None:
-        self._boxes = outline.boxes
+        self._boxes, self._kept = outline.boxes, kept
         self._box_of = {box.node.mem_id: box for box in outline.boxes}
         blocks = list(zip(outline.blocks, kept, strict=True))
         self._dropped = {node.mem_id for block, keep in blocks if not keep for node in block.nodes}
@@ -77,7 +77,9 @@ class _Pruner:
             return True
         # A picture belongs to the text around it, whatever becomes of its caption.
         is_picture = box.start == box.end or box.tag == "figure"
-        return is_picture and (parent.tag == "figure" or self._share(parent) >= _MOSTLY)
+        is_by_content = any(self._kept[max(0, box.start - 1) : box.end + 1])
+        is_in_content = is_by_content and self._share(parent) >= _MOSTLY
+        return is_picture and (parent.tag == "figure" or is_in_content)
 
     def _kept_in(self, box: Box) -> int:
         return self._kept_chars[box.end] - self._kept_chars[box.start]
