@@ -122,7 +122,7 @@ class PageSettings:
         help="Send this header to each listed URL's own site. Repeatable.")
     timeout: float | None = option(
         None, parsing.positive, "Pages", metavar="S",
-        help="The deadline for one fetch. Default: 30, and 120 on managed.")
+        help="The deadline for one fetch. Default: 30, up to 300 for a list, and 120 on managed.")
     click: tuple[str, ...] = option(
         (), parsing.each(parsing.selector), "Pages", metavar="CSS", repeatable=True,
         shapes_records=True,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
-from trawl._content import css, json_ld, layout, tables, tree, urls, xpath
+from trawl._content import anchors, css, json_ld, layout, tables, tree, urls, xpath
 from trawl._content.chunks import Chunk, chunks_of
 from trawl._content.selectors import is_xpath
 from trawl._content.text import one_line, well_formed
@@ -334,6 +334,9 @@ def _find_links(
             invalid += not _OTHER_SCHEME.match(target)
         else:
             links.append(Link(url) if node is None else Link(url, _label(node), _rel(node)))
+    if any("#" in link.url for link in links):
+        pages = anchors.without_anchors([link.url for link in links], root, base.url)
+        links = [attrs.evolve(link, url=url) for link, url in zip(links, pages, strict=True)]
     return tuple(links), invalid
 
 

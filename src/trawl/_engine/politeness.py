@@ -366,7 +366,8 @@ class CrawlGate:
             await self._take_turn(url)
             bill.free = False
             try:
-                with deadline(self.timeout or timeout) as self._deadline:
+                is_fixed = self.timeout is not None
+                with deadline(self.timeout or timeout, is_fixed=is_fixed) as self._deadline:
                     yield bill
             finally:
                 self._deadline = None

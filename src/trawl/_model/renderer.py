@@ -3,6 +3,7 @@
 import math
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from contextvars import ContextVar
 from typing import Any, Protocol
 
 import attrs
@@ -18,6 +19,8 @@ from trawl._model.statistics import RendererStatistics
 _POLL_INTERVAL = 1.0  # seconds; nothing tells us when another worker's call ends
 
 DEFAULT_TIMEOUT = 30.0
+
+_extensible: ContextVar[trio.CancelScope | None] = ContextVar("extensible deadline", default=None)
 
 
 @attrs.define(eq=False)
@@ -98,11 +101,21 @@ class Gate(Protocol):
 
 
 @contextmanager
-def deadline(seconds: float) -> Iterator[trio.CancelScope]:
+def deadline(seconds: float, *, is_fixed: bool = False) -> Iterator[trio.CancelScope]:
     with trio.move_on_after(seconds) as scope:
-        yield scope
+        token = _extensible.set(None if is_fixed else scope)
+        try:
+            yield scope
+        finally:
+            _extensible.reset(token)
     if scope.cancelled_caught:
         raise RenderError(Reason.TIMEOUT, f"The page was not ready in {seconds:g} s (--timeout).")
+
+
+def extend_deadline(until: float) -> None:
+    """Put off the innermost `deadline`, unless that is fixed."""
+    if (scope := _extensible.get()) is not None:
+        scope.deadline = max(scope.deadline, until)
 
 
 class _OpenGate:

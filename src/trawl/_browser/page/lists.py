@@ -27,7 +27,10 @@ from trawl._model.page import (
     with_warning,
 )
 from trawl._model.page_options import ClickAll, Paginate, Scroll
+from trawl._model.renderer import DEFAULT_TIMEOUT, extend_deadline
 
+LIST_TIMEOUT = 300.0  # for all steps together, unless the user has set a timeout
+_MOST_TIME_TO_READ = 20.0
 GRACE = 1.0  # the last wait for a list that seems to have ended
 _FEW = 1  # a text that goes or comes alone is a spinner or a clock, and no row
 
@@ -41,6 +44,10 @@ class _Change(NamedTuple):
 
     gone: int
     come: int
+
+
+def _time_left() -> float:
+    return trio.current_effective_deadline() - trio.current_time()
 
 
 class ListCollector:
@@ -58,7 +65,8 @@ class ListCollector:
         self._events = events
         self._controls = controls
         self._read_page = read_page
-        self._deadline = math.inf
+        self._latest_deadline = math.inf
+        self._time_to_read = 0.0
         self._forget()
 
     def _forget(self) -> None:
@@ -75,7 +83,8 @@ class ListCollector:
         return self._collection is not None
 
     async def do(self, action: Scroll | ClickAll | Paginate) -> None:
-        self._deadline = read.soft_deadline()
+        self._latest_deadline = min(self._latest_deadline, trio.current_time() + LIST_TIMEOUT)
+        self._time_to_read = min(0.3 * _time_left(), _MOST_TIME_TO_READ)
         try:
             if isinstance(action, Paginate):
                 await self._paginate(action)
@@ -108,17 +117,20 @@ class ListCollector:
     async def _reveal(self, action: Scroll | ClickAll) -> None:
         if isinstance(action, ClickAll):
             await self._click_all(action)
-        elif (await read.wait_for_document(self._events)).scripts_run:
-            await self._scroll(action.limit)
+        else:
+            await self._scroll(action.limit, with_window=True)
 
-    async def _scroll(self, limit: int) -> None:
-        most = await self._run("measure", True)
+    async def _scroll(self, limit: int, *, with_window: bool) -> None:
+        if not (await read.wait_for_document(self._events)).scripts_run:
+            return
+        await self._run("choosePanes", with_window)
+        most = await self._run("measure")
         if not (most["height"] or most["width"]):
             return
         is_virtual = False
 
         async def has_grown() -> bool:
-            now = await self._run("measure", True)
+            now = await self._run("measure")
             grown = {name: size for name, size in now.items() if size > most[name]}
             most.update(grown)
             # A virtual list may drop a row for each that it loads.
@@ -126,13 +138,13 @@ class ListCollector:
 
         for turn in range(limit):
             self._grows |= turn > 0
-            is_virtual = is_virtual or await self._scroll_to_end(with_window=True)
+            is_virtual = is_virtual or await self._scroll_to_end()
             if await has_grown():
                 continue
             if self._first_page is not None and not self._grows:
                 return  # the first page did not load more either
             # The element that loads more may lie above a tall footer, or be slow.
-            await self._step("scrollToEnd", 8, True)
+            await self._step("scrollToEnd", 8)
             if await has_grown():
                 continue
             await self._wait_a_little()
@@ -140,31 +152,32 @@ class ListCollector:
                 return
         raise _Cut(f"after {limit} scrolls; use the action Scroll with a higher limit")
 
-    async def _scroll_to_end(self, *, with_window: bool) -> bool:
+    async def _scroll_to_end(self) -> bool:
         """Hurry to the end. If that loses rows, the list is virtual: start again, and keep them."""
         await self._compare()
-        height = (await self._run("measure", with_window))["height"]
+        height = (await self._run("measure"))["height"]
         before = await self._look()
-        await self._step("scrollToEnd", 1, with_window)
+        await self._step("scrollToEnd", 1)
         gone, come = await self._compare()
-        is_filling = come > _FEW and height == (await self._run("measure", with_window))["height"]
+        is_filling = come > _FEW and height == (await self._run("measure"))["height"]
         if gone <= _FEW and not is_filling:
             return False
         # An endless list may have dropped its first rows for good.
         await self._keep(before, merge_scrolled)
-        await self._step("scrollToStart", with_window)
+        await self._step("scrollToStart")
         await self._compare()
         await self._keep(await self._look())
-        await self._walk(with_window=with_window)
+        await self._walk()
         return True
 
-    async def _walk(self, *, with_window: bool = True) -> bool:
-        """Go on to the end, and keep each screen once it has loaded. Returns whether it moved."""
+    async def _walk(self) -> bool:
+        """Go on to what is now the end, and keep each screen. Returns whether it moved."""
         has_moved = False
+        await self._run("noteEnds")
         while True:
             if has_changed := any(await self._compare()):
                 await self._keep(await self._look())
-            if not (await self._step("scrollOn", has_changed, with_window))["moved"]:
+            if not (await self._step("scrollOn", has_changed))["moved"]:
                 return has_moved
             has_moved = True
 
@@ -232,11 +245,8 @@ class ListCollector:
 
     async def _scroll_grids(self) -> None:
         """A grid may render only a part of its page, so it is scrolled even if nobody asked."""
-        was_scrolled = any(isinstance(action, Scroll) for action in self._each_page)
-        if not was_scrolled and (await read.wait_for_document(self._events)).scripts_run:
-            size = await self._run("measure", False)
-            if size["height"] or size["width"]:
-                await self._scroll_to_end(with_window=False)
+        if not any(isinstance(action, Scroll) for action in self._each_page):
+            await self._scroll(Scroll().limit, with_window=False)
 
     async def _finds_next(self, selector: str) -> bool:
         if (await self._run("chooseNext", selector))["found"]:
@@ -281,7 +291,10 @@ class ListCollector:
         await read.settle_across_navigations(self._events)
 
     def _check_limits(self) -> None:
-        if trio.current_time() > self._deadline:
+        """Call it before each step. Unless the user has set a timeout, each gets the default."""
+        if self._events.settings.timeout is None:
+            extend_deadline(min(trio.current_time() + DEFAULT_TIMEOUT, self._latest_deadline))
+        if _time_left() < self._time_to_read:
             raise _Cut("when time ran short; raise --timeout")
         if self._collection is not None and self._collection.is_full:
             raise _Cut("at the size limit of a page; raise --max-body-size")

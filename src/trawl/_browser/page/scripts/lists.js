@@ -14,7 +14,11 @@ async (step, ...values) => {
       lastSerial: 0,
       content: new Map(), // each text and image at the last look, with what it said
       arrivals: new Map(), // those that the last change brought
+      withWindow: true, // whether the window is scrolled, besides the panes in it
       sideways: 1, // the direction in which to look for more columns, or 0 if there are none
+      hasColumns: false,
+      wentSideways: false,
+      ends: new Map(), // how high each pane was when the walk began
       chosen: null,
       matches: null,
     };
@@ -43,7 +47,7 @@ async (step, ...values) => {
     return hasMoved;
   };
   const forward = (pane) => (getComputedStyle(pane).direction === "rtl" ? -1 : 1);
-  const panesOf = (axis, withWindow) => panes(axis).filter((pane) => withWindow || pane !== document.scrollingElement);
+  const panesOf = (axis) => panes(axis).filter((pane) => state.withWindow || pane !== document.scrollingElement);
 
   // Most of a screen, or further if the list has rendered rows ahead: the last of them stays in view.
   const stride = (pane) => {
@@ -96,15 +100,20 @@ async (step, ...values) => {
       return {};
     },
 
-    measure: (withWindow) => ({
-      height: panesOf("Y", withWindow).reduce((sum, pane) => sum + pane.scrollHeight, 0),
-      width: panesOf("X", withWindow).reduce((sum, pane) => sum + pane.scrollWidth, 0),
+    choosePanes(withWindow) {
+      state.withWindow = withWindow;
+      return {};
+    },
+
+    measure: () => ({
+      height: panesOf("Y").reduce((sum, pane) => sum + pane.scrollHeight, 0),
+      width: panesOf("X").reduce((sum, pane) => sum + pane.scrollWidth, 0),
       elements: queryAll("*").length,
     }),
 
     // Screen by screen, with a frame for each, so that observers see everything go by.
-    async scrollToEnd(screensBack, withWindow) {
-      const scrolls = panesOf("Y", withWindow).map((pane) => {
+    async scrollToEnd(screensBack) {
+      const scrolls = panesOf("Y").map((pane) => {
         const end = pane.scrollHeight - pane.clientHeight;
         const top = Math.max(0, Math.min(pane.scrollTop, end - screensBack * screenOf(pane)));
         return { pane, top, end, step: Math.max(screenOf(pane) * 0.9, (end - top) / MAX_STEPS) };
@@ -115,25 +124,31 @@ async (step, ...values) => {
         moving = moving.filter(({ top, end }) => top <= end);
         for (const scroll of moving) scroll.top += scroll.step;
       }
-      await moveAll(panesOf("X", withWindow), (pane) => ({ left: forward(pane) * pane.scrollWidth }));
+      await moveAll(panesOf("X"), (pane) => ({ left: forward(pane) * pane.scrollWidth }));
       await nextFrame();
       return {};
     },
 
-    async scrollToStart(withWindow) {
+    async scrollToStart() {
       Object.assign(state, { arrivals: new Map(), sideways: 1, hasColumns: false });
-      await moveAll([...panesOf("Y", withWindow), ...panesOf("X", withWindow)], () => ({ top: 0, left: 0 }));
+      await moveAll([...panesOf("Y"), ...panesOf("X")], () => ({ top: 0, left: 0 }));
+      return {};
+    },
+
+    noteEnds() {
+      state.ends = new Map(panes("Y").map((pane) => [pane, pane.scrollHeight - pane.clientHeight]));
       return {};
     },
 
     // To and fro across a grid that renders only some of its columns, and otherwise down.
-    async scrollOn(hasChanged, withWindow) {
+    async scrollOn(hasChanged) {
       state.hasColumns ||= hasChanged && state.wentSideways;
       const across = (pane) => ({ left: pane.scrollLeft + state.sideways * forward(pane) * pane.clientWidth * 0.8 });
-      state.wentSideways = state.sideways !== 0 && (await moveAll(panesOf("X", withWindow), across));
+      state.wentSideways = state.sideways !== 0 && (await moveAll(panesOf("X"), across));
       if (state.wentSideways) return { moved: true };
       state.sideways = state.hasColumns ? -state.sideways : 0;
-      return { moved: await moveAll(panesOf("Y", withWindow), (pane) => ({ top: pane.scrollTop + stride(pane) })) };
+      const unfinished = panesOf("Y").filter((pane) => pane.scrollTop < state.ends.get(pane));
+      return { moved: await moveAll(unfinished, (pane) => ({ top: pane.scrollTop + stride(pane) })) };
     },
 
     chooseNext(selector) {
