@@ -62,6 +62,10 @@ TURNED = {
     "appended until gone": """turn = () => (
         page++, list.insertAdjacentHTML("beforeend", rows()), page === 2 && next.remove())""",
     "appended by drawing all anew": "turn = () => page < 2 && (page++, (list.innerHTML += rows()))",
+    "appended again and again": """turn = () => (
+        (page = Math.min(page + 1, 2)), list.insertAdjacentHTML("beforeend", rows()))""",
+    "replaced, with a counter in bold": """turn = () => (page++, show(), (next.disabled = page === 2), count());
+        (count = () => (counter.innerHTML = `Page <b>${page + 1}</b>, <b>${2 - page}</b> more`))()""",
     "emptied while loading": """turn = () => {
         [list.innerHTML, next.disabled] = ["<li>Loading…", true];
         setTimeout(() => (page++, show(), (next.disabled = page === 2)), 200) }""",
@@ -121,6 +125,31 @@ async def test_pagination_gives_each_row_once(show, name):
     assert (texts(page, "li"), [link.text for link in page.links]) == (NINE, NINE)
     assert [page.text.count(part) for part in ("Boats", "Page", "The end")] == [1, 1, 1]
     assert page.warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("pages", "expected"),
+    [
+        pytest.param("abc cde efg", "abcdefg", id="overlapping"),
+        pytest.param("abc def efg", "abcdefg", id="the last page is filled up"),
+        pytest.param("XabY XcdY XefY", "XabYcdef", id="pinned"),
+        pytest.param("aab cde", "aabcde", id="twice on a page"),
+        pytest.param("abc deb bfg", "abcdebfg", id="alike by chance"),
+        pytest.param("abc d", "abcd", id="one row on the last page"),
+    ],
+)
+async def test_only_rows_that_pagination_repeats_are_left_out(show, pages, expected):
+    script = f"""const pages = {pages.split()};
+        (turn = () => (list.innerHTML = pages[page++].replace(/./g, "<li>Row $&")))()"""
+    page = await show(paged(script), actions=[Paginate("#next")])
+    assert texts(page, "li") == [f"Row {letter}" for letter in expected]
+
+
+async def test_a_long_list_that_grows_is_whole(show, monkeypatch):
+    monkeypatch.setattr(lists, "_LONG_LIST", 2)
+    script = "turn = () => page < 6 && (page++, list.insertAdjacentHTML('beforeend', rows()))"
+    page = await show(paged(script), actions=[Paginate("#next")])
+    assert texts(page, "li") == [f"Boat {n}" for n in range(1, 22)]
 
 
 @pytest.mark.parametrize("last", [None, Reply("<h1>Not found</h1>", 404)])

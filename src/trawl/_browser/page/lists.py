@@ -33,6 +33,7 @@ LIST_TIMEOUT = 300.0  # for all steps together, unless the user has set a timeou
 _MOST_TIME_TO_READ = 20.0
 GRACE = 1.0  # the last wait for a list that seems to have ended
 _FEW = 1  # a text that goes or comes alone is a spinner or a clock, and no row
+_LONG_LIST = 32  # pages
 
 
 class _Cut(Exception):
@@ -44,6 +45,16 @@ class _Change(NamedTuple):
 
     gone: int
     come: int
+    unseen: int  # those that have come, and say what nothing said before
+
+    @property
+    def is_any(self) -> bool:
+        return bool(self.gone or self.come)
+
+    @property
+    def is_growth(self) -> bool:
+        """Whether rows were added, and no more than a counter was rewritten."""
+        return self.gone <= 3 and self.unseen > 2 * self.gone
 
 
 def _time_left() -> float:
@@ -158,7 +169,7 @@ class ListCollector:
         height = (await self._run("measure"))["height"]
         before = await self._look()
         await self._step("scrollToEnd", 1)
-        gone, come = await self._compare()
+        gone, come, _ = await self._compare()
         is_filling = come > _FEW and height == (await self._run("measure"))["height"]
         if gone <= _FEW and not is_filling:
             return False
@@ -175,7 +186,7 @@ class ListCollector:
         has_moved = False
         await self._run("noteEnds")
         while True:
-            if has_changed := any(await self._compare()):
+            if has_changed := (await self._compare()).is_any:
                 await self._keep(await self._look())
             if not (await self._step("scrollOn", has_changed))["moved"]:
                 return has_moved
@@ -214,34 +225,45 @@ class ListCollector:
         first_page = await self._look()
         await self._compare()
         await self._keep(first_page)
-        assert self._collection is not None
-        collection = self._collection
         self._first_page = self._first_page or first_page
-        while await self._finds_next(action.selector):
-            if (pages := collection.page_number) >= action.limit:
-                raise _Cut(f"after {pages} pages; use the action Paginate with a higher limit")
-            self._check_limits()
-            await trio.to_thread.run_sync(collection.turn_page)
-            document = self._events.navigation.document
-            await self._click()
-            has_left = self._events.navigation.document is not document
-            if has_left and not await self._is_a_page(pages + 1):
+        for pages in itertools.count(1):
+            if not await self._finds_next(action.selector):
                 return
-            await self._read_on()
-            if not await trio.to_thread.run_sync(collection.page_is_new):
-                await self._wait_a_little()
-                if any(await self._compare()):
-                    await self._read_on()
-                if not await trio.to_thread.run_sync(collection.page_is_new):
-                    return
+            if pages == action.limit:
+                raise _Cut(f"after {pages} pages; use the action Paginate with a higher limit")
+            if not await self._turn_to(pages + 1):
+                return
 
-    async def _read_on(self) -> None:
-        """Keep all of the page that the list has turned to."""
+    async def _turn_to(self, number: int) -> bool:
+        """Click the control, and keep what that brings. Returns whether any of it is new."""
+        collection, document = self._collection, self._events.navigation.document
+        assert collection is not None
+        await trio.to_thread.run_sync(collection.turn_page)
+        await self._click()
+        if self._events.navigation.document is not document and not await self._is_a_page(number):
+            return False
+        await self._reveal_page()
+        change = await self._compare()
+        # To read all of a growing list after each click would take quadratic time.
+        if change.is_growth and number > _LONG_LIST and number.bit_count() > 1:
+            return True
+        await self._keep(await self._look())
+        if await trio.to_thread.run_sync(collection.page_is_new):
+            return True
+        await self._wait_for_late_rows()
+        return await trio.to_thread.run_sync(collection.page_is_new)
+
+    async def _reveal_page(self) -> None:
         for action in self._each_page:
             await self._reveal(action)
         await self._scroll_grids()
-        await self._compare()
-        await self._keep(await self._look())
+
+    async def _wait_for_late_rows(self) -> None:
+        await self._wait_a_little()
+        if (await self._compare()).is_any:
+            await self._reveal_page()
+            await self._compare()
+            await self._keep(await self._look())
 
     async def _scroll_grids(self) -> None:
         """A grid may render only a part of its page, so it is scrolled even if nobody asked."""
@@ -251,9 +273,7 @@ class ListCollector:
     async def _finds_next(self, selector: str) -> bool:
         if (await self._run("chooseNext", selector))["found"]:
             return True
-        await self._wait_a_little()  # a control is often disabled while its rows load
-        if any(await self._compare()):
-            await self._read_on()
+        await self._wait_for_late_rows()  # a control is often disabled while its rows load
         return bool((await self._run("chooseNext", selector))["found"])
 
     async def _is_a_page(self, number: int) -> bool:

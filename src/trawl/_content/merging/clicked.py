@@ -3,6 +3,7 @@
 import collections
 import enum
 import itertools
+import operator
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -108,6 +109,9 @@ class _PageMerger(_PanelMerger):
     def _merge_parents(self, versions: list[Node]) -> _Merged:
         if _is_pager(versions):
             return _Merged([versions[self._frame]])
+        is_sentence = any(child.tag == TEXT for child in versions[0].children)
+        if self._has_counters and is_sentence and _is_a_line(versions[0]) and _is_counter(versions):
+            return _Merged([versions[self._frame]], _Change.NUMBERS)
         if _is_list(versions):
             return _concatenate(versions, self._frame)
         return super()._merge_parents(versions)
@@ -143,6 +147,9 @@ def _align(versions: list[Node]) -> list[list[Node]]:
         while (index := following[index] or 0) != 0:
             yield index
 
+    def is_free(index: int) -> bool:
+        return index not in taken
+
     for version in versions:
         known = [by_serial.get(child.serial) for child in version.children]
         if not any(known):  # the page made all of them anew
@@ -151,7 +158,7 @@ def _align(versions: list[Node]) -> list[list[Node]]:
         for child, index in zip(version.children, known, strict=True):
             if index is None or index == previous:
                 ahead = itertools.islice(after(previous), _LOOKAHEAD)
-                free = itertools.takewhile(lambda i, taken=taken: i not in taken, ahead)  # type: ignore[misc]
+                free = itertools.takewhile(is_free, ahead)
                 index = next((i for i in free if tracks[i][-1].is_like(child)), None)
             if index is None:
                 index = len(tracks)
@@ -235,14 +242,15 @@ def _concatenate(versions: list[Node], frame: int) -> _Merged:
     """The rows of each version in turn, between the frame's first and last children."""
     model = max((_rows_among(changed) for changed in _changed(versions)), key=len)[0]
     parts = [_split(node, model, versions) for node in versions]
-    pages: list[list[Node]] = []
+    # Each list that was shown, at its longest, with its lengths on the way there.
+    lists: list[tuple[list[Node], list[int]]] = []
     for _, rows, _ in parts:
-        if pages and _extends(rows, pages[-1]):
-            pages.pop()
-        pages.append(rows)
+        lengths = lists.pop()[1] if lists and _extends(rows, lists[-1][0]) else [0]
+        lists.append((rows, [*lengths, len(rows)]))
+    pages = [rows[a:b] for rows, lengths in lists for a, b in itertools.pairwise(lengths)]
     before, _, after = parts[frame]
     node = versions[frame].with_children([*before, *_without_repeats(pages, model), *after])
-    return _Merged([node], _Change.ROWS if len(pages) > 1 else _Change.MORE_ROWS)
+    return _Merged([node], _Change.ROWS if len(lists) > 1 else _Change.MORE_ROWS)
 
 
 def _split(
@@ -284,26 +292,37 @@ def _extends(rows: list[Node], earlier: list[Node]) -> bool:
 
 
 def _without_repeats(pages: list[list[Node]], model: Node) -> Iterator[Node]:
-    """Leaves out a row that came before, if it has a link, or is at either end of its page.
+    """Leaves out a row that came before, if it has a link, is pinned, or is in an overlap.
 
-    That is where headers, pinned rows and overlaps are. Others may be alike by chance, as is a row
-    that one page has twice.
+    Other rows may be alike by chance, as is a row that one page has twice.
     """
     counts = (collections.Counter(row.content for row in page) for page in pages)
     common = {content for count in counts for content, n in count.items() if n > 1}
     seen: set[int] = set()
+    previous: list[int] = []
     for page in pages:
         rows = [row for row in page if row.content and row.is_like(model)]
-        new = [index for index, row in enumerate(rows) if row.content not in seen]
-        if rows and not new:
+        contents = [row.content for row in rows]
+        if rows and seen.issuperset(contents):
             continue
-        ends = {*rows[: new[0]], *rows[new[-1] + 1 :]} if rows else set()
-        repeats = {
-            row
-            for row in rows
-            if row.content in seen
-            and row.content not in common
-            and (row in ends or any(node.tag == "a" and node.own for node in row.walk()))
-        }
-        yield from (row for row in page if row not in repeats)
-        seen.update(row.content for row in rows)
+        head = max(_shared_start(previous, contents), _overlap(previous, contents))
+        tail = _shared_start(previous[::-1], contents[::-1])
+        repeats = {*rows[:head], *rows[len(rows) - tail :]}
+        repeats.update(row for row in rows if row.content in seen and _has_link(row))
+        yield from (row for row in page if row not in repeats or row.content in common)
+        seen.update(contents)
+        previous = contents
+
+
+def _shared_start(one: list[int], other: list[int]) -> int:
+    return sum(itertools.takewhile(bool, map(operator.eq, one, other)))
+
+
+def _overlap(earlier: list[int], later: list[int]) -> int:
+    """How many of the first rows of a page were the last ones of the page before."""
+    rest = earlier[earlier.index(later[0]) :] if later and later[0] in earlier else []
+    return len(rest) if later[: len(rest)] == rest else 0
+
+
+def _has_link(row: Node) -> bool:
+    return any(node.tag == "a" and node.own for node in row.walk())

@@ -25,10 +25,6 @@ class Collection:
     def is_full(self) -> bool:
         return self._parser.size > self._max_size or self._parser.count > limits.MAX_ELEMENTS * 0.9
 
-    @property
-    def page_number(self) -> int:
-        return len(self._pages) + 1
-
     def add(self, html: str, base: urls.Base, merge: Merge | None = None) -> None:
         """Add a view. `merge` says how it came about, if not as the one before it did."""
         if merge is not None and merge is not self._merge:
@@ -37,7 +33,8 @@ class Collection:
         self._views.append(self._parser.parse(html, base))
 
     def turn_page(self) -> None:
-        self._pages.append(self._page())
+        if self._views:
+            self._pages.append(self._page())
         self._earlier, self._views = [], []
 
     def page_is_new(self) -> bool:

@@ -87,7 +87,9 @@ async (step, ...values) => {
       state.content = now;
       if (arrivals.size && before.size) state.arrivals = arrivals;
       const gone = [...before].filter(differs(now)).filter(([node]) => !(onlyShown && isLabel(node)));
-      return { gone: gone.length, come: arrivals.size };
+      const said = new Set(before.values());
+      const unseen = [...arrivals.values()].filter((text) => !said.has(text));
+      return { gone: gone.length, come: arrivals.size, unseen: unseen.length };
     },
 
     showsLastRows() {
