@@ -13,13 +13,15 @@ pytestmark = pytest.mark.usefixtures("short_grace")
 # 60 rows, of which `draw(first, count)` shows those on the screen. Rows 20 to 29 are the same.
 VIRTUAL = """<!doctype html><h1>Boats</h1>
 <style>.row { height: 50px } .placed .row { position: absolute; top: 0; width: 100% }</style>
-<div id=pane style="height: 600px; overflow: auto"><div id=list style="position: relative"></div></div>
+<div id=pane style="height: 600px; overflow: auto">
+<div id=list style="position: relative"></div></div>
 <footer>The end</footer>
 <script>
 const label = (n) => (n >= 20 && n < 30 ? "Free" : `Boat ${n}`);
-const row = (n) => Object.assign(document.createElement("div"), { className: "row", textContent: label(n) });
+const div = (properties) => Object.assign(document.createElement("div"), properties);
+const row = (n) => div({ className: "row", textContent: label(n) });
 const range = (first, count) => Array.from({ length: count }, (_, n) => first + n);
-const spacer = (rows) => Object.assign(document.createElement("div"), { style: `height: ${rows * 50}px` });
+const spacer = (rows) => div({ style: `height: ${rows * 50}px` });
 const place = (element, n) => ((element.style.transform = `translateY(${n * 50}px)`), element);
 const redraw = () => {
   const top = Math.max(pane.scrollTop, -pane.getBoundingClientRect().top);
@@ -50,7 +52,8 @@ PAGED = """<!doctype html><h1>Boats</h1><ul id=list></ul><p id=counter></p>
 <button id=next>Next</button><footer>The end</footer>
 <script>
 let page = 0;
-const rows = () => [1, 2, 3].map((n) => 3 * page + n).map((n) => `<li><a href=/boats/${n}>Boat ${n}</a>`).join("");
+const rows = () => [1, 2, 3].map((n) => 3 * page + n)
+  .map((n) => `<li><a href=/boats/${n}>Boat ${n}</a>`).join("");
 const show = () => ((list.innerHTML = rows()), (counter.textContent = `Page ${page + 1} of 3`));
 show();
 next.onclick = () => turn();
@@ -64,8 +67,10 @@ TURNED = {
     "appended by drawing all anew": "turn = () => page < 2 && (page++, (list.innerHTML += rows()))",
     "appended again and again": """turn = () => (
         (page = Math.min(page + 1, 2)), list.insertAdjacentHTML("beforeend", rows()))""",
-    "replaced, with a counter in bold": """turn = () => (page++, show(), (next.disabled = page === 2), count());
-        (count = () => (counter.innerHTML = `Page <b>${page + 1}</b>, <b>${2 - page}</b> more`))()""",
+    "with a counter in bold": """turn = () => (page++, show(), (next.disabled = page === 2),
+            count());
+        (count = () => (counter.innerHTML = `Page <b>${page + 1}</b> of <b>${3}</b>,
+            <b>${2 - page}</b> more`))()""",
     "emptied while loading": """turn = () => {
         [list.innerHTML, next.disabled] = ["<li>Loading…", true];
         setTimeout(() => (page++, show(), (next.disabled = page === 2)), 200) }""",
@@ -183,7 +188,8 @@ async def test_a_list_outlasts_the_default_timeout_but_not_one_that_was_given(si
     for module in (lists, tab):
         monkeypatch.setattr(module, "DEFAULT_TIMEOUT", 4)
     site.add("/slow", slow)
-    script = "turn = () => fetch('/slow').then((r) => r.text()).then(() => (page++, show(), (next.disabled = page === 6)))"
+    script = """turn = () => fetch("/slow").then((reply) => reply.text())
+        .then(() => (page++, show(), (next.disabled = page === 6)))"""
     request = Request(site.add("/", paged(script)), actions=[Paginate("#next")])
     async with trawl.open_renderer() as default, trawl.open_renderer(timeout=4) as given:
         whole, cut = await default.render(request), await given.render(request)
@@ -207,7 +213,7 @@ async def test_rows_are_dropped_once_a_later_action_has_replaced_them(show):
 QUESTIONS = "".join(f"<div><button>Question {n}</button><p></p></div>" for n in (1, 2, 3))
 ANSWER = "const answer = (b) => b.textContent.replace('Question', 'Answer');"
 OPENED = {
-    "each stays open": "onclick = ({ target }) => (target.nextSibling.textContent = answer(target))",
+    "each stays open": "onclick = ({ target: b }) => (b.nextSibling.textContent = answer(b))",
     "one is open at a time": """onclick = ({ target }) => {
         for (const p of document.querySelectorAll("p")) p.textContent = "";
         target.nextSibling.textContent = answer(target) }""",
@@ -233,8 +239,9 @@ async def test_click_all_keeps_every_panel(show, name):
 
 
 async def test_click_all_opens_matches_that_a_click_brings(show):
-    script = """onclick = ({ target: { parentNode, textContent: name } }) => parentNode.insertAdjacentHTML(
-        "beforeend", name.length < 3 ? `<div><button>${name}1</button></div>` : "<p>Leaf")"""
+    script = """onclick = ({ target: { parentNode, textContent: name } }) =>
+        parentNode.insertAdjacentHTML(
+            "beforeend", name.length < 3 ? `<div><button>${name}1</button></div>` : "<p>Leaf")"""
     html = f"<div><button>A</button></div><div><button>B</button></div><script>{script}</script>"
     page = await show(html, actions=[ClickAll("button")])
     assert page.text.split() == ["A", "A1", "A11", "Leaf", "B", "B1", "B11", "Leaf"]

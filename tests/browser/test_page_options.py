@@ -101,6 +101,31 @@ async def test_pictures_get_images_and_other_pages_do_not(site, tmp_path, elsewh
         await check()
 
 
+async def colour_at(show, png, x, y):
+    script = f"""async () => {{
+        const picture = await fetch("data:image/png;base64,{base64.b64encode(png).decode()}");
+        const canvas = new OffscreenCanvas(1, 1).getContext("2d");
+        canvas.drawImage(await createImageBitmap(await picture.blob()), {-x}, {-y});
+        return [...canvas.getImageData(0, 0, 1, 1).data.slice(0, 3)] }}"""
+    return (await show("<p>Text", actions=[Evaluate(script)])).evaluated[0]
+
+
+@pytest.mark.parametrize("pane", ["", "height:100vh;overflow:auto"])
+async def test_a_screenshot_has_all_that_scrolls_with_its_lazy_images(show, site, pane):
+    red = "<svg xmlns='http://www.w3.org/2000/svg' style='background:red'/>"
+    site.add("/red.svg", Reply(red, content_type="image/svg+xml"))
+    image = "<img data-src=/red.svg style='display:block;width:500px;height:1000px'>"
+    html = f"""<!doctype html><body style=margin:0><main style='{pane}'>Boats{image * 4}</main>
+        <script>
+        const observer = new IntersectionObserver((entries) => entries.forEach(
+            ({{ target, isIntersecting }}) => isIntersecting && (target.src = target.dataset.src)));
+        for (const image of document.images) observer.observe(image)</script>"""
+    page = await show(html, screenshot=True)
+    assert (size_of(page.screenshot)[1] // 100, page.warnings) == (40, ())
+    for y in (2500, 3900):
+        assert await colour_at(show, page.screenshot, 250, y) == [255, 0, 0]
+
+
 async def test_a_screenshot_has_a_greatest_height(show):
     page = await show("<p style='height:900000px'>Text", screenshot=True)
     assert size_of(page.screenshot)[1] == pictures.MAX_HEIGHT

@@ -1,7 +1,7 @@
 """The real DataTables, AG Grid, Swagger UI and docsify from npm, over an API that can be slow.
 
     /datatables/   27 boats, 10 a page. With `?server`, each page is a call
-    /ag-grid/      500 boats. `?wide` has 120, with a pinned column and 20 more; `?paged` has 120,
+    /ag-grid/      500 boats. `?wide` has 40, with a pinned column and 20 more; `?paged` has 120,
                    50 a page; `?infinite` has 250, and makes a call for each 100
     /swagger/      12 operations, each closed
     /docsify/      4 pages, with 3 headings each

@@ -10,7 +10,17 @@ import trio
 from trawl._model.credentials import Cookie, StorageState
 from trawl._model.errors import Reason, RenderError, SetupError
 from trawl._model.page import Page, Redirect
-from trawl._model.page_options import Capability, Click, Evaluate, Fill, Press, Scroll, Wait
+from trawl._model.page_options import (
+    Capability,
+    Click,
+    ClickAll,
+    Evaluate,
+    Fill,
+    Paginate,
+    Press,
+    Scroll,
+    Wait,
+)
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, Renderer, deadline
 from trawl._model.request import Request
 from trawl.testing._server import Incoming, Reply, open_site, redirect
@@ -214,6 +224,16 @@ class RendererConformance:
         html = "<body onscroll='document.title = `Scrolled`'><p style='height:3000px'>Text"
         if page := await _render_html(renderer, html, actions=[Scroll(1)]):
             assert page.title == "Scrolled"
+
+    async def test_paginate(self, renderer: Renderer) -> None:
+        html = "<p>One</p><button onclick='previousSibling.innerText = `Two`; hidden = true'>Next"
+        if page := await _render_html(renderer, html, actions=[Paginate("button")]):
+            assert [row.text for row in page.css("p")] == ["One", "Two"]
+
+    async def test_click_all(self, renderer: Renderer) -> None:
+        html = "<div><button onclick='this.after(document.createElement(`hr`))'>Open</button></div>" * 2
+        if page := await _render_html(renderer, html, actions=[ClickAll("button")]):
+            assert len(page.css("hr")) == 2
 
     async def test_evaluate(self, renderer: Renderer) -> None:
         if page := await _render_html(renderer, _BUTTON, actions=[Evaluate("[document.title]")]):
