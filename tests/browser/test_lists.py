@@ -174,6 +174,15 @@ async def test_a_list_with_a_broken_page_is_incomplete(local, site):
     assert caught.value.reason is Reason.INCOMPLETE
 
 
+@pytest.mark.parametrize("meanwhile", ["", "list.innerHTML = '<li>Loading…';"])
+async def test_a_list_whose_call_fails_is_incomplete(show, site, meanwhile):
+    site.add("/rows", Reply("Bad gateway", 502))
+    script = f"turn = () => {{ next.disabled = true; {meanwhile} fetch('/rows') }}"
+    with pytest.raises(RenderError, match="Page 2 of the list gave status 502") as caught:
+        await show(paged(script), actions=[Paginate("#next")])
+    assert (caught.value.reason, caught.value.transient) == (Reason.INCOMPLETE, True)
+
+
 async def test_pagination_says_that_its_limit_cut_the_list(show):
     page = await show(paged("turn = () => (page++, show())"), actions=[Paginate("#next", limit=3)])
     assert texts(page, "li") == NINE

@@ -231,7 +231,10 @@ class RendererConformance:
             assert [row.text for row in page.css("p")] == ["One", "Two"]
 
     async def test_click_all(self, renderer: Renderer) -> None:
-        html = "<div><button onclick='this.after(document.createElement(`hr`))'>Open</button></div>" * 2
+        html = (
+            "<div><button onclick='this.after(document.createElement(`hr`))'>Open</button></div>"
+            * 2
+        )
         if page := await _render_html(renderer, html, actions=[ClickAll("button")]):
             assert len(page.css("hr")) == 2
 

@@ -18,6 +18,7 @@ from trawl._content.merging.collection import Collection, Merge
 from trawl._content.merging.scrolled import merge_scrolled
 from trawl._model.errors import Reason, RenderError
 from trawl._model.page import (
+    NOT_FOUND_STATUSES,
     Page,
     WarningKind,
     base_of,
@@ -55,6 +56,12 @@ class _Change(NamedTuple):
     def is_growth(self) -> bool:
         """Whether rows were added, and no more than a counter was rewritten."""
         return self.gone <= 3 and self.unseen > 2 * self.gone
+
+
+def _missing_page(number: int, how: str, *, may_pass: bool) -> RenderError:
+    error = RenderError(Reason.INCOMPLETE, f"Page {number} of the list {how}.")
+    error.transient = may_pass
+    return error
 
 
 def _time_left() -> float:
@@ -231,8 +238,18 @@ class ListCollector:
                 return
             if pages == action.limit:
                 raise _Cut(f"after {pages} pages; use the action Paginate with a higher limit")
-            if not await self._turn_to(pages + 1):
+            clicked = trio.current_time()
+            is_new, look = await self._turn_to(pages + 1), self._events.readiness.look
+            if not is_new or (look and (look.placeholder or look.apology)):
+                self._check_calls(pages + 1, since=clicked)
+            if not is_new:
                 return
+
+    def _check_calls(self, number: int, *, since: float) -> None:
+        """A click that brought no rows is not the end of the list if its call failed."""
+        for call in self._events.traffic.failed:
+            if call.failure and call.is_own and call.is_lost and call.started >= since:
+                raise _missing_page(number, call.failure.how, may_pass=call.failure.may_pass)
 
     async def _turn_to(self, number: int) -> bool:
         """Click the control, and keep what that brings. Returns whether any of it is new."""
@@ -280,13 +297,13 @@ class ListCollector:
         """False if the list has ended in "not found". Any other error fails the whole of it."""
         reader = await read.wait_for_document(self._events)
         status, judge = reader.document.response.status, self._events.request.is_dead_end
-        self._is_past_the_end = status in (404, 410)
+        self._is_past_the_end = status in NOT_FOUND_STATUSES
         if self._is_past_the_end:
             return False
         page = await self._look()
         if not reader.succeeded or is_a_challenge(page) or (judge and judge(page)):
             answer = "a challenge or a login page" if reader.succeeded else f"status {status}"
-            raise RenderError(Reason.INCOMPLETE, f"Page {number} of the list gave {answer}.")
+            raise _missing_page(number, f"gave {answer}", may_pass=status == 429 or status >= 500)
         return True
 
     async def _click(self) -> None:
