@@ -15,8 +15,9 @@ async (step, ...values) => {
       content: new Map(), // each text and image at the last look, with what it said
       arrivals: new Map(), // those that the last change brought
       withWindow: true, // whether the window is scrolled, besides the panes in it
-      sideways: 1, // the direction in which to look for more columns, or 0 if there are none
-      hasColumns: false,
+      sideways: 1, // the direction in which to look for more columns
+      hasCrossed: false, // whether all columns of the rows on the screen have been seen
+      hasColumns: false, // whether going sideways has brought any
       wentSideways: false,
       ends: new Map(), // how high each pane was when the walk began
       chosen: null,
@@ -132,7 +133,7 @@ async (step, ...values) => {
     },
 
     async scrollToStart() {
-      Object.assign(state, { arrivals: new Map(), sideways: 1, hasColumns: false });
+      Object.assign(state, { arrivals: new Map(), sideways: 1, hasCrossed: false, hasColumns: false });
       await moveAll([...panesOf("Y"), ...panesOf("X")], () => ({ top: 0, left: 0 }));
       return {};
     },
@@ -146,11 +147,13 @@ async (step, ...values) => {
     async scrollOn(hasChanged) {
       state.hasColumns ||= hasChanged && state.wentSideways;
       const across = (pane) => ({ left: pane.scrollLeft + state.sideways * forward(pane) * pane.clientWidth * 0.8 });
-      state.wentSideways = state.sideways !== 0 && (await moveAll(panesOf("X"), across));
+      state.wentSideways = !state.hasCrossed && (await moveAll(panesOf("X"), across));
       if (state.wentSideways) return { moved: true };
-      state.sideways = state.hasColumns ? -state.sideways : 0;
       const unfinished = panesOf("Y").filter((pane) => pane.scrollTop < state.ends.get(pane));
-      return { moved: await moveAll(unfinished, (pane) => ({ top: pane.scrollTop + stride(pane) })) };
+      const moved = await moveAll(unfinished, (pane) => ({ top: pane.scrollTop + stride(pane) }));
+      state.hasCrossed = !(moved && state.hasColumns);
+      if (!state.hasCrossed) state.sideways *= -1;
+      return { moved };
     },
 
     chooseNext(selector) {
