@@ -8,7 +8,8 @@ import attrs
 import pytest
 
 from tests.docs.reader import Reader
-from tests.sites import python_docs
+from tests.sites.folder import answer_from
+from tests.sites.python_docs import DOCS
 from trawl.testing import open_crawlbase_double, open_shop
 from trawl.testing._server import Reply, serve
 
@@ -35,7 +36,7 @@ async def docs(outside):
     """Python's documentation, with its links to other sites turned to `outside`."""
 
     async def answer(incoming):
-        reply = await python_docs._answer(incoming)
+        reply = await answer_from(DOCS, incoming)
         if isinstance(reply.body, str):
             return reply
         body = re.sub(rb'(href|src)="(?:https?:)?//', rf'\1="{outside}/'.encode(), reply.body)

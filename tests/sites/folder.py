@@ -9,10 +9,10 @@ from trawl.testing._server import Reply, serve
 
 def open_folder(folder):
     """An async context manager that yields the base URL."""
-    return serve(functools.partial(_answer, folder))
+    return serve(functools.partial(answer_from, folder))
 
 
-async def _answer(folder, incoming):
+async def answer_from(folder, incoming):
     # The name is checked, not where it leads: Debian's jQuery is a link to another package.
     parts = unquote(incoming.path).split("/")
     file = folder.joinpath(*parts)
