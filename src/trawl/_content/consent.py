@@ -34,11 +34,18 @@ _HINTS = (
     *("cookie", "consent", "privacy", "personal data", "tracking", "datenschutz", "einwillig"),
     *("zustimm", "traceurs", "eväste", "kakor", "informasjonskaps", "toestemming"),
 )
-_TOPIC = re.compile(
-    r"\bcookie|consent|privacy|personal (?:data|information)|personali[sz]ed|our partners|tracking"
-    r"|before you continue|datenschutz|einwillig|zustimm|werbung|traceurs|données personnelles"
-    r"|vie privée|privacidad|eväste|kakor|informasjonskaps|toestemming"
+# Recipes, parcels and manuals have these words too, but do not say that the site uses them.
+_COMMON_TOPIC = re.compile(r"\bcookie|privacy|personal (?:data|information)|tracking")
+_USE = re.compile(
+    r"\bus(?:e[sd]?|ing|an?|amos)?\b|accept|agree|allow|process|stor(?:e|ing)|\bsets?\b|need|requir"
+    r"|cho(?:ose|ice)|utili[sz]|verwend|nutz|setz|gebruik|använd|bru[gk]|używ|použív|использ|使用"
 )
+_CLEAR_TOPIC = re.compile(
+    r"consent|personali[sz]ed|our partners|before you continue|datenschutz|einwillig|zustimm"
+    r"|werbung|traceurs|données personnelles|vie privée|privacidad|eväste|kakor|informasjonskaps"
+    r"|toestemming"
+)
+_TOPIC = re.compile(f"{_COMMON_TOPIC.pattern}|{_CLEAR_TOPIC.pattern}")
 _FORM_WORDS = re.compile(
     rf"{_TOPIC.pattern}|accept|agree|reject|\bcho(?:ose|ice)|options|settings|preferences"
     r"|your mind|withdraw|continu|\bads\b|advertis"
@@ -48,7 +55,7 @@ _ACCEPT = re.compile(
     r"(?:accept(?:e|er|eren|era)?|agree|allow|consent|akzeptieren?|zustimmen|stimme zu|zulassen"
     r"|einverstanden|annehmen|acept(?:ar|o)|accett[ao]|aceit(?:ar|o)|akkoord|godkänn|godta"
     r"|hyväksyn?|akceptuję?|zgadzam się|souhlasím|принять|同意\w*|continue$|got it"
-    r"|(?:save|confirm) (?:my )?(?:choices|preferences))\b"
+    r"|(?:save|confirm) (?:my )?(?:choices|preferences))\b(?!-)"
 )
 _ACCEPT_ALONE = re.compile(rf"{_ACCEPT.pattern}(?: all| and continue| & continue| cookies)*\W*")
 _CONSENTS = re.compile("cookie|consent|gdpr")
@@ -85,7 +92,7 @@ def is_consent_page(page: Fetched) -> bool:
         return False
     outline = PageOutline(page.parse())
     button = next(filter(_accepts, outline.parts), None)
-    if button is None or not any(map(_is_on_topic, outline.parts)):
+    if button is None or not any(map(_is_on_topic if is_named else _asks, outline.parts)):
         return False
     box = _box_of(button, outline)
     span = range(len(outline.parts)) if box is None else outline.span_of(box)
@@ -126,6 +133,13 @@ def _is_on_topic(part: Part) -> bool:
     return part.is_prose and bool(_TOPIC.search(part.text))
 
 
+def _asks(part: Part) -> bool:
+    """Whether it speaks of consent as only a consent form does."""
+    if part.is_prose and (_HEADLINE.search(part.text) or _CLEAR_TOPIC.search(part.text)):
+        return True
+    return bool(_COMMON_TOPIC.search(part.text) and _USE.search(part.text))
+
+
 def _unrelated(parts: list[Part]) -> list[Part]:
     return [part for part in parts if not _FORM_WORDS.search(part.text)]
 
@@ -143,6 +157,7 @@ def _is_banner(box: LexborNode) -> bool:
     return any(
         node.tag in ("dialog", "iframe", "aside", "footer")
         or "dialog" in attribute(node, "role")
+        or "fixed" in attribute(node, "style")
         or _NAME.search(attribute(node, "id", "class", "aria-label"))
         for node in (box, *itertools.islice(ancestors(box), _BANNER_WRAPPERS))
     )

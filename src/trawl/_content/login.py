@@ -54,14 +54,24 @@ _ASKS_TO_SIGN_IN = re.compile(
     r"|(?:your )?session (?:has )?(?:expired|timed out)\W*|authentication required\W*"
     r"|password (?:protected|required)\W*"
 )
+_DEMANDS_A_LOGIN = re.compile(
+    r"(?:please|must|need to|have to) (?:be )?(?:log|sign)(?:ged|ed)? ?in"
+    r"(?: first| again)?(?:\W*$|\.| (?:to|before) (?:continu|view|see|access|read|proceed))"
+    r"|session (?:has )?(?:expired|timed out)|enter your (?:credentials|user ?name|password)"
+    r"|members only|restricted area"
+)
 _ABOUT_SIGNING_IN = re.compile(
     rf"{_SIGN_IN}|{_SIGN_OUT}|passw|user ?name|e-?mail|account|session|welcome|remember|register"
     r"|sign up|join|new here|forgot|terms|privacy|©|copyright|powered by"
+    r"|trouble|help desk|^or$"
 )
 _OTHER_PURPOSE = re.compile(
     r"\b(?:save|update|change|set|reset|register|sign ?up|join|create|add|delete|remove|confirm"
     r"|connect|test|generate|check|subscribe|post|apply|speichern|ändern|registrieren|enregistrer"
     r"|modifier|s'inscrire|guardar|cambiar|salva|opslaan|tallenna)\b"
+)
+_OTHER_HEADING = re.compile(
+    r"(?:change|reset|set|choose|create|add|edit|new|register|sign ?up)\b|.*(?:profile|settings)$"
 )
 _PASSWORD_TYPE = re.compile(r"""type\s*=\s*["']?password""")
 _HIDDEN_NAME = re.compile(r"(?:^|\s)(?:hidden|d-none)\b")  # plain HTTP has no style sheets
@@ -74,8 +84,10 @@ _SIGN_OUT_NAME = re.compile(rf"{_PREFIX}(?:{_SIGN_OUT})(?:[_-]?(?:all|user|now))
 _SIGN_IN_PATH = re.compile(r"/(?:auth|authorize|authenticate|sso|sessions?/new)/?$")
 _SIGN_IN_HOST = re.compile(r"(?:login|signin|sso|auth|accounts|idp?)\.")
 _SIGN_OUT_TEXT = re.compile(
-    rf"\W*(?:not .{{1,40}}\? )?(?:{_SIGN_OUT})(?: now| \(.*\)| (?:of|from|as|everywhere)\b.*)?\W*"
+    rf"\W*(?:not .{{1,40}}\? |logout ?)?(?:{_SIGN_OUT})"  # an icon font spells its icon's name
+    r"(?: now| ?[(\[].*| \S+@.*| (?:of|from|as|everywhere)\b.*)?\W*"
 )
+_SIGN_OUT_PATH = re.compile(r"/(?:(?:log|sign)[_-]?out/[\w-]*\d[\w-]*|sessions?/destroy)$")
 _MENTIONS_SIGN_OUT = re.compile(_SIGN_OUT)
 _ACTION_PARAMETER = re.compile(r"action|act|do|op|mode|cmd|task|page|p|r|route|view|title|a")
 _SCRIPTED_REDIRECT = re.compile(
@@ -94,15 +106,17 @@ def is_login_page(page: Fetched) -> bool:
     if not (is_at_login or is_titled or _has_a_hint(html.lower())):
         return False
     outline = PageOutline(page.parse())
-    content, password = outline.content, _password_field(outline)
-    heading = next((part for part in content if part.kind is PartKind.HEADING), None)
-    is_named = is_titled or bool(heading and _ASKS_TO_SIGN_IN.fullmatch(heading.text))
+    content = outline.content
+    is_named = is_titled or _opens_as_a_login(content)
+    password = _password_field(outline, is_named=is_named)
     length = prose_length(content)
-    if password is not None and (is_at_login or (has_moved and _leads_back(final_url, url))):
+    if password is not None and has_moved and (is_at_login or _was_turned_away(page, password)):
         return True
     if is_at_login and (length < _MOST_UNRELATED_TEXT or (is_named and length < _MOST_TEXT)):
         return True
-    if length > _MOST_TEXT or any(map(_signs_out, outline.parts)):
+    # A site's template may offer to sign out on every page, its login page included.
+    is_signed_in = not (is_named and password) and any(map(_signs_out, outline.parts))
+    if length > _MOST_TEXT or is_signed_in:
         return False
     if password is not None:
         return _is_the_content(password, outline, is_named=is_named, is_titled=is_titled)
@@ -127,7 +141,10 @@ def is_login_or_logout(url: str) -> bool:
 def is_sign_out_link(url: str, text: str = "") -> bool:
     if _says_sign_out(plain(text[:200])):
         return url.split("/", 3)[3] != ""  # if it leads home, a script does the work
-    is_hinted = _MENTIONS_SIGN_OUT.search(unquote(url).lower())
+    lowered = unquote(url).lower()
+    if _SIGN_OUT_PATH.search(lowered.partition("?")[0]):
+        return True
+    is_hinted = _MENTIONS_SIGN_OUT.search(lowered)
     return bool(is_hinted) and any(map(_SIGN_OUT_NAME.fullmatch, _names_in(url)))
 
 
@@ -147,7 +164,7 @@ def names_sign_out_link(glob: str, url: str) -> bool:
 def _has_a_hint(lowered: str) -> bool:
     is_sparse = lowered.count("<a ") <= _MOST_LINKS
     return bool(_PASSWORD_TYPE.search(lowered)) or (
-        is_sparse and any(hint in lowered for hint in ("location", "sign in", "log in"))
+        is_sparse and any(hint in lowered for hint in ("location", "sign in", "log in", "login"))
     )
 
 
@@ -187,10 +204,23 @@ def _was_asked_for(url: str, *, has_moved: bool) -> bool:
     return is_on_its_host or _is_login_url(url) or is_sign_out_link(url)
 
 
-def _leads_back(final_url: str, url: str) -> bool:
-    """As `?next=/orders` does."""
-    path = unquote(urlsplit(url).path)
-    return len(path) > 1 and path in unquote(final_url.partition("?")[2])
+def _was_turned_away(page: Fetched, password: Part) -> bool:
+    """Whether it moved to a form that leads back, as `?next=/orders` does, or is the home page."""
+    path = unquote(urlsplit(page.url).path)
+    if len(path) > 1 and path in unquote(page.final_url.partition("?")[2]):
+        return True
+    return not password.in_margin and bool(_segments(page.url)) and not _segments(page.final_url)
+
+
+def _opens_as_a_login(content: list[Part]) -> bool:
+    """By its first heading, or by what follows a site's name or the title of the closed page."""
+    prose = [part for part in content if part.is_prose]
+    headings = [part for part in prose if part.kind is PartKind.HEADING]
+    second = headings[1:2] if prose[:2] == headings[:2] else []
+    text = next((part.text for part in prose if part.kind is PartKind.TEXT), "")
+    return bool(_DEMANDS_A_LOGIN.search(text[:200])) or any(
+        _ASKS_TO_SIGN_IN.fullmatch(heading.text) for heading in headings[:1] + second
+    )
 
 
 def _says_sign_out(text: str) -> bool:
@@ -209,13 +239,14 @@ def _form_of(field: Part) -> LexborNode | None:
     return next((node for node in ancestors(field.node) if node.tag == "form"), None)
 
 
-def _password_field(outline: PageOutline) -> Part | None:
+def _password_field(outline: PageOutline, *, is_named: bool) -> Part | None:
     """That of a login form, and one in the content if there is a choice."""
     fields = sorted(filter(_is_password, outline.parts), key=lambda part: part.in_margin)
-    return next((each for each in fields[:_MOST_FORMS] if _is_for_a_login(each, outline)), None)
+    logins = (each for each in fields[:_MOST_FORMS] if _is_for_a_login(each, outline, is_named))
+    return next(logins, None)
 
 
-def _is_for_a_login(password: Part, outline: PageOutline) -> bool:
+def _is_for_a_login(password: Part, outline: PageOutline, is_named: bool) -> bool:
     element = _form_of(password)
     if element is not None and _HIDDEN_NAME.search(attribute(element, "id", "class")):
         return False
@@ -234,14 +265,15 @@ def _is_for_a_login(password: Part, outline: PageOutline) -> bool:
     if any(map(_MENTIONS_SIGN_IN.search, buttons)):
         return True
     is_new = "new" in attribute(password.node, "autocomplete", "name")
-    is_lone = not others and not _says_it_is_a_login(element, outline)
-    return not (is_lone or is_new or any(map(_OTHER_PURPOSE.search, buttons)))
-
-
-def _says_it_is_a_login(form: LexborNode | None, outline: PageOutline) -> bool:
-    names = attribute(form, "id", "class", "action") if form else ""
-    headings = (part.text for part in outline.content if part.kind is PartKind.HEADING)
-    return bool(_MENTIONS_SIGN_IN.search(names)) or any(map(_ASKS_TO_SIGN_IN.fullmatch, headings))
+    if is_new or any(map(_OTHER_PURPOSE.search, buttons)):
+        return False
+    names = attribute(element, "id", "class", "action") if element else ""
+    if is_named or _MENTIONS_SIGN_IN.search(names):
+        return True
+    words = [part for part in outline.content if part.is_prose or part.kind is PartKind.LABEL]
+    if not others:  # a lone field has many uses
+        return all(part.text.strip(": ") == "password" for part in words)
+    return not any(p.kind is PartKind.HEADING and _OTHER_HEADING.match(p.text) for p in words[:1])
 
 
 def _is_the_content(

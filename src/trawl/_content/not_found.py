@@ -41,6 +41,7 @@ _ERROR_PATH = re.compile(
     r"(?:(?:/(?:[a-z]{2}(?:-[a-z]{2})?|errors?|pages?|#!?))*/(?:error[-_]?)?404(?:[-_]?error)?"
     r"|.*/(?:404[-_])?(?:page[-_]?)?not[-_]?found)(?:\.\w+|/)?"
 )
+_ERROR_QUERY = re.compile(r"/errors?(?:\.\w+|/)?\?(?:\w+=)?404(?:&.*)?")
 
 
 def sign_of_not_found(page: Fetched) -> str | None:
@@ -48,7 +49,8 @@ def sign_of_not_found(page: Fetched) -> str | None:
     url, final_url, html, title = page.url, page.final_url, page.html, page.title
     asked = _path(url)
     # `/page/404` may be the 404th page, if the URL that led there has that number too.
-    if _ERROR_PATH.fullmatch(_path(final_url)) and not re.search("404|found", _target(url)):
+    is_at_error = _ERROR_PATH.fullmatch(_path(final_url)) or _ERROR_QUERY.match(_target(final_url))
+    if is_at_error and not re.search("404|found", _target(url)):
         return f"it redirects to {shorten(final_url, 200)}"
 
     def says_so(text: str) -> bool:

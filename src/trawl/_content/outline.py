@@ -55,7 +55,7 @@ _MARGIN_NAME = re.compile(
 _TITLE_SEPARATOR = re.compile(r"\s[-\u2013\u2014/]\s|[|·•»\u203a]|:+\s")
 
 
-@attrs.define
+@attrs.define(eq=False)
 class Part:
     """A line of text, a control or a picture. Its text is in lower case."""
 

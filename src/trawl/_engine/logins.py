@@ -5,26 +5,17 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any, cast
+from urllib.parse import quote, quote_plus
 
 import attrs
 import trio
 
 from trawl._content.text import shorten
 from trawl._model.credentials import StorageState
-from trawl._model.errors import (
-    AccountError,
-    Reason,
-    RenderError,
-    SetupError,
-)
+from trawl._model.errors import AccountError, Reason, RenderError, SetupError
 from trawl._model.page import Page, document_of
 from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab
-from trawl._model.request import (
-    Request,
-    credentials_of,
-    normalized,
-    with_credentials,
-)
+from trawl._model.request import Request, credentials_of, normalized, with_credentials
 from trawl._plugin.loading import report, source_of
 from trawl._plugin.plugin import Login
 
@@ -171,7 +162,8 @@ def _describe_login_page(page: Page, typed: Sequence[str]) -> str:
     """Its URL, and its alerts or else its text. What was typed is left out, as it is secret."""
     alerts = [text for alert in document_of(page).outermost(_ALERTS) if (text := alert.text)]
     said = " ".join(alerts) or page.text or ""
-    for secret in sorted(filter(None, typed), key=len, reverse=True):
+    spellings = {spell(text) for text in typed if text for spell in (str, quote, quote_plus)}
+    for secret in sorted(spellings, key=len, reverse=True):
         said = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", said)
     said = shorten(" ".join(said.split()), 300).rstrip(".")
     status = f" (status {page.status})" if page.status >= 400 else ""
