@@ -45,12 +45,23 @@ async def test_they_last_for_that_page_alone(site, backend):
     assert sent["/b"] == {"home": "1", "cf_clearance": "1"}
 
 
+async def test_only_a_switch_goes_without_the_sessions_cookies(site, backend):
+    pages = ["/slang/", "/region/alps", "/themes/ocean", "/languages/"]
+    switches = ["/region/fi", "/a?lang=fi", "/setLocale?to=fi", "/switch?to=fi"]
+    for path in pages + switches:
+        site.add(path.partition("?")[0], "<p>Rope</p>")
+    await crawl(site, backend, pages + switches)
+    got = [hit.path for hit in site.log if "home" in cookies_of(hit) and "favicon" not in hit.path]
+    assert got == pages
+
+
 async def test_a_login_keeps_its_changes_but_not_a_preference(site, backend, tmp_path):
     given = {"sid": "old", "lang": "en"}
     state = tmp_path / "state.json"
     cookies = [{"name": name, "value": given[name], "domain": "127.0.0.1"} for name in given]
     state.write_text(json.dumps(cookies))
-    site.add("/language/fi", setting("lang=fi"))
+    site.add("/fi", setting("lang=fi"))
+    site.add("/language/fi", setting("ui=fi"))
     site.add("/renew", setting("sid=new"))
-    sent = await crawl(site, backend, ["/language/fi", "/renew", "/a"], storage_state=state)
+    sent = await crawl(site, backend, ["/fi", "/language/fi", "/renew", "/a"], storage_state=state)
     assert sent["/a"] == {"home": "1", "sid": "new", "lang": "en"}

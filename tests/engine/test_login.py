@@ -60,18 +60,18 @@ async def test_a_login_that_does_not_work_stops_the_crawl():
 @pytest.mark.slow
 async def test_a_failed_login_says_what_the_page_said_and_not_what_was_typed(site, shared_browser):
     form = site.add("/login", "<form action=/check><input name=pw type=password></form>")
-    site.add("/check", "<h1>Acme</h1><p role=alert>hunter2 is wrong. Two tries are left.</p>")
+    site.add("/check", "<h1>Acme</h1><p role=alert>hunter 2 is wrong (pw=hunter+2). Try again.</p>")
     plugin = trawl.Plugin("member", start=[site.add("/", "<p>Rope</p>")])
 
     @plugin.login(expired=lambda page: False)
     async def log_in(tab):
         await tab.goto(form)
-        await tab.fill("input", "hunter2")
+        await tab.fill("input", "hunter 2")
         await tab.press("Enter")
         await tab.wait_for(".welcome")
 
     with pytest.raises(trawl.AccountError) as raised:
         async with trawl.open_crawl(plugins=[plugin], timeout=3) as crawl:
             await anext(crawl)
-    assert f'{site.base}/check, which says "*** is wrong. Two tries are left"' in str(raised.value)
-    assert "hunter2" not in str(raised.value)
+    assert f'{site.base}/check, which says "*** is wrong (pw=***). Try again"' in str(raised.value)
+    assert "hunter" not in str(raised.value)

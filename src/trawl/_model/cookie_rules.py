@@ -16,20 +16,34 @@ _CLEARANCE = re.compile(
 _PREFERENCE = re.compile(
     r"lang|locale|i18n|lng|culture|currency|country|region|theme|(?<![a-z])hl(?![a-z])", re.I
 )
+_LOGIN = re.compile(r"sess|sid|auth|token|csrf|xsrf|jwt|log(?:ged)?[-_]?in|remember", re.I)
+# `/language/fi`, `/setlocale?to=fi`, `?currency=eur` and `/region/fi`, but not `/region/alps`.
+_SWITCH = re.compile(
+    r"(?<![a-z])(?:(?:set|switch|change|select)[-_]?(?:lang|locale|culture|curr|country|region|theme)"
+    r"|(?:lang|language|locale|i18n|lng|hl|culture|currency)[/=?]|switch\?"
+    r"|(?:lang|language|locale|country|region)[-_/=][a-z]{2}(?![a-z])|theme[/=](?:dark|light))",
+    re.I,
+)
 
 
 def passes_on_cookie(request: Request, name: str) -> bool:
-    """Whether later pages get a cookie that this one sets. Any but a preference may be a login."""
+    """Whether later pages get a cookie that this one sets."""
     if not request._is_isolated:
         return True
-    if has_credentials(request):
-        return not _PREFERENCE.search(name)
-    return bool(_CLEARANCE.match(name))
+    if _CLEARANCE.match(name):
+        return True
+    if not has_credentials(request) or _PREFERENCE.search(name):
+        return False
+    # A login that is renewed must not be lost, and its cookie may have any name.
+    return not _is_a_switch(request) or bool(_LOGIN.search(name))
 
 
 def inherits_cookie(request: Request, name: str) -> bool:
-    """A URL that looks like a switch gets no session id, as the server may keep the choice."""
+    """A switch gets no session id, as the server may keep the choice."""
     if not request._is_isolated or has_credentials(request):
         return True
-    is_switch = _PREFERENCE.search(request.url.split("/", 3)[3])
-    return not is_switch or bool(_CLEARANCE.match(name))
+    return not _is_a_switch(request) or bool(_CLEARANCE.match(name))
+
+
+def _is_a_switch(request: Request) -> bool:
+    return bool(_SWITCH.search(request.url.split("/", 3)[3]))
