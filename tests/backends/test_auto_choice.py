@@ -83,6 +83,14 @@ async def test_pages_without_scripts_are_sampled_rarely_until_one_has_a_script(a
     assert "http" not in await rig.routes(20)
 
 
+async def test_line_breaks_from_a_style_sheet_need_no_browser_but_a_frame_does(autojump_clock):
+    rig = Rig()
+    rig.http.answer, rig.local.answer = "<a>Home</a> <a>Shop</a>", "<a>Home</a><br><a>Shop</a>"
+    assert (await rig.routes(5))[-1] == "http"
+    rig.http.answer += "<iframe src=/prices></iframe>"
+    assert await rig.route() == "http local"
+
+
 @pytest.mark.parametrize("pattern", ["/{}", "/blog/{}/", "/{}/about", "/{0}/{0}/{0}.html"])
 async def test_words_in_urls_do_not_keep_a_site_dear(autojump_clock, pattern):
     rig = Rig()

@@ -23,7 +23,7 @@ _DIGITS = re.compile(r"\d+")
 _LITERAL = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|\d+""")
 _EXECUTABLE_TYPE = re.compile(r"|module|.*(?:java|ecma)script.*|text/babel", re.IGNORECASE)
 _AUTOMATIC_EVENTS = ("onload", "onerror", "onpageshow", "onfocus", "ontoggle", "onanimationstart")
-_SIGNS_OF_SCRIPT = ("<script", "http-equiv", *_AUTOMATIC_EVENTS)
+_SIGNS_OF_SCRIPT = ("<script", "http-equiv", "frame", "<object", *_AUTOMATIC_EVENTS)
 _HAS_HANDLER = ",".join(f"[{name}]" for name in _AUTOMATIC_EVENTS)
 _LEAVES = "body *:not(:has(*), script, style, br, hr, img, input, svg *, pre *)"
 _PLACEHOLDER = re.compile(r">(?:[^\w<]*+|\s*(?:loading|please wait|\{\{)[^<]{0,40})<[^<]*\Z", re.I)
@@ -206,9 +206,12 @@ class Verifier:
 
 def difference_of(page: Page, full: Page, request: Request) -> str | None:
     """The first thing that a user would find different in the full load, if there is any."""
-    for view in ("status", "final_url", "content_type", "title", "text", "links", "meta"):
+    for view in ("status", "final_url", "content_type", "title", "links", "meta"):
         if getattr(page, view) != getattr(full, view):
             return view
+    # On most pages, a style sheet turns some spaces into line breaks.
+    if (page.text or "").split() != (full.text or "").split():
+        return "text"
     if _data_attributes(page) != _data_attributes(full):
         return "attributes"
     if lacks_its_selector(page, request):
@@ -247,6 +250,8 @@ def _scripts(page: Page) -> Iterator[str]:
         yield from (_LITERAL.sub("0", element.attrs.get(name, "")) for name in _AUTOMATIC_EVENTS)
     if "refresh" in page.headers or page.first(REFRESH) is not None:
         yield "refresh"
+    if page.first("iframe, frame, object") is not None:  # only a browser loads its content
+        yield "frame"
 
 
 def _text_length(html: str) -> int:
