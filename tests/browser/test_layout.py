@@ -28,6 +28,12 @@ PLAIN = {
     '<a href="#a">Q</a><div id=a hidden>A<span hidden>0</span></div>': "Q\nA",
     "<h3><button aria-expanded=false>Q</button></h3><div hidden>A</div>": "Q\nA",
     '<div class="tab-pane" style="display:none">A</div><p hidden class=table>B': "A",
+    "<button>More</button><p hidden>A</p><button>Buy</button><p hidden class=sold-out>B": (
+        "More\nA\nBuy"
+    ),
+    "<input type=radio hidden><label>Q</label><div>A</div><div hidden>B</div>": "Q\nA\nB",
+    "<div class=carousel-item hidden>A</div>": "A",
+    "<svg><text>10</text><text>20</text></svg>": "10\t20",
     '<body style="display:none">Shown by a script': "Shown by a script",
 }
 STYLED = {
@@ -57,6 +63,11 @@ STYLED = {
     "<p>7<small style=vertical-align:top>50</small>, 7.<small style=vertical-align:top>50": (
         "7^50, 7.50"
     ),
+    "<p style=display:flex><span>$</span><span>19</span><span>.99</span>": "$19.99",
+    "<p style=display:flex><span>12</span><span>4.50</span>": "12\t4.50",
+    "<p><span style=font-size:0>000450</span>4.50": "4.50",
+    "<h2>Tides<a href=#t style=opacity:0>¶</a></h2><p style=opacity:0>Fades": "Tides\nFades",
+    "<p>Red<input value=1 style=opacity:0>": "Red",
     "<dialog>Session expired</dialog>a": "a",
     "<form><input name=attributes><input name=id><b hidden>x</b>a</form>": "a",
 }
@@ -171,6 +182,18 @@ async def test_visible_frames_are_part_of_the_page(site, is_full):
     assert page.first("iframe img").attrs["srcset"].count(url.replace("/top", "/in/")) == 2
     assert (page.title, page.meta["robots"]) == (None, [])
     assert "Inner" not in page.html
+
+
+async def test_an_object_gives_its_page_or_else_its_fallback(show, site):
+    site.add("/inner", "<p>Inner")
+    page = await show("<object data=/inner>No</object><object>Fallback</object>", wait="load")
+    assert page.text == "Inner\nFallback"
+
+
+async def test_a_frame_that_failed_leaves_no_place_for_another(show, site):
+    site.add("/first", "<iframe srcdoc=a></iframe><iframe src=//localhost:1></iframe>")
+    page = await show("<iframe src=/first></iframe>b<iframe srcdoc=c></iframe>", wait="load")
+    assert page.text.split() == ["a", "b", "c"]
 
 
 async def test_a_frameset_gives_its_frames(show, site):

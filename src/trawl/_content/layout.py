@@ -30,19 +30,36 @@ _UNREAD = frozenset(
     {"script", "style", "noscript", "template", "head", "title", "desc", "datalist"}
     | {"iframe", "noembed", "noframes"}
 )
+_CELLS = ("td", "th", "text")  # the last is a label in SVG
 _BY_TAG = (
-    dict.fromkeys(BLOCKS, "block") | dict.fromkeys(_UNREAD, "none") | {"td": "cell", "th": "cell"}
+    dict.fromkeys(BLOCKS, "block") | dict.fromkeys(_UNREAD, "none") | dict.fromkeys(_CELLS, "cell")
 )
 _VERBATIM = frozenset({"pre", "textarea", "script", "style"})
 # What is hidden now, but a reader can open: tabs, accordions, and what a control names by its id.
 _OPENERS = ("aria-controls", "data-target", "data-bs-target", "data-tab", "href")
 _PANEL_WORDS = ("tab-", "tabs-", "tabs_", "tabbed", "tabpan", "tabcontent", "accordion", "collaps")
-_PANEL = ",".join(f'[class*="{word}" i]' for word in (*_PANEL_WORDS, "spoiler", "answer"))
+_PANEL = ",".join(
+    f'[class*="{word}" i]' for word in (*_PANEL_WORDS, "spoiler", "answer", "carousel-item")
+)
 _TOGGLE = 'button,dt,label,summary,[class*="accordion" i],[class*="question" i],[class*="toggle" i]'
+# These often follow a button or a label too, and would say what has not happened.
+_MESSAGE_WORDS = (
+    "error",
+    "invalid",
+    "success",
+    "alert",
+    "warning",
+    "msg",
+    "loading",
+    "sold",
+    "stock",
+)
+_MESSAGE = ",".join(f'[class*="{word}" i],[id*="{word}" i]' for word in _MESSAGE_WORDS)
 _OPENABLE = (
     '[role="tabpanel"], [hidden="until-found"], [aria-expanded] + *, :has(> [aria-expanded]) + *,'
     f':is(div,section,article,li,ul,ol,dd,p,tr):is({_PANEL}, .tab, .tabs > *, [role="region"],'
-    f':is({_TOGGLE}) + *, :has(> button):is(h2,h3,h4) + *, :is(.tabs,[role="tablist"]) + * > *)'
+    f':is(:is({_TOGGLE}) + *, [type="radio"] + label ~ div):not({_MESSAGE},[role="alert"]),'
+    ':has(> button):is(h2,h3,h4) + *, :is(.tabs,[role="tablist"]) + * > *)'
 )
 _HIDDEN_BY_STYLE = re.compile(r"(?:^|;)\s*display\s*:\s*none\s*(?:!important\s*)?(?:;|$)", re.I)
 _ROLE_BY_STYLE = {

@@ -24,6 +24,7 @@ _SELECTOR_WAIT_WITH_FRAMES = 0.2  # frames are searched only after it
 _DEEPEST_FRAME = 4
 _LARGEST_LAYOUT = 4  # with its marks and frames, as a multiple of the limit on a body
 _SITE_CONTENT = ("http", "about:", "data:", "blob:")  # and not the browser's error page
+_FRAME_PLACE = re.compile(r"<!--trawl-frame (\d+)-->")  # see layout.js
 _CLOSED_ROOT = "shadowrootmode=.?closed"
 _SANDBOXED = re.compile(r"(?:^|[;,])\s*sandbox\b(?![^;,]*allow-scripts)", re.IGNORECASE)
 
@@ -115,16 +116,19 @@ class DocumentReader:
         html, shown = [await _whole_text(frame, found, index) for index in range(2)]
         if len(html) * 3 > self._max_size < len(html.encode()):
             raise too_large(self._max_size)
-        matched = found["matched"]
+        matched, layouts, size = found["matched"], {}, len(shown)
         for index in range(found["frames"] if depth < _DEEPEST_FRAME else 0):
             with suppress(CdpError, Gone):  # a frame may go at any time
                 async with frame.child(f"shownFrames[{index}]") as child:
                     inner = await self._read(child, selector, 0, False, depth + 1)
                 if inner.url.startswith(_SITE_CONTENT):
-                    shown = shown.replace(f"<!--trawl-frame {index}-->", inner.layout or "", 1)
+                    layouts[str(index)] = inner.layout or ""
+                    size += len(inner.layout or "")
                     matched |= inner.matched
-            if len(shown) > _LARGEST_LAYOUT * self._max_size:
+            if size > _LARGEST_LAYOUT * self._max_size:
                 raise too_large(self._max_size)
+        if found["frames"]:
+            shown = _FRAME_PLACE.sub(lambda place: layouts.pop(place[1], ""), shown)
         if freeze and matched and found["frames"]:
             await frame.evaluate("freeze(), true")
         return Snapshot(found["url"], html, shown or None, matched, found["encoding"].lower())

@@ -12,6 +12,7 @@
   const ICON_FONT = /icon|awesome|symbols|glyph|etmodules|fontello|icomoon/i;
   const ANIMATED = /\b(wow|aos|anim|reveal|fade|slide|elementor-invisible)|opacity/i;
   const WORD = /[\p{L}\p{N}\p{Sc}%]/u;
+  const PRICE = /^\p{Sc}?\s?\d[\d,.]*[.,]\d\d\s?\p{Sc}?$/u;
   const SMALLEST_FRAME = 10;
 
   // A script can build trees that the HTML parser would take apart, such as a link in a link.
@@ -49,12 +50,20 @@
     if (style.display === "none" || !style.display) return true;
     // An old announcement to a screen reader, such as "Loading".
     if (element.hasAttribute("aria-live") && style.overflow === "hidden" && element.offsetWidth <= 1) return true;
+    // A heading's permalink, or the field behind a styled one. Other transparent things fade in.
+    const isHelper = element.localName === "a" ? element.hash && element.text.length < 2 : element.localName === "input";
+    if (isHelper && style.opacity === "0" && !/checkbox|radio/.test(element.type)) return true;
+    if (element.localName === "span" && !element.firstElementChild && style.fontSize === "0px") return true;
     if (style.visibility === "visible") return false;
     // What an animation brings in as the reader scrolls is content.
     if (ANIMATED.test(`${element.getAttribute("class")} ${element.getAttribute("style")}`)) return false;
     return ![...element.querySelectorAll("*")].some((inner) => getComputedStyle(inner).visibility === "visible");
   };
   const canBeOpened = (element) => openedIds.has(element.getAttribute("id")) || element.matches(openable);
+
+  // Such as "$", "19" and ".99" in a row.
+  const isSplitPrice = ({ textContent, children }) =>
+    children.length <= 4 && PRICE.test(textContent.trim()) && !/\d \d/.test([...children].map((part) => part.textContent).join(" "));
 
   // One of layout.py's displays, or "spaced": in the line, but apart from its neighbours.
   const displayOf = (element, tag, style, parent) => {
@@ -64,6 +73,7 @@
     if (/^(inline|contents|ruby|math|none)/.test(display)) return usual;
     if (!element.firstChild && !shadowOf(element)) return usual;
     if (display === "table-cell") return "cell";
+    if (parent.display.endsWith("flex") && element.parentElement && isSplitPrice(element.parentElement)) return usual;
     if (style.float !== "none") return element.textContent.length === 1 ? usual : "spaced"; // a drop cap
     if (/absolute|fixed/.test(style.position) || parent.display.startsWith("inline-")) return "spaced";
     return parent.display === "flex" && parent.flexDirection.startsWith("row") ? "cell" : "block";
@@ -159,7 +169,7 @@
     const tag = element.localName;
     if (isFrame && METADATA.test(tag)) return "";
     const isField = element.namespaceURI === HTML && /^(input|textarea|option)$/.test(tag);
-    const isFrameOwner = tag === "iframe" || tag === "frame";
+    const isFrameOwner = tag === "iframe" || tag === "frame" || (tag === "object" && element.contentWindow);
     const changes = isField ? fieldState(element, tag) : {};
     let style = outer.style && (byTag[tag] !== "none" || isFrameOwner) ? getComputedStyle(element) : null;
     let [before, after, start, end, inner] = ["", "", "", "", null];
@@ -174,7 +184,7 @@
       } else changes["trawl-display"] = byTag[tag] ?? "block";
     }
     if (marksOf) Object.assign(changes, marksOf(element, style));
-    if (element.namespaceURI !== HTML || /^(select|video|audio|canvas|object)$/.test(tag)) style = null;
+    if (element.namespaceURI !== HTML || /^(select|video|audio|canvas)$/.test(tag)) style = null;
 
     if (style && isFrameOwner) {
       if (Math.min(element.offsetWidth, element.offsetHeight) >= SMALLEST_FRAME) {
