@@ -7,7 +7,7 @@ import pytest
 
 from trawl._browser.page.appearance import Activity, Channel, Look
 from trawl._browser.page.readiness import Lessons, Readiness
-from trawl._browser.page.traffic import Traffic
+from trawl._browser.page.traffic import Traffic, without_queries
 
 SITE = "https://shop.example"
 FINISHED = Look(letters=400, size=400, is_blank=False)
@@ -40,6 +40,7 @@ def held(look, url=None, *, lessons=None, answered=math.inf, activity=None):
         ("https://api.shop.example/products", [30, 30, 30, 6]),
         ("https://search.example/query", [30, 30, 6, 3]),
         (f"{SITE}/api/poll?since=1", [30, 10, 6, 1]),
+        (f"{SITE}/apollo/subscriptions/polls", [30, 30, 30, 6]),
         (None, [0, 0, 0, 0]),
     ],
 )
@@ -75,6 +76,16 @@ def test_a_quiet_socket_is_learned_unless_the_page_comes_by_it(has_brought_text,
     socket = Channel("WebSocket", "wss://shop.example/", None, has_brought_text=has_brought_text)
     lessons, activity = Lessons(), Activity(channels=(socket,))
     assert [held(FINISHED, lessons=lessons, activity=activity) for _ in range(3)] == [3, 3, seconds]
+
+
+def test_a_worker_that_has_answered_holds_a_finished_page_only_briefly():
+    activity = Activity(channels=(Channel("worker", f"{SITE}/search.js", None),))
+    assert [held(look, activity=activity) for look in (PLACEHOLDER, GAP, FINISHED)] == [10, 3, 0.5]
+
+
+def test_messages_lose_the_parts_of_urls_that_hold_secrets():
+    message = "Why? https://me:pw@a.example/b?k=1#t=2 and /c?token=3 and /d;jsessionid=4 failed"
+    assert without_queries(message) == "Why? https://a.example/b and /c and /d failed"
 
 
 def test_pings_stop_counting_but_chains_do_not():

@@ -122,6 +122,15 @@ async def test_slow_content_is_waited_for_while_the_page_shows_that_it_is_to_com
                 TEXT + "<div id=p><div class=spinner style='height:20px'></div></div>",
                 "setTimeout(done, 1500)",
             ),
+            "animation frames, and a placeholder": (
+                TEXT + "<p id=p>Fetching your orders, one moment",
+                "const f = t => t > 2500 ? done() : requestAnimationFrame(f); f(0)",
+            ),
+            "hidden frame": (
+                TEXT + "<p id=p>Loading…<iframe hidden srcdoc="
+                "'<script>setTimeout(() => parent.postMessage(1, `*`), 2500)</script>'></iframe>",
+                "onmessage = done",
+            ),
             "status that is polled": (
                 TEXT + "<p id=p>Bitte warten",
                 "let n = 0; const poll = () => ++n > 8 ? done() : "
@@ -140,7 +149,8 @@ async def test_slow_content_is_waited_for_while_the_page_shows_that_it_is_to_com
             "socket": (TEXT + "<ul id=p></ul>", socket + "s.onmessage = e => +e.data && done()"),
             "service worker": (
                 "<div id=p></div>",
-                "w = navigator.serviceWorker; w.register('/sw').then(() => w.ready).then(done)",
+                "w = navigator.serviceWorker;"
+                "w.register('/sw').then(() => w.ready).then(() => w.controller && done())",
             ),
         }  # fmt: skip
         pages = {
@@ -175,6 +185,8 @@ async def test_a_page_that_could_not_be_built_fails_with_its_cause(shared_browse
         shell("null.price"): ("TypeError: Cannot read properties of null", False),
         shell("Promise.reject(Error('No config'))"): ("Error: No config", False),
         shell("fetch('/502').then(r => r.json())"): ("/502 gave status 502", True),
+        shell("try { null.a } catch (e) { console.error(e) }"): ("TypeError: Cannot read", False),
+        shell("fetch('/app.js').then(r => r.json())"): ("/app.js: SyntaxError", False),
         shell("fetch('/404')"): ("/404 gave status 404", False),
         shell("fetch('/500').then(() => p.innerText = 'Failed to load')"): ('says "Failed', True),
         shell("fetch('/hang')"): ("/hang had not ended", True),
@@ -196,6 +208,8 @@ async def test_warnings_name_what_a_page_with_content_may_lack(shared_browser, s
         "<ul></ul><script>fetch('/404')</script>": ["failed_call"],
         "<p>Loading…</p><script>fetch('/hang')</script>": ["open_call", "still_loading"],
         "<img src=/gone.png onerror=0><script>console.error('x'); fetch('/401')</script>": [],
+        "<ul></ul><script>fetch('/500/events')</script>": ["failed_call"],
+        "<ul></ul><script>fetch('/500/track'); console.error(Error('x'))</script>": [],
         "<script src=//localhost:1/ads.js></script>": [],
         "<p aria-live=polite style=width:1px;overflow:hidden>Loading…</p><script>0</script>": [],
         "<h2>Loading</h2><pre>Loading...</pre><p>It says <b>Loading…</b> while the cargo is stowed"
@@ -203,6 +217,42 @@ async def test_warnings_name_what_a_page_with_content_may_lack(shared_browser, s
     }
     results = await render_all(site, {html: TEXT + html for html in expected}, timeout=8)
     assert {html: [one.kind for one in results[html].warnings] for html in expected} == expected
+
+
+async def test_spinners_are_told_from_what_only_resembles_them(shared_browser, site):
+    turn = "<style>@keyframes t { to { rotate: 1turn } } div { height: 20px }</style>"
+    rows = f"<ul>{'<li style=height:99px>Rope' * 9}</ul>"
+    spinner = "The page still shows a spinner."
+    expected = {
+        "<div role=progressbar style=height:4px></div>": spinner,
+        "<div class=animate-pulse style=height:16px></div>": spinner,
+        "<div><img src=/ajax-loader.gif></div>": spinner,
+        turn + "<div style='animation:t 1s infinite'></div>": spinner,
+        rows + "<div><p>Loading more…</div>": 'A list still ends in "Loading more…".',
+        turn + "<div style='animation:t 20s infinite'></div>": None,
+        "<div class=animate-pulse style=height:8px;width:8px></div>": None,
+        "<div><img src=/loading.gif data-src=/boat.jpg></div>": None,
+        "<div class=ant-spin-nested-loading>No boats</div>": None,
+    }
+    results = await render_all(site, {html: f"{TEXT}{html}<script></script>" for html in expected})
+    found = {
+        html: page.warnings[0].message if page.warnings else None for html, page in results.items()
+    }
+    assert found == expected
+
+
+async def test_a_page_may_be_about_loading(show):
+    assert not (
+        await show("<title>Loading - Manual</title><h1>Loading</h1><script></script>")
+    ).warnings
+
+
+async def test_a_blocked_tracker_does_not_excuse_a_failed_call(site):
+    site.add("/502", Reply("", 502))
+    url = site.add("/", "<p>Loading…</p><script src=/ad.js></script><script>fetch('/502')</script>")
+    async with trawl.open_renderer(block=["/ad.*"]) as renderer:
+        with pytest.raises(trawl.RenderError, match="gave status 502"):
+            await renderer.render(trawl.Request(url))
 
 
 async def test_a_page_without_its_blocked_scripts_is_what_was_asked_for(site):

@@ -35,6 +35,8 @@ class Look:
     has_scripts: bool = False
     has_scripted_frames: bool = False
     placeholder: str | None = attrs.field(default=None, converter=_as_text)
+    # A placeholder below a long list, which stays until the reader scrolls there.
+    list_end: str | None = attrs.field(default=None, converter=_as_text)
     # Such as "Something went wrong".
     apology: str | None = attrs.field(default=None, converter=_as_text)
 
@@ -48,6 +50,7 @@ class Look:
             self.has_scripts,
             self.has_scripted_frames or frame.has_scripts,
             self.placeholder or frame.placeholder,
+            self.list_end or frame.list_end,
             self.apology or frame.apology,
         )
 
@@ -57,7 +60,7 @@ class Look:
             return Stage.EMPTY if self.letters < THIN else Stage.PLACEHOLDER
         if self.is_blank or (self.has_gap and not self.letters and not self.has_media):
             return Stage.EMPTY
-        return Stage.GAP if self.has_gap else Stage.FINISHED
+        return Stage.GAP if self.has_gap or self.list_end else Stage.FINISHED
 
     @property
     def summary(self) -> str:
@@ -90,6 +93,7 @@ class Channel:
 class ScriptError:
     message: str
     url: str
+    was_handled: bool = False  # logged, or left to a promise that may catch it
 
 
 @attrs.frozen
@@ -98,5 +102,6 @@ class Activity:
 
     is_quiet: bool = True
     has_timers: bool = False
+    has_frames: bool = False  # hidden ones too
     channels: tuple[Channel, ...] = ()
     errors: tuple[ScriptError, ...] = ()

@@ -1,5 +1,6 @@
 """What a page lacks once its wait has ended: a reason to fail it, or warnings. No I/O."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -30,9 +31,14 @@ class _Fault:
     status: int | None = None
 
     @property
+    def matters(self) -> bool:
+        """Even on a page that looks whole."""
+        return self.is_own and not self.is_routine
+
+    @property
     def is_sure(self) -> bool:
         is_lost = self.kind in (WarningKind.MISSING_SCRIPT, WarningKind.FAILED_CALL)
-        return is_lost and self.is_own and not self.is_routine
+        return is_lost and self.matters
 
 
 def incompleteness(
@@ -40,14 +46,15 @@ def incompleteness(
 ) -> RenderError | None:
     """The failure of a page that shows next to nothing, if its scripts or calls explain that.
 
-    Unless `is_final`, a selector or an action is yet to come, and only a sure cause counts.
+    Only a sure cause counts if a selector or an action is yet to come (not `is_final`), or if
+    `--block` took something from the page.
     """
-    if (look := readiness.look) is None or traffic.was_blocked:
+    if (look := readiness.look) is None:
         return None
     if readiness.stage is not Stage.EMPTY and not _only_apologises(look):
         return None
     causes = [fault for fault in _faults(readiness, traffic) if _explains(fault, look)]
-    if not any(is_final or cause.is_sure for cause in causes):
+    if not any(cause.is_sure or (is_final and not traffic.was_blocked) for cause in causes):
         return None
     causes.sort(key=lambda fault: (not fault.is_own, fault.is_routine))
     why = " ".join(cause.message for cause in causes[:_MOST_CAUSES])
@@ -65,12 +72,12 @@ def warnings_of(readiness: Readiness, traffic: Traffic) -> tuple[PageWarning, ..
         or (look.has_gap and look.letters < _SHORT)
     )
     faults = list(_faults(readiness, traffic))
-    has_thrown = any(fault.is_own and fault.kind is WarningKind.SCRIPT_ERROR for fault in faults)
+    has_thrown = any(fault.kind is WarningKind.SCRIPT_ERROR and fault.matters for fault in faults)
     for fault in faults:
         explains_error = has_thrown and fault.kind is WarningKind.MISSING_SCRIPT
-        if is_suspect or explains_error or (fault.is_own and not fault.is_routine):
+        if is_suspect or explains_error or fault.matters:
             found.append(PageWarning(fault.kind, fault.message))
-    if look and look.has_scripts and (look.placeholder or look.is_blank):
+    if look and look.has_scripts and (look.placeholder or look.list_end or look.is_blank):
         found.append(PageWarning(WarningKind.STILL_LOADING, _state_of(look)))
     by_kind = ([one for one in dict.fromkeys(found) if one.kind is kind] for kind in WarningKind)
     return tuple(itertools.chain.from_iterable(some[:_MOST_OF_A_KIND] for some in by_kind))
@@ -90,6 +97,8 @@ def _only_apologises(look: Look) -> bool:
 def _state_of(look: Look) -> str:
     if look.placeholder:
         return f"The page still shows {look.placeholder}."
+    if look.list_end:
+        return f"A list still ends in {look.list_end}."
     if look.apology:
         return f"The page says {look.apology}."
     return "The page is blank." if look.is_blank else "The page has no content."
@@ -98,25 +107,27 @@ def _state_of(look: Look) -> str:
 def _faults(readiness: Readiness, traffic: Traffic) -> Iterator[_Fault]:
     """The likeliest causes come first."""
     has_content = readiness.stage >= Stage.GAP
-    yield from (_failed(one) for one in traffic.failed if not (has_content and one.is_background))
+    yield from (_failed(call) for call in traffic.failed if not (has_content and call.is_ping))
     for call in traffic.open if readiness.look else ():  # an early read expects open calls
         is_meant_to_last = call.is_background or call.is_long_poll or call.is_stream
         if call.counts and not (has_content and is_meant_to_last):
             message = f"{_subject(call)} had not ended when the page was read."
             yield _Fault(WarningKind.OPEN_CALL, message, call.is_own, may_pass=True)
+    routine = functools.partial(_Fault, is_own=False, is_routine=True)
     for channel in readiness.activity.channels:
-        subject = f"The {channel.name}"
+        subject, is_socket = f"The {channel.name}", channel.kind == "WebSocket"
         if channel.has_failed:
-            may_pass = channel.kind != "worker"
-            yield _Fault(WarningKind.FAILED_CALL, f"{subject} failed.", False, True, may_pass)
+            yield routine(WarningKind.FAILED_CALL, f"{subject} failed.", may_pass=is_socket)
         elif channel.silence is not None and not has_content:
-            yield _Fault(WarningKind.OPEN_CALL, f"{subject} did not answer.", False, True, True)
+            yield routine(WarningKind.OPEN_CALL, f"{subject} did not answer.", may_pass=True)
     for error in readiness.activity.errors:
-        if not _HARMLESS_ERRORS.search(error.message):
+        if not (_HARMLESS_ERRORS.search(error.message) or (has_content and error.was_handled)):
             text = shorten(one_line(printable(without_queries(error.message))), 200).rstrip(".")
             where = f" in {name_of(error.url)}" if error.url else ""
             message = f"A script threw an error{where}: {text}."
-            yield _Fault(WarningKind.SCRIPT_ERROR, message, traffic.is_own(error.url))
+            yield _Fault(
+                WarningKind.SCRIPT_ERROR, message, traffic.is_own(error.url), error.was_handled
+            )
 
 
 def _failed(call: Call) -> _Fault:

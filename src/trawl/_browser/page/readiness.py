@@ -27,15 +27,16 @@ class ContentSource(enum.Enum):
     OWN_CALL = (math.inf, math.inf, math.inf, 6.0)
     OTHER_SITE = (math.inf, math.inf, 6.0, 3.0)  # also a socket or worker that has yet to answer
     BACKGROUND_CALL = (math.inf, 10.0, 6.0, 1.0)  # a long poll or a stream, by the look of it
-    CHANNEL = (math.inf, 10.0, 3.0, 3.0)  # a socket or worker that has answered
+    SOCKET = (math.inf, 10.0, 3.0, 3.0)  # that has answered
+    WORKER = (math.inf, 10.0, 3.0, 0.5)  # that has answered
     CONTENT_CHANNEL = (math.inf, math.inf, 3.0, 3.0)  # it may pause between a page's parts
     CHANGES = (15.0, 10.0, 5.0, 5.0)
     FRAME = (10.0, 10.0, 1.0, 0.6)
-    TIMER = (15.0, 10.0, 0.0, 0.0)  # also calls that repeat
+    TIMER = (15.0, 10.0, 0.0, 0.0)  # also calls that repeat, and a hidden frame
     UNKNOWN = (1.0, 1.0, 0.0, 0.0)  # such as IndexedDB or WebAssembly
 
 
-_RETRIES = (ContentSource.TIMER, ContentSource.CHANNEL)
+_RETRIES = (ContentSource.TIMER, ContentSource.SOCKET, ContentSource.WORKER)
 _ONCE_IN_VAIN = (math.inf, 3.0, 0.5, 0.2)  # the most to wait for what earlier pages never got
 
 
@@ -161,15 +162,15 @@ class Readiness:
         return self._futile[key]
 
     def _end_of(self, pending: Pending, stage: Stage) -> float:
-        patience = pending.source.value[stage]
+        seconds = pending.source.value[stage]
         is_needed = pending.source is ContentSource.CONTENT_CHANNEL and stage >= Stage.GAP
-        if patience and not is_needed and self._is_futile(pending.key):
-            patience = min(patience, _ONCE_IN_VAIN[stage])
+        if seconds and not is_needed and self._is_futile(pending.key):
+            seconds = min(seconds, _ONCE_IN_VAIN[stage])
         if pending.call is None and pending.key in self._given_up:
-            patience = 0
-        elif patience and pending.source in _RETRIES and self._has_lost_a_call():
-            patience = min(patience, _AFTER_A_FAILURE)
-        return pending.since + patience
+            seconds = 0
+        elif seconds and pending.source in _RETRIES and self._has_lost_a_call():
+            seconds = min(seconds, _AFTER_A_FAILURE)
+        return pending.since + seconds
 
     def _has_lost_a_call(self) -> bool:
         return any(call.is_own and call.is_lost for call in self._traffic.failed)
@@ -189,7 +190,8 @@ class Readiness:
             if channel.has_brought_text:
                 yield pending(ContentSource.CONTENT_CHANNEL, f"the {channel.name}")
             if channel.silence is None:
-                yield pending(ContentSource.CHANNEL, f"the {channel.name}")
+                source = ContentSource.WORKER if channel.kind == "worker" else ContentSource.SOCKET
+                yield pending(source, f"the {channel.name}")
             else:
                 since = self._looked - channel.silence
                 yield pending(ContentSource.OTHER_SITE, f"the {channel.name}", since)
@@ -201,9 +203,12 @@ class Readiness:
             yield pending(ContentSource.FRAME, "the scripts of a frame")
         if activity.has_timers:
             yield pending(ContentSource.TIMER, "a timer")
+        if activity.has_frames:
+            yield pending(ContentSource.TIMER, "a message from a frame")
         if any(call.is_repeat and now - (call.ended or now) < 1 for call in traffic.latest):
             yield pending(ContentSource.TIMER, "calls that repeat")
-        if look.has_scripts and not (activity.errors or traffic.failed):
+        has_thrown = not all(error.was_handled for error in activity.errors)
+        if look.has_scripts and not (has_thrown or traffic.failed):
             yield pending(ContentSource.UNKNOWN, "the page's scripts")
 
     def _is_needed(self, call: Call) -> bool:

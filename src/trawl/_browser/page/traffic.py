@@ -16,12 +16,16 @@ _CACHE_BUSTER = re.compile(r"\d{10,}")  # a time or a random number
 _IDLE_LIMIT = 5.0  # a page that has not grown for this long is only pinging
 _SLOW = 1.0
 _MOST_CALLS = 2000
-_BACKGROUND_PATH = re.compile(
-    r"poll|subscri|socket|sockjs|signalr|comet|heartbeat|keepalive|beacon|analytics|telemetry"
-    r"|\b(ping|sse|stream|events|updates|notifications?|listen|watch|wait|track|collect|log)\b",
+_PING_PATH = re.compile(
+    r"heartbeat|keepalive|beacon|analytics|telemetry|\b(ping|track|collect|log)\b", re.IGNORECASE
+)
+_POLL_PATH = re.compile(
+    r"(poll|polling|subscribe)(?![a-z])|socket|sockjs|signalr|comet"
+    r"|\b(sse|stream|events|updates|notifications?|listen|watch|wait)\b",
     re.IGNORECASE,
 )
 _URL = re.compile(r"://(?:[^\s/]*@)?([^\s?#]*)(?:[?#]\S*)?")
+_RELATIVE_QUERY = re.compile(r"(?:\?|;(?=jsessionid))[\w%.\[\]-]{1,100}=\S*", re.IGNORECASE)
 _PASSING_STATUSES = (408, 429)
 _PERMANENT_STATUSES = (501, 505)
 _PERMANENT_ERRORS = ("CERT_", "SSL_", "BLOCKED", "ERR_FAILED", "UNSAFE_PORT")
@@ -75,10 +79,15 @@ class Call:
     @property
     def is_background(self) -> bool:
         """Whether it looks like a long poll, a stream or a ping."""
-        path = self.name.partition("//")[2].partition("/")[2]
-        if self.type == "EventSource":
-            return True
-        return self.type in ("XHR", "Fetch") and bool(_BACKGROUND_PATH.search(path))
+        return self.type == "EventSource" or self.is_ping or self._asks_for(_POLL_PATH)
+
+    @property
+    def is_ping(self) -> bool:
+        return self._asks_for(_PING_PATH)
+
+    def _asks_for(self, words: re.Pattern[str]) -> bool:
+        path = self.url.partition("?")[0].partition("//")[2].partition("/")[2]
+        return self.type in ("XHR", "Fetch") and bool(words.search(path))
 
 
 @attrs.define
@@ -188,4 +197,4 @@ def name_of(url: str) -> str:
 
 def without_queries(text: str) -> str:
     """Take queries and passwords, which may be secrets, out of the URLs in a message."""
-    return _URL.sub(r"://\1", text)
+    return _RELATIVE_QUERY.sub("", _URL.sub(r"://\1", text))

@@ -32,6 +32,8 @@
         update: async () => registration,
         unregister: async () => true,
       });
+      // Without `controllerchange`, at which many apps reload.
+      Object.defineProperty(prototype, "controller", { get: () => registration.active });
       resolve(registration);
       return registration;
     };

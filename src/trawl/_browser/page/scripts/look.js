@@ -5,22 +5,25 @@
   const THIN = 80;
   const MOST_NODES = 50000;
   const MOST_FRAMES = 8;
+  const LONG_LIST = 8;
 
-  const AROUND_CONTENT = "nav, header, footer, aside, button, h1, h2, h3, [role=navigation], [role=banner], [role=contentinfo]";
+  const AROUND_CONTENT = `nav, header, footer, aside, button, h1, h2, h3, [role=navigation], [role=banner], [role=contentinfo],
+    .navbar, .footer, #footer`;
   const QUOTED = "a, pre, code, kbd, samp, q, blockquote, nav, th, label, option, textarea";
   const LOADING = `loading|please wait|wird geladen|lädt|bitte warten|chargement|veuillez patienter|cargando|carregando|
     caricamento|laden|laddar|laster|indlæser|ladataan|ładowanie|načítání|betöltés|yükleniyor|загрузка|завантаження|
     加载中|載入中|正在加载|読み込み中|로딩 ?중|불러오는 중|جاري التحميل|טוען|đang tải|memuat`.replace(/\n\s*/g, "");
   const WORKING = "fetching|retrieving|connecting|initiali[sz]ing|searching|processing|preparing|running|waiting|one moment|just a";
-  const UNDER_WAY = new RegExp(`^(.{0,20}(${LOADING})|(${WORKING})).*(…|\\.\\.\\.)[\\s\\d%]*$|please wait[.!]?$`, "i");
+  const UNDER_WAY = new RegExp(`^(.{0,20}(${LOADING})|(${WORKING})).*(…|\\.\\.\\.)[\\s\\d%]*$|(please wait|one moment)[.!]?$`, "i");
   const BARE = new RegExp(`^(${LOADING})[\\s\\d%.!]*$`, "i");
-  const VAGUE = new RegExp(`^((${LOADING})( \\S+){1,3}|…|\\.\\.\\.)$`, "i");
+  const VAGUE = new RegExp(`^((${LOADING}|fetching)( \\S+){1,3}|…|\\.\\.\\.)$`, "i");
   const UNFILLED = /^\{\{[^{}]+\}\}$/;
   const APOLOGY = /(failed|unable) to (load|fetch)|(could|can) ?n[o']t (be )?load|error (loading|fetching)|went wrong|(network|application) error|error (has )?occurred/i;
   const SPINNERS = `[aria-busy=true], [role=progressbar]:not([aria-valuenow]), progress:indeterminate,
-    [class*=spin i], [class*=skeleton i], [class*=shimmer i], [class*=load i], .placeholder-glow,
+    [class*=spin i], [class*=skeleton i], [class*=shimmer i], [class*=load i], .placeholder-glow, .animate-pulse,
     [data-testid*=spinner i], [data-testid*=skeleton i], [aria-label$='...'], [aria-label$='…'], [aria-label=loading i]`;
   const SPINNER_CLASS = /spinner|skeleton|shimmer|(^|[\s_-])(spin|(pre)?loader|loading)($|[\s_-])/i;
+  const SPINNER_IMAGE = /(spinner|loader|loading)[\w-]*\.(gif|svg)$/i;
   const CONTAINERS = `main, tbody, ul, ol, table, [role=list], [role=grid], [role=feed], [role=main],
     :is(div, section, article, p, span, pre, td, dd, dl)[id], :not(:defined),
     :is(div, section):is([class*=list], [class*=result], [class*=items], [class*=content], [class*=grid], .app, .root)`;
@@ -48,12 +51,31 @@
     // What was announced to a screen reader stays, in a box of one pixel.
     return isOpaque(parent) && isLarger(parent, 2) && isLarger(parent.closest("[aria-live]") ?? parent, 2);
   };
+  const isList = (element) => {
+    const rows = [...(element?.children ?? [])].slice(1, LONG_LIST);
+    const isRow = ({ localName, className, textContent }) =>
+      localName !== "p" && localName === rows[0].localName && className === rows[0].className && textContent.trim();
+    return rows.length === LONG_LIST - 1 && rows.every(isRow);
+  };
+  // Below a long list, it asks for a scroll, and no wait would remove it.
+  const endsAList = (element) => {
+    if (element.getBoundingClientRect().top < innerHeight) return false;
+    while (element.parentElement?.childElementCount === 1) element = element.parentElement;
+    const isLastRow = !element.nextElementSibling && isList(element.parentElement);
+    const before = element.previousElementSibling;
+    return isLastRow || isList(before) || isList(before?.lastElementChild);
+  };
+  const notePlaceholder = (name, element) => {
+    if (endsAList(element)) look.list_end ??= name;
+    else look.placeholder ??= name;
+  };
   let vague;
   const isPlaceholder = (text, parent) => {
     const isBare = BARE.test(text);
     const isClear = UNDER_WAY.test(text) || UNFILLED.test(text) || (isBare && !parent.closest("h1,h2,h3,h4,h5,h6,li,dt,td"));
     if (!(isClear || isBare || VAGUE.test(text)) || !standsAlone(text, parent)) return false;
-    if (isClear || parent.closest("[role=status], [class*=loading i]")) look.placeholder ??= `"${text}"`;
+    if (!isClear && parent.closest("h1") && document.title.includes(text)) return false;
+    if (isClear || parent.closest("[role=status], [class*=loading i]")) notePlaceholder(`"${text}"`, parent);
     else vague ??= `"${text}"`;
     return true;
   };
@@ -88,21 +110,40 @@
   }
   const all = (selector) => roots.flatMap((root) => [...root.querySelectorAll(selector)]);
 
-  const isNamedAsSpinner = (element) =>
-    SPINNER_CLASS.test(`${element.getAttribute("class")} ${element.getAttribute("data-testid")}`) ||
-    [UNDER_WAY, BARE].some((words) => words.test(element.getAttribute("aria-label"))) ||
-    element.matches("[aria-busy=true], [role=progressbar], progress, .placeholder-glow");
+  const saysLoading = (text) => UNDER_WAY.test(text) || BARE.test(text);
+  const isSpinner = (element) => {
+    const text = element.textContent.trim();
+    if (element.ariaBusy === "true") return text.length < THIN;
+    if (element.matches("[role=progressbar], progress")) return isLarger(element, 2);
+    // A dot that pulses is a badge.
+    if (element.matches(".animate-pulse")) return !text && element.offsetWidth >= 40 && !element.matches(".absolute");
+    const isNamed = SPINNER_CLASS.test(`${element.getAttribute("class")} ${element.getAttribute("data-testid")}`);
+    // A wrapper may keep such a name once it holds the content.
+    const isEmpty = !text || saysLoading(text) || (text.length < 20 && element.matches(".loading, .loader, .spinner"));
+    return (isNamed || saysLoading(element.ariaLabel) || element.matches(".placeholder-glow")) && isEmpty && isLarger(element, 8);
+  };
+  // Generated class names say nothing, but a logo turns more slowly than a spinner.
+  const isSpinning = ({ effect }) => {
+    const { iterations, duration } = effect.getTiming();
+    const turns = ({ transform, rotate }) => /\b3(59|60)deg|\b1turn/.test(`${transform} ${rotate}`);
+    return iterations === Infinity && duration <= 2000 && effect.getKeyframes().some(turns) && !effect.target.textContent.trim();
+  };
+  // An image that loads lazily has the same `src`, and its own in a `data-` attribute.
+  const isSpinnerImage = (image) =>
+    (SPINNER_IMAGE.test(image.src) || UNDER_WAY.test(image.alt)) && !Object.keys(image.dataset).length && !image.srcset;
   // With images off, the box that stands in for one may stay for ever.
-  const isSpinner = (element) =>
-    isNamedAsSpinner(element) &&
-    !element.closest("a, picture, img, input, .ui-spinner") &&
+  const standsForContent = (element) =>
+    !element.closest("a, picture, input, .ui-spinner") &&
     isOpaque(element) &&
-    element.textContent.trim().length < (element.ariaBusy === "true" ? THIN : 20) &&
     !element.querySelector("img, input, canvas, video, iframe, a, button") &&
-    !element.parentElement?.querySelector(":scope > :is(img, picture, video, input)") &&
-    (element.ariaBusy === "true" || isLarger(element, 8));
+    [...element.parentNode.querySelectorAll(":scope > :is(img, picture, video, input)")].every((one) => one === element);
+  const spinners = [
+    ...all(SPINNERS).filter((element) => element.localName !== "img" && isSpinner(element)),
+    ...all("img:is([src$='.gif'], [src$='.svg'])").filter(isSpinnerImage),
+    ...document.getAnimations().filter(isSpinning).map(({ effect }) => effect.target),
+  ];
   if (look.letters < THIN) look.placeholder ??= vague;
-  if (!look.placeholder && all(SPINNERS).some(isSpinner)) look.placeholder = "a spinner";
+  for (const spinner of spinners) if (!look.placeholder && standsForContent(spinner)) notePlaceholder("a spinner", spinner);
 
   const isGap = (element) =>
     !element.firstElementChild &&
@@ -120,7 +161,7 @@
     look.is_blank &&= !media.length && !look.placeholder;
   }
 
-  const frames = all("iframe, frame").filter((frame) => isShown(frame) && isLarger(frame, 10));
+  const frames = all("iframe, frame, object").filter((frame) => frame.contentWindow && isShown(frame) && isLarger(frame, 10));
   for (const frame of frames) {
     // It would load once a reader scrolled there. The attribute goes back, for `html`.
     if (frame.loading !== "lazy" || URL.parse(frame.src)?.hostname !== location.hostname) continue;

@@ -17,11 +17,11 @@
   const whenIdle = window.scheduler?.postTask.bind(scheduler);
   const timers = new Set();
   const frames = new Set();
-  const laterTimers = new Set();
+  const scheduled = { timers: new Set(), frames: new Set() }; // also those that are not soon due
   let depth = 0;
   let active = 0;
 
-  const track = (start, stop, due, maxDepth) => {
+  const track = (start, stop, due, all, maxDepth) => {
     const native = window[start];
     window[start] = function (callback, ...rest) {
       const level = depth + 1;
@@ -30,7 +30,7 @@
       const id = native(function (...values) {
         const counted = due.delete(id);
         if (counted) active = now();
-        if (start === "setTimeout") laterTimers.delete(id);
+        if (start !== "setInterval") all.delete(id);
         depth = counted ? level : Infinity;
         try {
           return callback.apply(this, values);
@@ -39,15 +39,15 @@
         }
       }, ...rest);
       if (level <= maxDepth && delay <= SHORT_TIMER) due.add(id);
-      if (due === timers && delay <= LONGEST_TIMER) laterTimers.add(id);
+      if (delay <= LONGEST_TIMER) all.add(id);
       return id;
     };
     const cancel = window[stop];
-    window[stop] = (id) => (due.delete(id), due === timers && laterTimers.delete(id), cancel(id));
+    window[stop] = (id) => (due.delete(id), all.delete(id), cancel(id));
   };
-  track("setTimeout", "clearTimeout", timers, TIMER_DEPTH);
-  track("setInterval", "clearInterval", timers, TIMER_DEPTH);
-  track("requestAnimationFrame", "cancelAnimationFrame", frames, FRAME_DEPTH);
+  track("setTimeout", "clearTimeout", timers, scheduled.timers, TIMER_DEPTH);
+  track("setInterval", "clearInterval", timers, scheduled.timers, TIMER_DEPTH);
+  track("requestAnimationFrame", "cancelAnimationFrame", frames, scheduled.frames, FRAME_DEPTH);
 
   // An observer first reports with the next frame.
   let awaitsFrame = false;
@@ -114,14 +114,30 @@
   watch("SharedWorker", "worker");
 
   const errors = [];
-  const note = (error, url) => {
+  const urlOf = (error) => /https?:\/\/[^\s)]+?(?=:\d+:\d+)/.exec(error.stack)?.[0];
+  const note = (error, url, wasHandled = false) => {
     const message = `${error}`.slice(0, 1000).toWellFormed();
-    if (errors.length < MOST_KEPT) errors.push({ message, url: url ?? "" });
+    if (errors.length < (wasHandled ? MOST_KEPT / 2 : MOST_KEPT)) errors.push({ message, url: url ?? "", was_handled: wasHandled });
   };
   addEventListener("error", (event) => event.isTrusted && note(event.error ?? event.message, event.filename));
   addEventListener("unhandledrejection", ({ reason }) => {
-    if (reason instanceof Error) note(reason, /https?:\/\/[^\s)]+?(?=:\d+:\d+)/.exec(reason.stack)?.[0]);
+    if (reason instanceof Error) note(reason, urlOf(reason));
   });
+  // Vue and Angular catch what a component throws, and log it.
+  const { error: log } = console;
+  console.error = function (...values) {
+    const error = values.find((value) => value instanceof Error);
+    if (error) note(error, urlOf(error), true);
+    return log.apply(this, values);
+  };
+  // No event tells of this error, which a server's HTML fallback for unknown paths often causes.
+  const { json } = Response.prototype;
+  Response.prototype.json = function () {
+    return json.call(this).catch((error) => {
+      if (error.name === "SyntaxError") note("SyntaxError: The response is not JSON", this.url, true);
+      throw error;
+    });
+  };
 
   // The browser starts a refresh only once the page has loaded.
   const refreshDelay = () => parseFloat(document.querySelector("meta[http-equiv=refresh i]")?.content);
@@ -144,7 +160,8 @@
       const open = channels.filter(({ hasFailed, isClosed }) => hasFailed || !isClosed);
       return {
         is_quiet: isQuiet,
-        has_timers: laterTimers.size > 0 || isLoading() || refreshDelay() <= LONGEST_REFRESH,
+        has_timers: scheduled.timers.size + scheduled.frames.size > 0 || isLoading() || refreshDelay() <= LONGEST_REFRESH,
+        has_frames: window.length > 0,
         channels: open.map(({ kind, url, asked, hasFailed, sizeWhenHeard }) => ({
           kind,
           url,
