@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from trawl._content import layout
@@ -22,6 +24,7 @@ _NUMBER_COLUMN = re.compile("lineno|gutter")
 _DIGITS = re.compile(r"[\d\s]*")
 _WRAPPERS = frozenset({"pre", "div", "figure", "code", "table", "tbody", "tr", "td"})
 _MAX_WRAPPERS = 8
+_MAX_NODES = 50  # that are searched for text; nested lines would each read all the others
 _MAX_CLASSES = 500  # characters; each block in a wrapper reads them again
 _LANGUAGE = re.compile(
     r"(?:^|\s)(?:language-|lang-|highlight-(?:source-)?|brush:\s*|sourceCode\s+)([\w+#-]+)",
@@ -74,7 +77,10 @@ def _mark_block(block: LexborNode) -> None:
             _mark_line(node)
         elif _NUMBERS.search(classes) or "data-linenos" in node.attrs:
             _hide_if_numbers(node)
-    if block.tag == "code" and lines > 1:
+    laid_out = sum(
+        layout.display_of(child.tag or "", child) == "block" for child in _elements(block)
+    )
+    if block.tag == "code" and max(lines, laid_out) > 1:
         block.attrs[layout.DISPLAY], block.attrs[layout.SPACES] = "block", "code"
 
 
@@ -86,8 +92,16 @@ def _mark_line(line: LexborNode) -> None:
         line.attrs[layout.ROLE] = "br"
 
 
+def _elements(parent: LexborNode) -> Iterator[LexborNode]:
+    return (child for child in parent.iter() if child.is_element_node)
+
+
+def _first_nodes(root: LexborNode) -> Iterator[LexborNode]:
+    return itertools.islice(root.traverse(include_text=True), _MAX_NODES)
+
+
 def _has_text(line: LexborNode) -> bool:
-    return any(node.tag in ("-text", "br") for node in line.traverse(include_text=True))
+    return any(node.tag in ("-text", "br") for node in _first_nodes(line))
 
 
 def _is_beside_a_line_break(line: LexborNode) -> bool:
@@ -96,7 +110,8 @@ def _is_beside_a_line_break(line: LexborNode) -> bool:
 
 def _hide_if_numbers(node: LexborNode) -> None:
     # A class such as Prism's `line-numbers` on the block itself only turns them on.
-    if node.tag not in ("pre", "code") and _DIGITS.fullmatch(node.text()):
+    text = "".join(each.text_content or "" for each in _first_nodes(node) if each.is_text_node)
+    if node.tag not in ("pre", "code") and _DIGITS.fullmatch(text):
         node.attrs[layout.DISPLAY] = "none"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -16,6 +17,7 @@ _LAZY_SETS = ("data-srcset", "data-lazy-srcset")
 # Not a flag such as "true", nor a template such as "{width}.jpg".
 _ADDRESS = re.compile(r"[^{./]*+[./][^{]*+")
 _PLACEHOLDER = re.compile(r"spacer|blank|placeholder|pixel|transparent|loading|1x1", re.IGNORECASE)
+_MAX_SIBLINGS = 10
 _SIZE = re.compile(r" (\d{1,6}(?:\.\d{1,6})?)[wx]$", re.ASCII)
 
 
@@ -36,7 +38,8 @@ def _candidates(image: LexborNode, base: urls.Base) -> Iterator[str | None]:
     yield _largest(attrs.get("srcset"), base)
     parent, after = image.parent, image.next
     if parent is not None and parent.tag == "picture":
-        first = next(child for child in parent.iter() if child.is_element_node)
+        siblings = itertools.islice(parent.iter(), _MAX_SIBLINGS)
+        first = next((child for child in siblings if child.tag == "source"), image)
         yield _largest(first.attrs.get("data-srcset") or first.attrs.get("srcset"), base)
     if after is not None and after.tag == "noscript" and (fallback := after.css_first("img")):
         yield fallback.attrs.get("src")

@@ -67,6 +67,9 @@ _ROLE_BY_STYLE = {
     "sup": re.compile(r"(?:^|;)\s*+vertical-align\s*+:\s*+super", re.I),
     "sub": re.compile(r"(?:^|;)\s*+vertical-align\s*+:\s*+sub", re.I),
 }
+_BLOCK_BY_STYLE = re.compile(r"(?:^|;)\s*+display\s*+:\s*+block", re.I)
+_SPACES_BY_STYLE = re.compile(r"(?:^|;)\s*+white-space\s*+:\s*+(?:pre|break-spaces)", re.I)
+_FIXED_WIDTH = re.compile("mono|courier|consol|menlo", re.I)
 RULES = {"byTag": _BY_TAG, "openable": _OPENABLE, "openers": _OPENERS}  # for the browser
 _MARK = re.compile(rf' {PREFIX}[a-z]+="[^"]*"')
 
@@ -98,6 +101,7 @@ def compose(parser: LexborHTMLParser) -> LexborNode:
         _restore(stand_in, parser.create_node(stand_in.attrs[TAG] or "div"))
     _mark_hidden(root)
     _mark_roles(root)
+    _mark_lines(root)
     return root
 
 
@@ -136,6 +140,23 @@ def _mark_roles(root: LexborNode) -> None:
         for role, declaration in _ROLE_BY_STYLE.items():
             if declaration.search(node.attrs.get("style") or ""):
                 node.attrs[ROLE] = node.attrs.get(ROLE) or role
+
+
+def _mark_lines(root: LexborNode) -> None:
+    """Mark the blocks and line breaks that inline styles make, unless a browser has."""
+    for node in root.css(f':is(span, a, code, label)[style*="block" i]:not([{DISPLAY}])'):
+        if _BLOCK_BY_STYLE.search(node.attrs.get("style") or ""):
+            node.attrs[DISPLAY] = "block"
+    for node in root.css(f'[style*="white-space" i]:not([{SPACES}])'):
+        style, tag = node.attrs.get("style") or "", node.tag or ""
+        if _SPACES_BY_STYLE.search(style) and any(map(_has_line_break, _children(node))):
+            is_fixed_width = tag == "code" or _FIXED_WIDTH.search(style)
+            is_code = is_fixed_width and display_of(tag, node) == "block"
+            node.attrs[SPACES] = "code" if is_code else "text"
+
+
+def _has_line_break(node: LexborNode) -> bool:
+    return node.is_text_node and "\n" in (node.text_content or "")
 
 
 def _shadow_templates(root: LexborNode) -> list[LexborNode]:

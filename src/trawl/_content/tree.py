@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import itertools
 import re
+import unicodedata
 from collections.abc import Container, Iterator
 from html import escape
 from typing import TYPE_CHECKING
@@ -33,8 +34,9 @@ _XHTML_CODE = {
 _READINGS = frozenset({"rt", "rp", "rtc"})  # of ruby: between the characters they would split words
 _PLAYERS = ("video", "audio")  # what is in them is for browsers that have none
 _ROLES = {tag: tag for tag in ("sup", "sub", "del", "br", "input", "select", "button")}
-_ROLES |= {"s": "del", "strike": "del", "label": "button"}
+_ROLES |= {"s": "del", "strike": "del", "label": "button", "text": "button"}  # SVG's labels
 _MAX_STEPS_IN_SCRIPT = 40
+_SLASHES = ("/", "\u2044")
 _ORDINAL = re.compile("st|nd|rd|th|er|re|ère|ème")
 _ONE_TERM = re.compile(r"[-+\u2212]?[^\W_]+[-+\u2212]?|\([^()]*\)")
 
@@ -113,6 +115,8 @@ def script_marks(role: str, node: LexborNode, before: str) -> tuple[str, str]:
     """What to write around a "sup" or "sub" that follows the character `before`, as in `2^64`."""
     steps = itertools.islice(walk(node), _MAX_STEPS_IN_SCRIPT)
     text = "".join(each.text_content or "" for step, _, each in steps if step is Step.TEXT).strip()
+    if _is_in_a_fraction(role, node):
+        return " " * (role == "sup" and before.isdigit()), ""
     is_attached = bool(before.strip())
     if (
         not any(map(str.isalnum, text))  # ® or †
@@ -125,9 +129,19 @@ def script_marks(role: str, node: LexborNode, before: str) -> tuple[str, str]:
     return (sign, "") if _ONE_TERM.fullmatch(text) else (f"{sign}(", ")")
 
 
-def would_merge(before: str, after: str) -> bool:
-    """Whether two characters would read as part of one number or word."""
-    return (before.isdigit() and after.isdigit()) or (before.isalpha() and after.isalpha())
+def _is_in_a_fraction(role: str, node: LexborNode) -> bool:
+    """As in `<sup>1</sup>/<sub>2</sub>`."""
+    slash = node.next if role == "sup" else node.prev
+    if slash is None or slash.text_content not in _SLASHES or not (slash.prev and slash.next):
+        return False
+    return (slash.prev.tag, slash.next.tag) == ("sup", "sub")
+
+
+def would_merge(role: str, before: str, after: str) -> bool:
+    """Whether two characters at the edge of an element would read as one number, word or price."""
+    if role in ("sup", "sub"):
+        return (before.isdigit() and after.isdigit()) or (before.isalpha() and after.isalpha())
+    return all(each.isalnum() or unicodedata.category(each) == "Sc" for each in (before, after))
 
 
 class _TextWriter:
@@ -136,7 +150,7 @@ class _TextWriter:
     def __init__(self) -> None:
         self.parts: list[str] = []
         self._gap = ""
-        self._is_apart = False  # whether the next text must not merge with the last
+        self._edge = ""  # the role of an element that began or ended since the last text
         self._has_line_ended = False  # by a block's end, so a line break next adds no other
         self._verbatim = 0
         # For each open element: its display, whether it keeps spaces, its role and its last mark.
@@ -174,7 +188,7 @@ class _TextWriter:
         self._verbatim -= keeps_spaces
         if role:
             self.parts += [mark] if mark else []
-            self._is_apart = True
+            self._edge = role
         if display != "inline":
             self._separate(display)
             self._has_line_ended = display == "block"
@@ -188,7 +202,7 @@ class _TextWriter:
                 self._write(first)
                 return last
             case "del" | "button":
-                self._is_apart = True
+                self._edge = role
             case "br" if self._verbatim:
                 self.add("\n")
             case "br":
@@ -218,11 +232,11 @@ class _TextWriter:
         if self.parts and (last := self.parts[-1][-1]) != "\n":
             if self._gap:
                 self.parts.append(self._gap)
-            elif self._is_apart and would_merge(last, words[0]):
+            elif self._edge and would_merge(self._edge, last, words[0]):
                 self.parts.append(" ")
         self.parts.append(words)
-        self._gap = ""
-        self._is_apart = self._has_line_ended = False
+        self._gap = self._edge = ""
+        self._has_line_ended = False
 
 
 def xhtml_as_html(source: str) -> str:

@@ -44,7 +44,7 @@ class _Converter:
         self._padding_left = _MAX_PADDING
         self._spans: list[Span] = []
         self._gap = ""  # held back until more follows
-        self._is_apart = False  # whether the next text must not merge with the last
+        self._edge = ""  # the role of an element that began or ended since the last text
         # For each open element, what to do at its end.
         self._endings: list[list[Callable[[], object]]] = []
         self._skipped = 0  # the depth within an element that has been written whole
@@ -149,12 +149,12 @@ class _Converter:
                 before = self._gap or (self._spans[-1].text[-1] if self._spans else "")
                 first, last = tree.script_marks(role, node, before)
                 self._add_text(first)
-                self._endings[-1] += self._keep_apart, lambda: self._add_text(last)
+                self._endings[-1] += lambda: self._note_edge(role), lambda: self._add_text(last)
                 return
             case "del":
                 self._open_style(inline.STRUCK)
-        self._keep_apart()
-        self._endings[-1].append(self._keep_apart)
+        self._note_edge(role)
+        self._endings[-1].append(lambda: self._note_edge(role))
 
     def _open_style(self, style: Style) -> None:
         if style not in self._styles:
@@ -235,13 +235,13 @@ class _Converter:
     def _add(self, kind: SpanKind, text: str) -> None:
         if self._spans:
             last = self._spans[-1]
-            if self._gap or (self._is_apart and tree.would_merge(last.text[-1], text[0])):
+            if self._gap or (self._edge and tree.would_merge(self._edge, last.text[-1], text[0])):
                 self._spans.append(_gap_between(last, kind, self._styles, self._gap or " "))
         self._spans.append(Span(kind, text, self._styles))
-        self._gap, self._is_apart = "", False
+        self._gap = self._edge = ""
 
-    def _keep_apart(self) -> None:
-        self._is_apart = True
+    def _note_edge(self, role: str) -> None:
+        self._edge = role
 
     def _separate(self, gap: str) -> None:
         self._gap = max(self._gap, gap, key=_GAPS.index)
