@@ -19,6 +19,10 @@ Node = dict[str, Any]
 # In these the point is a decimal point, even before three digits.
 _DECIMAL = re.compile(r"\d+\.\d+|\D*0\.\d+\D*")
 _RAISED_CENTS = re.compile(r"(?<=\d)[.,]?\^(\d\d)\b")  # the text of 7<sup>50</sup> is 7^50
+_ONLY_CENTS = re.compile(r"[^\w.,]*(?:[.,](\d\d)|(\d\d?) ?¢)\D*")  # $.85, or 85¢
+_ABBREVIATION_POINT = re.compile(r"(?<=[^\W\d])\.")  # as in Rs.85
+_STRUCK = re.compile(r"~~[^~]*~~\n")  # in Markdown, which knows the page's styles too
+_MAX_PARTS = 20  # of a property's element
 _NOT_CHARGED = ("StrikethroughPrice", "MSRP", "SRP", "InvoicePrice", "MinimumAdvertisedPrice")
 _TERMS = ("price", "lowPrice", "priceCurrency", "priceType", "availability", "sku")
 
@@ -28,9 +32,10 @@ logger = logging.getLogger(__name__)
 @products.page("*")
 async def offers(visit: trawl.Visit) -> None:
     nodes = list(_nodes(visit.page.meta["json_ld"]))
-    by_id = {
-        node["@id"]: node for node in nodes if isinstance(node.get("@id"), str) and len(node) > 1
-    }
+    by_id: dict[str, Node] = {}
+    for node in nodes:
+        if isinstance(node.get("@id"), str):
+            by_id.setdefault(node["@id"], {}).update(node)
     found = [node for node in nodes if "Product" in str(node.get("@type")) and "offers" in node]
     found = found or list(_microdata(visit.page))
     if not found and _has_a_broken_product(visit.page):
@@ -123,19 +128,26 @@ def _properties(scope: trawl.Element, *names: str) -> Node:
         # A brand or a review within the product has a name of its own.
         selector = f"[itemprop~={name}]"
         others = {element for inner in scope.css("[itemscope]") for element in inner.css(selector)}
-        others.update(scope.css(f":scope :is(del, s, strike) {selector}, :is(del, s){selector}"))
-        if own := [element for element in scope.css(selector) if element not in others]:
-            found[name] = _value(own[0])
+        others.update(scope.css(f":scope :is(del, s, strike) {selector}"))
+        own = (each for each in scope.css(selector) if not (each in others or _is_struck(each)))
+        if (element := next(own, None)) is not None:
+            found[name] = _value(element)
     return found
 
 
 def _value(element: trawl.Element) -> str:
     element = element.first("[itemprop~=name]") or element
     text = element.text
-    for struck in element.css("del, s, strike"):
-        text = text.replace(struck.text, "", 1)
+    parts = element.css(":scope *")[:_MAX_PARTS]
+    for struck in dict.fromkeys(part.text for part in parts if _is_struck(part)):
+        text = text.replace(struck, "", 1)
     href = element.attrs.get("href", "")  # a brand's is its page, and not its name
-    return element.attrs.get("content") or (href if "schema.org/" in href else text or href)
+    given = element.attrs.get("value" if element.tag == "data" else "content")
+    return given or (href if "schema.org/" in href else text or href)
+
+
+def _is_struck(element: trawl.Element) -> bool:
+    return bool(_STRUCK.fullmatch(element.markdown))
 
 
 def _first(value: object) -> object:
@@ -160,7 +172,9 @@ def _price(value: object) -> float | None:
     """schema.org asks for 1299.00. Shops also write "$1,299.00" and "1.299,00 €"."""
     if isinstance(value, int | float):
         return float(value)
-    text = _text(value) or ""
+    text = _ABBREVIATION_POINT.sub(" ", _text(value) or "")
+    if cents := _ONLY_CENTS.fullmatch(text):
+        return int(cents[1] or cents[2]) / 100
     if cents := _RAISED_CENTS.search(text):
         whole = re.sub(r"\D", "", Price.fromstring(text[: cents.start()]).amount_text or "")
         return float(f"{whole}.{cents[1]}")

@@ -135,6 +135,17 @@ def microdata(offer):
         ),
         (json_ld(product({"price": 5})).replace('"', "&quot;"), [5]),
         (microdata("<b itemprop=price>$.85</b>"), [0.85]),
+        (microdata("<b itemprop=price>,85 €</b>"), [0.85]),
+        (microdata("<b itemprop=price>85¢</b>"), [0.85]),
+        (microdata("<b itemprop=price>Rs.85</b>"), [85]),
+        (microdata("<data itemprop=price value=12.5>twelve and a half</data>"), [12.5]),
+        (microdata("<b itemprop=price><i style=text-decoration:line-through>95</i> 60</b>"), [60]),
+        (microdata("<s itemprop=price>95</s><b itemprop=price>60</b>"), [60]),
+        (
+            json_ld({"@id": "#b", "name": "Hemp"})
+            + json_ld(product({"price": 5}) | {"brand": {"@id": "#b", "@type": "Brand"}}),
+            [5],
+        ),
         (microdata("<b itemprop=price>€1.207<sup>50</sup></b>"), [1207.5]),
         (microdata("<b itemprop=price><del>95</del> 60</b>"), [60]),
         (microdata("<s><b itemprop=price>95</b></s><b itemprop=price>60</b>"), [60]),
