@@ -63,7 +63,8 @@ async def test_a_printed_page_reads_as_the_page_does(site, shared_browser):
         printed = await local.render(trawl.Request(site.add("/", REPORT), pdf=True))
     page = page_of(printed.pdf)
     assert page.markdown == printed.markdown == MARKDOWN
-    assert (page.title, page.text) == ("Tides", printed.text)
+    assert page.title == "Tides"
+    assert page.text == printed.text.replace("Moor\nPay", "1. Moor\n2. Pay")
     assert (page.html, page.links, page.css("p")) == (None, (), [])
 
 
@@ -79,6 +80,18 @@ async def test_a_printed_page_reads_as_the_page_does(site, shared_browser):
 )
 def test_a_hyphen_goes_only_where_the_document_breaks_words(broken, whole):
     assert page_of(pdf_of(lines(*broken.split("|")))).text == whole
+
+
+def test_the_numbers_of_a_list_are_in_the_text_too():
+    page = page_of(pdf_of(lines("12. Fees", "13. Notice")))
+    assert page.text + "\n" == page.markdown == "12. Fees\n13. Notice\n"
+
+
+def test_columns_may_be_12_points_apart():
+    # In Helvetica at 10 points, each digit is 5.56 points wide.
+    rows = f"{lines('10')} q 1 0 0 1 23.12 0 cm {lines('30')} Q"
+    page = page_of(pdf_of(f"{rows} 1 0 0 1 0 -18 cm {rows}"))
+    assert page.text == "10\t30\n10\t30"
 
 
 def test_a_cell_of_two_lines_does_not_end_its_table():

@@ -96,12 +96,9 @@ def _elements(parent: LexborNode) -> Iterator[LexborNode]:
     return (child for child in parent.iter() if child.is_element_node)
 
 
-def _first_nodes(root: LexborNode) -> Iterator[LexborNode]:
-    return itertools.islice(root.traverse(include_text=True), _MAX_NODES)
-
-
 def _has_text(line: LexborNode) -> bool:
-    return any(node.tag in ("-text", "br") for node in _first_nodes(line))
+    nodes = itertools.islice(line.traverse(include_text=True), _MAX_NODES)
+    return any(node.tag in ("-text", "br") for node in nodes)
 
 
 def _is_beside_a_line_break(line: LexborNode) -> bool:
@@ -110,8 +107,8 @@ def _is_beside_a_line_break(line: LexborNode) -> bool:
 
 def _hide_if_numbers(node: LexborNode) -> None:
     # A class such as Prism's `line-numbers` on the block itself only turns them on.
-    text = "".join(each.text_content or "" for each in _first_nodes(node) if each.is_text_node)
-    if node.tag not in ("pre", "code") and _DIGITS.fullmatch(text):
+    is_in_hidden = node.parent is not None and node.parent.attrs.get(layout.DISPLAY) == "none"
+    if is_in_hidden or (node.tag not in ("pre", "code") and _DIGITS.fullmatch(node.text())):
         node.attrs[layout.DISPLAY] = "none"
 
 

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 PREFIX = "trawl-"  # of the marks
 DISPLAY = "trawl-display"  # "none", "block", "cell", "inline" or "formula"
 SPACES = "trawl-spaces"  # where spaces and line breaks are kept: "code" in a fixed width, or "text"
-ROLE = "trawl-role"  # "sup", "sub", "del" or "br", for what is shown as that tag would be
+# "sup", "sub", "del" or "br", for what is shown as that tag would be, or "marker" of a list item.
+ROLE = "trawl-role"
 TAG = "trawl-tag"  # stands in for an element that the parser would move or empty, and names it
 
 BLOCKS = frozenset(

@@ -139,6 +139,8 @@ class _Converter:
             case "br":
                 self._add_break()
                 return
+            case "marker":
+                self._skipped = 1  # the list writes its own
             case "input":
                 value = forms.value_of(node)
                 self._add_apart(value, SpanKind.MARKUP if forms.is_box(node) else SpanKind.TEXT)

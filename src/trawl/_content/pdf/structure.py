@@ -10,10 +10,12 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 
+from trawl._content import layout
 from trawl._content.pdf.words import HYPHEN, Word
 
 _SPACE = 0.15  # the narrowest
-_COLUMN_GAP = 1.2
+_COLUMN_GAP = 1.198  # just under that of a table with 6 points of padding and a 10-point font
+_COLUMN_GAP_IN_CODE = 1.21  # just over two spaces
 _SCRIPT_SHIFT = 0.12
 _LINE_SHIFT = 0.6
 _PARAGRAPH_STEP = 1.65  # from one baseline to the next
@@ -45,7 +47,8 @@ class _Line:
         self.marker = _MARKER.fullmatch(words[0].text) if self._starts_apart() else None
         self.cells = [words[:1]]
         for before, word in itertools.pairwise(words):
-            is_far = _gap(before, word) > _COLUMN_GAP * self.size
+            least = _COLUMN_GAP_IN_CODE if before.font.is_monospace else _COLUMN_GAP
+            is_far = _gap(before, word) > least * self.size
             if is_far and not (self.marker and before is words[0]):
                 self.cells.append([])
             self.cells[-1].append(word)
@@ -189,7 +192,8 @@ class _HtmlWriter:
             return f"<p>{self._paragraph(lines)}</p>"
         item = self._paragraph([_Line(first.words[1:]), *lines[1:]])
         if number := first.marker["number"]:
-            return f"<ol><li value={number}>{item}</ol>"
+            marker = f"<span {layout.ROLE}=marker>{first.marker[0]}</span>"
+            return f"<ol><li value={number}>{marker} {item}</ol>"
         return f"<ul><li>{item}</ul>"
 
     def _row(self, line: _Line, columns: list[float]) -> str:
