@@ -67,6 +67,7 @@ def test_a_headline_apart_from_its_article_is_left_to_the_title(kind, opening):
         "<tr><td>Gull<td>Nine tonnes, which was the most that any boat landed this year.</table>",
         "<ol><li>Mend the nets before the season opens, and tar the hull.<li><a href=/a>Home</a>"
         "<li>Sell the catch at the morning auction, where prices are best.</ol>",
+        '<math display="block"><msup><mi>x</mi><mn>2</mn></msup></math>',
         '<figure><img src="/boat.jpg" alt="A boat"></figure>',
     ],
 )

@@ -37,9 +37,11 @@ def texts_of(sample, model):
 def cross_validate(samples):
     """Each sample, with a model that has not seen its site."""
     examples = [example_of(sample) for sample in samples]
-    for fold in range(FOLDS):
-        model = Model(train(each for each in examples if each.sample.fold(FOLDS) != fold))
-        yield from ((sample, model) for sample in samples if sample.fold(FOLDS) == fold)
+    models = [
+        Model(train(each for each in examples if each.sample.fold(FOLDS) != fold))
+        for fold in range(FOLDS)
+    ]
+    return [(sample, models[sample.fold(FOLDS)]) for sample in samples]
 
 
 def main():
