@@ -55,7 +55,7 @@ def test_text(html):
     [
         ("<del>95</del><ins>60</ins>, <s>old</s>.", "95 60, old."),
         ("<del>95 €</del><ins>60 €</ins> <s>$9</s>$5", "95 € 60 € $9 $5"),
-        ("<svg><text>12</text><text>34</text></svg>", "12 34"),
+        ("<svg><text>12</text><text>34</text></svg>", "12\t34"),
         ("<span style='display: block'>Berth 12</span>340", "Berth 12\n340"),
         ("<p style='white-space: pre-line'>1\n2</p>", "1\n2"),
         ("<li><input type=checkbox checked>a<li><input type=checkbox> b", "[x] a\n[ ] b"),
