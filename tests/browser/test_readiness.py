@@ -83,6 +83,17 @@ def test_a_worker_that_has_answered_holds_a_finished_page_only_briefly():
     assert [held(look, activity=activity) for look in (PLACEHOLDER, GAP, FINISHED)] == [10, 3, 0.5]
 
 
+def test_a_long_poll_that_follows_a_handshake_is_waited_for_like_any_other():
+    traffic = Traffic(SITE, 0)
+    readiness = Readiness(traffic, Lessons(), succeeded=True)
+    readiness.begin(0)
+    for step in "123":
+        traffic.ended(str(int(step) - 1), 0)
+        traffic.started(step, "GET", f"{SITE}/socket.io/?t={step}", "XHR", "frame", 0)
+    readiness.see(GAP, Activity(), 0)
+    assert [readiness.hold(now) is not None for now in (5, 7)] == [True, False]
+
+
 def test_messages_lose_the_parts_of_urls_that_hold_secrets():
     message = "Why? https://me:pw@a.example/b?k=1#t=2 and /c?token=3 and /d;jsessionid=4 failed"
     assert without_queries(message) == "Why? https://a.example/b and /c and /d failed"

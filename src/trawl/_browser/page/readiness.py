@@ -184,6 +184,8 @@ class Readiness:
             return Pending(source, name, since, key)
 
         yield from (self._pending_call(call) for call in traffic.open if self._is_needed(call))
+        if any(call.is_repeat and call.is_background and not call.is_ping for call in traffic.open):
+            yield pending(ContentSource.BACKGROUND_CALL, "the next answer to a long poll")
         for channel in activity.channels:
             if channel.has_failed:
                 continue
