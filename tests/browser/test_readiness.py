@@ -94,6 +94,16 @@ def test_a_long_poll_that_follows_a_handshake_is_waited_for_like_any_other():
     assert [readiness.hold(now) is not None for now in (5, 7)] == [True, False]
 
 
+def test_a_failed_call_is_forgotten_once_it_succeeds_under_a_new_time_stamp():
+    traffic = Traffic(SITE, 0)
+    for path in ("a?_=1800000000", "b/1800000000"):
+        for step, answer in (("1", 502), ("2", 200)):
+            traffic.started(step, "GET", f"{SITE}/{path}{step}", "XHR", "frame", 0)
+            traffic.answered(step, answer, "application/json", 0)
+            traffic.ended(step, 0)
+    assert [call.name for call in traffic.failed] == [f"{SITE}/b/18000000001"]
+
+
 def test_messages_lose_the_parts_of_urls_that_hold_secrets():
     message = "Why? https://me:pw@a.example/b?k=1#t=2 and /c?token=3 and /d;jsessionid=4 failed"
     assert without_queries(message) == "Why? https://a.example/b and /c and /d failed"

@@ -20,6 +20,8 @@ LATE = {
     "chain": "(async () => { for (const n of 'abc') await fetch('/slow?' + n); done() })()",
     "timer then fetch": "setTimeout(() => fetch('/slow').then(done), 200)",
     "import": "import('/slow').then(done)",
+    "style sheet": "document.head.append(Object.assign(document.createElement('link'),"
+    "{ rel: 'stylesheet', href: '/slow', onload: done, onerror: done }))",
     "frames": "const f = n => n ? requestAnimationFrame(() => f(n - 1)) : done(); f(7)",
     "observer": "new IntersectionObserver(done).observe(document.body)",
     "busy tasks": "const c = new MessageChannel; let n = 0; c.port1.onmessage = () => {"
@@ -177,6 +179,7 @@ async def test_endless_activity_does_not_hold_a_finished_page_up(shared_browser,
 
 async def test_a_page_that_could_not_be_built_fails_with_its_cause(shared_browser, site):
     site.pages |= {"/502": Reply("", 502), "/500": Reply("", 500), "/app.js": "<h1>Fallback</h1>"}
+    site.add("/gateway", Reply("<h1>502 Bad Gateway</h1>", 502))
     shell = "<nav>Home</nav><h1>Shop</h1><p id=p>Loading…</p><script>{}</script>".format
     expected = {
         "<div id=app></div><script src=/no.js?key=1></script>": ("/no.js gave status 404.", False),
@@ -189,6 +192,10 @@ async def test_a_page_that_could_not_be_built_fails_with_its_cause(shared_browse
         shell("fetch('/app.js').then(r => r.json())"): ("/app.js: SyntaxError", False),
         shell("fetch('/404')"): ("/404 gave status 404", False),
         shell("fetch('/500').then(() => p.innerText = 'Failed to load')"): ('says "Failed', True),
+        shell("Promise.reject('No key')"): ("No key", False),
+        "<iframe src=/gateway></iframe>": ("/gateway gave status 502", True),
+        "<script src=/hang?1></script><p>Never parsed": ("/hang had not ended", True),
+        "<script defer src=/hang?2></script><div id=app></div>": ("/hang had not ended", True),
         shell("fetch('/hang')"): ("/hang had not ended", True),
     }  # fmt: skip
     results = await render_all(site, {html: html for html in expected}, timeout=8)
@@ -196,7 +203,7 @@ async def test_a_page_that_could_not_be_built_fails_with_its_cause(shared_browse
         error = results[html]
         assert (error.reason, error.transient) == ("incomplete", is_transient), html
         assert cause in error.message
-        assert (error.page.status, "<script" in error.page.html) == (200, True)
+        assert (error.page.status, html[:7] in error.page.html) == (200, True)
 
 
 async def test_warnings_name_what_a_page_with_content_may_lack(shared_browser, site):
@@ -210,6 +217,8 @@ async def test_warnings_name_what_a_page_with_content_may_lack(shared_browser, s
         "<img src=/gone.png onerror=0><script>console.error('x'); fetch('/401')</script>": [],
         "<ul></ul><script>fetch('/500/events')</script>": ["failed_call"],
         "<ul></ul><script>fetch('/500/track'); console.error(Error('x'))</script>": [],
+        "<iframe srcdoc='Loading…<script>null.a</script>'></iframe>": ["still_loading"],
+        "<ul></ul><link rel=stylesheet href=/gone.css>": [],
         "<script src=//localhost:1/ads.js></script>": [],
         "<p aria-live=polite style=width:1px;overflow:hidden>Loading…</p><script>0</script>": [],
         "<h2>Loading</h2><pre>Loading...</pre><p>It says <b>Loading…</b> while the cargo is stowed"
@@ -239,6 +248,13 @@ async def test_spinners_are_told_from_what_only_resembles_them(shared_browser, s
         html: page.warnings[0].message if page.warnings else None for html, page in results.items()
     }
     assert found == expected
+
+
+async def test_a_timeout_names_the_script_that_held_the_parser(site):
+    url = site.add("/", f"{TEXT}<script src=/hang></script>")
+    async with trawl.open_renderer(timeout=4) as renderer:
+        with pytest.raises(trawl.RenderError, match=r"still waiting for http\S+/hang\."):
+            await renderer.render(trawl.Request(url))
 
 
 async def test_a_page_may_be_about_loading(show):

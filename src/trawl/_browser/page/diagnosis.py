@@ -17,6 +17,7 @@ from trawl._model.page import PageWarning, WarningKind
 _SHORT = 400  # letters of content
 _MOST_OF_A_KIND = 3
 _MOST_CAUSES = 2
+_NOUNS = {"Script": "script", "Stylesheet": "style sheet", "Document": "frame"}
 # The browser's own notices, and failed calls, which are judged as such.
 _HARMLESS_ERRORS = re.compile(r"ResizeObserver loop|Failed to fetch$|AbortError|NotAllowedError")
 
@@ -77,7 +78,8 @@ def warnings_of(readiness: Readiness, traffic: Traffic) -> tuple[PageWarning, ..
         explains_error = has_thrown and fault.kind is WarningKind.MISSING_SCRIPT
         if is_suspect or explains_error or fault.matters:
             found.append(PageWarning(fault.kind, fault.message))
-    if look and look.has_scripts and (look.placeholder or look.list_end or look.is_blank):
+    may_change = look is not None and (look.has_scripts or look.has_scripted_frames)
+    if look and may_change and (look.placeholder or look.list_end or look.is_blank):
         found.append(PageWarning(WarningKind.STILL_LOADING, _state_of(look)))
     by_kind = ([one for one in dict.fromkeys(found) if one.kind is kind] for kind in WarningKind)
     return tuple(itertools.chain.from_iterable(some[:_MOST_OF_A_KIND] for some in by_kind))
@@ -140,5 +142,5 @@ def _failed(call: Call) -> _Fault:
 
 
 def _subject(call: Call) -> str:
-    noun = {"Script": "script", "Document": "frame"}.get(call.type, f"call {call.method}")
+    noun = _NOUNS.get(call.type, f"call {call.method}")
     return f"The {noun} {call.name}"

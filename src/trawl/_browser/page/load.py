@@ -9,6 +9,7 @@ import trio
 
 from trawl._browser.page import diagnosis, read, timeline
 from trawl._browser.page.actions import ActionRunner
+from trawl._browser.page.appearance import Activity
 from trawl._browser.page.controls import PageControls, failed
 from trawl._browser.page.events import TabEvents
 from trawl._browser.page.lists import ListCollector
@@ -68,6 +69,7 @@ class PageLoad:
         page = None
         with self.events.interruptible():
             await self._navigate(commit_timeout)
+            await self._wait_for_parser()
             if self._request.actions:
                 await self._perform_actions()
                 self._freezes &= not self._lists.is_collecting
@@ -117,6 +119,22 @@ class PageLoad:
         await events.until(lambda: events.navigation.document, trio.current_time() + commit_timeout)
         if self.is_unload_stuck:
             raise Gone(UNLOAD_STUCK)
+
+    async def _wait_for_parser(self) -> None:
+        """Raises RenderError if a script or style sheet that never comes keeps the page empty."""
+        events = self.events
+        await events.until(events.readable, read.last_moment_to_read())
+        if events.readable() or not (document := events.navigation.document):
+            return
+        if late := next((call for call in events.traffic.open if call.is_asset), None):
+            self._timeout_hint = f"The page was still waiting for {late.name}."
+            look = await DocumentReader(events, document).look()
+            events.readiness.see(look, Activity(), trio.current_time())
+            if failure := self._incompleteness():
+                failure.page = await self.evidence()
+                raise failure
+            await events.until(events.readable)
+            self._timeout_hint = None
 
     async def _perform_actions(self) -> None:
         """They stop at an error page, a challenge or a login page, which is then the result."""

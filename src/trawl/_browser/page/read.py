@@ -161,6 +161,11 @@ def soft_deadline() -> float:
     return now + (trio.current_effective_deadline() - now) * 0.7
 
 
+def last_moment_to_read() -> float:
+    """Like `soft_deadline`, where only the reading is left to do."""
+    return max(soft_deadline(), trio.current_effective_deadline() - _TIME_TO_READ)
+
+
 async def wait_for_document(events: TabEvents) -> DocumentReader:
     """Wait for a document that is parsed, and not about to navigate."""
     await trio.lowlevel.checkpoint_if_cancelled()
@@ -192,9 +197,7 @@ async def settle(events: TabEvents, reader: DocumentReader) -> None:
         return
     traffic, readiness, request = events.traffic, events.readiness, events.request
     has_more_to_do = request.actions or request.screenshot or request.pdf or request.archive
-    latest = soft_deadline()
-    if not has_more_to_do:
-        latest = max(latest, trio.current_effective_deadline() - _TIME_TO_READ)
+    latest = soft_deadline() if has_more_to_do else last_moment_to_read()
     readiness.begin(trio.current_time())
     awaited = None
     while events.navigation.document is reader.document:

@@ -36,7 +36,7 @@ class ContentSource(enum.Enum):
     UNKNOWN = (1.0, 1.0, 0.0, 0.0)  # such as IndexedDB or WebAssembly
 
 
-_RETRIES = (ContentSource.TIMER, ContentSource.SOCKET, ContentSource.WORKER)
+_RETRIES = (ContentSource.TIMER, ContentSource.FRAME, ContentSource.SOCKET, ContentSource.WORKER)
 _ONCE_IN_VAIN = (math.inf, 3.0, 0.5, 0.2)  # the most to wait for what earlier pages never got
 
 

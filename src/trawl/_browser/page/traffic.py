@@ -8,11 +8,11 @@ import attrs
 from trawl._content import urls
 from trawl._content.text import printable, shorten
 
-_TYPES = ("XHR", "Fetch", "EventSource", "Script", "Document")
+_TYPES = ("XHR", "Fetch", "EventSource", "Script", "Stylesheet", "Document")
 _ALWAYS_COUNTED = 2  # for each URL without its query
 _AT_ONCE = 0.06
 _LONGEST_CHAIN = 50
-_CACHE_BUSTER = re.compile(r"\d{10,}")  # a time or a random number
+_CACHE_BUSTER = re.compile(r"(?<=[?&=])[\d.]{10,}")  # a time or a random number
 _IDLE_LIMIT = 5.0  # a page that has not grown for this long is only pinging
 _SLOW = 1.0
 _MOST_CALLS = 2000
@@ -40,7 +40,7 @@ class Failure:
 
 @attrs.define(eq=False)
 class Call:
-    """A request for a script, for data, or for a frame's document."""
+    """A request for a script, a style sheet, data, or a frame's document."""
 
     method: str
     url: str
@@ -59,6 +59,10 @@ class Call:
     @property
     def name(self) -> str:
         return name_of(self.url)
+
+    @property
+    def is_asset(self) -> bool:
+        return self.type in ("Script", "Stylesheet")
 
     @property
     def is_repeat(self) -> bool:
@@ -114,7 +118,11 @@ class Traffic:
     @property
     def failed(self) -> list[Call]:
         """Without those that the page has asked for again, and got."""
-        ended = {(call.method, call.url): call for call in self.calls if call.ended is not None}
+        ended = {
+            (call.method, _CACHE_BUSTER.sub("", call.url)): call
+            for call in self.calls
+            if call.ended is not None
+        }
         return [call for call in ended.values() if call.failure and call.method != "HEAD"]
 
     def is_own(self, url: str) -> bool:
@@ -173,7 +181,9 @@ class Traffic:
         is_step = call.ordinal == 0 if is_slow else 0 < call.ordinal < _LONGEST_CHAIN
         if is_step and call.counts and call.is_own:
             self.progressed = now
-        if "BLOCKED_BY_CLIENT" in error:
+        if call.type == "Stylesheet":
+            call.failure = None  # a visitor would see the page without it too
+        elif "BLOCKED_BY_CLIENT" in error:
             self.was_blocked = True
         elif error and error != "net::ERR_ABORTED":
             may_pass = not any(part in error for part in _PERMANENT_ERRORS)

@@ -13,12 +13,12 @@
   const LOADING = `loading|please wait|wird geladen|lädt|bitte warten|chargement|veuillez patienter|cargando|carregando|
     caricamento|laden|laddar|laster|indlæser|ladataan|ładowanie|načítání|betöltés|yükleniyor|загрузка|завантаження|
     加载中|載入中|正在加载|読み込み中|로딩 ?중|불러오는 중|جاري التحميل|טוען|đang tải|memuat`.replace(/\n\s*/g, "");
-  const WORKING = "fetching|retrieving|connecting|initiali[sz]ing|searching|processing|preparing|running|waiting|one moment|just a";
+  const WORKING = "fetching|retrieving|connecting|initiali[sz]ing|searching|processing|preparing|running|redirecting|waiting|one moment|just a";
   const UNDER_WAY = new RegExp(`^(.{0,20}(${LOADING})|(${WORKING})).*(…|\\.\\.\\.)[\\s\\d%]*$|(please wait|one moment)[.!]?$`, "i");
   const BARE = new RegExp(`^(${LOADING})[\\s\\d%.!]*$`, "i");
   const VAGUE = new RegExp(`^((${LOADING}|fetching)( \\S+){1,3}|…|\\.\\.\\.)$`, "i");
   const UNFILLED = /^\{\{[^{}]+\}\}$/;
-  const APOLOGY = /(failed|unable) to (load|fetch)|(could|can) ?n[o']t (be )?load|error (loading|fetching)|went wrong|(network|application) error|error (has )?occurred/i;
+  const APOLOGY = /(failed|unable) to (load|fetch)|(could|can) ?n[o']t (be )?load|error (loading|fetching)|went wrong|(network|application) error|error (has )?occurred|bad gateway|service unavailable|internal server error|gateway time-?out/i;
   const SPINNERS = `[aria-busy=true], [role=progressbar]:not([aria-valuenow]), progress:indeterminate,
     [class*=spin i], [class*=skeleton i], [class*=shimmer i], [class*=load i], .placeholder-glow, .animate-pulse,
     [data-testid*=spinner i], [data-testid*=skeleton i], [aria-label$='...'], [aria-label$='…'], [aria-label=loading i]`;
@@ -40,6 +40,7 @@
 
   const look = { letters: 0, size: 0, is_blank: true, has_scripts: document.scripts.length > 0 };
   globalThis.shownFrames = [];
+  if (!document.body && document.readyState === "loading") return { look: { ...look, has_gap: true }, frames: 0 };
   if (!document.body || !/html/.test(document.contentType)) return { look: { ...look, is_blank: false }, frames: 0 };
 
   // "Loading" may also be a heading or a word in a sentence.
@@ -66,6 +67,7 @@
     return isLastRow || isList(before) || isList(before?.lastElementChild);
   };
   const notePlaceholder = (name, element) => {
+    if (look.placeholder) return;
     if (endsAList(element)) look.list_end ??= name;
     else look.placeholder ??= name;
   };
@@ -136,14 +138,14 @@
     !element.closest("a, picture, input, .ui-spinner") &&
     isOpaque(element) &&
     !element.querySelector("img, input, canvas, video, iframe, a, button") &&
-    [...element.parentNode.querySelectorAll(":scope > :is(img, picture, video, input)")].every((one) => one === element);
-  const spinners = [
-    ...all(SPINNERS).filter((element) => element.localName !== "img" && isSpinner(element)),
-    ...all("img:is([src$='.gif'], [src$='.svg'])").filter(isSpinnerImage),
-    ...document.getAnimations().filter(isSpinning).map(({ effect }) => effect.target),
-  ];
+    [null, element].includes(element.parentNode.querySelector(":scope > :is(img, picture, video, input)"));
+  const findSpinner = () =>
+    all(SPINNERS).find((element) => element.localName !== "img" && isSpinner(element) && standsForContent(element)) ??
+    all("img:is([src$='.gif'], [src$='.svg'])").filter(isSpinnerImage).find(standsForContent) ??
+    document.getAnimations().filter(isSpinning).map(({ effect }) => effect.target).find(standsForContent);
   if (look.letters < THIN) look.placeholder ??= vague;
-  for (const spinner of spinners) if (!look.placeholder && standsForContent(spinner)) notePlaceholder("a spinner", spinner);
+  const spinner = !look.placeholder && findSpinner();
+  if (spinner) notePlaceholder("a spinner", spinner);
 
   const isGap = (element) =>
     !element.firstElementChild &&

@@ -122,6 +122,7 @@
   addEventListener("error", (event) => event.isTrusted && note(event.error ?? event.message, event.filename));
   addEventListener("unhandledrejection", ({ reason }) => {
     if (reason instanceof Error) note(reason, urlOf(reason));
+    else if (typeof reason === "string") note(reason, "", true);
   });
   // Vue and Angular catch what a component throws, and log it.
   const { error: log } = console;
