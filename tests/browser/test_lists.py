@@ -167,6 +167,19 @@ async def test_pagination_follows_links_to_other_documents(local, site, last):
     assert boats == [url.replace("/1/", f"/{n}/boat") for n in (1, 2, 3) for _ in range(3)]
 
 
+async def test_the_header_and_the_pager_of_a_table_come_once(local, site):
+    def answer(number):
+        rows = "".join(f"<tr><td>{boat}" for boat in NINE[3 * number - 3 :][:3])
+        back = f"<li><a href={number - 1}>Back</a>" * (number > 1)
+        on = f"<li><a id=next href={number + 1}>Next</a>" * (number < 3)
+        header = f"<thead><tr><th><a href='/sorted?page={number}'>Name</a></thead>"
+        return f"<table>{header}{rows}</table><ul class=pager>{back}<li>Page {number}{on}</ul>"
+
+    first, *_ = [site.add(f"/{number}", answer(number)) for number in (1, 2, 3)]
+    page = await local.render(Request(first, actions=[Paginate("#next")]))
+    assert page.text.splitlines() == ["Name", *NINE, "Page 1", "Next"]
+
+
 async def test_a_list_with_a_broken_page_is_incomplete(local, site):
     url = serve_pages(site, Reply("<h1>Bad gateway</h1>", 502))
     with pytest.raises(RenderError, match="Page 4 of the list gave status 502") as caught:

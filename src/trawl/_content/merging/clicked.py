@@ -13,6 +13,7 @@ from trawl._content.merging.nodes import TEXT, Node
 _LOOKAHEAD = 20  # siblings
 _NUMBER = re.compile(r"\d[\d,.]*")
 _LETTER = re.compile(r"[^\W\d_]")
+_PAGER_CLASS = re.compile(r"pag(er|ination|inator|ing)$", re.IGNORECASE)
 _ROWS = frozenset({"tr", "li", "article"})
 _HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
 _ROOTS = frozenset({"html", "body"})
@@ -100,6 +101,12 @@ class _PageMerger(_PanelMerger):
     def __init__(self, frame: int, *, has_counters: bool) -> None:
         super().__init__(frame)
         self._has_counters = has_counters
+
+    def merge(self, versions: list[Node]) -> _Merged:
+        # Such as a table's header, whose links sort the list and carry the page's number.
+        if versions[0].shown and len({node.labels for node in versions}) == 1:
+            return _Merged([versions[self._frame]])
+        return super().merge(versions)
 
     def _merge_leaves(self, versions: list[Node]) -> _Merged:
         if self._has_counters and _is_counter(versions):
@@ -200,7 +207,10 @@ def _is_pager(versions: list[Node]) -> bool:
     for node in versions:
         labels = [child.text for child in node.children if child.shown]
         words = [label for label in labels if _LETTER.search(label)]
-        if not _is_a_line(node) or len(words) > 4 or max(map(len, labels), default=0) > 20:
+        is_marked = node.tag == "nav" or any(_PAGER_CLASS.search(name) for name in node.classes)
+        if not (is_marked or _is_a_line(node)):
+            return False
+        if len(words) > 4 or max(map(len, labels), default=0) > 20:
             return False
     links = (n for node in versions for n in node.walk() if n.tag in ("a", "button"))
     return any(node.holds_control for node in versions) or any(n.text.isdecimal() for n in links)

@@ -57,6 +57,7 @@ class Node:
 
     content: int = attrs.field(init=False)  # a hash of all that it says, or 0 for nothing
     shown: int = attrs.field(init=False)  # the same, of what is not hidden
+    labels: int = attrs.field(init=False)  # the same, without what links say of the page number
     size: int = attrs.field(init=False)  # how many things it shows
     holds_control: bool = attrs.field(init=False)
 
@@ -67,6 +68,13 @@ class Node:
     @shown.default
     def _shown(self) -> int:
         return 0 if self.is_hidden else _digest(self.own, (child.shown for child in self.children))
+
+    @labels.default
+    def _labels(self) -> int:
+        if self.tag == "thead":
+            return hash(self.text)
+        own = self.own.partition("?")[0] if self.tag == "a" else self.own
+        return 0 if self.is_hidden else _digest(own, (child.labels for child in self.children))
 
     @size.default
     def _size(self) -> int:
