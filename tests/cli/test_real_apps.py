@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import pytest
 import trio
 
 from tests.cli.running import trawl
@@ -63,10 +62,9 @@ async def check_docsify(base):
     assert (len(pages), sorted(found)) == (4, sorted(GUIDE.values()))
 
 
-@pytest.mark.parametrize("delay", [0, 5])
-async def test_flags_alone_get_every_row_and_page(delay):
+async def test_flags_alone_get_every_row_and_page_from_a_slow_api():
     """All at once, so that their waits overlap."""
-    async with open_apps(delay) as base, trio.open_nursery() as nursery:
+    async with open_apps(delay=5) as base, trio.open_nursery() as nursery:
         nursery.start_soon(check_docsify, base)
-        for path in LISTS if delay else ["datatables/?server", "ag-grid/?infinite", "swagger/"]:
+        for path in LISTS:
             nursery.start_soon(check_list, base, path)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import attrs
 import trio
 
-from trawl._browser.page import read
+from trawl._browser.page import read, timeline
 from trawl._browser.page.controls import PageControls, failed
 from trawl._browser.page.events import TabEvents
 from trawl._browser.page.read import DocumentReader
@@ -182,7 +182,7 @@ class ListCollector:
             return False
         # An endless list may have dropped its first rows for good.
         await self._keep(before, merge_scrolled)
-        await self._step("scrollToStart")
+        await self._move("scrollToStart")  # even past a limit, so that a cut list has no gap
         await self._compare()
         await self._keep(await self._look())
         await self._walk()
@@ -235,6 +235,7 @@ class ListCollector:
         self._first_page = self._first_page or first_page
         for pages in itertools.count(1):
             if not await self._finds_next(action.selector):
+                timeline.logger.debug("The list ends at page %d: no control is enabled.", pages)
                 return
             if pages == action.limit:
                 raise _Cut(f"after {pages} pages; use the action Paginate with a higher limit")
@@ -243,6 +244,7 @@ class ListCollector:
             if not is_new or (look and (look.placeholder or look.apology)):
                 self._check_calls(pages + 1, since=clicked)
             if not is_new:
+                timeline.logger.debug("The list ends at page %d: the next has nothing new.", pages)
                 return
 
     def _check_calls(self, number: int, *, since: float) -> None:
@@ -314,8 +316,11 @@ class ListCollector:
         await read.settle_across_navigations(self._events)
 
     async def _step(self, step: str, *arguments: object) -> Any:
-        """Scroll, and wait for what that loads."""
         self._check_limits()
+        return await self._move(step, *arguments)
+
+    async def _move(self, step: str, *arguments: object) -> Any:
+        """Scroll, and wait for what that loads."""
         await self._controls.reset_counts()
         answer = await self._run(step, *arguments)
         if answer.get("moved", True):

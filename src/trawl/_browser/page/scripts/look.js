@@ -75,7 +75,8 @@
   const isPlaceholder = (text, parent) => {
     const isBare = BARE.test(text);
     const isClear = UNDER_WAY.test(text) || UNFILLED.test(text) || (isBare && !parent.closest("h1,h2,h3,h4,h5,h6,li,dt,td"));
-    if (!(isClear || isBare || VAGUE.test(text)) || !standsAlone(text, parent)) return false;
+    const isVague = VAGUE.test(text) && !parent.closest("button"); // a pager has "…" among its buttons
+    if (!(isClear || isBare || isVague) || !standsAlone(text, parent)) return false;
     if (!isClear && parent.closest("h1") && document.title.includes(text)) return false;
     if (isClear || parent.closest("[role=status], [class*=loading i]")) notePlaceholder(`"${text}"`, parent);
     else vague ??= `"${text}"`;
