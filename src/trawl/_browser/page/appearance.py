@@ -27,8 +27,8 @@ class Stage(enum.IntEnum):
 class Look:
     """What a page shows, with its visible frames. See look.js."""
 
-    letters: int = 0
-    size: int = 0
+    letters: int = 0  # of content, without navigation or headings; counted up to about 400
+    size: int = 0  # characters of any text, to tell when the page grows
     is_blank: bool = True
     has_media: bool = False
     has_gap: bool = False
@@ -61,6 +61,12 @@ class Look:
         if self.is_blank or (self.has_gap and not self.letters and not self.has_media):
             return Stage.EMPTY
         return Stage.GAP if self.has_gap or self.list_end else Stage.FINISHED
+
+    @property
+    def is_still_loading(self) -> bool:
+        """Without a script, "Loading…" is all that the page has to say."""
+        is_unfilled = self.placeholder or self.list_end or self.is_blank
+        return bool(is_unfilled) and (self.has_scripts or self.has_scripted_frames)
 
     @property
     def summary(self) -> str:

@@ -60,7 +60,8 @@ def incompleteness(
     causes.sort(key=lambda fault: (not fault.is_own, fault.is_routine))
     why = " ".join(cause.message for cause in causes[:_MOST_CAUSES])
     error = RenderError(Reason.INCOMPLETE, f"{_state_of(look)} {why}")
-    error.transient = any(cause.may_pass and cause.is_own >= causes[0].is_own for cause in causes)
+    likeliest = [cause for cause in causes if cause.is_own] or causes
+    error.transient = any(cause.may_pass for cause in likeliest)
     error.unauthorized = any(cause.is_own and cause.status == 401 for cause in causes)
     return error
 
@@ -78,8 +79,7 @@ def warnings_of(readiness: Readiness, traffic: Traffic) -> tuple[PageWarning, ..
         explains_error = has_thrown and fault.kind is WarningKind.MISSING_SCRIPT
         if is_suspect or explains_error or fault.matters:
             found.append(PageWarning(fault.kind, fault.message))
-    may_change = look is not None and (look.has_scripts or look.has_scripted_frames)
-    if look and may_change and (look.placeholder or look.list_end or look.is_blank):
+    if look and look.is_still_loading:
         found.append(PageWarning(WarningKind.STILL_LOADING, _state_of(look)))
     by_kind = ([one for one in dict.fromkeys(found) if one.kind is kind] for kind in WarningKind)
     return tuple(itertools.chain.from_iterable(some[:_MOST_OF_A_KIND] for some in by_kind))

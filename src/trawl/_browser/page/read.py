@@ -95,7 +95,8 @@ class DocumentReader:
         self, selector: str | None = None, *, freeze: bool, waits: bool = False
     ) -> Snapshot:
         """If it `waits`, it reads as soon as the selector matches, or else after a short time."""
-        wait = waits * (_SELECTOR_WAIT_WITH_FRAMES if self._events.has_frames else _SELECTOR_WAIT)
+        longest = _SELECTOR_WAIT_WITH_FRAMES if self._events.has_frames else _SELECTOR_WAIT
+        wait = longest if waits else 0
         if await self._declares_closed_roots():
             await self.frame.expose_closed_roots()
         snapshot = await self._read(self.frame, selector, wait * self.scripts_run, freeze, depth=0)
@@ -199,7 +200,7 @@ async def settle(events: TabEvents, reader: DocumentReader) -> None:
     has_more_to_do = request.actions or request.screenshot or request.pdf or request.archive
     latest = soft_deadline() if has_more_to_do else last_moment_to_read()
     readiness.begin(trio.current_time())
-    awaited = None
+    logged = None
     while events.navigation.document is reader.document:
         next_look = min(trio.current_time() + _LONGEST_WITHOUT_A_LOOK, latest)
         while trio.current_time() < (until := min(readiness.calls_hold_until(), next_look)):
@@ -217,8 +218,9 @@ async def settle(events: TabEvents, reader: DocumentReader) -> None:
             timeline.logger.debug("The wait ends, as %s. The page shows %s.", why, look.summary)
             return
         if pending is not None:
-            if awaited != (awaited := (pending.name, look.summary)):
-                timeline.logger.debug("Waiting for %s. The page shows %s.", *awaited)
+            if logged != (pending.name, look.summary):
+                logged = (pending.name, look.summary)
+                timeline.logger.debug("Waiting for %s. The page shows %s.", *logged)
             await events.next_change(min(now + _LOOK_INTERVAL, latest))
 
 

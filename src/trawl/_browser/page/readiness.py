@@ -95,7 +95,8 @@ class Readiness:
         self._origin = origin_of(traffic.url)
         self.look: Look | None = None  # None unless the page was waited for
         self.activity = Activity()
-        self._looked = self._began = self._grew = self._advanced = -math.inf
+        self._began = self._looked = -math.inf  # when the latest wait began, and its latest look
+        self._grew = self._advanced = -math.inf  # when `_largest` and `_furthest` last rose
         self._largest = -math.inf
         self._furthest = Stage.EMPTY
         self._futile: dict[str, bool] = {}  # by key

@@ -53,7 +53,7 @@ class Call:
     counts: bool = False  # False for a ping, unless the page is seen to need it
     answered: float | None = None
     ended: float | None = None
-    is_long_poll: bool = False  # the page asks the same again, as soon as a slow answer comes
+    is_long_poll: bool = False
     failure: Failure | None = None
 
     @property
@@ -144,10 +144,11 @@ class Traffic:
         if previous is not None:
             is_at_once = now - (previous.ended or previous.started) <= _AT_ONCE
             is_new = _CACHE_BUSTER.sub("", url) != _CACHE_BUSTER.sub("", previous.url)
-            if is_new or method != "GET":
+            if is_new or method != "GET":  # the next page of a list, or another GraphQL query
                 is_burst = is_at_once and previous.ended is None
                 call.counts |= (ordinal < _LONGEST_CHAIN or is_burst) and not call.is_background
             elif is_at_once and now - previous.started >= _SLOW and not previous.failure:
+                # The same question again, as soon as a slow answer came.
                 previous.is_long_poll = call.is_long_poll = True
                 call.counts = False
         call.counts &= now - self.progressed < _IDLE_LIMIT
