@@ -200,6 +200,20 @@ async def test_each_handler_s_items_come_once_even_if_the_original_had_no_handle
     assert {results[path].duplicate_of for path in paths[1:]} == {f"{site.base}/rope"}
 
 
+async def test_a_handler_s_items_stay_if_it_read_what_no_reader_sees(site):
+    plugin = trawl.Plugin("shop")
+
+    @plugin.page("/*")
+    async def product(visit):
+        sku = visit.page.first("h1").attrs["data-sku"]
+        visit.emit({"url": visit.page.url, "at": visit.page.final_url, "sku": sku})
+
+    site.pages |= {f"/{n}": f"{CANONICAL}<h1 data-sku={n}>Rope</h1>" for n in (1, 2)}
+    site.pages["/2/old"] = redirect("/2")
+    results = await results_of(site, ["/1", "/2", "/2/old"], plugins=[plugin])
+    assert sorted(item["sku"] for r in results.values() for item in r.items) == ["1", "2"]
+
+
 async def test_a_resumed_or_retried_job_knows_its_earlier_pages(site):
     options = HTTP | {"job": "job", "extract": ["name=h1"], "retries": 0, "output": "pages.jsonl"}
     failing = site.add("/rope", Reply(CANONICAL + ROPE, 500))

@@ -1,10 +1,10 @@
 """URLs: normalising them as a browser does, matching them against globs, and a crawl's scope."""
 
 import enum
+import fnmatch
 import functools
 import re
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote, unquote
 
@@ -49,14 +49,12 @@ _PATH_END = re.compile("[?#]")
 _INDEX_FILE = re.compile(
     r"\A([^?#]*/)(?:index|default)\.(?:[sx]?html?|php|aspx?|jsp)(?=[?#]|\Z)", re.I
 )
-_TRACKING = re.compile(
-    r"""utm_(?!(?:zone|x|y|easting|northing)\Z)\w+  # those are coordinates on a map
+_TRACKING = r"""
+        utm_(?!(?:zone|x|y|easting|northing)\Z)\w+  # those are coordinates on a map
       | (?:g|d|fb|y|ys|tw|tt)clid | msclkid | gclsrc | [gw]braid | gad_(?:source|campaignid)
       | srsltid | _ga | _gl | igsh(?:id)? | li_fat_id | mc_[ce]id | mkt_tok | _openstat
       | _hs(?:enc|mi) | __hs(?:tc|sc|fp) | hsctatracking | oly_(?:anon|enc)_id | vero_(?:id|conv)
-      | (?:mtm|pk)_(?:campaign|source|medium|content|keyword|kwd|cid)""",
-    re.IGNORECASE | re.VERBOSE,
-)
+      | (?:mtm|pk)_(?:campaign|source|medium|content|keyword|kwd|cid)"""
 
 
 class InvalidURL(ValueError):
@@ -160,14 +158,17 @@ def without_tracking(url: str, also: Sequence[str] = ()) -> str:
     document, hash_, fragment = url.partition("#")
     path, _, query = document.partition("?")
     given = query.split("&")
-    kept = [each for each in given if not _is_ignored(unquote(each.partition("=")[0]), also)]
+    is_ignored = _ignored_names(tuple(also)).fullmatch
+    kept = [each for each in given if not is_ignored(unquote(each.partition("=")[0]))]
     if len(kept) == len(given):
         return url
     return path + "?" * any(kept) + "&".join(filter(None, kept)) + hash_ + fragment
 
 
-def _is_ignored(name: str, globs: Sequence[str]) -> bool:
-    return bool(_TRACKING.fullmatch(name)) or any(_matches(glob, name) for glob in globs)
+@functools.lru_cache
+def _ignored_names(globs: tuple[str, ...]) -> re.Pattern[str]:
+    patterns = (fnmatch.translate(_for_fnmatch(glob)) for glob in globs)
+    return re.compile("|".join([f"(?ix:{_TRACKING})", *patterns]))
 
 
 def without_index(url: str) -> str:
@@ -198,11 +199,12 @@ def matches_glob(pattern: str, url: str) -> bool:
     with its query or without.
     """
     target = url if "://" in pattern else "/" + url.split("/", 3)[3]
-    return _matches(pattern, target) or _matches(pattern, target.partition("?")[0])
+    glob = _for_fnmatch(pattern)
+    return fnmatch.fnmatchcase(target, glob) or fnmatch.fnmatchcase(target.partition("?")[0], glob)
 
 
-def _matches(glob: str, text: str) -> bool:
-    return fnmatchcase(text, glob.replace("[", "[[]").replace("?", "[?]"))
+def _for_fnmatch(glob: str) -> str:
+    return glob.replace("[", "[[]").replace("?", "[?]")
 
 
 class Follow(enum.StrEnum):

@@ -22,7 +22,7 @@ from trawl._content.text import shorten
 from trawl._content.urls import host_of
 from trawl._engine.changes import change_between
 from trawl._engine.coordination import Coordinator
-from trawl._engine.duplicates import CopyOrder, identify
+from trawl._engine.duplicates import CopyOrder, identify, item_keys
 from trawl._engine.frontier import Found, Frontier
 from trawl._engine.handlers import PluginRunner
 from trawl._engine.logouts import LogoutDetector
@@ -430,10 +430,12 @@ class ResultBuilder:
             lambda: identify(task, page, extracted, handlers, self._ignored_params),
             in_thread=len(page.body) > LARGE_PAGE,
         )
-        if identity is not None:
-            await self._copies.wait_for_better_urls(task, identity)
-        sources = [""] * len(extracted) + [visit._handler for visit in visits for _ in visit.items]
-        return attrs.evolve(finished, identity=identity, item_sources=sources)
+        if identity is None:
+            return finished
+        await self._copies.wait_for_better_urls(task, identity)
+        own_urls = (*identity.better_urls, task.url, page.final_url)
+        keys = [""] * len(extracted) + [key for v in visits for key in item_keys(v, own_urls)]
+        return attrs.evolve(finished, identity=identity, item_sources=keys)
 
     async def _queue_all_but_the_last(
         self, tasks: Iterator[Task], *, in_thread: bool

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 import msgspec
 import trio
 
-from trawl._content import urls
+from trawl._content import fingerprint, urls
 from trawl._content.traps import without_session_id
 from trawl._model.page import Page, canonical_of, content_of
 from trawl._model.page_options import StoredOptions
 from trawl._model.task import PageIdentity, Task
+from trawl._plugin.plugin import Visit
 from trawl._store.job import Job
 
 LONGEST_WAIT = 5.0  # for another URL of the same page
@@ -36,9 +37,22 @@ def identify(
         # The site says that this is one page, even if it has a clock or an advert that changes.
         options = [getattr(task, name) for name in StoredOptions.__struct_fields__]
         asked = task.secrets, task.plain, options, handlers
-        keys.append(_key(final_url, page.title, extracted, asked, bool(page.warnings)))
+        title = fingerprint.title_in(page.html or "")
+        keys.append(_key(final_url, title, extracted, asked, bool(page.warnings)))
     best_first = [canonical or plain_url, _plain(final_url, ignored), final_url, task.url]
     return PageIdentity(tuple(keys), tuple(best_first[: best_first.index(task.url)]))
+
+
+def item_keys(visit: Visit, own_urls: Sequence[str]) -> list[str]:
+    """For each of a handler's items, what a copy's must have in common with it to be left out.
+
+    A handler can read what the comparison of pages does not, such as a script's variables. So its
+    items must be equal too, but for the page's own URLs.
+    """
+    items = msgspec.json.encode(visit.items)
+    for url in own_urls:
+        items = items.replace(msgspec.json.encode(url), b"")
+    return [_key(visit._handler, items)] * len(visit.items)
 
 
 def _plain(url: str, ignored: Sequence[str]) -> str:

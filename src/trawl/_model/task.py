@@ -106,7 +106,7 @@ class Finished:
     tally: Mapping[str, int] = attrs.Factory(dict)
     has_descendants: bool = False  # in `found`, or queued ahead of it
     identity: PageIdentity | None = None
-    item_sources: Sequence[str] = ()  # for each item, its handler's name, or "" for --extract
+    item_sources: Sequence[str] = ()  # for each item, its handler's key, or "" for --extract
 
 
 @attrs.frozen
