@@ -41,7 +41,7 @@ class _Cut(Exception):
     """A limit ends the list early. The message finishes the sentence "The list was cut ..."."""
 
 
-class _Change(NamedTuple):
+class _Turnover(NamedTuple):
     """How many texts and images have gone and come since the last look."""
 
     gone: int
@@ -344,8 +344,8 @@ class ListCollector:
     async def _run(self, step: str, *arguments: object) -> Any:
         return await self._controls.run(step, *arguments, script="lists")
 
-    async def _compare(self, *, only_shown: bool = False) -> _Change:
-        return _Change(**await self._run("compare", only_shown))
+    async def _compare(self, *, only_shown: bool = False) -> _Turnover:
+        return _Turnover(**await self._run("compare", only_shown))
 
     async def _look(self, control: str | None = None) -> Page:
         """The page as it is now, with the marks that merging needs."""

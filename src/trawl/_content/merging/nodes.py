@@ -30,7 +30,7 @@ _MAX_DEPTH = 150  # merging is recursive, so anything deeper is kept whole too
 _URL_ATTRIBUTES = frozenset({"href", "src", "action", "poster", "data-src", "data-href"})
 
 
-class Box(NamedTuple):
+class Rectangle(NamedTuple):
     """Where an element lies in its parent's content."""
 
     top: int
@@ -50,7 +50,7 @@ class Node:
     own: str = ""  # what it says without its children: a text, or a link's or an image's URL
     classes: frozenset[str] = frozenset()
     serial: str = ""  # the same for as long as the browser keeps the element
-    box: Box | None = None
+    box: Rectangle | None = None
     is_hidden: bool = False
     is_pinned: bool = False
     is_control: bool = False
@@ -165,7 +165,7 @@ class LayoutParser:
                 own,
                 frozenset((attributes.get("class") or "").split()),
                 serial,
-                Box(*map(int, box)) if box else None,
+                Rectangle(*map(int, box)) if box else None,
                 layout.display_of(tag, element) == "none",
                 *flags,
             )

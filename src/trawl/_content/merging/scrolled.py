@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import attrs
 
-from trawl._content.merging.nodes import TEXT, Box, Node
+from trawl._content.merging.nodes import TEXT, Node, Rectangle
 
 _SLACK = 2  # pixels by which neighbours overlap, through rounding and shared borders
 
@@ -29,7 +29,7 @@ class _View(NamedTuple):
 
 class _Child(NamedTuple):
     node: Node
-    box: Box | None  # in its parent as that was first seen
+    box: Rectangle | None  # in its parent as that was first seen
 
 
 @attrs.define(eq=False)
@@ -37,7 +37,7 @@ class _Track:
     """One child, through the views that had it."""
 
     views: list[_View] = attrs.Factory(list)
-    box: Box | None = None
+    box: Rectangle | None = None
 
     @property
     def node(self) -> Node:
@@ -67,7 +67,7 @@ def _merge(views: list[_View]) -> Node:
     return last.with_children(_as_shown(children) if passed else (node for _, node in children))
 
 
-def _as_shown(children: list[tuple[Box | None, Node]]) -> Iterator[Node]:
+def _as_shown(children: list[tuple[Rectangle | None, Node]]) -> Iterator[Node]:
     """From top to bottom, then along the line. What has no place stays after its neighbour."""
     places: list[tuple[float, float]] = []
     for box, _ in children:
@@ -138,7 +138,7 @@ class _Tracks:
         track.box, self._tallest = box, max(self._tallest, box.height)
         bisect.insort(self._by_top, track, key=_top)
 
-    def _under(self, box: Box) -> list[tuple[int, _Track]]:
+    def _under(self, box: Rectangle) -> list[tuple[int, _Track]]:
         """The tracks that overlap a box, each with the area that they share."""
         start = bisect.bisect_left(self._by_top, box.top - self._tallest, key=_top)
         end = bisect.bisect_right(self._by_top, box.top + box.height, key=_top)
@@ -157,7 +157,7 @@ def _top(track: _Track) -> int:
     return track.box.top
 
 
-def _overlap(one: Box, other: Box | None) -> int:
+def _overlap(one: Rectangle, other: Rectangle | None) -> int:
     if other is None:
         return 0
     height = min(one.top + one.height, other.top + other.height) - max(one.top, other.top)
@@ -168,7 +168,7 @@ def _overlap(one: Box, other: Box | None) -> int:
 
 
 def _children(view: _View, drift: int) -> list[_Child]:
-    def moved(box: Box) -> Box:
+    def moved(box: Rectangle) -> Rectangle:
         return box._replace(top=box.top + view.down + drift, left=box.left + view.along)
 
     return [
@@ -181,7 +181,7 @@ def _same_elements(before: list[_Track], children: list[_Child]) -> list[_Track 
     by_serial = {track.node.serial: track for track in before if track.node.serial}
     kinds = collections.Counter((node.tag, node.classes) for node, _ in children)
 
-    def track_of(node: Node, box: Box | None) -> _Track | None:
+    def track_of(node: Node, box: Rectangle | None) -> _Track | None:
         if (track := by_serial.pop(node.serial, None)) is None:
             return None
         stays = node.is_pinned or not (box and track.box) or _overlap(box, track.box)
@@ -210,6 +210,6 @@ def _drift(before: list[_Track], children: list[_Child]) -> int:
     return max([0, *(move for move, count in moves.most_common(2) if count > 1)], key=agreement)
 
 
-def _unique(rows: list[tuple[int, Box]]) -> dict[int, Box]:
+def _unique(rows: list[tuple[int, Rectangle]]) -> dict[int, Rectangle]:
     counts = collections.Counter(shown for shown, _ in rows)
     return {shown: box for shown, box in rows if counts[shown] == 1}
