@@ -125,7 +125,7 @@ async def test_a_tree_that_no_parser_would_build_is_kept(show, path):
 async def test_fields_have_the_state_that_a_script_gave_them(show):
     page = await show(
         "<input id=a value=old><input id=b type=checkbox><input id=c type=checkbox checked>"
-        "<select id=d><option selected>S<option>M</select><textarea id=e>old</textarea>"
+        "<select id=d><option>M<option selected>S</select><textarea id=e>old</textarea>"
         "<input id=f type=password><input id=g><input id=h type=password value=hunter1>"
         "<script>a.value = '\"new'; b.checked = true; c.checked = false; d.value = 'M';"
         "e.value = '<new>'; f.value = g.value = 'hunter2'</script>"

@@ -114,7 +114,7 @@
   // What a field shows, where its attributes say otherwise. What was typed may be a secret.
   const fieldState = (field, tag) => {
     if (tag === "option") {
-      const isDefault = field.defaultSelected || (field.index === 0 && !field.closest("select")?.multiple);
+      const isDefault = field.defaultSelected || (field.index === 0 && !field.closest("select:is([multiple], :has([selected]))"));
       if (field.selected) return isDefault ? {} : { selected: "" };
       return field.defaultSelected ? { selected: null } : {};
     }
