@@ -10,6 +10,7 @@ import trawl
 from tests.content.test_markdown_round_trip import GFM
 from tests.content.test_views import page_of
 from tests.sites.python_docs import DOCS
+from trawl._content.chunks import chunks_of
 
 
 def texts_of(html, max_chars):
@@ -122,3 +123,9 @@ def test_python_s_tutorial_keeps_each_code_block_that_fits():
     chunked = [code for chunk in page.chunks(600) for code in code_in(chunk.text)]
     assert len(whole) > 30
     assert set(whole) <= set(chunked)
+
+
+def test_links_with_no_space_between_them_stay_whole():
+    links = [f"[Pier {n}](https://a.test/{n})" for n in range(5)]
+    chunks = chunks_of("".join(links), "https://a.test/", 40)
+    assert [chunk.text for chunk in chunks] == links

@@ -20,13 +20,14 @@ if TYPE_CHECKING:
 _LONGEST_HEADING = 200  # each chunk of its section repeats it
 _LONGEST_PARSED = 2000  # of a heading, with its markup
 _CONTAINERS = ("bullet_list_open", "ordered_list_open", "list_item_open", "blockquote_open")
-_LINK = r"\[(?:[^\[\]\n]|!\[[^\[\]\n]*+\]\([^\s)]*+\))*+\]\(\S*+"
+_LINK = r"!?\[(?:[^\[\]\n]|!\[[^\[\]\n]*+\]\([^\s)]*+\))*+\]\((?:(?!!?\[)\S)*+"
 # Ever smaller parts of a block. Each takes the spaces before it, and no link is cut if it fits.
 _LINES = re.compile(r"\n*+[^\n]++")
 _SENTENCES = re.compile(rf"\s*+(?:{_LINK}|[^.!?。\uff01\uff1f]|[.!?](?!\s))*+[.!?。\uff01\uff1f]?")
 _WORDS_AND_LINKS = re.compile(rf"\s*+(?:{_LINK}|\S)++")
+_LINKS = re.compile(rf"\s*+(?:{_LINK}|(?:(?!{_LINK})\S)++)")  # with no space between them
 _WORDS = re.compile(r"\s*+\S++")
-_CUTS = (_LINES, _SENTENCES, _WORDS_AND_LINKS, _WORDS)
+_CUTS = (_LINES, _SENTENCES, _WORDS_AND_LINKS, _LINKS, _WORDS)
 _BLANK = re.compile(r" *+(?:>(?: ++|\Z))*+")  # also within a quote
 
 
