@@ -150,6 +150,53 @@ async def test_only_rows_that_pagination_repeats_are_left_out(show, pages, expec
     assert texts(page, "li") == [f"Row {letter}" for letter in expected]
 
 
+async def test_a_page_that_a_slow_timer_turns_is_waited_for(show):
+    turn = "turn = () => setTimeout(() => (page++, show(), (next.disabled = page === 2)), 1000)"
+    assert texts(await show(paged(turn), actions=[Paginate("#next")]), "li") == NINE
+
+
+async def test_panels_that_a_slow_timer_fills_are_waited_for(show):
+    click = "this.textContent = 'Less'; setTimeout(() => this.nextSibling.append('Boat {}'), 700)"
+    html = "".join(f'<button onclick="{click.format(n)}">More</button><p></p>' for n in (1, 2))
+    assert texts(await show(html, actions=[ClickAll("button")]), "p") == NINE[:2]
+
+
+async def test_a_virtual_list_that_a_slow_timer_draws_is_whole(show):
+    slow = "let now = draw; draw = (...all) => setTimeout(now, list.firstChild ? 600 : 0, ...all)"
+    script = f"<script>{DRAWN['made anew between spacers']}; {slow}</script>"
+    assert texts(await show(VIRTUAL + script, actions=[Scroll()]), ".row") == BOATS
+
+
+async def test_a_control_that_is_drawn_anew_has_one_label(show):
+    html = """<div id=list></div><script>
+        draw = (open) => (list.innerHTML = [1, 2].map((n) => `<section><h3 onclick=draw(${n})>${
+            n === open ? "-" : "+"} Pier ${n}</h3>${n === open ? `<p>Boat ${n}` : ""}</section>`
+        ).join(""));
+        draw(0)</script>"""
+    page = await show(html, actions=[ClickAll("h3")])
+    assert texts(page, "p") == NINE[:2]
+    assert [text[1:] for text in texts(page, "h3")] == [" Pier 1", " Pier 2"]
+
+
+async def test_inline_rows_of_two_pages_stay_apart(show):
+    turn = TURNED["replaced until disabled"]
+    page = await show(
+        paged(turn).replace("<li>", "").replace('join("")', 'join(" ")'),
+        actions=[Paginate("#next")],
+    )
+    assert " ".join(NINE) in page.text
+
+
+async def test_parts_of_rows_stay_and_a_link_back_is_no_row(local, site):
+    for number in (3, 2, 1):
+        rows = "".join(f"<h2>{boat}</h2><p>Free</p>" for boat in NINE[2 * number - 2 :][:2])
+        back = f"<a href=/{number - 1}>Back</a>" * (number > 1)
+        on = f"<a id=next href=/{number + 1}>Next</a>" * (number < 3)
+        url = site.add(f"/{number}", f"<h1>Boats</h1>{rows}{back}{on}")
+    page = await local.render(Request(url, actions=[Paginate("#next")]))
+    assert page.text.splitlines() == ["Boats", *(t for b in NINE[:6] for t in (b, "Free")), "Next"]
+
+
 async def test_a_long_list_that_grows_is_whole(show, monkeypatch):
     monkeypatch.setattr(lists, "_LONG_LIST", 2)
     script = "turn = () => page < 6 && (page++, list.insertAdjacentHTML('beforeend', rows()))"

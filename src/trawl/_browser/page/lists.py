@@ -10,7 +10,7 @@ import attrs
 import trio
 
 from trawl._browser.page import read, timeline
-from trawl._browser.page.controls import PageControls, failed
+from trawl._browser.page.controls import POLL, PageControls, failed
 from trawl._browser.page.events import TabEvents
 from trawl._browser.page.read import DocumentReader
 from trawl._content.merging.clicked import merge_opened
@@ -33,6 +33,7 @@ from trawl._model.renderer import DEFAULT_TIMEOUT, extend_deadline
 LIST_TIMEOUT = 300.0  # for all steps together, unless the user has set a timeout
 _MOST_TIME_TO_READ = 20.0
 GRACE = 1.0  # the last wait for a list that seems to have ended
+_LONGEST_TIMER = 5.0  # that is waited for, after a click or scroll that brought nothing
 _FEW = 1  # a text that goes or comes alone is a spinner or a clock, and no row
 _LONG_LIST = 32  # pages
 
@@ -85,6 +86,7 @@ class ListCollector:
         self._read_page = read_page
         self._latest_deadline = math.inf
         self._time_to_read = 0.0
+        self._has_clock = False  # whether timers run by themselves, and so say nothing
         self._forget()
 
     def _forget(self) -> None:
@@ -103,6 +105,7 @@ class ListCollector:
     async def do(self, action: Scroll | ClickAll | Paginate) -> None:
         self._latest_deadline = min(self._latest_deadline, trio.current_time() + LIST_TIMEOUT)
         self._time_to_read = min(0.3 * _time_left(), _MOST_TIME_TO_READ)
+        self._has_clock = self._events.readiness.activity.has_timers
         try:
             if isinstance(action, Paginate):
                 await self._paginate(action)
@@ -331,6 +334,20 @@ class ListCollector:
         self._check_limits()
         await trio.sleep(GRACE)
         await read.settle_across_navigations(self._events)
+        await self._wait_for_timers()
+
+    @property
+    def _has_started_timers(self) -> bool:
+        return self._events.readiness.activity.has_timers and not self._has_clock
+
+    async def _wait_for_timers(self) -> None:
+        """A page that shows content settles without them, though they may bring the next rows."""
+        until = trio.current_time() + _LONGEST_TIMER
+        while self._has_started_timers:
+            self._check_limits()
+            await trio.sleep(POLL)
+            await read.settle_across_navigations(self._events)
+            self._has_clock = trio.current_time() > until
 
     def _check_limits(self) -> None:
         """Call it before each step. Unless the user has set a timeout, each gets the default."""
@@ -345,7 +362,13 @@ class ListCollector:
         return await self._controls.run(step, *arguments, script="lists")
 
     async def _compare(self, *, only_shown: bool = False) -> _Turnover:
-        return _Turnover(**await self._run("compare", only_shown))
+        """If nothing has come, the timers that the last step started get their time first."""
+        change = _Turnover(**await self._run("compare", only_shown))
+        if change.come or not self._has_started_timers:
+            return change
+        await self._wait_for_timers()
+        late = _Turnover(**await self._run("compare", only_shown))
+        return late._replace(gone=change.gone + late.gone)
 
     async def _look(self, control: str | None = None) -> Page:
         """The page as it is now, with the marks that merging needs."""

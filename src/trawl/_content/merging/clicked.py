@@ -5,8 +5,10 @@ import enum
 import itertools
 import operator
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
+
+import attrs
 
 from trawl._content.merging.nodes import TEXT, Node
 
@@ -16,6 +18,7 @@ _LETTER = re.compile(r"[^\W\d_]")
 _PAGER_CLASS = re.compile(r"pag(er|ination|inator|ing)$", re.IGNORECASE)
 _ROWS = frozenset({"tr", "li", "article"})
 _HEADINGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
+_CONTROLS = frozenset({"a", "button"})
 _ROOTS = frozenset({"html", "body"})
 
 
@@ -57,7 +60,7 @@ class _PanelMerger:
         frame = versions[self._frame]
         if all((node.content, node.shown) == (frame.content, frame.shown) for node in versions):
             return _Merged([frame])
-        if frame.is_control and not frame.children[1:]:
+        if any(node.is_control for node in versions) and not frame.children[1:]:
             return _Merged([frame])  # its label went from "More" to "Less"
         return self._merge_leaves(versions) if not frame.children else self._merge_parents(versions)
 
@@ -212,7 +215,7 @@ def _is_pager(versions: list[Node]) -> bool:
             return False
         if len(words) > 4 or max(map(len, labels), default=0) > 20:
             return False
-    links = (n for node in versions for n in node.walk() if n.tag in ("a", "button"))
+    links = (n for node in versions for n in node.walk() if n.tag in _CONTROLS)
     return any(node.holds_control for node in versions) or any(n.text.isdecimal() for n in links)
 
 
@@ -251,36 +254,48 @@ def _are_twins(rows: list[Node]) -> bool:
 def _concatenate(versions: list[Node], frame: int) -> _Merged:
     """The rows of each version in turn, between the frame's first and last children."""
     model = max((_rows_among(changed) for changed in _changed(versions)), key=len)[0]
-    parts = [_split(node, model, versions) for node in versions]
+    is_frame = _frame_test(versions, model)
+    parts = [_split(node, is_frame) for node in versions]
     # Each list that was shown, at its longest, with its lengths on the way there.
     lists: list[tuple[list[Node], list[int]]] = []
     for _, rows, _ in parts:
         lengths = lists.pop()[1] if lists and _extends(rows, lists[-1][0]) else [0]
         lists.append((rows, [*lengths, len(rows)]))
+    for rows, _ in lists[1:]:  # inline rows of two pages must not run together
+        rows[:1] = [attrs.evolve(row, start=f" {row.start}") for row in rows[:1]]
     pages = [rows[a:b] for rows, lengths in lists for a, b in itertools.pairwise(lengths)]
     before, _, after = parts[frame]
     node = versions[frame].with_children([*before, *_without_repeats(pages, model), *after])
     return _Merged([node], _Change.ROWS if len(lists) > 1 else _Change.MORE_ROWS)
 
 
-def _split(
-    node: Node, model: Node, versions: list[Node]
-) -> tuple[list[Node], list[Node], list[Node]]:
-    """The children before the rows, the rows, and the children after them."""
-    others = [other for other in (versions[0], versions[-1]) if other is not node]
-    wordings = [
-        {_wording(child) for child in o.children if not child.is_like(model)} for o in others
-    ]
-    kinds = collections.Counter((child.tag, child.classes) for child in node.children)
+def _frame_test(versions: list[Node], model: Node) -> Callable[[Node], bool]:
+    """Tells whether a child before or after the rows stands around them, and is none of them."""
+    # What stands between rows, such as a `dd`, belongs to them after the last one too.
+    row_parts: set[tuple[str, frozenset[str]]] = set()
+    for node in versions:
+        rows = [index for index, child in enumerate(node.children) if child.is_like(model)] or [0]
+        row_parts.update((child.tag, child.classes) for child in node.children[rows[0] : rows[-1]])
+    wordings = [{_wording(c) for c in node.children if not c.is_like(model)} for node in versions]
+    pages_with = collections.Counter(itertools.chain.from_iterable(wordings))
 
     def is_frame(child: Node) -> bool:
         if child.holds_control or not child.content:
             return True
-        if child.is_like(model):
+        if child.is_like(model) or (child.tag, child.classes) in row_parts:
             return False
-        is_constant = all(_wording(child) in wording for wording in wordings)
-        return (is_constant and kinds[child.tag, child.classes] <= 2) or _is_pager([child])
+        wording = _wording(child)
+        is_constant = wording in wordings[0] and wording in wordings[-1]
+        is_a_way_back = child.tag in _CONTROLS and pages_with[wording] == len(versions) - 1 > 1
+        return is_constant or is_a_way_back or _is_pager([child])
 
+    return is_frame
+
+
+def _split(
+    node: Node, is_frame: Callable[[Node], bool]
+) -> tuple[list[Node], list[Node], list[Node]]:
+    """The children before the rows, the rows, and the children after them."""
     children = list(node.children)
     inner = [index for index, child in enumerate(children) if not is_frame(child)]
     start, end = (inner[0], inner[-1] + 1) if inner else (len(children), len(children))

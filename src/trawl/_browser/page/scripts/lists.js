@@ -87,10 +87,11 @@ async (step, ...values) => {
       const arrivals = new Map([...now].filter(differs(before)));
       state.content = now;
       if (arrivals.size && before.size) state.arrivals = arrivals;
-      const gone = [...before].filter(differs(now)).filter(([node]) => !(onlyShown && isLabel(node)));
+      const counts = ([node]) => !(onlyShown && isLabel(node));
+      const gone = [...before].filter(differs(now)).filter(counts);
       const said = new Set(before.values());
       const unseen = [...arrivals.values()].filter((text) => !said.has(text));
-      return { gone: gone.length, come: arrivals.size, unseen: unseen.length };
+      return { gone: gone.length, come: [...arrivals].filter(counts).length, unseen: unseen.length };
     },
 
     showsLastRows() {
