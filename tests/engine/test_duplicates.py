@@ -168,6 +168,15 @@ async def test_a_permanent_redirect_gives_a_duplicate_though_the_page_has_a_cloc
     assert await duplicates_in(site, ["/old", "/new"]) == {"/old": "/new"}
 
 
+@pytest.mark.slow
+async def test_a_hash_route_s_query_makes_a_page_only_if_it_changes_the_content(site):
+    show = "document.write(`<h1>${location.hash.match(/oar|rope|fees/) ?? 'Home'}</h1>`)"
+    site.add("/", f"<script>{show}</script>")
+    paths = ["/", "/#/", "/#/fees", "/#/fees?id=mooring", "/#/item?id=oar", "/#/item?id=rope"]
+    copies = await duplicates_in(site, paths, backend="local", per_host=1)
+    assert copies == {"/#/": "/", "/#/fees?id=mooring": "/#/fees"}
+
+
 async def test_a_post_is_never_a_duplicate(site):
     url = site.add("/rope", CANONICAL + ROPE)
     requests = [url, *(trawl.Request(url, method="POST", body=body) for body in (b"a", b"b"))]

@@ -176,6 +176,13 @@ def without_index(url: str) -> str:
     return _INDEX_FILE.sub(r"\1", url)
 
 
+def without_route_query(url: str) -> str:
+    """`/#/fees?id=mooring` gives `/#/fees`, and `/#/` gives `/`."""
+    document, _, route = url.partition("#")
+    path = route.partition("?")[0]
+    return f"{document}#{path}" if path.strip("!/") else document
+
+
 def loose_form(url: str) -> str:
     """A normalised URL without its scheme, a leading `www.` and the slash that ends its path."""
     path, rest = _path(url), "/" + url.split("/", 3)[3]

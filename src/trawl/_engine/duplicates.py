@@ -56,7 +56,8 @@ def item_keys(visit: Visit, own_urls: Sequence[str]) -> list[str]:
 
 
 def _plain(url: str, ignored: Sequence[str]) -> str:
-    return urls.without_index(without_session_id(urls.without_tracking(url, ignored)))
+    url = without_session_id(urls.without_tracking(url, ignored))
+    return urls.without_index(urls.without_route_query(url))
 
 
 def _is_permanently_at_final_url(page: Page) -> bool:
