@@ -5,7 +5,7 @@ from typing import Any
 
 import trio
 
-from trawl._browser.page import read
+from trawl._browser.page import waiting
 from trawl._browser.page.controls import PageControls, failed
 from trawl._browser.page.events import TabEvents
 from trawl._browser.page.lists import ListCollector
@@ -58,7 +58,7 @@ class ActionRunner:
             case Evaluate():
                 value = await self._evaluate(action.script)
         controls.timeout_hint = None
-        await read.settle_across_navigations(self._events)
+        await waiting.settle_across_navigations(self._events)
         if not isinstance(action, Wait):
             await self._lists.forget_if_replaced()
         return value
@@ -66,7 +66,7 @@ class ActionRunner:
     async def _evaluate(self, script: str) -> Any:
         self._controls.taints_tab = True
         self._controls.timeout_hint = f"The script {shorten(script, 60)!r} did not finish."
-        reader = await read.wait_for_document(self._events)
+        reader = await waiting.wait_for_document(self._events)
         limit = self._events.settings.max_body_size
         try:
             answer = await reader.run_in_main_world("evaluate", script, limit)

@@ -5,7 +5,7 @@ from typing import Any
 
 import trio
 
-from trawl._browser.page import read, scripts
+from trawl._browser.page import scripts, waiting
 from trawl._browser.page.events import TabEvents
 from trawl._browser.page.read import bad_selector
 from trawl._cdp import CdpError
@@ -35,12 +35,12 @@ class PageControls:
         """Wait for what an action causes, even requests and changes that count as polling."""
         self._events.traffic.forget(trio.current_time())
         self._events.navigation.reset_redirect_count()
-        await read.wait_for_document(self._events)
+        await waiting.wait_for_document(self._events)
         self._attachment.post("Runtime.evaluate", expression=scripts.FORGET_CHANGES)
 
     async def run(self, step: str, *arguments: object, script: str = "actions") -> Any:
         while True:
-            reader = await read.wait_for_document(self._events)
+            reader = await waiting.wait_for_document(self._events)
             try:
                 answer = await reader.run(script, step, *arguments)
             except CdpError:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import attrs
 import trio
 
-from trawl._browser.page import read, timeline
+from trawl._browser.page import timeline, waiting
 from trawl._browser.page.controls import POLL, PageControls, failed
 from trawl._browser.page.events import TabEvents
 from trawl._browser.page.read import DocumentReader
@@ -142,7 +142,7 @@ class ListCollector:
             await self._scroll(action.limit, with_window=True)
 
     async def _scroll(self, limit: int, *, with_window: bool) -> None:
-        if not (await read.wait_for_document(self._events)).scripts_run:
+        if not (await waiting.wait_for_document(self._events)).scripts_run:
             return
         await self._run("choosePanes", with_window)
         most = await self._run("measure")
@@ -300,7 +300,7 @@ class ListCollector:
 
     async def _is_a_page(self, number: int) -> bool:
         """False if the list has ended in "not found". Any other error fails the whole of it."""
-        reader = await read.wait_for_document(self._events)
+        reader = await waiting.wait_for_document(self._events)
         status, judge = reader.document.response.status, self._events.request.is_dead_end
         self._is_past_the_end = status in NOT_FOUND_STATUSES
         if self._is_past_the_end:
@@ -316,7 +316,7 @@ class ListCollector:
         await self._controls.reset_counts()
         await self._controls.run("prepare")
         await self._controls.click(None, optional=True)
-        await read.settle_across_navigations(self._events)
+        await waiting.settle_across_navigations(self._events)
 
     async def _step(self, step: str, *arguments: object) -> Any:
         self._check_limits()
@@ -327,13 +327,13 @@ class ListCollector:
         await self._controls.reset_counts()
         answer = await self._run(step, *arguments)
         if answer.get("moved", True):
-            await read.settle_across_navigations(self._events)
+            await waiting.settle_across_navigations(self._events)
         return answer
 
     async def _wait_a_little(self) -> None:
         self._check_limits()
         await trio.sleep(GRACE)
-        await read.settle_across_navigations(self._events)
+        await waiting.settle_across_navigations(self._events)
         await self._wait_for_timers()
 
     @property
@@ -346,7 +346,7 @@ class ListCollector:
         while self._has_started_timers:
             self._check_limits()
             await trio.sleep(POLL)
-            await read.settle_across_navigations(self._events)
+            await waiting.settle_across_navigations(self._events)
             self._has_clock = trio.current_time() > until
 
     def _check_limits(self) -> None:
@@ -377,7 +377,7 @@ class ListCollector:
             await reader.run("lists", "mark", control or self._control)
             return await self._read_page(reader)
 
-        return await read.on_one_document(self._events, step)
+        return await waiting.on_one_document(self._events, step)
 
     async def _keep(self, page: Page, merge: Merge | None = None) -> None:
         def add() -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import trio
 
-from trawl._browser.page import diagnosis, read, timeline
+from trawl._browser.page import diagnosis, timeline, waiting
 from trawl._browser.page.actions import ActionRunner
 from trawl._browser.page.appearance import Activity
 from trawl._browser.page.controls import PageControls, failed
@@ -123,7 +123,7 @@ class PageLoad:
     async def _wait_for_parser(self) -> None:
         """Raises RenderError if a script or style sheet that never comes keeps the page empty."""
         events = self.events
-        await events.until(events.readable, read.last_moment_to_read())
+        await events.until(events.readable, waiting.last_moment_to_read())
         if events.readable() or not (document := events.navigation.document):
             return
         if late := next((call for call in events.traffic.open if call.is_asset), None):
@@ -145,13 +145,13 @@ class PageLoad:
                 reader, await reader.read(freeze=False)
             )
 
-        good = await read.on_one_document(
+        good = await waiting.on_one_document(
             self.events, functools.partial(is_usable, wait=self._wait)
         )
         judged = self.events.navigation.document
         for action in self._request.actions:
             if self.events.navigation.document is not judged:
-                good = await read.on_one_document(self.events, is_usable)
+                good = await waiting.on_one_document(self.events, is_usable)
                 judged = self.events.navigation.document
             if not good:
                 return
@@ -165,7 +165,7 @@ class PageLoad:
         if wait is WaitUntil.LOAD:
             await events.until(lambda: document.loaded or events.readable() is not document)
         elif wait is WaitUntil.SETTLED:
-            await read.settle(events, reader)
+            await waiting.settle(events, reader)
 
     async def _read(self, selector: str | None, *, is_waited_for: bool) -> Page:
         async def step(reader: DocumentReader) -> Page | None:
@@ -185,7 +185,7 @@ class PageLoad:
             self._timeout_hint = "The screenshot or the PDF could not be made."
             return await with_pictures(page, self.events, reader)
 
-        return await read.on_one_document(self.events, step)
+        return await waiting.on_one_document(self.events, step)
 
     async def _read_with(self, selector: str | None, reader: DocumentReader) -> Snapshot | None:
         """Read once the selector matches. None if the document leaves first."""
@@ -203,7 +203,7 @@ class PageLoad:
         self._timeout_hint, self._has_matched = None, snapshot.matched
         if settles and is_late and snapshot.matched:
             await self._controls.reset_counts()
-            await read.settle(self.events, reader)
+            await waiting.settle(self.events, reader)
             return await reader.read(freeze=self._freezes)
         return snapshot
 

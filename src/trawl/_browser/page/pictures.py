@@ -6,7 +6,7 @@ import math
 import attrs
 import trio
 
-from trawl._browser.page import read
+from trawl._browser.page import read, waiting
 from trawl._browser.page.events import TabEvents
 from trawl._browser.page.interception import read_stream
 from trawl._browser.page.read import DocumentReader
@@ -23,7 +23,7 @@ async def with_pictures(page: Page, events: TabEvents, reader: DocumentReader) -
     request = events.request
     is_pictured = request.screenshot or request.pdf
     unfolds = is_pictured and reader.scripts_run
-    deadline = min(trio.current_time() + IMAGES_CAP, read.soft_deadline())
+    deadline = min(trio.current_time() + IMAGES_CAP, waiting.soft_deadline())
     with trio.move_on_at(deadline):
         document = reader.document
         await events.until(lambda: document.loaded or events.readable() is not document)
