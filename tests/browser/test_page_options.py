@@ -180,7 +180,8 @@ async def test_blocking_spares_the_main_document(site, other_site, tmp_path):
     hosts.write_text(f"# Ads\n127.0.0.1 localhost\n{many}127.0.0.2 # ours\n", "utf-8-sig")
     url = site.add(
         "/ads/page",
-        f"""<link rel=stylesheet href=/a.css><iframe src=/frame></iframe><script src=/a.js></script>
+        f"""<p>Tide tables</p>
+        <link rel=stylesheet href=/a.css><iframe src=/frame></iframe><script src=/a.js></script>
         <script src={other_site.base}/b.js></script><script>fetch('/ads/x')</script>""",
     )
     for block, reached, reached_elsewhere in [
