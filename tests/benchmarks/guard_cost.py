@@ -32,7 +32,7 @@ def run(way, shop, options):
         command = [
             *(sys.executable, *WAYS[way], "crawl", "urls.txt", "-o", "pages.jsonl"),
             *("-c", options.concurrency, "--per-host", options.concurrency),
-            *("--wait-for", shop.selector),
+            *("--wait", "domcontentloaded", "--wait-for", shop.selector),
         ]
         with (folder / "log").open("w") as log:
             cost = measure(command, cwd=folder, log=log)

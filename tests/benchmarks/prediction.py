@@ -33,7 +33,16 @@ SITES = {"cpu-bound": Site("catalogue", 4, 8), "latency-bound": Site("slow", 16,
 
 
 def flags(shop, sessions):
-    return ["-c", str(sessions), "--per-host", str(sessions), "--wait-for", shop.selector]
+    return [
+        "-c",
+        str(sessions),
+        "--per-host",
+        str(sessions),
+        "--wait",
+        "domcontentloaded",
+        "--wait-for",
+        shop.selector,
+    ]
 
 
 def plan(site, shop, folder):
