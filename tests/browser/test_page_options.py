@@ -9,7 +9,7 @@ import pytest
 import trio
 
 import trawl
-from tests.browsers import browser_elsewhere
+from tests.browsers import browser_elsewhere, full_chromium
 from tests.net.world import resolve
 from trawl import Request, SetupError
 from trawl._browser.page import pictures
@@ -210,3 +210,38 @@ async def test_only_the_document_is_posted(local, site):
         ("POST", "text/plain;charset=UTF-8", b"a"),
         ("GET", None, b""),
     ]
+
+
+WINDOW = """<meta name=viewport content="width=device-width"><p id=out></p>
+<p id=low style="position:absolute;top:600px;left:300px">Low</p>
+<iframe src={frame} style="position:absolute;top:300px;left:50px"></iframe>
+<p id=far style="position:absolute;top:5000px">Far</p><script>
+const observed = (element) => new Promise((end) =>
+  new IntersectionObserver(([entry]) => end(entry.intersectionRatio)).observe(element));
+const painted = new Promise((end) =>
+  new PerformanceObserver(() => end("painted")).observe({{ type: "paint", buffered: true }}));
+const told = new Promise((end) => (onmessage = ({{ data }}) => end(data)));
+out.textContent = "Loading...";
+Promise.all([observed(low), observed(far), painted, told]).then((seen) => {{
+  const sizes = [innerWidth, innerHeight, outerWidth, outerHeight, screen.width, screen.height,
+    visualViewport.width, visualViewport.height, visualViewport.scale, devicePixelRatio];
+  out.textContent = [...seen, document.elementFromPoint(310, 625).id, ...sizes].join(" ");
+}});
+</script>"""
+FRAME = """<p id=p>Frame</p><script>new IntersectionObserver(([entry]) => entry.isIntersecting &&
+requestAnimationFrame(() => parent.postMessage("framed", "*"))).observe(p)</script>"""
+
+
+@pytest.mark.parametrize("device", [None, "mobile"])
+@pytest.mark.parametrize("is_full", [False, True])
+async def test_a_page_cannot_tell_whether_it_is_drawn(site, other_site, is_full, device):
+    url = site.add("/window", WINDOW.format(frame=other_site.add("/frame", FRAME)))
+    browser = full_chromium() if is_full else None
+    async with trawl.open_renderer(browser=browser, device=device, concurrency=1) as renderer:
+        options = [{}, {"actions": [Click("#low")]}, {}, {"screenshot": True}]
+        pages = [await renderer.render(Request(url, **one)) for one in options]
+    seen = [page.css("#out")[0].text for page in pages]
+    assert seen == seen[:1] * 4
+    width, height = (390, 844) if device else (1280, 720)
+    assert seen[0].startswith(f"1 0 painted framed low {width} {height} ")
+    assert size_of(pages[-1].screenshot)[0] == width

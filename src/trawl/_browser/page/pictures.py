@@ -6,7 +6,7 @@ import math
 import attrs
 import trio
 
-from trawl._browser.page import read, waiting
+from trawl._browser.page import emulation, waiting
 from trawl._browser.page.events import TabEvents
 from trawl._browser.page.interception import read_stream
 from trawl._browser.page.read import DocumentReader
@@ -55,7 +55,7 @@ async def with_screenshot(page: Page, events: TabEvents) -> Page:
         "y": size["y"],
         "width": min(width, MAX_WIDTH),
         "height": min(height, MAX_HEIGHT),
-        "scale": 1 / read.density(events.settings),
+        "scale": 1 / emulation.density(events.settings),
     }
     reply = await events.attachment.call(
         "Page.captureScreenshot", clip=clip, captureBeyondViewport=True, optimizeForSpeed=True

@@ -14,7 +14,6 @@ from trawl._browser.page.events import TabEvents
 from trawl._browser.page.frames import Frame
 from trawl._browser.page.navigation import LoadedDocument
 from trawl._cdp import CdpError, Gone, Json
-from trawl._config.settings import RendererSettings
 from trawl._content import layout
 from trawl._model.errors import ConfigError, too_large
 
@@ -147,7 +146,3 @@ async def _whole_text(frame: Frame, found: Json, index: int) -> str:
 
 def bad_selector(selector: str | None) -> ConfigError:
     return ConfigError(f"Chromium does not accept the selector {selector!r}; correct it.")
-
-
-def density(settings: RendererSettings) -> int:
-    return 2 if settings.device and settings.device.is_handheld else 1

@@ -1,4 +1,4 @@
-"""A browser tab: opening it, reusing it, and the device that it emulates."""
+"""A browser tab: opening it, and reusing it."""
 
 import math
 from collections.abc import AsyncIterator
@@ -7,22 +7,19 @@ from contextlib import asynccontextmanager, suppress
 import trio
 
 from trawl._browser.page import scripts
+from trawl._browser.page.emulation import emulate, size_window
 from trawl._browser.page.events import TabEvents
-from trawl._browser.page.load import UNLOAD_STUCK, PageLoad
-from trawl._browser.page.read import density
+from trawl._browser.page.load import UNLOAD_STUCK, PageLoad, needs_images
 from trawl._browser.page.readiness import Lessons
 from trawl._browser.process.contexts import BrowserContext
-from trawl._cdp import Attachment, CdpError, Gone, Json
+from trawl._cdp import Attachment, Gone, Json
 from trawl._config.network import Blocklist
-from trawl._config.settings import Device, RendererSettings
 from trawl._content.urls import origin_of
-from trawl._model.errors import ConfigError, Reason, RenderError, TrawlError
+from trawl._model.errors import Reason, RenderError, TrawlError
 from trawl._model.page import Page
 from trawl._model.renderer import DEFAULT_TIMEOUT, Gate
 from trawl._model.request import Request, credentials_of
-from trawl._model.version import AGENT
 from trawl._net.failures import sent_if
-from trawl._net.fetcher import languages
 
 MAX_PAGES = 50  # a renderer's memory grows, and a new tab releases it
 LEAVE_TIMEOUT = 3.0
@@ -52,6 +49,7 @@ class BrowserTab:
         self._lessons = lessons
         self._patterns: list[Json] = []
         self._caches = True
+        self._is_drawn: bool | None = None
         self._pages = 0
         self._origin_served: str | None = None
         self._origins: set[str] = set()
@@ -89,6 +87,11 @@ class BrowserTab:
         if self._caches == request.archive:
             self._caches = not request.archive
             self._attachment.post("Network.setCacheDisabled", cacheDisabled=request.archive)
+        # A click goes by what is drawn.
+        is_drawn = self.live or bool(request.actions) or needs_images(request)
+        if is_drawn is not self._is_drawn:
+            self._is_drawn = is_drawn
+            size_window(self._attachment, self._settings, is_drawn=is_drawn)
         if self._pages:
             self._attachment.post("Page.resetNavigationHistory")
         return True
@@ -232,34 +235,3 @@ async def open_tab(context: BrowserContext, lessons: Lessons, *, live: bool) -> 
         context.close_target(target_id)
         raise
     return BrowserTab(context, target_id, attachment, lessons, live)
-
-
-async def emulate(attachment: Attachment, browser_agent: str, settings: RendererSettings) -> None:
-    """Set the tab's device, language and time zone."""
-    device = settings.device or Device.DESKTOP
-    identity = {"userAgent": settings.user_agent or f"{device.user_agent(browser_agent)} {AGENT}"}
-    if settings.locale:
-        identity["acceptLanguage"] = ",".join(languages(settings.locale))
-        attachment.post("Emulation.setLocaleOverride", locale=settings.locale)
-    attachment.post("Emulation.setUserAgentOverride", **identity)
-    if settings.device or settings.viewport:
-        width, height = settings.viewport.size if settings.viewport else device.viewport
-        attachment.post(
-            "Emulation.setDeviceMetricsOverride",
-            width=width,
-            height=height,
-            screenWidth=width,
-            screenHeight=height,
-            deviceScaleFactor=density(settings),
-            mobile=device.is_handheld,
-        )
-    if device.is_handheld:
-        attachment.post("Emulation.setTouchEmulationEnabled", enabled=True, maxTouchPoints=5)
-    if settings.timezone:
-        try:
-            await attachment.call("Emulation.setTimezoneOverride", timezoneId=settings.timezone)
-        except CdpError as error:
-            if "Invalid timezone" not in str(error):
-                raise
-            message = f"Chromium does not know the time zone {settings.timezone}; choose another."
-            raise ConfigError(message) from None

@@ -61,17 +61,21 @@ async def settle(events: TabEvents, reader: DocumentReader) -> None:
     has_more_to_do = request.actions or request.screenshot or request.pdf or request.archive
     latest = soft_deadline() if has_more_to_do else last_moment_to_read()
     readiness.begin(trio.current_time())
-    logged = None
+    looked, logged = trio.current_time(), None
     while events.navigation.document is reader.document:
-        next_look = min(trio.current_time() + _LONGEST_WITHOUT_A_LOOK, latest)
+        next_look = min(looked + _LONGEST_WITHOUT_A_LOOK, latest)
         while trio.current_time() < (until := min(readiness.calls_hold_until(), next_look)):
             await events.next_change(until)
         changes, activity = traffic.changes, readiness.activity
         with trio.move_on_at(latest):
             activity = await reader.wait_for_quiet()
+        events.catch_up()
+        if traffic.changes != changes and trio.current_time() < next_look:
+            continue  # a look costs CPU, and could not end the wait
         look = await reader.look()
         events.catch_up()
-        readiness.see(look, activity, now := trio.current_time())
+        now = looked = trio.current_time()
+        readiness.see(look, activity, now)
         pending = readiness.hold(now)
         if now >= latest or (pending is None and traffic.changes == changes):
             readiness.finish(now)
