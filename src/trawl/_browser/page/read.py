@@ -99,7 +99,8 @@ class DocumentReader:
     async def _read(
         self, frame: Frame, selector: str | None, wait: float, freeze: bool, depth: int
     ) -> Snapshot:
-        rules = {**layout.RULES, "isFrame": depth > 0}
+        is_settled = self._events.readiness.look is not None
+        rules = {**layout.RULES, "isFrame": depth > 0, "isSettled": is_settled}
         script = scripts.call("read", selector, wait * 1000, self._max_size, freeze, rules)
         found = await frame.evaluate(script)
         if found.get("badSelector"):

@@ -45,15 +45,15 @@
     openedIds.delete("");
   };
 
-  const isHidden = (element, style) => {
+  const isHidden = (element, tag, style, display) => {
     // The style of a child that no slot takes is empty.
-    if (style.display === "none" || !style.display) return true;
+    if (display === "none" || !display) return true;
     // An old announcement to a screen reader, such as "Loading".
     if (element.hasAttribute("aria-live") && style.overflow === "hidden" && element.offsetWidth <= 1) return true;
     // A heading's permalink, or the field behind a styled one. Other transparent things fade in.
-    const isHelper = element.localName === "a" ? element.hash && element.text.length < 2 : element.localName === "input";
+    const isHelper = tag === "a" ? element.hash && element.text.length < 2 : tag === "input";
     if (isHelper && style.opacity === "0" && !/checkbox|radio/.test(element.type)) return true;
-    if (element.localName === "span" && !element.firstElementChild && style.fontSize === "0px") return true;
+    if (tag === "span" && !element.firstElementChild && style.fontSize === "0px") return true;
     if (style.visibility === "visible") return false;
     // What an animation brings in as the reader scrolls is content.
     if (ANIMATED.test(`${element.getAttribute("class")} ${element.getAttribute("style")}`)) return false;
@@ -66,8 +66,7 @@
     children.length <= 4 && PRICE.test(textContent.trim()) && !/\d \d/.test([...children].map((part) => part.textContent).join(" "));
 
   // One of layout.py's displays, or "spaced": in the line, but apart from its neighbours.
-  const displayOf = (element, tag, style, parent) => {
-    const { display } = style;
+  const displayOf = (element, tag, style, display, parent) => {
     const usual = byTag[tag] ?? "inline";
     if (usual !== "inline") return display === "inline" && tag === "div" ? display : usual;
     if (/^(inline|contents|ruby|math|none)/.test(display)) return usual;
@@ -168,14 +167,15 @@
   const write = (element, outer) => {
     const tag = element.localName;
     if (isFrame && METADATA.test(tag)) return "";
-    const isField = element.namespaceURI === HTML && /^(input|textarea|option)$/.test(tag);
+    const isField = /^(input|textarea|option)$/.test(tag) && element.namespaceURI === HTML;
     const isFrameOwner = tag === "iframe" || tag === "frame" || (tag === "object" && element.contentWindow);
     const changes = isField ? fieldState(element, tag) : {};
     let style = outer.style && (byTag[tag] !== "none" || isFrameOwner) ? getComputedStyle(element) : null;
-    let [before, after, start, end, inner] = ["", "", "", "", null];
+    const computed = style?.display; // each read of a style is slow
+    let before = "", after = "", start = "", end = "", inner = null;
     let { inCode } = outer;
 
-    if (style && !/^(html|body)$/.test(tag) && isHidden(element, style)) {
+    if (style && !/^(html|body)$/.test(tag) && isHidden(element, tag, style, computed)) {
       if (isFrameOwner || !canBeOpened(element)) {
         if (element.firstChild || shadowOf(element) || tag === "img" || (isField && element.type !== "hidden")) {
           changes["trawl-display"] = "none";
@@ -192,7 +192,7 @@
         inner = `<template shadowrootmode="open"><!--trawl-frame ${frames.push(element) - 1}--></template>`;
       }
     } else if (style) {
-      const display = changes["trawl-display"] ?? displayOf(element, tag, style, outer.style);
+      const display = changes["trawl-display"] ?? displayOf(element, tag, style, computed, outer.style);
       const seemsHidden = element.hasAttribute("hidden") || /none|hidden/i.test(element.getAttribute("style") ?? "");
       if (display === "spaced") before = after = inCode ? "" : " ";
       const shown = display === "spaced" ? "inline" : display;
@@ -232,7 +232,7 @@
     let isChanged = isXml || isFrame || isRenamed || Boolean(shadow || start || end) || inner !== null;
     for (const _ in changes) isChanged = true;
 
-    const context = { tag, style: style?.display === "contents" ? outer.style : style, inCode, isRenamed };
+    const context = { tag, style: style && computed === "contents" ? outer.style : style, inCode, isRenamed };
     if (inner === null && tag === "template") inner = isChanged ? element.innerHTML : null;
     else inner ??= writeChildren(element, context, isChanged);
     if (inner === null) return before || after ? before + element.outerHTML + after : null;

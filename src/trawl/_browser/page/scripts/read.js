@@ -47,9 +47,14 @@
   // A page that has been read would go on being styled and laid out, and might navigate
   // just as the tab is given its next URL.
   globalThis.freeze = () => {
-    const sheet = new CSSStyleSheet();
-    sheet.replaceSync(":root{display:none!important}");
-    document.adoptedStyleSheets = [sheet];
+    const hide = () => {
+      const sheet = new CSSStyleSheet();
+      sheet.replaceSync(":root{display:none!important}");
+      document.adoptedStyleSheets = [sheet];
+    };
+    // For a page at rest that only adds a frame, and its tab has usually moved on by then.
+    if (rules.isSettled) setTimeout(hide, 250);
+    else hide();
     window.navigation?.addEventListener("navigate", (event) => event.preventDefault());
   };
 
