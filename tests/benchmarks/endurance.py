@@ -21,16 +21,8 @@ def _crawl(pages, folder):
         proofs = shop.pages(pages)
         (folder / "urls.txt").write_text("\n".join(proofs))
         command = [sys.executable, "-m", "trawl", "crawl", "urls.txt", "-o", "pages.jsonl"]
-        flags = [
-            "-c",
-            6,
-            "--per-host",
-            6,
-            "--wait",
-            "domcontentloaded",
-            "--wait-for",
-            shop.selector,
-        ]
+        flags = ["-c", 6, "--per-host", 6]
+        flags += ["--wait", "domcontentloaded", "--wait-for", shop.selector]
         cost = measure([*command, *flags], cwd=folder, log=log)
     with (folder / "pages.jsonl").open() as lines:
         proven = (r for r in map(json.loads, lines) if proofs[r["url"]] in (r["html"] or ""))

@@ -1,6 +1,7 @@
 """The least that a CDP client can do: a kept tab, no images, and none of a crawler's care."""
 
 import json
+from pathlib import Path
 
 import trio
 from arguments import BROWSER, CONCURRENCY, SELECTOR, URLS, write
@@ -33,7 +34,7 @@ async def work(link, urls):
 async def main():
     urls = iter(URLS)
     async with (
-        open_process(BROWSER, images=False, isolation=best_isolation()) as process,
+        open_process(Path(BROWSER), images=False, isolation=best_isolation()) as process,
         process.open_transport(30) as transport,
         open_connection(transport) as link,
         trio.open_nursery() as nursery,
