@@ -11,8 +11,8 @@ import trawl
 from tests.cli.running import records_in
 from tests.cli.running import trawl as command
 from tests.engine.web import answer, in_turn, urls_on
-from trawl._engine.attempt import FOUND_PER_COMMIT
 from trawl._engine.engine import MAX_BATCH
+from trawl._engine.results import FOUND_PER_COMMIT
 from trawl._store.job import Job
 from trawl.testing._server import Reply
 
