@@ -118,14 +118,18 @@ async def test_flags_refuse_listed_hosts(backend, public, site, flag):
     assert site.log == []
 
 
-@pytest.mark.parametrize("later", ["127.0.0.1", ["127.0.0.1", PUBLIC]])
+# On 127.0.0.1, any other connection may hold the port that the public site got.
+INSIDE = "127.0.0.9"
+
+
+@pytest.mark.parametrize("later", [INSIDE, [INSIDE, PUBLIC]])
 async def test_a_public_name_never_gains_trust(backend, public, monkeypatch, later):
     monkeypatch.setattr(guard, "ANSWER_KEPT_FOR", 0)
     names = resolve({"moving.test": PUBLIC})
     url = public.add("/", Reply("out", headers={"connection": "close"}))
     url = url.replace(PUBLIC, "moving.test")
     with trio.socket.socket() as inside:
-        await inside.bind(("127.0.0.1", guard.endpoint_of(url)[1]))
+        await inside.bind((INSIDE, guard.endpoint_of(url)[1]))
         inside.listen()
         async with trawl.open_renderer(backend, max_session_uses=1, timeout=5) as renderer:
             await renderer.render(Request(url))
