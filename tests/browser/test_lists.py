@@ -332,3 +332,18 @@ async def test_click_all_is_repeated_on_each_page(show):
         list.onclick = (event) => (event.preventDefault(), event.target.after(" is in"))"""
     page = await show(paged(script), actions=[ClickAll("li a"), Paginate("#next")])
     assert texts(page, "li") == [f"{boat} is in" for boat in NINE]
+
+
+@pytest.mark.parametrize(
+    ("box", "row"), [("ul", "<li>{}</li>"), ("table", "<tr><td>Report</td><td>{}</td></tr>")]
+)
+async def test_rows_that_differ_only_in_a_query_are_all_kept(local, site, box, row):
+    for number in (3, 2, 1):
+        ids = range(3 * number - 3, 3 * number)
+        rows = "".join(row.format(f"<a href='/get?id={n}'>Download</a>") for n in ids)
+        sorts = "".join(f"<a href='/?page={number}&by={by}'>Sort</a> " for by in ("name", "age"))
+        link = f"<a id=next href=/{number + 1}/>Next</a>" * (number < 3)
+        url = site.add(f"/{number}/", f"<h1>Files</h1><p>{sorts}</p><{box}>{rows}</{box}>{link}")
+    page = await local.render(Request(url, actions=[Paginate("#next")]))
+    assert [link.url("href")[-1] for link in page.css("[href*=get]")] == list("012345678")
+    assert page.text.count("Sort") == 2

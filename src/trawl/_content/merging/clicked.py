@@ -107,7 +107,8 @@ class _PageMerger(_PanelMerger):
 
     def merge(self, versions: list[Node]) -> _Merged:
         # Such as a table's header, whose links sort the list and carry the page's number.
-        if versions[0].shown and len({node.labels for node in versions}) == 1:
+        is_alike = versions[0].shown and len({node.labels for node in versions}) == 1
+        if is_alike and not _has_rows_of_links(versions[0], versions[-1]):
             return _Merged([versions[self._frame]])
         return super().merge(versions)
 
@@ -201,6 +202,19 @@ def _changed(versions: list[Node]) -> list[list[Node]]:
         [child for child in node.children if child.shown and child.content not in constant]
         for node in versions
     ]
+
+
+def _has_rows_of_links(one: Node, other: Node) -> bool:
+    """Whether links with one label each change in their own way, and not by a page number."""
+    if one.shown == other.shown or one.tag == "thead":
+        return False
+    links = ([link for link in node.walk() if link.tag == "a"] for node in (one, other))
+    changes = collections.defaultdict(set)
+    for old, new in zip(*links, strict=False):
+        before, after = (frozenset(re.split("[?&]", link.own)) for link in (old, new))
+        if before != after:
+            changes[new.text].add(after - before)
+    return any(len(kinds) > 1 for kinds in changes.values())
 
 
 def _is_pager(versions: list[Node]) -> bool:
