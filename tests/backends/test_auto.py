@@ -1,11 +1,14 @@
 """auto with its real backends, and the cap on billed calls."""
 
+import json
+
 import psutil
 import pytest
 import trio
 
 import trawl
 from tests.cli.running import TRAWL
+from tests.sites.python_docs import DOCS, open_python_docs
 from trawl._engine.coordination import JobBudget
 from trawl._model.nurseries import open_background
 from trawl._store.job import Job, open_job
@@ -150,3 +153,17 @@ async def test_a_worker_waits_for_anothers_call_in_flight(mock_clock, tmp_path):
                 assert trio.current_time() >= 2.5
         with pytest.raises(trawl.RenderError, match="spent"):
             await first.reserve().__aenter__()
+
+
+@pytest.mark.slow
+async def test_pythons_documentation_goes_over_plain_http_for_its_titles(tmp_path):
+    names = sorted(path.name for path in (DOCS / "c-api").glob("*.html"))[:45]
+    async with open_python_docs() as base:
+        urls = [f"{base}/c-api/{name}" for name in names]
+        flags = ["--extract", "title=h1", "--fields", "url,items,backend"]
+        await command("crawl", *urls, "--backend", "auto", *flags, "-o", tmp_path / "out.jsonl")
+    records = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+    assert sum(record["backend"] == "http" for record in records) >= 0.8 * len(urls)
+    titles = {record["url"].rpartition("/")[2]: record["items"][0]["title"] for record in records}
+    assert titles["list.html"] == "List Objects"
+    assert not any("¶" in title for title in titles.values())

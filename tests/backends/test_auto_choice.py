@@ -12,10 +12,14 @@ from hypothesis import strategies as st
 import trawl
 from tests.benchmarks import auto_burst
 from trawl._backends.auto import verifier
-from trawl._backends.auto.renderer import AutoRenderer, ManagedFallback, PlainHttp
-from trawl._backends.auto.verifier import PageFingerprint, Template, Verifier
+from trawl._backends.auto.comparison import PageFingerprint
+from trawl._backends.auto.methods import PlainHttp
+from trawl._backends.auto.renderer import AutoRenderer, ManagedFallback
+from trawl._backends.auto.verifier import Group, Verifier
 from trawl._config.settings import RendererSettings
 from trawl._model.credentials import StorageState
+from trawl._model.extraction import Extraction
+from trawl._model.page_use import PageUse
 from trawl._model.renderer import Budget
 
 SCRIPT = "<script src=/site.js></script>"
@@ -117,13 +121,12 @@ async def test_whatever_a_script_adds_keeps_pages_in_the_browser(autojump_clock,
 
 
 async def test_a_class_matters_only_if_it_is_extracted(autojump_clock):
-    def extract(page):
-        return [{"state": page.first("p").attrs.get("class", "unknown")}]
-
     rig = Rig()
+    rig.http.answer = ARTICLE.replace("<p>", "<p class=unknown>")
     rig.local.answer = ARTICLE.replace("<p>", "<p class=sold>")
     assert "http" in await rig.routes(5)
-    assert "http" not in await rig.routes(5, extract=extract)
+    use = PageUse(extraction=Extraction(["state=p@class"], None))
+    assert "http" not in await rig.routes(5, _use=use)
 
 
 @pytest.mark.parametrize(
@@ -231,13 +234,13 @@ def test_overflow_holds_the_wait_down_within_its_cap():
     assert ample.wait(1) < tight.wait(1) < without.wait(1)
 
 
-@given(st.lists(st.tuples(st.frozensets(st.integers(0, 3)), st.booleans())))
-def test_a_look_that_just_differed_is_not_vouched_for(samples):
-    template = Template()
+@given(st.lists(st.tuples(st.frozensets(st.integers(0, 3)), st.booleans())), st.booleans())
+def test_a_look_that_just_differed_is_not_vouched_for(samples, is_held):
+    group = Group()
     for slots, alike in samples:
-        look = PageFingerprint(frozenset({1}), slots, 100, is_incomplete=False)
-        template.record(look, matched=alike, now=0)
-        assert alike or not template.trusts(look, now=0)
+        look = PageFingerprint(frozenset({1}), frozenset((n % 2, n) for n in slots), 100)
+        group.record(look, matched=alike, now=0)
+        assert alike or not group.trusts(look, now=0, is_held=is_held)
 
 
 def test_memory_is_bounded(monkeypatch):
@@ -263,9 +266,7 @@ async def test_a_retry_after_that_the_caller_never_sees_holds_other_pages(autoju
 async def test_a_further_method_is_verified_on_its_own_record(autojump_clock):
     rig = Rig()
     rig.http.answer = ARTICLE + "Wrong"
-    second = PlainHttp(Backend("second", rig.log))
-    second.name = "second"
-    rig.auto._methods.append(second)
+    rig.auto._methods.append(PlainHttp(Backend("second", rig.log), "second"))
     routes = await rig.routes(40)
     assert routes.count("second local") >= verifier.SAMPLES
     assert routes.count("second") > 25
@@ -276,7 +277,7 @@ async def test_the_log_names_the_pattern_and_the_reason(autojump_clock, caplog):
     caplog.set_level(logging.INFO, "trawl")
     rig = Rig()
     await rig.routes(3)
-    assert "Using plain HTTP for pages of 127.0.0.1/p/" in caplog.text
+    assert "With plain HTTP, 3 samples of 127.0.0.1/p/" in caplog.text
     rig.local.answer = ARTICLE + "7 EUR"
     await rig.route("/shop/a")
     assert "this sample of 127.0.0.1/shop/* differs in its text" in caplog.text

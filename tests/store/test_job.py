@@ -53,6 +53,16 @@ async def test_a_result_comes_back_whole_and_its_body_is_stored_compressed(job):
     assert (await query(job, "SELECT length(body) FROM result"))[0][0] < 1000
 
 
+async def test_held_claims_leave_their_hosts_slots_free(job):
+    tasks = [Task(f"http://{host}.test/{n}") for host in "ab" for n in range(6)]
+    assert len((await exchange(job, 9, per_host=2, added=tasks)).claims) == 4
+    assert (
+        await job.commit_and_claim(Batch(), ClaimRequest(0, 2, 0, held={"a.test": 1}))
+    ).next_due <= 0
+    more = await job.commit_and_claim(Batch(), ClaimRequest(9, 2, 0, ("b.test",), {"a.test": 1}))
+    assert [claim.task.host for claim in more.claims] == ["a.test"]
+
+
 async def test_a_stale_claim_is_refused_even_beside_its_successor(job):
     [stale] = (await exchange(job, 1, added=[Task(URL)])).claims
     await job.release_all_claims()

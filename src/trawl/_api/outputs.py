@@ -27,6 +27,7 @@ from trawl._engine.engine import STREAM
 from trawl._model.errors import ConfigError, StorageError
 from trawl._model.flushing import flush
 from trawl._model.location import JobLocation
+from trawl._model.page_use import PageUse
 from trawl._model.result import Result
 from trawl._model.task import Cursor
 from trawl._outputs import disk, formats, jsonl, tables
@@ -112,8 +113,24 @@ class Outputs:
             chunks=settings.chunks,
             files=self._files,
         )
+        self.page_use = self._page_use_of({*fields} if self._records else set())
         self._failures = PageFailures()
         self.written = Written()
+
+    def _page_use_of(self, keys: set[str]) -> PageUse:
+        settings = self._settings
+        if "text" not in (settings.fields or ()):  # it is then empty for HTML
+            keys.discard("text")
+        if settings.chunks:
+            keys.add("markdown")
+        if self._records and self._records.is_folder:  # for llms.txt
+            keys |= {"title", "description"}
+        return PageUse(
+            is_whole=self.wants_resources or ("html" in keys and not settings.main_content),
+            keys=frozenset(keys),
+            select=settings.select,
+            main_content=settings.main_content,
+        )
 
     def _files_for(self, keys: frozenset[str]) -> Files | None:
         if not keys:

@@ -28,6 +28,7 @@ from trawl._model.extraction import Extraction
 from trawl._model.location import SharedJobLocation, is_same_location
 from trawl._model.nurseries import open_background
 from trawl._model.page_options import Capability
+from trawl._model.page_use import WHOLE_PAGE, PageUse
 from trawl._model.renderer import Renderer
 from trawl._model.result import Outcome
 from trawl._model.statistics import CrawlStatistics, Sample
@@ -332,8 +333,20 @@ class CrawlRunner:
                 earlier=earlier,
                 replayed=replayed,
                 task_factory=self._task_factory,
+                use=self._page_use(),
                 earlier_logouts=logouts,
             )
+
+    def _page_use(self) -> PageUse:
+        """A program or a later export may read anything, and a comparison reads all the text."""
+        crawl = self.config.crawl
+        use = WHOLE_PAGE if self.outputs is None else self.outputs.page_use
+        return attrs.evolve(
+            use,
+            is_whole=use.is_whole or crawl.changed_since is not None,
+            follows_links=crawl.follow is not None,
+            extraction=Extraction(crawl.extract, crawl.each) if crawl.extract else None,
+        )
 
     def _open_backend(self) -> AbstractAsyncContextManager[Renderer]:
         """The engine puts page options on each request, and knows which site headers are for."""

@@ -50,6 +50,7 @@ class Sampler:
             crashes=counters.crashes,
             pending=crawl.pending,
             in_flight=crawl.in_flight,
+            held=crawl.held,
             concurrency=self._engine.concurrency,
             pool=crawl.renderer.pool,
             billed_calls=crawl.renderer.billed_calls,

@@ -31,6 +31,8 @@ _XHTML_CODE = {
     for name in ("script", "style")
 }
 
+PERMALINKS = frozenset({"¶", "#", "§", "🔗", "\u200b"})
+_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _READINGS = frozenset({"rt", "rp", "rtc"})  # of ruby: between the characters they would split words
 _PLAYERS = ("video", "audio")  # what is in them is for browsers that have none
 _ROLES = {tag: tag for tag in ("sup", "sub", "del", "br", "input", "select", "button")}
@@ -98,12 +100,23 @@ def text_of(root: LexborNode, *, max_steps: int | None = None) -> str:
     text = _TextWriter()
     for step, tag, node in itertools.islice(walk(root, ("select",)), max_steps):
         if step is Step.TEXT:
-            text.add(node.text_content or "")
+            words = node.text_content or ""
+            if not (words in PERMALINKS and _is_permalink(node, root)):
+                text.add(words)
         elif step is Step.OPEN:
             text.open(tag, node)
         else:
             text.close()
     return "".join(text.parts)
+
+
+def _is_permalink(mark: LexborNode, root: LexborNode) -> bool:
+    """Style sheets show it only under the pointer, which plain HTTP cannot know."""
+    link = mark.parent
+    if link is None or link.parent is None or link.mem_id == root.mem_id:
+        return False
+    is_on_a_heading = mark.text_content == "¶" or link.parent.tag in _HEADINGS
+    return is_on_a_heading and link.tag == "a" and "#" in (link.attrs.get("href") or "")
 
 
 def role_of(tag: str, node: LexborNode) -> str | None:

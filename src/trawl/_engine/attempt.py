@@ -27,6 +27,7 @@ from trawl._engine.politeness import CrawlGate, Host, HostDown, Hosts
 from trawl._engine.results import QueueFound, ResultBuilder
 from trawl._engine.robots import Robots
 from trawl._engine.tasks import TaskFactory
+from trawl._engine.unchecked import UncheckedPages
 from trawl._engine.verdicts import (
     Verdict,
     as_page_failure,
@@ -37,7 +38,8 @@ from trawl._engine.verdicts import (
     warn_of_soft_404,
 )
 from trawl._model.errors import Reason, RenderError
-from trawl._model.extraction import Extraction
+from trawl._model.page import Page
+from trawl._model.page_use import PageUse
 from trawl._model.renderer import Budget, Renderer
 from trawl._model.request import Request, has_credentials
 from trawl._model.result import Outcome, Result
@@ -72,6 +74,7 @@ class EngineResources:
     earlier: Job | None  # for --changed-since
     replayed: Job | None
     task_factory: TaskFactory
+    use: PageUse  # what is read of a page that no handler gets
     earlier_logouts: int  # URLs that were `logged_out` before this run
 
 
@@ -86,6 +89,7 @@ class AttemptRunner:
         resources: EngineResources,
         hosts: Hosts,
         budget: Budget,
+        unchecked: UncheckedPages,
         queue_found: QueueFound,
         on_waiting: Callable[[], None],
     ) -> None:
@@ -122,9 +126,10 @@ class AttemptRunner:
             new_gate,
             self._raise_if_down,
             self.logouts,
+            self._passes_check,
+            resources.use,
         )
-        extraction = Extraction(settings.extract, settings.each)
-        self._extract = (lambda page: extraction.apply(page)[0]) if settings.extract else None
+        self._unchecked = unchecked
         self._suspect_lock = trio.Lock()
         self._recovering_texts = trio.Lock()
         # Claims that wait for robots.txt or a probe, and since when. They hold no session.
@@ -262,9 +267,11 @@ class AttemptRunner:
             return warn_of_soft_404(judge_page(file))
         if handlers := self.plugins.handlers_for(task):
             request = self._task_factory.request_for(task, handlers)
-        if self._extract is not None:
-            request = attrs.evolve(request, extract=self._extract)
         return await self.plugins.run(task, request, gate, handlers)
+
+    async def _passes_check(self, task: Task, page: Page) -> bool:
+        assert page._check is not None
+        return await self._unchecked.hold(page._check, self._hosts[task.host], len(page.body))
 
     async def _update_host(
         self, claim: Claim, request: Request, verdict: Verdict, gate: CrawlGate

@@ -11,7 +11,8 @@ import trio
 
 from trawl._engine.attempt import AttemptRunner, EngineResources
 from trawl._engine.coordination import FULL_BATCH, RENEWALS, STOP_GRACE, JobBudget
-from trawl._engine.politeness import Hosts
+from trawl._engine.politeness import Host, Hosts
+from trawl._engine.unchecked import UncheckedPages
 from trawl._model.errors import ConfigError
 from trawl._model.nurseries import open_background
 from trawl._model.result import Result
@@ -59,13 +60,14 @@ class Engine:
         self.task_factory = resources.task_factory
         cap = resources.renderer.statistics().max_billed_calls
         self._budget = JobBudget(resources.job, cap, before.tally.get(BILLED, 0))
+        self._unchecked = UncheckedPages(self._note_free_slot)
         self._attempts = AttemptRunner(
-            resources, self._hosts, self._budget, self._queue_found, self._wake
+            resources, self._hosts, self._budget, self._unchecked, self._queue_found, self._wake
         )
         self.counters = self._attempts.counters
         self._batch = Batch()
         self._in_flight = ActiveClaims(resources.job.claim_timeout)
-        self._finished_hosts: list[str] = []
+        self._freed_hosts: list[str] = []  # of the pages that gave up a slot since the last commit
         self._streaks: collections.Counter[str] = collections.Counter()
         self._scope = trio.CancelScope()
         self._has_changes = False
@@ -150,7 +152,8 @@ class Engine:
             copies=job.copies,
             elapsed=(self.ended_at or trio.current_time()) - self._began,
             done_before=job.done - self.committed,
-            in_flight=len(self._in_flight),
+            in_flight=self._busy,
+            held=len(self._unchecked),
             retries=self.counters.retries,
             duplicates=self._duplicates,
             renderer=self._renderer.statistics(),
@@ -195,9 +198,12 @@ class Engine:
             )
             if (self._is_idle and not self._feeding) or (self.stopping and not self._in_flight):
                 return
-            pause = math.inf
+            pause = self._unchecked.hurry_those_due(
+                is_idle=self.stopping or not (self._busy or self._has_changes),
+                expects_more=not self.stopping and claimed.next_due is not None,
+            )
             if len(claimed.claims) < wanted and claimed.next_due is not None:
-                pause = max(claimed.next_due, 0.001)
+                pause = min(pause, max(claimed.next_due, 0.001))
             will_wait_long = len(self._attempts.waiting) > long_waits
             if claimed.claims or will_wait_long or self._batch.cursors:
                 pause = min(pause, LONG_WAIT)
@@ -206,7 +212,7 @@ class Engine:
 
     async def _until_worth_a_commit(self, concurrency: int) -> None:
         # A renderer's concurrency can grow without notice, so it is polled.
-        is_full = len(self._in_flight) >= concurrency
+        is_full = self._busy >= concurrency
         while self._renderer.concurrency <= concurrency:
             with trio.move_on_after(CONCURRENCY_POLL if is_full else math.inf):
                 await self.changed.until(self._has_a_batch)
@@ -214,9 +220,9 @@ class Engine:
 
     def _has_a_batch(self) -> bool:
         batch = self._batch
-        ended = len(batch.finished) + len(batch.postponed)
+        ended = len(self._freed_hosts) + len(batch.postponed)
         is_urgent = bool(batch.found) or len(batch.added) >= FULL_BATCH or self._hosts.is_urgent
-        is_full = self.coordinator.is_worth_a_commit(ended, len(self._in_flight))
+        is_full = self.coordinator.is_worth_a_commit(ended, self._busy)
         return self._has_changes and (is_urgent or is_full)
 
     async def _commit_and_claim(self, wanted: int) -> ClaimResponse:
@@ -227,7 +233,11 @@ class Engine:
         batch.bodies = self._settings.bodies
         batch.renewed = self._in_flight.to_renew(asked_at := trio.current_time())
         limits = ClaimRequest(
-            wanted, self._settings.per_host, self._settings.delay, self._preferred_hosts()
+            wanted,
+            self._settings.per_host,
+            self._settings.delay,
+            self._preferred_hosts(),
+            self._unchecked.by_host,
         )
         # Nothing else holds this batch, so it must reach the store.
         with trio.CancelScope(shield=True):
@@ -251,12 +261,16 @@ class Engine:
         self._in_flight.remove(claim)
         if isinstance(ending, Finished):
             self._batch.finished.append(ending)
-            self._finished_hosts.append(claim.task.host)
+            self._freed_hosts.append(claim.task.host)
             self.task_factory.forget(ending)
         else:
             self._batch.postponed.append(ending)
         if self._attempts.logouts.error is not None:
             self.stop()
+        self._wake()
+
+    def _note_free_slot(self, host: Host) -> None:
+        self._freed_hosts.append(host.name)
         self._wake()
 
     async def _queue_found(self, tasks: Sequence[Task]) -> None:
@@ -272,18 +286,22 @@ class Engine:
         long_ago = trio.current_time() - LONG_WAIT
         return sum(since <= long_ago for since in self._attempts.waiting.values())
 
+    @property
+    def _busy(self) -> int:
+        return max(0, len(self._in_flight) - len(self._unchecked))
+
     def _free_slots(self, long_waits: int) -> int:
-        if self.stopping or self._is_waiting_for_reader():
+        if self.stopping or self._is_waiting_for_reader() or self._unchecked.is_full:
             return 0
         concurrency = self._renderer.concurrency
-        return max(0, concurrency + min(long_waits, 3 * concurrency + 32) - len(self._in_flight))
+        return max(0, concurrency + min(long_waits, 3 * concurrency + 32) - self._busy)
 
     def _is_waiting_for_reader(self) -> bool:
         unread = self.committed - self._delivered
         return self.has_reader and unread >= 2 * self._renderer.concurrency + 8
 
     def _preferred_hosts(self) -> tuple[str, ...]:
-        hosts, self._finished_hosts = self._finished_hosts, []
+        hosts, self._freed_hosts = self._freed_hosts, []
         if len(self._streaks) > 10_000:
             self._streaks.clear()
         preferred = []

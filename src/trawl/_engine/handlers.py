@@ -4,7 +4,7 @@ import collections
 import functools
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, cast
 
@@ -36,6 +36,7 @@ from trawl._model.errors import (
 from trawl._model.headers import Headers
 from trawl._model.page import Page, ignoring_params, is_pdf, with_pdf_read
 from trawl._model.page_options import Capability
+from trawl._model.page_use import PageUse
 from trawl._model.renderer import Gate, Renderer, Tab, refuse_unsupported
 from trawl._model.request import (
     Request,
@@ -123,7 +124,10 @@ class PluginRunner:
         new_gate: Callable[[], Gate],
         raise_if_down: RaiseIfDown,
         logouts: LogoutDetector,
+        passes_check: Callable[[Task, Page], Awaitable[bool]],
+        use: PageUse,
     ) -> None:
+        self._passes_check = passes_check
         self._raise_if_down = raise_if_down
         self._logouts = logouts
         self._plugins = plugins
@@ -133,6 +137,9 @@ class PluginRunner:
         self._frontier = frontier
         self._pdf_readers = trio.CapacityLimiter(min(os.cpu_count() or 1, MAX_PDF_READERS))
         self._middleware = [function for plugin in plugins for function in plugin._middleware]
+        self._whole_use = attrs.evolve(use, is_whole=True)  # a plugin may read anything
+        sees_all_pages = self._middleware or any(plugin._finish for plugin in plugins)
+        self._use = self._whole_use if sees_all_pages else use
         self._failures: collections.Counter[object] = collections.Counter()
         self._has_worked: set[object] = set()
         self._warned_of: set[Handler] = set()
@@ -262,7 +269,11 @@ class PluginRunner:
             for function in reversed(self._middleware):
                 render = functools.partial(self._call_middleware, function, render)
             is_dead_end = functools.partial(_is_dead_end, request)
-            page = await render(attrs.evolve(request, is_dead_end=is_dead_end))
+            use = self._whole_use if handlers else self._use
+            asked = attrs.evolve(request, is_dead_end=is_dead_end, _use=use)
+            page = await render(asked)
+            if page._check is not None and not await self._passes_check(task, page):
+                page = await render(attrs.evolve(asked, _has_failed_check=True))
             page = ignoring_params(page, self._settings.ignore_param)
             verdict = await _judge(page, request)
             is_from_site = verdict.reason is not Reason.CHALLENGE and page.status < 500

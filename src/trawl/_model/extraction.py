@@ -118,6 +118,14 @@ class Extraction:
             return [], set()
         return extract(document_of(page), self._fields, self.each)
 
+    def elements(self, page: Page) -> list[Element]:
+        """Those that the items are taken from."""
+        document = document_of(page)
+        fields = [field for field in self._fields if self.each is None or field.is_absolute]
+        matches = [field.match_in(document) for field in fields]
+        scopes = document.outermost(self.each) if self.each else []
+        return [*scopes, *(match for match in matches if isinstance(match, Element))]
+
 
 def extract(
     document: Document, fields: Sequence[Field], each: str | None = None

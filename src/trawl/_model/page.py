@@ -18,6 +18,7 @@ from trawl._content.outline import Fetched
 from trawl._content.pdf import process as pdf_process
 from trawl._content.text import well_formed
 from trawl._model.headers import Headers
+from trawl._model.shortcuts import PendingCheck, Shortcut
 
 NOT_FOUND_STATUSES = (404, 410)
 
@@ -124,6 +125,12 @@ class Page:
         default=False, alias="_had_credentials", repr=False, eq=False
     )
     _ignored_params: tuple[str, ...] = attrs.field(default=(), alias="_ignored_params", repr=False)
+    # Those that the browser took, and why it took no more of those that the request allowed.
+    _shortcuts: Shortcut = attrs.field(
+        default=Shortcut.NONE, alias="_shortcuts", repr=False, eq=False
+    )
+    _doubt: str | None = attrs.field(default=None, alias="_doubt", repr=False, eq=False)
+    _check: PendingCheck | None = attrs.field(default=None, alias="_check", repr=False, eq=False)
 
     @functools.cached_property
     def content_type(self) -> str | None:

@@ -20,7 +20,9 @@ from trawl._model.errors import Reason, RenderError
 from trawl._model.headers import Headers
 from trawl._model.page import Page, Redirect, had_credentials
 from trawl._model.page_options import Capability, PageOptions
+from trawl._model.page_use import PageUse
 from trawl._model.parsing import convert
+from trawl._model.shortcuts import Shortcut
 
 FORM = "application/x-www-form-urlencoded"
 
@@ -72,8 +74,6 @@ class Request(PageOptions):
     data: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
     # True for a page, such as a login form, on which neither actions nor `wait_for` can succeed.
     is_dead_end: Callable[[Page], bool] | None = attrs.field(default=None, repr=False)
-    # The items that will be taken from the page, for a backend that must know what matters in it.
-    extract: Callable[[Page], list[dict[str, Any]]] | None = attrs.field(default=None, repr=False)
     plain: bool = False
     truncate: int | None = None
     via: tuple[str, ...] = attrs.field(default=(), converter=_via, repr=False)
@@ -83,6 +83,14 @@ class Request(PageOptions):
     )
     # See `trawl._model.cookie_rules`.
     _is_isolated: bool = attrs.field(default=False, alias="_is_isolated", repr=False, eq=False)
+    # Only a crawl sets it, and so promises to wait for the page's `_check`.
+    _use: PageUse | None = attrs.field(default=None, alias="_use", repr=False, eq=False)
+    _has_failed_check: bool = attrs.field(
+        default=False, alias="_has_failed_check", repr=False, eq=False
+    )
+    _shortcuts: Shortcut = attrs.field(
+        default=Shortcut.NONE, alias="_shortcuts", repr=False, eq=False
+    )
 
     @property
     def needs(self) -> frozenset[Capability]:

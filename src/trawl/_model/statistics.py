@@ -71,6 +71,7 @@ class CrawlStatistics(JobStatistics):
     elapsed: float
     done_before: int
     in_flight: int
+    held: int = 0  # pages that are fetched, and wait for a sample of `auto`
     retries: int
     duplicates: int  # listed URLs that the job already had
     renderer: RendererStatistics
@@ -122,6 +123,7 @@ class Sample:
     crashes: int
     pending: int  # in the whole job
     in_flight: int
+    held: int = 0
     concurrency: int
     pool: PoolStatistics | None
     billed_calls: int

@@ -175,6 +175,7 @@ class ClaimRequest:
     per_host: int
     delay: float
     preferred: tuple[str, ...] = ()
+    held: Mapping[str, int] = attrs.Factory(dict)  # by host, its claims that fetch nothing now
 
 
 @attrs.frozen

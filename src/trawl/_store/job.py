@@ -136,7 +136,7 @@ class Job:
         db, now = self._db, self.transactions.now
         taken = claim(db, request, now, min(NEVER, now + self.claim_timeout))
         is_met = 0 < request.count == len(taken)
-        due_in = 0.0 if is_met else next_due(db, request.per_host, now)
+        due_in = 0.0 if is_met else next_due(db, request, now)
         return ClaimResponse(taken, committed, due_in, counters.statistics(db))
 
     @_transaction(write=True)

@@ -229,11 +229,14 @@ def share(count: int, room: Mapping[str, int], preferred: Sequence[str]) -> dict
     return dict(taken)
 
 
-_IS_READY = "queued > 0 AND busy < :cap AND next_at <= :now"
-_READY = (
-    "SELECT name, least(queued, :cap - busy), greatest(coalesce(gap, 0), :delay) "
-    f"FROM host WHERE {_IS_READY}"
-)
+def _free_slots(db: Database, request: ClaimRequest) -> tuple[str, dict[str, object]]:
+    """SQL for how many more pages a host may have in flight, and its parameters."""
+    if not request.held:
+        return ":cap - busy", {"cap": request.per_host}
+    given = db.rows(name="text", n="bigint").replace(":rows", ":held")
+    held = f"coalesce((SELECT n FROM {given} WHERE given.name = host.name), 0)"
+    values = {"cap": request.per_host, "held": to_json(list(request.held.items()))}
+    return f":cap - busy + {held}", values
 
 
 def claim(db: Database, request: ClaimRequest, now: float, expires_at: float) -> list[Claim]:
@@ -258,21 +261,27 @@ def claim(db: Database, request: ClaimRequest, now: float, expires_at: float) ->
 
 def _ready_hosts(db: Database, request: ClaimRequest, now: float) -> list[Any]:
     """Each ready host's name, free slots and gap. Their rows stay locked until the commit."""
-    limits = {"cap": request.per_host, "delay": request.delay, "now": now}
+    free, limits = _free_slots(db, request)
+    limits |= {"delay": request.delay, "now": now}
+    is_ready = f"queued > 0 AND next_at <= :now AND {free} > 0"
+    ready = (
+        f"SELECT name, least(queued, {free}), greatest(coalesce(gap, 0), :delay) "
+        f"FROM host WHERE {is_ready}"
+    )
     wanted = collections.Counter(request.preferred)
     preferred = []
     if wanted:
-        sql = f"{_READY} AND name IN (SELECT name FROM {db.rows(name='text')}) {db.skip_locked}"
+        sql = f"{ready} AND name IN (SELECT name FROM {db.rows(name='text')}) {db.skip_locked}"
         preferred = db.execute(sql, rows=to_json([[name] for name in wanted]), **limits)
-    if sum(min(wanted[name], 1 if gap else free) for name, free, gap in preferred) >= request.count:
+    if sum(min(wanted[name], 1 if gap else room) for name, room, gap in preferred) >= request.count:
         return preferred
-    sql = f"{_READY} ORDER BY next_at LIMIT :n {db.skip_locked}"
+    sql = f"{ready} ORDER BY next_at LIMIT :n {db.skip_locked}"
     hosts = db.execute(sql, n=request.count, **limits) + preferred
     if hosts or not db.is_server:
         return hosts
     # On one large host, the only ready row is nearly always locked, and worth the wait.
-    first = f"SELECT name FROM host WHERE {_IS_READY} ORDER BY next_at LIMIT 1"
-    return db.execute(f"{_READY} AND name = ({first}) FOR UPDATE", **limits)
+    first = f"SELECT name FROM host WHERE {is_ready} ORDER BY next_at LIMIT 1"
+    return db.execute(f"{ready} AND name = ({first}) FOR UPDATE", **limits)
 
 
 def _take(db: Database, shares: Mapping[str, int], **values: object) -> list[Any]:
@@ -294,14 +303,15 @@ def _take(db: Database, shares: Mapping[str, int], **values: object) -> list[Any
     return db.execute(heads, rows=to_json(list(shares.items())), **values)
 
 
-def next_due(db: Database, per_host: int, now: float) -> float | None:
+def next_due(db: Database, request: ClaimRequest, now: float) -> float | None:
     """Seconds until a claim may be due. One statement, so that it sees one snapshot."""
+    free, limits = _free_slots(db, request)
     [times] = db.execute(
         f"SELECT (SELECT min(due) FROM queue WHERE due < {NEVER}), "
-        "(SELECT next_at FROM host WHERE queued > 0 AND busy < :cap ORDER BY next_at LIMIT 1), "
+        f"(SELECT next_at FROM host WHERE queued > 0 AND {free} > 0 ORDER BY next_at LIMIT 1), "
         f"(SELECT min(due) FROM hold WHERE name LIKE '{locks.FEED}%' AND due > :now)",
-        cap=per_host,
         now=now,
+        **limits,
     )
     return min((at - now for at in times if at is not None), default=None)
 

@@ -7,25 +7,21 @@ session, and then on the managed API.
 """
 
 import collections
-import enum
+import functools
 import logging
 import math
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Protocol
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 
 import attrs
 import trio
 from cachetools import LRUCache
 
-from trawl._backends.auto.verifier import (
-    SiteStats,
-    UrlPatternStats,
-    Verifier,
-    difference_of,
-    fingerprint_of,
-)
+from trawl._backends.auto.comparison import PageFingerprint, difference_of
+from trawl._backends.auto.methods import Method, Why, methods_on
+from trawl._backends.auto.sampling import BatchCheck
+from trawl._backends.auto.verifier import SAMPLES, Group, SiteStats, UrlPatternStats, Verifier
 from trawl._backends.http import open_http
 from trawl._backends.local import open_local
 from trawl._backends.managed import crawlbase
@@ -38,6 +34,7 @@ from trawl._model.headers import retry_after
 from trawl._model.page import Page, is_a_challenge
 from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab
 from trawl._model.request import Request, identity_of, normalized
+from trawl._model.shortcuts import Shortcut
 from trawl._model.statistics import RendererStatistics
 from trawl._model.version import USER_AGENT
 from trawl._net import guard
@@ -50,6 +47,7 @@ LONGEST_QUEUE = 1000
 LONGEST_PAUSE = 60.0  # a longer Retry-After is left to the caller
 BUDGET_RECHECK = 60.0  # how long overflow stays off, once it has found the budget spent
 SITES_KEPT = 2_000
+MOST_WAITS = 2  # of one page, for the samples of others
 
 _RETRY_AFTER_STATUSES = (403, 429, 503)
 _NO_BETTER_IN_A_BROWSER = (Reason.TIMEOUT, Reason.TOO_LARGE, Reason.ADDRESS_REFUSED)
@@ -57,54 +55,11 @@ _NO_BETTER_IN_A_BROWSER = (Reason.TIMEOUT, Reason.TOO_LARGE, Reason.ADDRESS_REFU
 logger = logging.getLogger("trawl")
 
 
-class Why(enum.StrEnum):
-    """Why a page came from its backend. The values are the words of the summary."""
-
-    STATIC = "static"
-    NOT_HTML = "not HTML"
-    SAMPLED = "sampled"
-    SCRIPTED = "scripted"
-    ASKED_FOR = "asked for"
-    HTTP_FAILED = "HTTP failed"
-    NEW_SESSION = "new session"
-    BLOCKED = "blocked"
-    SITE_BLOCKS = "site blocks"
-    OVERFLOW = "overflow"
-
-
 _WHY_MANAGED = {
     Why.BLOCKED: "the site blocked it",
     Why.SITE_BLOCKS: "the site keeps blocking its pages",
     Why.OVERFLOW: "no browser session was free within --overflow-after",
 }
-
-
-class Method(Protocol):
-    """A way to get a page that is cheaper than a full load, and that may get it wrong."""
-
-    name: str  # in log lines
-    why: Why  # in the summary, for the pages that it serves
-
-    def accepts(self, request: Request) -> bool: ...
-
-    async def render(self, request: Request, gate: Gate) -> Page: ...
-
-
-class PlainHttp:
-    """The document as the server sends it, with no script run."""
-
-    name = "plain HTTP"
-    why = Why.STATIC
-
-    def __init__(self, http: Renderer) -> None:
-        self._http = http
-
-    def accepts(self, request: Request) -> bool:
-        return not (request.needs or request.archive or "#" in request.url)
-
-    async def render(self, request: Request, gate: Gate) -> Page:
-        # A missing selector is no error here: the verifier sends such a page to the browser.
-        return await self._http.render(attrs.evolve(request, wait=None, wait_for=None), gate)
 
 
 @attrs.frozen
@@ -167,6 +122,38 @@ class _Route:
         return self.site.paused_until - trio.current_time()
 
 
+@attrs.frozen
+class _Candidate:
+    """A method's page, with the records by which it is judged."""
+
+    method: Method
+    served: _Served
+    fingerprint: PageFingerprint
+    pattern: str
+    stats: UrlPatternStats
+    group: Group
+    number: int  # in the group's batch
+
+    def judge(self, full: Page, request: Request) -> bool:
+        """Record whether the page agrees with its full load."""
+        name, group = self.method.name, self.group
+        difference = difference_of(self.served.page, full, request)
+        agrees = difference is None
+        is_typical = group.record(self.fingerprint, matched=agrees, now=trio.current_time())
+        self.stats.record(success=agrees and not self.fingerprint.is_incomplete)
+        if agrees:
+            group.batch.pass_up_to(self.number)
+            if group.matches == SAMPLES:
+                message = "With %s, %d samples of %s in a row matched a full load."
+                logger.info(message, name, SAMPLES, self.pattern)
+            return True
+        if is_typical:
+            group.batch.fail_all()
+        message = "%s needs a full load: with %s, this sample of %s differs in its %s."
+        logger.info(message, request.url, name, self.pattern, difference)
+        return False
+
+
 class AutoRenderer:
     """Routes each request. A method's page is returned only if the verifier trusts it."""
 
@@ -181,7 +168,7 @@ class AutoRenderer:
         self._http = http
         self._local = local
         self._managed = managed
-        self._methods: list[Method] = [PlainHttp(http)]  # the cheapest first
+        self._methods = methods_on(http, local)
         self._verifier = Verifier()
         # Pages queue here and not in the pool, so that one can overflow without ending a session.
         self._sessions = trio.CapacityLimiter(local.concurrency)
@@ -207,8 +194,8 @@ class AutoRenderer:
         if request.plain:
             return await self._fetch_file(route)
         served = await self._fetch_page(route)
-        if not served.is_blocked and served.page.status < 500:  # the others will be retried
-            self._served[served.page.backend or "", served.why.value] += 1
+        if served.page._check is None:
+            self._count(served)
         return served.page
 
     @asynccontextmanager
@@ -246,21 +233,24 @@ class AutoRenderer:
         return served
 
     async def _try_methods(self, route: _Route) -> _Served:
-        url, why = route.request.url, Why.ASKED_FOR
+        if route.request._has_failed_check:
+            return await self._load_in_full(route, Why.LOADED_AGAIN)
+        url, why, served = route.request.url, Why.ASKED_FOR, None
+        pattern = route.site.pattern_of(url)
+        candidates: list[_Candidate] = []
         failed: list[UrlPatternStats] = []
-        for method in self._methods:
-            if not method.accepts(route.request):
-                continue
-            pattern = route.site.pattern_of(url)
+        for method in (method for method in self._methods if method.accepts(route.request)):
             stats = self._verifier.pattern_stats(method.name, pattern)
             if not stats.should_try():
-                message = "Rendering %s: recent pages of %s failed or differed with %s."
-                logger.info(message, url, pattern, method.name)
+                message = "Skipping %s for %s: recent pages of %s failed or differed with it."
+                logger.info(message, method.name, url, pattern)
                 why = Why.SCRIPTED
                 continue
             try:
-                served = await route.fetch(method, method.why)
+                tried = await self._fetch_by(method, route, why)
             except RenderError as error:
+                if method.shortcuts:  # the browser has met this error as in a full load
+                    raise
                 if error.reason is Reason.TIMEOUT:
                     stats.record_timeout()
                 if error.unreachable or error.reason in _NO_BETTER_IN_A_BROWSER:
@@ -268,51 +258,113 @@ class AutoRenderer:
                 logger.info("Rendering %s: %s failed. %s", url, method.name, error)
                 why = Why.HTTP_FAILED
                 failed.append(stats)
-            else:
-                served = await self._verify(route, method, served, stats)
+                continue
+            if served := self._served_as_it_is(route, method, tried, stats):
                 break
+            candidate = self._candidate(route, method, tried, stats)
+            if served := await self._served_on_trust(route, candidate):
+                failed += (earlier.stats for earlier in candidates)
+                candidates = []
+                break
+            candidates.append(candidate)
+            if not (candidate.fingerprint.is_incomplete or candidate.group.is_failing):
+                break  # its sample is worth a full load
+            why = Why.SCRIPTED
+        if served is None:
+            served = await self._sample(route, candidates, why)
         else:
-            served = await self._load_in_full(route, why)
+            served = self._compare(route, candidates, served)
         for stats in failed:  # only if the page could be had: else the method was not at fault
             stats.record(success=False)
         return served
 
-    async def _verify(
-        self, route: _Route, method: Method, served: _Served, stats: UrlPatternStats
-    ) -> _Served:
-        """Return the method's page if it can be trusted, or else a full load."""
-        request, page = route.request, served.page
+    async def _fetch_by(self, method: Method, route: _Route, why: Why) -> _Served:
+        """`why` is for a full load, which a browser may make in the method's place."""
+        if not method.shortcuts:
+            return await route.fetch(method, method.why)
+        served = await self._in_session(route, method, why)
+        return attrs.evolve(served, why=method.why) if served.page._shortcuts else served
+
+    def _served_as_it_is(
+        self, route: _Route, method: Method, tried: _Served, stats: UrlPatternStats
+    ) -> _Served | None:
+        """A full load, a block or a file needs no sample."""
+        page = tried.page
+        if tried.why is not method.why:
+            if page._doubt is None:
+                stats.try_next()
+                return tried
+            logger.info("Loaded %s in full, without %s: %s.", page.url, method.name, page._doubt)
+            stats.record(success=False)
+            return attrs.evolve(tried, why=Why.IN_DOUBT)
         if page.status in _RETRY_AFTER_STATUSES and not route.may_retry:
-            return served
-        if served.is_blocked:
+            return tried
+        if tried.is_blocked:
             if page.status != 429:  # which is about our rate, whatever the method
                 stats.record(success=False)
-            return served
+            return tried
         if page.html is None and page.body and 200 <= page.status < 300:
             stats.record(success=True)
-            return attrs.evolve(served, why=Why.NOT_HTML)
-        fingerprint, pattern = fingerprint_of(page, request), route.site.pattern_of(page.final_url)
-        template = self._verifier.template(method.name, pattern, page, fingerprint.scripts, request)
-        if template.trusts(fingerprint, trio.current_time()):
-            stats.record(success=True)
+            return attrs.evolve(tried, why=Why.NOT_HTML)
+        return None
+
+    def _candidate(
+        self, route: _Route, method: Method, served: _Served, stats: UrlPatternStats
+    ) -> _Candidate:
+        page, request = served.page, route.request
+        fingerprint, pattern = (
+            method.fingerprint(page, request),
+            route.site.pattern_of(page.final_url),
+        )
+        group = self._verifier.group(method.name, pattern, page, fingerprint.scripts, request)
+        number = group.batch.next_number()
+        return _Candidate(method, served, fingerprint, pattern, stats, group, number)
+
+    async def _served_on_trust(self, route: _Route, candidate: _Candidate) -> _Served | None:
+        """In a crawl, the page carries a check, which it must pass before anything reads it."""
+        served, group, fingerprint = candidate.served, candidate.group, candidate.fingerprint
+        is_held = route.request._use is not None and served.page.status < 500
+        for _ in range(MOST_WAITS):
+            if group.should_await_samples(fingerprint, is_held=is_held):
+                await group.template.running.wait()
+        if not group.trusts(fingerprint, trio.current_time(), is_held=is_held):
+            return None
+        candidate.stats.record(success=True)
+        if not is_held:
             return served
-        logger.info("Rendering %s to check %s on %s.", request.url, method.name, pattern)
-        full = await self._load_in_full(route, Why.SAMPLED)
-        if full.why is Why.OVERFLOW or full.is_blocked or full.page.status >= 500 > page.status:
+        sample = functools.partial(self._sample, route, [candidate], Why.SAMPLED)
+        count = functools.partial(self._count, served)
+        check = BatchCheck(group.batch, candidate.number, sample, count)
+        return attrs.evolve(served, page=attrs.evolve(served.page, _check=check))
+
+    async def _sample(self, route: _Route, candidates: list[_Candidate], why: Why) -> _Served:
+        """Load the page in full, and judge by that what the methods gave."""
+        with ExitStack() as stack:
+            for one in candidates:
+                message = "Rendering %s to check %s on %s."
+                logger.info(message, route.request.url, one.method.name, one.pattern)
+                stack.enter_context(one.group.template.running.one(one.fingerprint.traits))
+                if Shortcut.IN_APP in one.method.shortcuts:
+                    request = attrs.evolve(route.request, _shortcuts=Shortcut.KEEP_APP)
+                    route = attrs.evolve(route, request=request)
+            return self._compare(route, candidates, await self._load_in_full(route, why))
+
+    def _compare(self, route: _Route, candidates: list[_Candidate], full: _Served) -> _Served:
+        if full.why is Why.OVERFLOW or full.is_blocked:
             return full  # it is no reference to compare with
-        difference, was_trusted = difference_of(page, full.page, request), template.is_trusted
-        template.record(fingerprint, matched=difference is None, now=trio.current_time())
-        stats.record(success=difference is None and not fingerprint.is_incomplete)
-        if difference is not None:
-            message = "%s needs the browser: with %s, this sample of %s differs in its %s."
-            logger.info(message, request.url, method.name, pattern, difference)
-            return attrs.evolve(full, why=Why.SCRIPTED)
-        if template.is_trusted and not was_trusted:
-            message = "Using %s for pages of %s like %s: %d samples in a row matched the browser."
-            logger.info(message, method.name, pattern, request.url, template.matches)
-        return full
+        agreements = [
+            candidate.judge(full.page, route.request)
+            for candidate in candidates
+            if not full.page.status >= 500 > candidate.served.page.status
+        ]
+        if not agreements or full.why is Why.IN_DOUBT:
+            return full
+        return attrs.evolve(full, why=Why.SAMPLED if any(agreements) else Why.SCRIPTED)
 
     async def _load_in_full(self, route: _Route, why: Why) -> _Served:
+        return await self._in_session(route, self._local, why)
+
+    async def _in_session(self, route: _Route, backend: Renderer | Method, why: Why) -> _Served:
         """In a local session or, if none is free within --overflow-after, on the managed API."""
         await route.wait_out_pause()  # before it holds a session
         wait = self._settings.overflow_after
@@ -322,10 +374,14 @@ class AutoRenderer:
         while True:
             async with self._session(wait) as acquired:
                 if acquired:
-                    return await route.fetch(self._local, why)
+                    return await route.fetch(backend, why)
             if served := await self._fetch_managed_within_budget(route, Why.OVERFLOW):
                 return served
             wait = math.inf
+
+    def _count(self, served: _Served) -> None:
+        if not served.is_blocked and served.page.status < 500:  # the others will be retried
+            self._served[served.page.backend or "", served.why.value] += 1
 
     @asynccontextmanager
     async def _session(self, wait: float) -> AsyncIterator[bool]:

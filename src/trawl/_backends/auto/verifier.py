@@ -1,115 +1,157 @@
 """Whether a cheaper method gives the same page as a full load. No I/O.
 
 A site's URLs are grouped into patterns, by their shape. A pattern's record says whether a method
-is worth trying. The pages that come back are grouped into templates, by their scripts. A
-template's record says whether such a page can be trusted without a full load.
+is worth trying. A site's pages with the same scripts are a template, whose record says which pages
+resemble the samples that agreed. A template's pages of one pattern are a group, whose record says
+when they are trusted, and when one of them is sampled.
 """
 
+import collections
 import math
 import re
-from collections.abc import Iterator
 
 import attrs
 from cachetools import LRUCache
 
-from trawl._backends import lacks_its_selector
-from trawl._content import traps, tree
-from trawl._content.document import REFRESH, Element
+from trawl._backends.auto.comparison import PageFingerprint, Trait, use_of
+from trawl._backends.auto.sampling import Batch, RunningSamples
+from trawl._content import traps
 from trawl._content.urls import host_of
 from trawl._model.page import Page
 from trawl._model.request import Request
 
-_DIGITS = re.compile(r"\d+")
-_LITERAL = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|\d+""")
-_EXECUTABLE_TYPE = re.compile(r"|module|.*(?:java|ecma)script.*|text/babel", re.IGNORECASE)
-_AUTOMATIC_EVENTS = ("onload", "onerror", "onpageshow", "onfocus", "ontoggle", "onanimationstart")
-_SIGNS_OF_SCRIPT = ("<script", "http-equiv", "frame", "<object", *_AUTOMATIC_EVENTS)
-_HAS_HANDLER = ",".join(f"[{name}]" for name in _AUTOMATIC_EVENTS)
-_LEAVES = "body *:not(:has(*), script, style, br, hr, img, input, svg *, pre *)"
-_PLACEHOLDER = re.compile(r">(?:[^\w<]*+|\s*(?:loading|please wait|\{\{)[^<]{0,40})<[^<]*\Z", re.I)
-_DATA_ATTRIBUTE = re.compile(r"src|srcset|href|alt|title|content|value|datetime|poster|data-.*")
-_DATA_HOLDERS = "head meta, body *:not(script, style, link)"
-
-SAMPLES = 3  # that must match in a row, before a template is trusted
+SAMPLES = 3  # that must match in a row, before a group is trusted
 MOST_SAMPLES = 96
 FIRST_GAP, LONGEST_GAP = 10, 50  # pages between two checks
 # A page with no scripts differs only if its server treats browsers differently.
 LONGEST_GAP_WITHOUT_SCRIPTS = 500
 STALE_AFTER = 600.0
-MOST_PLACEHOLDERS = 200
+MOST_TRAITS = 2000
+# Once this many samples have each had a new name in a family, its names are the pages' own.
+VARIED_AFTER = 4
 NAMED_FOLDERS = 8  # at one depth of a site; further folder names count as `*`
 MISSES = 3  # in a row, before a pattern skips a method
 BLOCKS = 3  # in a row, before a site goes straight to the managed API
 FIRST_PROBE, LONGEST_PROBE = 60.0, 900.0  # seconds between tries of a site that blocks
-PATTERNS_KEPT, TEMPLATES_KEPT = 10_000, 2_000
+PATTERNS_KEPT, GROUPS_KEPT, TEMPLATES_KEPT = 10_000, 10_000, 2_000
 
 _MOST_FOLDER_LEVELS = 6
 _TYPED_SEGMENT = re.compile(r"\{\w+\}(?:\.\w+)?")
 
 
-@attrs.frozen
-class PageFingerprint:
-    """How a page is built, as far as its source tells."""
+@attrs.define
+class Template:
+    """What the samples of a site's pages with the same scripts have shown to be harmless."""
 
-    scripts: frozenset[int]
-    placeholders: frozenset[int]  # elements that are empty or say "Loading"
-    length: int  # of its text
-    is_incomplete: bool  # it lacks its text, its selector or an extracted field
+    matches: int = 0
+    has_differed: bool = False  # on a page that resembled the samples
+    running: RunningSamples = attrs.Factory(RunningSamples)
+    _harmless: set[Trait] = attrs.Factory(set)
+    _suspect: set[Trait] = attrs.Factory(set)
+    _new_names: collections.Counter[int] = attrs.Factory(collections.Counter)  # samples, by family
+    _shortest: float = math.inf
+
+    def resembles_samples(self, fingerprint: PageFingerprint) -> bool:
+        is_full = 4 * fingerprint.length >= self._shortest
+        return is_full and not (fingerprint.is_incomplete or self.unknown_traits(fingerprint))
+
+    def is_suspect(self, fingerprint: PageFingerprint) -> bool:
+        """Whether no further sample can make it resemble them."""
+        return fingerprint.is_incomplete or not self._suspect.isdisjoint(fingerprint.traits)
+
+    def record_match(self, fingerprint: PageFingerprint) -> None:
+        self.matches += 1
+        self._shortest = min(self._shortest, fingerprint.length)
+        new = self.unknown_traits(fingerprint) - self._suspect
+        if len(self._harmless) + len(new) <= MOST_TRAITS:
+            self._harmless |= new
+            self._new_names.update({family for family, _ in new})
+
+    def record_odd_page(self, fingerprint: PageFingerprint) -> None:
+        """It differed, and whatever sets it apart from the samples may be why."""
+        unknown = self.unknown_traits(fingerprint)
+        if len(self._suspect) + len(unknown) <= MOST_TRAITS:
+            self._suspect |= unknown
+
+    def record_difference(self, fingerprint: PageFingerprint) -> None:
+        self.has_differed = True
+        self._harmless -= fingerprint.traits
+        self._new_names.clear()
+
+    def unknown_traits(self, fingerprint: PageFingerprint) -> set[Trait]:
+        return {
+            trait
+            for trait in fingerprint.traits - self._harmless
+            if self._new_names[trait[0]] < VARIED_AFTER or trait in self._suspect
+        }
 
 
 @attrs.define
-class Template:
-    """Samples of pages with the same scripts. It trusts only pages that resemble those samples."""
+class Group:
+    """The samples of one template's pages in one URL pattern.
 
-    matches: int = 0
+    If pages are held back until a sample of their own group agrees (`is_held`), the samples of the
+    template's other groups count towards its trust.
+    """
+
+    template: Template = attrs.Factory(Template)
+    longest_gap: int = LONGEST_GAP
+    batch: Batch = attrs.Factory(Batch)
+    matches: int = 0  # in a row
     _needed: int = SAMPLES
-    _harmless: frozenset[int] = frozenset()  # placeholders that stayed empty in the browser
-    _suspect: frozenset[int] = frozenset()
-    _shortest: float = math.inf
     _gap: int = FIRST_GAP
     _unchecked: int = 0
     _checked_at: float = -math.inf
 
     @property
-    def is_trusted(self) -> bool:
-        return self.matches >= self._needed
+    def is_failing(self) -> bool:
+        return not self.matches and self._needed > SAMPLES
 
-    def trusts(self, fingerprint: PageFingerprint, now: float) -> bool:
-        """Whether this page may skip the full load. If so, it brings the next sample closer."""
-        if not self.is_trusted or not self._resembles_samples(fingerprint):
+    def samples_needed(self, *, is_held: bool) -> int:
+        is_vouched_for = is_held and not self.template.has_differed
+        return max(0, self._needed - (self.template.matches if is_vouched_for else self.matches))
+
+    def should_await_samples(self, fingerprint: PageFingerprint, *, is_held: bool) -> bool:
+        """Whether the samples that are running may spare this page a full load."""
+        template, needed = self.template, self.samples_needed(is_held=is_held)
+        if self.is_failing or template.is_suspect(fingerprint):
             return False
-        if self._unchecked >= self._gap or now - self._checked_at >= STALE_AFTER:
+        if not needed and template.resembles_samples(fingerprint):
+            return False
+        running = template.running
+        return running.count >= needed and running.have(template.unknown_traits(fingerprint))
+
+    def trusts(self, fingerprint: PageFingerprint, now: float, *, is_held: bool) -> bool:
+        """Whether this page may skip the full load. If so, it brings the next sample closer."""
+        if self.samples_needed(is_held=is_held) or self.template.is_suspect(fingerprint):
+            return False
+        if not self.template.resembles_samples(fingerprint):
+            self._unchecked = 0  # it is as good a sample as any
+            return False
+        if self._unchecked >= self._gap or (not is_held and now - self._checked_at >= STALE_AFTER):
             # Reset here, or every page would be sampled until this sample ends.
             self._unchecked, self._checked_at = 0, now
-            longest = LONGEST_GAP if fingerprint.scripts else LONGEST_GAP_WITHOUT_SCRIPTS
-            self._gap = min(2 * self._gap, longest)
+            self._gap = min(2 * self._gap, self.longest_gap)
             return False
         self._unchecked += 1
         return True
 
-    def record(self, fingerprint: PageFingerprint, *, matched: bool, now: float) -> None:
+    def record(self, fingerprint: PageFingerprint, *, matched: bool, now: float) -> bool:
+        """Returns whether the sample says anything about the group's other pages."""
+        template = self.template
         if matched:
-            self.matches += 1
-            self._checked_at = now
-            self._shortest = min(self._shortest, fingerprint.length)
-            if len(self._harmless | fingerprint.placeholders) <= MOST_PLACEHOLDERS:
-                self._harmless |= fingerprint.placeholders - self._suspect
-        elif self.matches and not self._resembles_samples(fingerprint):
-            # This page was unlike the samples, so its mismatch says nothing about them.
-            suspect = self._suspect | (fingerprint.placeholders - self._harmless)
-            if len(suspect) <= MOST_PLACEHOLDERS:
-                self._suspect = suspect
-        else:
-            if self.matches or self._needed == SAMPLES:  # its pages may only sometimes differ
-                self._needed = min(4 * self._needed, MOST_SAMPLES)
-            self.matches, self._gap, self._unchecked = 0, FIRST_GAP, 0
-            self._harmless, self._shortest = frozenset(), math.inf
-
-    def _resembles_samples(self, fingerprint: PageFingerprint) -> bool:
-        is_full = 4 * fingerprint.length >= self._shortest
-        return (
-            is_full and not fingerprint.is_incomplete and fingerprint.placeholders <= self._harmless
-        )
+            self.matches, self._checked_at = self.matches + 1, now
+            template.record_match(fingerprint)
+            return True
+        has_samples = self.matches or not self.samples_needed(is_held=True)
+        if has_samples and not template.resembles_samples(fingerprint):
+            template.record_odd_page(fingerprint)
+            return False
+        if not self.is_failing:  # its pages may only sometimes differ
+            self._needed = min(4 * self._needed, MOST_SAMPLES)
+        self.matches, self._gap, self._unchecked = 0, FIRST_GAP, 0
+        template.record_difference(fingerprint)
+        return True
 
 
 @attrs.define
@@ -130,6 +172,10 @@ class UrlPatternStats:
     def record(self, *, success: bool) -> None:
         self._misses, self._to_skip = 0 if success else self._misses + 1, 0
         self._back_off()
+
+    def try_next(self) -> None:
+        """The method could not be tried on this page, through no fault of its own."""
+        self._to_skip = 0
 
     def record_timeout(self) -> None:
         """Skip the method for a while: some sites answer only browsers, and let others hang."""
@@ -190,101 +236,22 @@ class Verifier:
         # By hash, since a key can be as long as a URL.
         self._patterns = LRUCache[int, UrlPatternStats](PATTERNS_KEPT)
         self._templates = LRUCache[int, Template](TEMPLATES_KEPT)
+        self._groups = LRUCache[int, Group](GROUPS_KEPT)
 
     def pattern_stats(self, method: str, pattern: str) -> UrlPatternStats:
         return self._patterns.setdefault(hash((method, pattern)), UrlPatternStats())
 
-    def template(
+    def group(
         self, method: str, pattern: str, page: Page, scripts: frozenset[int], request: Request
-    ) -> Template:
+    ) -> Group:
+        use = use_of(request)
+        options = (request.wait, request.wait_for, use.is_whole, use.keys, use.extraction)
+        key = hash((method, host_of(page.final_url), page.status, scripts, options))
+        template = self._templates.setdefault(key, Template())
         # With no script, only the server can treat a browser differently, and it does so site-wide.
-        scope = pattern if scripts else host_of(page.final_url)
-        options = (request.wait, request.wait_for, request.extract)
-        key = hash((method, scope, page.status, scripts, options))
-        return self._templates.setdefault(key, Template())
-
-
-def difference_of(page: Page, full: Page, request: Request) -> str | None:
-    """The first thing that a user would find different in the full load, if there is any."""
-    for view in ("status", "final_url", "content_type", "title", "links", "meta"):
-        if getattr(page, view) != getattr(full, view):
-            return view
-    # On most pages, a style sheet turns some spaces into line breaks.
-    if (page.text or "").split() != (full.text or "").split():
-        return "text"
-    if _data_attributes(page) != _data_attributes(full):
-        return "attributes"
-    if lacks_its_selector(page, request):
-        return "match for --wait-for"
-    if request.extract is not None and request.extract(page) != request.extract(full):
-        return "extracted items"
-    return None
-
-
-def fingerprint_of(page: Page, request: Request) -> PageFingerprint:
-    scripts = frozenset(map(hash, _scripts(page)))
-    is_incomplete = lacks_its_selector(page, request)
-    if not scripts:
-        return PageFingerprint(scripts, frozenset(), 0, is_incomplete)
-    length = _text_length(page.html or "")
-    is_incomplete = is_incomplete or not length or _lacks_a_field(page, request)
-    return PageFingerprint(
-        scripts, frozenset(map(hash, _placeholders(page))), length, is_incomplete
-    )
-
-
-def _scripts(page: Page) -> Iterator[str]:
-    """The page's scripts, without the literals that vary between the pages of one template."""
-    source = (page.html or "").lower()
-    if "refresh" not in page.headers and not any(sign in source for sign in _SIGNS_OF_SCRIPT):
-        return  # without parsing the page
-    for script in page.css("script"):
-        attributes = script.attrs
-        if not _EXECUTABLE_TYPE.fullmatch(attributes.get("type", "").strip()):
-            continue
-        if "src" in attributes:
-            yield _DIGITS.sub("0", (script.url("src") or "").partition("?")[0])
-        else:
-            yield _LITERAL.sub("0", script.html.partition(">")[2])
-    for element in page.css(_HAS_HANDLER):
-        yield from (_LITERAL.sub("0", element.attrs.get(name, "")) for name in _AUTOMATIC_EVENTS)
-    if "refresh" in page.headers or page.first(REFRESH) is not None:
-        yield "refresh"
-    if page.first("iframe, frame, object") is not None:  # only a browser loads its content
-        yield "frame"
-
-
-def _text_length(html: str) -> int:
-    """An estimate: `Page.text` walks the tree in Python, which is too slow for every page."""
-    root = tree.parse(html)
-    root.strip_tags(["head", "script", "style", "noscript", "template"])
-    return len(root.text(strip=True))
-
-
-def _placeholders(page: Page) -> Iterator[str]:
-    for leaf in page.css(_LEAVES):
-        if _PLACEHOLDER.search(leaf.html[-200:]):
-            yield _name_of(leaf)
-
-
-def _name_of(element: Element) -> str:
-    attributes = element.attrs
-    marks = (attributes.get("id", ""), attributes.get("class", ""), *sorted(attributes))
-    return _DIGITS.sub("0", " ".join((element.tag, *marks)))
-
-
-def _lacks_a_field(page: Page, request: Request) -> bool:
-    if request.extract is None or not 200 <= page.status < 300:
-        return False
-    items = request.extract(page)
-    return not items or not all(value for item in items for value in item.values())
-
-
-def _data_attributes(page: Page) -> list[tuple[str, str, str]]:
-    """The attributes that a handler is likely to read. Classes and styles change on most pages."""
-    return [
-        (element.tag, name, value)
-        for element in page.css(_DATA_HOLDERS)
-        for name, value in element.attrs.items()
-        if _DATA_ATTRIBUTE.fullmatch(name)
-    ]
+        key = hash((key, pattern if scripts else None))
+        group = self._groups.get(key)
+        if group is None or group.template is not template:
+            gap = LONGEST_GAP if scripts else LONGEST_GAP_WITHOUT_SCRIPTS
+            group = self._groups[key] = Group(template, gap)
+        return group

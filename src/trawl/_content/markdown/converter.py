@@ -18,7 +18,6 @@ _EMPHASIS = {"b": inline.BOLD, "strong": inline.BOLD, "i": inline.ITALIC, "em": 
 _CODE = frozenset({"code", "kbd", "samp", "tt"})
 _LEAVES = frozenset({"pre", "svg", "select"})
 _SCHEMES = ("http:", "https:", "mailto:", "tel:", "ftp:")
-_PERMALINKS = ("¶", "#", "§", "🔗", "\u200b")
 _BOXES = ("[x]", "[ ]")
 _GAPS = ("", " ", "\t", "  \n")  # from the weakest to the strongest
 _BREAK = _GAPS[-1]
@@ -164,7 +163,7 @@ class _Converter:
 
     def _open_link(self, node: LexborNode) -> None:
         href = node.attrs.get("href")
-        if href and "#" in href and tree.text_of(node, max_steps=12) in _PERMALINKS:
+        if href and "#" in href and tree.text_of(node, max_steps=12) in tree.PERMALINKS:
             self._skipped = 1  # the mark that a heading shows under the pointer
         elif href and (url := self._base.resolve(href)) and url.startswith(_SCHEMES):
             others = (style for style in self._styles if not isinstance(style, LinkStyle))
