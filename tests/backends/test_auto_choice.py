@@ -15,7 +15,7 @@ from trawl._backends.auto import verifier
 from trawl._backends.auto.comparison import PageFingerprint
 from trawl._backends.auto.methods import PlainHttp
 from trawl._backends.auto.renderer import AutoRenderer, ManagedFallback
-from trawl._backends.auto.verifier import Group, Verifier
+from trawl._backends.auto.verifier import PageGroup, Verifier
 from trawl._config.settings import RendererSettings
 from trawl._model.credentials import StorageState
 from trawl._model.extraction import Extraction
@@ -236,7 +236,7 @@ def test_overflow_holds_the_wait_down_within_its_cap():
 
 @given(st.lists(st.tuples(st.frozensets(st.integers(0, 3)), st.booleans())), st.booleans())
 def test_a_look_that_just_differed_is_not_vouched_for(samples, is_held):
-    group = Group()
+    group = PageGroup()
     for slots, alike in samples:
         look = PageFingerprint(frozenset({1}), frozenset((n % 2, n) for n in slots), 100)
         group.record(look, matched=alike, now=0)

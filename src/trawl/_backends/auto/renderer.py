@@ -21,7 +21,7 @@ from cachetools import LRUCache
 from trawl._backends.auto.comparison import PageFingerprint, difference_of
 from trawl._backends.auto.methods import Method, Why, methods_on
 from trawl._backends.auto.sampling import BatchCheck
-from trawl._backends.auto.verifier import SAMPLES, Group, SiteStats, UrlPatternStats, Verifier
+from trawl._backends.auto.verifier import SAMPLES, PageGroup, SiteStats, UrlPatternStats, Verifier
 from trawl._backends.http import open_http
 from trawl._backends.local import open_local
 from trawl._backends.managed import crawlbase
@@ -131,7 +131,7 @@ class _Candidate:
     fingerprint: PageFingerprint
     pattern: str
     stats: UrlPatternStats
-    group: Group
+    group: PageGroup
     number: int  # in the group's batch
 
     def judge(self, full: Page, request: Request) -> bool:

@@ -38,7 +38,7 @@ class RunningSamples:
             await end.wait()
 
 
-class Batch:
+class SampleBatch:
     """A group's pages, numbered as they come, and how far samples have judged them.
 
     A sample that agrees passes the pages up to itself, since the site had not changed by then. One
@@ -98,7 +98,7 @@ class Batch:
 class BatchCheck:
     """A page's PendingCheck. `sample` loads that page in full, and judges the batch by it."""
 
-    _batch: Batch
+    _batch: SampleBatch
     _number: int
     _sample: Callable[[], Awaitable[object]]
     _on_pass: Callable[[], None]

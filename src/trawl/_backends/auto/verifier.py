@@ -14,7 +14,7 @@ import attrs
 from cachetools import LRUCache
 
 from trawl._backends.auto.comparison import PageFingerprint, Trait, use_of
-from trawl._backends.auto.sampling import Batch, RunningSamples
+from trawl._backends.auto.sampling import RunningSamples, SampleBatch
 from trawl._content import traps
 from trawl._content.urls import host_of
 from trawl._model.page import Page
@@ -87,7 +87,7 @@ class Template:
 
 
 @attrs.define
-class Group:
+class PageGroup:
     """The samples of one template's pages in one URL pattern.
 
     If pages are held back until a sample of their own group agrees (`is_held`), the samples of the
@@ -96,7 +96,7 @@ class Group:
 
     template: Template = attrs.Factory(Template)
     longest_gap: int = LONGEST_GAP
-    batch: Batch = attrs.Factory(Batch)
+    batch: SampleBatch = attrs.Factory(SampleBatch)
     matches: int = 0  # in a row
     _needed: int = SAMPLES
     _gap: int = FIRST_GAP
@@ -236,14 +236,14 @@ class Verifier:
         # By hash, since a key can be as long as a URL.
         self._patterns = LRUCache[int, UrlPatternStats](PATTERNS_KEPT)
         self._templates = LRUCache[int, Template](TEMPLATES_KEPT)
-        self._groups = LRUCache[int, Group](GROUPS_KEPT)
+        self._groups = LRUCache[int, PageGroup](GROUPS_KEPT)
 
     def pattern_stats(self, method: str, pattern: str) -> UrlPatternStats:
         return self._patterns.setdefault(hash((method, pattern)), UrlPatternStats())
 
     def group(
         self, method: str, pattern: str, page: Page, scripts: frozenset[int], request: Request
-    ) -> Group:
+    ) -> PageGroup:
         use = use_of(request)
         options = (request.wait, request.wait_for, use.is_whole, use.keys, use.extraction)
         key = hash((method, host_of(page.final_url), page.status, scripts, options))
@@ -253,5 +253,5 @@ class Verifier:
         group = self._groups.get(key)
         if group is None or group.template is not template:
             gap = LONGEST_GAP if scripts else LONGEST_GAP_WITHOUT_SCRIPTS
-            group = self._groups[key] = Group(template, gap)
+            group = self._groups[key] = PageGroup(template, gap)
         return group
