@@ -46,6 +46,12 @@ def lines_in(path):
     return [json.loads(line) for line in Path(path).read_text().splitlines()]
 
 
+@pytest.fixture(params=[{}, {"job": "job"}], ids=["temporary", "kept"])
+def job(request):
+    """A kept job compares contents only when it must, and a temporary one as each page comes."""
+    return request.param
+
+
 @pytest.fixture
 async def shop(site):
     """Six URLs of one page, which the home page links to."""
@@ -108,10 +114,10 @@ async def test_the_plain_url_is_the_original_though_it_answers_last(site, copy):
         '<a href="/cart?id=1&amp;utm_content={}">Buy</a>',
     ],
 )
-async def test_what_no_reader_sees_does_not_keep_copies_apart(site, template):
+async def test_what_no_reader_sees_does_not_keep_copies_apart(site, job, template):
     site.add("/rope", CANONICAL + ROPE + template.format(1))
     site.add("/copy", CANONICAL + ROPE + template.format(2))
-    assert await duplicates_in(site, ["/rope", "/copy"]) == {"/copy": "/rope"}
+    assert await duplicates_in(site, ["/rope", "/copy"], **job) == {"/copy": "/rope"}
 
 
 @pytest.mark.parametrize(
@@ -140,13 +146,15 @@ async def test_what_no_reader_sees_does_not_keep_copies_apart(site, template):
         ("<title>App</title><script>id=1</script>", "<title>App</title><script>id=2</script>"),
     ],
 )
-async def test_pages_that_differ_are_not_merged_whatever_their_canonical_says(site, one, other):
+async def test_pages_that_differ_are_not_merged_whatever_their_canonical_says(
+    site, job, one, other
+):
     site.add("/rope", CANONICAL + one)
     site.add("/other", CANONICAL + other)
-    assert await duplicates_in(site, ["/rope", "/other"], extract="sku=b@data-sku") == {}
+    assert await duplicates_in(site, ["/rope", "/other"], extract="sku=b@data-sku", **job) == {}
 
 
-async def test_the_same_content_alone_or_the_same_address_alone_is_no_duplicate(site):
+async def test_the_same_content_alone_or_the_same_address_alone_is_no_duplicate(site, job):
     numbers = itertools.count()
 
     async def differing(incoming):
@@ -155,7 +163,34 @@ async def test_the_same_content_alone_or_the_same_address_alone_is_no_duplicate(
     site.pages |= {"/one": ROPE, "/two": ROPE, "/a/": differing, "/a/index.html": differing}
     site.pages |= {"/search": redirect("/a/"), "/dead": redirect("/missing", 301)}
     paths = [*site.pages, "/a/?utm_source=x", "/search?q=2", "/missing"]
-    assert await duplicates_in(site, paths) == {}
+    assert await duplicates_in(site, paths, **job) == {}
+
+
+@pytest.mark.parametrize("concurrency", [1, 8])
+async def test_each_content_at_one_address_has_its_own_original(site, job, concurrency):
+    paths = [f"/{name}{n}" for n in range(3) for name in "ab"]
+    site.pages |= {path: f"{CANONICAL}<p>{path[1]}" for path in paths}
+    found = await duplicates_in(site, paths, concurrency=concurrency, **job)
+    assert len(found) == 4
+    assert sorted(original[1] for original in set(found.values())) == ["a", "b"]
+    assert all(copy[1] == original[1] for copy, original in found.items())
+
+
+async def test_a_copy_of_a_duplicate_names_the_original(site, job):
+    seconds = itertools.count()
+
+    async def moving(incoming):
+        return Reply(f"{ROPE}<link rel=canonical href=/at/{next(seconds)}>")
+
+    site.pages |= {"/new": moving, "/old": redirect("/new", 301), "/at/1": ROPE}
+    found = await duplicates_in(site, ["/new", "/old", "/at/1"], concurrency=1, **job)
+    assert found == {"/old": "/new", "/at/1": "/new"}
+
+
+async def test_a_page_whose_content_cannot_be_read_is_compared_by_its_bytes(site, job):
+    unreadable = f'{CANONICAL}<a href="?n=&#{"9" * 5000};">Rope</a>'
+    site.pages |= {"/rope": unreadable, "/copy": unreadable, "/other": f"{unreadable}<p>More"}
+    assert await duplicates_in(site, [*site.pages], **job) == {"/copy": "/rope"}
 
 
 async def test_a_permanent_redirect_gives_a_duplicate_though_the_page_has_a_clock(site):

@@ -43,6 +43,7 @@ async def open_for_crawl(location: JobLocation | None) -> AsyncIterator[Job]:
         return
     with open_scratch("job") as folder:
         async with open_job(folder / "job.trawl", write=True) as job:
+            job.is_temporary = True
             yield job
 
 

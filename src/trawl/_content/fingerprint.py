@@ -1,8 +1,7 @@
 """What a page shows, in a form that is equal for its copies.
 
-Every crawled page needs this, since its body may be gone from the job when a copy comes. So it is
-read from the markup, with no parser. Where that cannot tell whether a difference shows, it keeps
-the difference.
+A job that may not have a body when its copy comes needs this for every page. So it is read from the
+markup, with no parser. Where that cannot tell whether a difference shows, it keeps the difference.
 """
 
 import html

@@ -9,7 +9,7 @@ import trio
 
 from trawl._content import fingerprint, urls
 from trawl._content.traps import without_session_id
-from trawl._model.page import Page, canonical_of, content_of
+from trawl._model.page import Page, canonical_of
 from trawl._model.page_options import StoredOptions
 from trawl._model.task import PageIdentity, Task
 from trawl._plugin.plugin import Visit
@@ -32,7 +32,7 @@ def identify(
     final_url, canonical = page.final_url, canonical_of(page)
     plain_url = _plain(canonical or final_url, ignored)
     has_pictures = bool(page.screenshot), bool(page.pdf)
-    keys = [_key(urls.loose_form(plain_url), content_of(page), extracted, has_pictures)]
+    keys = [_key(urls.loose_form(plain_url), extracted, has_pictures)]
     if _is_permanently_at_final_url(page):
         # The site says that this is one page, even if it has a clock or an advert that changes.
         options = [getattr(task, name) for name in StoredOptions.__struct_fields__]

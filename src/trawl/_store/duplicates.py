@@ -1,41 +1,111 @@
 """One copy of a page: of the results that share a key, the first to be committed is the original.
 
 This is settled in the transaction that commits them, so it holds over all runs and workers.
+
+A page's first key is of its address and its content. Reading the content is expensive, and most
+pages are alone at their address. So a job that has the bodies at hand stores only the address, and
+reads the content once a second page comes there.
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
+import msgspec
+
+from trawl._model.page import Page, content_of
 from trawl._model.result import Outcome
-from trawl._model.task import Finished
-from trawl._store import codec
+from trawl._model.task import Finished, Task
+from trawl._store import codec, results
 from trawl._store.database import Database
 from trawl._store.results import ResultRow
 
+_SHARED = ""  # in place of the URL that is alone at an address
 
-def mark(db: Database, ended: Sequence[tuple[Finished, ResultRow]]) -> list[ResultRow]:
-    """The rows, with `duplicate_of` set and repeated items left out."""
-    pages = {
-        row.id: (finished.claim.task.url, finished.identity.keys, finished.item_sources)
-        for finished, row in ended
-        if finished.identity and row.outcome == Outcome.OK
-    }
-    originals = _originals(db, {url: keys for url, keys, _ in pages.values()})
+
+class _Candidate(NamedTuple):
+    url: str
+    page: Page
+    address: str
+    other_keys: Sequence[str]
+    item_sources: Sequence[str]
+
+
+def content_keys(finished: Iterable[Finished]) -> dict[str, str]:
+    """Each URL's first key, for a job that could not read the page again."""
+    return {one.url: _content_key(one.address, one.page) for one in _candidates(finished).values()}
+
+
+def mark(
+    db: Database, ended: Sequence[tuple[Finished, ResultRow]], contents: Mapping[str, str] | None
+) -> list[ResultRow]:
+    """The rows, with `duplicate_of` set and repeated items left out.
+
+    `contents` is from `content_keys`, and a job gives it for all of its pages or for none.
+    """
+    pages = _candidates(finished for finished, row in ended if row.outcome == Outcome.OK)
+    if contents is None:
+        contents = _keys_at_shared_addresses(db, pages.values())
+    keys = {one.url: [contents.get(one.url, ""), *one.other_keys] for one in pages.values()}
+    originals = _originals(db, {url: list(filter(None, own)) for url, own in keys.items()})
     # Handlers are chosen by URL, so a copy may have one that its original did not go to.
     item_keys = {
         url: {source: _item_key(originals[url], source) for source in dict.fromkeys(sources)}
-        for url, _, sources in pages.values()
+        for url, *_, sources in pages.values()
     }
     owners = _take(db, {url: list(keys.values()) for url, keys in item_keys.items()})
 
     def marked(row: ResultRow) -> ResultRow:
-        url, _, sources = pages[row.id]
+        url, *_, sources = pages[row.id]
         if originals[url] == url:
             return row
         is_new = [owners[item_keys[url][source]] == url for source in sources]
         return row._replace(record=codec.as_duplicate(row.record, originals[url], is_new))
 
     return [marked(row) if row.id in pages else row for _, row in ended]
+
+
+def _candidates(finished: Iterable[Finished]) -> dict[str, _Candidate]:
+    """The pages that may be copies, by the ids of their tasks."""
+    return {
+        each.claim.task.id: _Candidate(
+            each.claim.task.url,
+            each.result.page,
+            each.identity.keys[0],
+            each.identity.keys[1:],
+            each.item_sources,
+        )
+        for each in finished
+        if each.identity and each.result and each.result.page
+    }
+
+
+def _keys_at_shared_addresses(db: Database, pages: Collection[_Candidate]) -> dict[str, str]:
+    """Like `content_keys`, but leaves out the pages that are alone at their address so far."""
+    firsts = _take(db, {one.url: [one.address] for one in pages})
+    shared = {one.address for one in pages if firsts[one.address] != one.url}
+    for address in shared:
+        if firsts[address] != _SHARED:
+            _key_stored_page(db, address, firsts[address])
+            sql = "UPDATE original SET url = :shared WHERE key = :address"
+            db.execute(sql, shared=_SHARED, address=address)
+    return {one.url: _content_key(one.address, one.page) for one in pages if one.address in shared}
+
+
+def _key_stored_page(db: Database, address: str, url: str) -> None:
+    """There is none if the page is part of this commit."""
+    for row in results.of_task(db, Task(url)).values():
+        result, _ = row.decode()
+        if result.page is not None:
+            _take(db, {result.duplicate_of or url: [_content_key(address, result.page)]})
+
+
+def _content_key(address: str, page: Page) -> str:
+    try:
+        content = content_of(page)
+    except Exception:  # or one page would fail its whole commit, every time
+        content = page.body
+    return hashlib.sha256(msgspec.msgpack.encode((address, content))).hexdigest()[:32]
 
 
 def _originals(db: Database, keys_by_url: Mapping[str, Sequence[str]]) -> dict[str, str]:

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import msgspec
 import trio
@@ -60,9 +60,9 @@ def _transaction(
     return decorate
 
 
-def _encode(batch: Batch) -> dict[tuple[int, int], ResultRow]:
-    rows = results.encode(batch.finished)
-    return bodies.put(batch.bodies, rows) if batch.bodies else rows
+class _Encoded(NamedTuple):
+    rows: Mapping[tuple[int, int], ResultRow]  # by the keys of their claims
+    content_keys: Mapping[str, str] | None
 
 
 class Job:
@@ -73,6 +73,7 @@ class Job:
         self.name = str(location)  # as it may be shown
         self.path = location if isinstance(location, Path) else None
         self.remove_on_close = False
+        self.is_temporary = False  # then it may drop its bodies
         self.damaged: set[int] = set()  # the seqs of results that were read as `damaged`
         self.claim_timeout = math.inf  # a file's claims end with its one writer
         self.transactions = TransactionRunner(database, self.name)
@@ -106,21 +107,31 @@ class Job:
         """Commit a batch, and claim the next work."""
         if not (self._db.is_server or batch.bodies):
             return await self.transactions.run(
-                lambda: self._claim(self._commit(batch, _encode(batch)), request), write=True
+                lambda: self._claim(self._commit(batch, self._encode(batch)), request), write=True
             )
-        rows = await self._bodies.run(lambda: _encode(batch)) if batch.finished else {}
+        encode = functools.partial(self._encode, batch)
+        encoded = await self._bodies.run(encode) if batch.finished else _Encoded({}, {})
         # Two transactions: claiming locks hosts in any order, so it must hold no other locks.
-        committed = await self.transactions.run(lambda: self._commit(batch, rows), write=True)
+        committed = await self.transactions.run(lambda: self._commit(batch, encoded), write=True)
         return await self.transactions.run(lambda: self._claim(committed, request), write=True)
 
-    def _commit(self, batch: Batch, rows: Mapping[tuple[int, int], ResultRow]) -> CommitResult:
+    def _encode(self, batch: Batch) -> _Encoded:
+        rows = results.encode(batch.finished)
+        has_bodies_at_hand = not (self._db.is_server or batch.bodies or self.is_temporary)
+        return _Encoded(
+            bodies.put(batch.bodies, rows) if batch.bodies else rows,
+            None if has_bodies_at_hand else duplicates.content_keys(batch.finished),
+        )
+
+    def _commit(self, batch: Batch, encoded: _Encoded) -> CommitResult:
+        rows, content_keys = encoded
         queue = Queue(self._db, self.transactions.now)
         held = queue.release([finished.claim for finished in batch.finished])
         renewed = queue.renew(batch.renewed, self.claim_timeout)
         queue.postpone(batch.postponed)
         accepted = [finished for finished in batch.finished if finished.claim.key in held]
         ended = [(finished, rows[finished.claim.key]) for finished in accepted if finished.result]
-        results.insert(self._db, queue, duplicates.mark(self._db, ended))
+        results.insert(self._db, queue, duplicates.mark(self._db, ended, content_keys))
         for finished in accepted:
             queue.tally.update(finished.tally)
         found = batch.found + [task for finished in accepted for task in finished.found]
