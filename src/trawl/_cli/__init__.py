@@ -1,9 +1,12 @@
 """The command line. It imports nothing before `main`, so that Ctrl-C never gives a traceback."""
 
+import gc
 import sys
 
 
 def main() -> None:
+    # At the usual 700, the objects of imports and of pages in flight are searched again and again.
+    gc.set_threshold(10_000)
     try:
         from trawl._cli.app import run
 

@@ -1,5 +1,6 @@
 """The subcommands. Each imports what it runs only when it is called, so that --help is quick."""
 
+import gc
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -222,6 +223,8 @@ def _crawl(config: Config, sources: Sequence[str], retry: Sequence[Reason] | Non
     from trawl._api.runner import CrawlRunner
     from trawl._cli.running import run_crawl, submit
 
+    # Python would spend 50 ms on collecting these modules as it exits. Plugins are loaded later.
+    gc.freeze()
     with show_log(verbose=config.watch.verbose), print_to_stderr():
         if config.submit:
             submit(CrawlRunner(config, sources if retry is None else (), retry=retry))

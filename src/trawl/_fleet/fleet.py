@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import attrs
 import trio
 
-from trawl._api import jobs, plans
+from trawl._api import jobs
 from trawl._fleet.scaling import FleetSettings, Scaler, WorkerSize, size_of
 from trawl._model.errors import ConfigError
 from trawl._model.location import SharedJobLocation, job_location
@@ -90,6 +90,8 @@ async def open_fleet(
     name: str, trial: str | None, settings: FleetSettings, figures: Mapping[str, object]
 ) -> AsyncIterator[Fleet]:
     """A worker is sized by the pages of the job `trial`, and by `figures`, which override it."""
+    from trawl._api import plans  # it loads the browser's modules, which a crawl may not need
+
     _check_locations(name, trial)
     if settings.workers is None:
         raise ConfigError("Say how many workers the fleet may have, such as --workers 1:20.")
