@@ -437,7 +437,7 @@ class LiveOutput:
 
     async def _write_in_thread(self, write: Show, results: Sequence[Result]) -> None:
         # A pipe can block for ever. A file is waited for, so that no line is torn.
-        is_file = self._target is not None and self._target.file is not None
+        is_file = isinstance(self._sink, jsonl.JsonLinesFile)
         with disk.explained(self._target.path if self._target else None):
             await trio.to_thread.run_sync(write, results, abandon_on_cancel=not is_file)
 

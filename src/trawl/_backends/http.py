@@ -19,7 +19,8 @@ from trawl._net.failures import sent_if
 from trawl._net.fetcher import CAPABILITIES, Fetcher, open_fetcher
 from trawl._net.guard import Guard
 
-_REFRESH = re.compile(r"""http-equiv\s*=\s*["']?refresh""")  # IGNORECASE is many times slower
+# Of `http-equiv`. A pattern is many times faster if its first character has no case.
+_REFRESH = re.compile(r"""-(?i:equiv\s*=\s*["']?refresh)""")
 
 
 class HttpRenderer:
@@ -116,7 +117,7 @@ class _HopLimitGate:
 
 def refresh_target(page: Page) -> str | None:
     """Where a refresh of zero seconds leads, if that can be fetched."""
-    if page.html is None or not ("refresh" in page.headers or _REFRESH.search(page.html.lower())):
+    if page.html is None or not ("refresh" in page.headers or _REFRESH.search(page.html)):
         return None
     refresh = document_of(page).refresh
     if refresh is None or not refresh.is_immediate:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping
 
 from trawl._content.limits import exceeded_limit
+from trawl._content.text import has_more_than
 from trawl._content.tree import parser_of
 
 _MAX_SIZE = 512 * 1024
@@ -76,19 +77,10 @@ def is_challenge(status: int, headers: Mapping[str, str], html: str | None) -> b
     if not html or len(html) > _MAX_SIZE:
         return False
     refused = status in (401, 403, 405, 429, 503)
-    if not refused and _has_many_links(html):
+    if not refused and has_more_than(_MAX_LINKS, "<a ", html):
         return False
     lowered = html.lower()
     return any(hint in lowered for hint in _HINTS) and _is_interstitial(html, refused=refused)
-
-
-def _has_many_links(html: str) -> bool:
-    position = 0
-    for _ in range(_MAX_LINKS + 1):
-        position = html.find("<a ", position) + 1
-        if not position:
-            return False
-    return True
 
 
 def _is_interstitial(html: str, *, refused: bool) -> bool:

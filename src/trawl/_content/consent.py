@@ -17,6 +17,7 @@ from trawl._content.outline import (
     prose_length,
     title_parts,
 )
+from trawl._content.text import has_more_than
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
@@ -88,7 +89,7 @@ def is_consent_page(page: Fetched) -> bool:
     is_named = bool(_URL.search(final_url.partition("?")[0].lower())) or any(
         map(_HEADLINE.search, title_parts(title))
     )
-    if not is_named and (html.count("<a ") > _MOST_LINKS or not _has_a_hint(html.lower())):
+    if not is_named and (has_more_than(_MOST_LINKS, "<a ", html) or not _has_a_hint(html.lower())):
         return False
     outline = PageOutline(page.parse())
     button = next(filter(_accepts, outline.parts), None)

@@ -45,7 +45,7 @@ _NAME_IN_TAG = re.compile(r"""([^\s/=]++)(?:\s*+=\s*+(?:"[^"]*+"|'[^']*+'|\S*+))
 
 _MAX_DEPTH = 512  # as in Chromium
 _KEPT_DEPTH = _MAX_DEPTH // 2  # the outer elements, which are never closed early
-_FEW_TAGS = 10_000  # however these nest, they parse in a moment
+_QUICK_TAGS = 10_000  # however these nest, they parse in a moment
 _FEW_COPIES = 100_000  # of formatting elements
 _SAME_COPIES = 3  # the parser reopens no more equal tags than these
 
@@ -92,14 +92,10 @@ _CLASS = re.compile(r"""\sclass\s*=\s*["']?([a-z_-]*)""", FLAGS)
 
 def exceeded_limit(html: str) -> str | None:
     """What there is too much of, such as "more than 1,000 attributes on one element"."""
-    count = html.count("<")
-    if (
-        count <= _FEW_TAGS
-        and len(html) <= _FEW_CHARACTERS
-        and not _may_have_a_crowded_element(html)
-    ):
+    has_few_tags = len(html) <= _FEW_TAGS or html.count("<") <= _FEW_TAGS
+    if has_few_tags and len(html) <= _FEW_CHARACTERS and not _may_have_a_crowded_element(html):
         return None
-    if count - html.count("</") > MAX_ELEMENTS:
+    if html.count("<") - html.count("</") > MAX_ELEMENTS:
         return f"more than {MAX_ELEMENTS:,} elements"
     tags = {found["tag"] or found["raw_attributes"] or "" for found in _START_TAG.finditer(html)}
     names: set[str] = set()
@@ -139,7 +135,7 @@ def _may_have_a_crowded_element(html: str) -> bool:
 def bounded(html: str) -> str:
     """The HTML as it is, or with end tags that keep parsing linear in time and memory."""
     count = html.count("<")
-    if count <= _FEW_TAGS and count * _most_copies_per_tag(html) <= _FEW_COPIES:
+    if count <= _QUICK_TAGS and count * _most_copies_per_tag(html) <= _FEW_COPIES:
         return html
     elements = _OpenElements()
     edits = []

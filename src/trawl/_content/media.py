@@ -167,6 +167,8 @@ def _name_of(label: str) -> str | None:
 def _decode_as(body: bytes, name: str) -> str:
     if name == "replacement":  # encodings that can smuggle markup are not read at all
         return "\ufffd" if body else ""
+    if name == "utf-8":  # its decoder gives no surrogates
+        return body.decode(errors="replace")
     if name.startswith("windows-"):
         return codecs.charmap_decode(body, "replace", _code_page(name))[0]
     return well_formed(_codec(name).decode(body, "replace")[0])

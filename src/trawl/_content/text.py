@@ -30,6 +30,11 @@ def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+def has_more_than(most: int, part: str, text: str) -> bool:
+    """Unlike a count, this stops searching once it knows."""
+    return len(text.split(part, most + 1)) > most + 1
+
+
 def portable_json(value: Any, depth: int = 64) -> Any:
     """Replace what Python's JSON parser accepts and writers refuse: lone surrogates and NaN.
 

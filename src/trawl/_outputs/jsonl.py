@@ -18,14 +18,16 @@ from trawl._outputs import disk
 from trawl._outputs.record import Columns, Layout, Write
 
 # Legal in JSON, but some readers split lines at them and some terminals obey them.
-_UNSAFE = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")  # C1 controls, U+2028, U+2029
+# They are C1 controls, U+2028 and U+2029. One pattern for both would be seven times as slow.
+_UNSAFE = (re.compile(rb"\xc2[\x80-\x9f]"), re.compile(rb"\xe2\x80[\xa8\xa9]"))
 
 
 def encode_line(record: object) -> bytes:
     line = msgspec.json.encode(record) + b"\n"
-    if line.isascii():
-        return line
-    return _UNSAFE.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), line)
+    if not line.isascii():
+        for unsafe in _UNSAFE:
+            line = unsafe.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), line)
+    return line
 
 
 def write_all(descriptor: int, data: bytes) -> None:
@@ -71,14 +73,14 @@ class JsonLinesFile:
         os.ftruncate(self._descriptor, self._size)
 
     def write(self, lines: Iterable[bytes]) -> None:
+        data = b"".join(lines)
         try:
-            for line in lines:
-                write_all(self._descriptor, line)
-                self._size, self._crc = self._size + len(line), zlib.crc32(line, self._crc)
+            write_all(self._descriptor, data)
         except OSError:
             with suppress(OSError):
                 os.ftruncate(self._descriptor, self._size)
             raise
+        self._size, self._crc = self._size + len(data), zlib.crc32(data, self._crc)
         self.mark = self._mark_now()
 
     def _mark_now(self) -> dict[str, object]:
