@@ -14,6 +14,7 @@ from trawl._model.page import Page, Redirect, document_of
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Bill, Gate, Tab, no_tab
 from trawl._model.request import Request, credentials_of, headers_for, normalized, note_credentials
 from trawl._model.statistics import RendererStatistics
+from trawl._net.cookies import PageCookies
 from trawl._net.dialer import Network
 from trawl._net.failures import sent_if
 from trawl._net.fetcher import CAPABILITIES, Fetcher, open_fetcher
@@ -53,8 +54,6 @@ class HttpRenderer:
         return RendererStatistics()
 
     async def _follow_refreshes(self, request: Request, gate: Gate) -> Page:
-        from trawl._net.cookies import PageCookies
-
         cookies = PageCookies(request)
         page = await self._fetcher.fetch(request, gate, cookies)
         while target := refresh_target(page):

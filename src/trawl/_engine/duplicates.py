@@ -30,16 +30,17 @@ def identify(
     if task.method != "GET" or task.truncate is not None:
         return None
     final_url, canonical = page.final_url, canonical_of(page)
-    plain_url = _plain(canonical or final_url, ignored)
+    plain_url = _plain(final_url, ignored)
+    address = _plain(canonical, ignored) if canonical else plain_url
     has_pictures = bool(page.screenshot), bool(page.pdf)
-    keys = [_key(urls.loose_form(plain_url), extracted, has_pictures)]
+    keys = [_key(urls.loose_form(address), extracted, has_pictures)]
     if _is_permanently_at_final_url(page):
         # The site says that this is one page, even if it has a clock or an advert that changes.
         options = [getattr(task, name) for name in StoredOptions.__struct_fields__]
         asked = task.secrets, task.plain, options, handlers
         title = fingerprint.title_in(page.html or "")
         keys.append(_key(final_url, title, extracted, asked, bool(page.warnings)))
-    best_first = [canonical or plain_url, _plain(final_url, ignored), final_url, task.url]
+    best_first = [canonical or plain_url, plain_url, final_url, task.url]
     return PageIdentity(tuple(keys), tuple(best_first[: best_first.index(task.url)]))
 
 

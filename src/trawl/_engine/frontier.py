@@ -6,7 +6,7 @@ import itertools
 import logging
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
 
 import attrs
@@ -84,9 +84,11 @@ class Frontier:
         if discovered and (leaves or self._is_excluded(url)):
             raise RenderError(Reason.OUT_OF_SCOPE, f"It redirects out of scope, to {url}.")
 
-    def from_page(self, task: Task, page: Page | None, visits: Iterable[Visit]) -> Found:
+    def from_page(self, task: Task, page: Page | None, visits: Sequence[Visit]) -> Found:
         tally = Tally()
-        tasks = _with_source(self._links(task, page, visits, tally), task, page) if page else ()
+        tasks: Iterable[Task] = ()
+        if page and (visits or self._settings.follow):
+            tasks = _with_source(self._links(task, page, visits, tally), task, page)
         robots = []
         if self._settings.sitemap and task.seed is None and task.refusal is None:
             file = Task(f"{urls.origin_of(task.url)}/robots.txt", kind=TaskKind.ROBOTS)

@@ -94,7 +94,7 @@ class Connection:
             )
         finally:
             self._expires = trio.current_time() + KEEP_ALIVE
-            if self._transport is not None and not self._transport.is_reusable:
+            if self._transport is not None and not self._transport.is_idle:
                 await self.aclose()  # noqa: ASYNC102  (shielded inside)
 
     async def aclose(self) -> None:

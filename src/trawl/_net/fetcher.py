@@ -4,7 +4,6 @@ import functools
 import logging
 from collections.abc import AsyncIterator, Hashable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
-from typing import TYPE_CHECKING
 
 import attrs
 import trio
@@ -20,12 +19,10 @@ from trawl._model.request import Request, headers_to, identity_of, is_still_post
 from trawl._model.version import USER_AGENT
 from trawl._net import tls
 from trawl._net.connection import Connection, Response
+from trawl._net.cookies import PageCookies, SessionCookies
 from trawl._net.dialer import Dialer, Network
 from trawl._net.failures import sent_if
 from trawl._net.guard import Guard, endpoint_of
-
-if TYPE_CHECKING:
-    from trawl._net.cookies import PageCookies, SessionCookies
 
 LARGEST_ISSUER_FILE = 2**16
 ISSUER_REDIRECTS = 3
@@ -66,14 +63,12 @@ class Fetcher:
         self._issuers = IssuerCache(network.guard, self._headers["user-agent"])
 
     async def fetch(
-        self, request: Request, gate: Gate = OPEN_GATE, cookies: "PageCookies | None" = None
+        self, request: Request, gate: Gate = OPEN_GATE, cookies: PageCookies | None = None
     ) -> Page:
         """`request` is normalised. Any status is a Page; raises RenderError if there is none.
 
         Fetches that make up one page share their `cookies`.
         """
-        from trawl._net.cookies import PageCookies
-
         cookies = cookies or PageCookies(request)
         refuse_unsupported(request.needs, CAPABILITIES, "A request over plain HTTP")
         slots = self._plain_slots if request.plain else self._page_slots
@@ -99,7 +94,7 @@ class Fetcher:
         request: Request,
         gate: Gate,
         session: "HttpSession",
-        cookies: "PageCookies",
+        cookies: PageCookies,
         answered: trio.Event,
     ) -> Page:
         hops: list[Redirect] = []
@@ -177,7 +172,7 @@ async def open_fetcher(
 class HttpSession:
     """Cookies and a proxy, which stay together until the session is retired."""
 
-    jar: "SessionCookies"
+    jar: SessionCookies
     dialer: Dialer
     created_at: float
     uses: int = 0
@@ -199,12 +194,9 @@ class HttpSessions:
 
     @contextmanager
     def serving(self, request: Request) -> Iterator[HttpSession]:
-        from trawl._net.cookies import SessionCookies
-
         identity = (endpoint_of(request.url)[0], identity_of(request))
-        self._kept[identity] = sessions = list(
-            filter(self._is_usable, self._kept.pop(identity, ()))
-        )
+        sessions = self._kept.setdefault(identity, [])
+        sessions[:] = filter(self._is_usable, sessions)
         if all(one.busy for one in sessions) and len(sessions) < (len(self._network.proxies) or 1):
             dialer = Dialer(self._network)
             sessions.append(HttpSession(SessionCookies(request.login), dialer, trio.current_time()))

@@ -63,10 +63,14 @@ class Http11:
         self._left: int | None = 0  # of the body or the chunk; None if it ends with the stream
 
     @property
+    def is_idle(self) -> bool:
+        """Whether the last response has been read, and another may follow."""
+        return self._keep_alive and self._left == 0 and not self._chunked and not self._buffer
+
+    @property
     def is_reusable(self) -> bool:
         """False if anything has arrived since the last response: it would be read as the next."""
-        is_done = self._left == 0 and not self._chunked and not self._buffer
-        return self._keep_alive and is_done and not tls.is_readable(self._stream)
+        return self.is_idle and not tls.is_readable(self._stream)
 
     @property
     def is_chunked(self) -> bool:

@@ -62,9 +62,13 @@ class Http2:
         self._unread: tuple[httpcore.Response, AsyncIterator[bytes]] | None = None
 
     @property
-    def is_reusable(self) -> bool:
+    def is_idle(self) -> bool:
         is_done = self._unread is None and self._connection.is_idle()
-        return is_done and self._connection.is_available() and not tls.is_readable(self._stream)
+        return is_done and self._connection.is_available()
+
+    @property
+    def is_reusable(self) -> bool:
+        return self.is_idle and not tls.is_readable(self._stream)
 
     async def request(
         self, method: bytes, target: bytes, fields: Fields, body: bytes

@@ -1,6 +1,7 @@
 """Results as the job stores them: a JSON record, and the rest packed with zstd."""
 
 import itertools
+import threading
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -102,13 +103,27 @@ def original_in(encoded: str) -> str | None:
 
 
 def _compress(data: bytes, body: bytes = b"") -> bytes:
+    return (_new_compressor(body) if body else _this_thread.compressor).compress(data)
+
+
+def _new_compressor(body: bytes = b"") -> zstandard.ZstdCompressor:
     # Without a checksum, a flipped bit can inflate to another page.
-    return zstandard.ZstdCompressor(write_checksum=True, dict_data=_shared(body)).compress(data)
+    return zstandard.ZstdCompressor(write_checksum=True, dict_data=_shared(body))
 
 
 def _shared(body: bytes) -> zstandard.ZstdCompressionDict | None:
     """A layout repeats most of its body, so the extras are packed with that as their dictionary."""
     return zstandard.ZstdCompressionDict(body, zstandard.DICT_TYPE_RAWCONTENT) if body else None
+
+
+class _PerThread(threading.local):
+    """To set up a compressor takes as long as to pack a small page."""
+
+    def __init__(self) -> None:
+        self.compressor = _new_compressor()
+
+
+_this_thread = _PerThread()
 
 
 def inflated_size(packed: bytes | None) -> int:
