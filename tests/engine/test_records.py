@@ -6,6 +6,7 @@ import trio
 import trawl
 from tests.engine.web import answer, endings, failure, gaps, in_turn, urls_on
 from trawl import Reason
+from trawl._store.job import Job
 
 URL = "http://a.test/"
 
@@ -16,6 +17,25 @@ async def test_each_distinct_url_gets_one_record(web, autojump_clock):
     assert sorted(results) == sorted(hit.url for hit in web.pages()) == sorted(urls)
     assert endings(results) == {("ok", None)}
     assert (web.ended.done, web.ended.pending, web.ended.duplicates) == (60, 0, 6)
+
+
+async def test_pages_that_end_moments_apart_share_a_commit(web, autojump_clock, monkeypatch):
+    sizes, commit = [], Job.commit_and_claim
+
+    async def noting(job, batch, request):
+        sizes.append(len(batch.finished))
+        return await commit(job, batch, request)
+
+    async def pause(request, render):
+        page = await render(request)
+        await trio.sleep(pauses.pop())
+        return page
+
+    monkeypatch.setattr(Job, "commit_and_claim", noting)
+    pauses, plugin = [0, 0.0007, 0.0014, 0.5], trawl.Plugin("pause")
+    plugin.middleware(pause)
+    await web.crawl(urls_on("a.test", 4), plugins=[plugin])
+    assert list(filter(None, sizes)) == [3, 1]
 
 
 async def test_an_empty_list_ends_at_once(web, autojump_clock):

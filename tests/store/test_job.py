@@ -53,6 +53,23 @@ async def test_a_result_comes_back_whole_and_its_body_is_stored_compressed(job):
     assert (await query(job, "SELECT length(body) FROM result"))[0][0] < 1000
 
 
+async def test_recent_results_equal_the_stored_ones_and_never_skip_one(job):
+    recent = job.keep_recent_results()
+    urls = [f"{URL}{n}" for n in range(5)]
+    claims = (await exchange(job, 5, added=[Task(url, data={"n": (1,)}) for url in urls])).claims
+    pages = [Page(url=url, body=b"<html lang=en><p>Rope") for url in urls]
+    pages[0].meta["lang"] = "changed by a plugin"
+    pages[1:4] = None, attrs.evolve(pages[2], url=URL), attrs.evolve(pages[3], evaluated=((1,),))
+    endings = [
+        finished(claim, page=page, items=({"pair": (1, 2)},))
+        for claim, page in zip(claims, pages, strict=True)
+    ]
+    await exchange(job, finished=endings)
+    taken = recent.take(0)
+    assert taken == (await job.results(0))[: 3 if job.path else 0]
+    assert all(result.page.meta["lang"] == "en" for _, result in taken if result.page)
+
+
 async def test_held_claims_leave_their_hosts_slots_free(job):
     tasks = [Task(f"http://{host}.test/{n}") for host in "ab" for n in range(6)]
     assert len((await exchange(job, 9, per_host=2, added=tasks)).claims) == 4

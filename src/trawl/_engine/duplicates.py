@@ -31,9 +31,9 @@ def identify(
         return None
     final_url, canonical = page.final_url, canonical_of(page)
     plain_url = _plain(final_url, ignored)
-    address = _plain(canonical, ignored) if canonical else plain_url
+    loose_url = urls.loose_form(_plain(canonical, ignored) if canonical else plain_url)
     has_pictures = bool(page.screenshot), bool(page.pdf)
-    keys = [_key(urls.loose_form(address), extracted, has_pictures)]
+    address, keys = _key(loose_url, extracted, has_pictures), []
     if _is_permanently_at_final_url(page):
         # The site says that this is one page, even if it has a clock or an advert that changes.
         options = [getattr(task, name) for name in StoredOptions.__struct_fields__]
@@ -41,7 +41,7 @@ def identify(
         title = fingerprint.title_in(page.html or "")
         keys.append(_key(final_url, title, extracted, asked, bool(page.warnings)))
     best_first = [canonical or plain_url, plain_url, final_url, task.url]
-    return PageIdentity(tuple(keys), tuple(best_first[: best_first.index(task.url)]))
+    return PageIdentity(address, tuple(keys), tuple(best_first[: best_first.index(task.url)]))
 
 
 def item_keys(visit: Visit, own_urls: Sequence[str]) -> list[str]:

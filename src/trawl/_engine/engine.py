@@ -38,6 +38,7 @@ MAX_HOST_STREAK = 25
 # After this long, a claim that waits for robots.txt or a probe stops counting as in flight.
 LONG_WAIT = 0.25
 CONCURRENCY_POLL = 0.25
+LULL = 0.001  # a commit is put off while pages end at least this often
 # A fetch is cancelled at this share of the claim timeout, so that no two workers overlap on a page.
 _USABLE_SHARE = 0.9
 
@@ -209,6 +210,7 @@ class Engine:
                 pause = min(pause, LONG_WAIT)
             with trio.move_on_after(self.coordinator.commit_wait(pause)):
                 await self._until_worth_a_commit(concurrency)
+            await self._until_a_lull()
 
     async def _until_worth_a_commit(self, concurrency: int) -> None:
         # A renderer's concurrency can grow without notice, so it is polled.
@@ -217,6 +219,14 @@ class Engine:
             with trio.move_on_after(CONCURRENCY_POLL if is_full else math.inf):
                 await self.changed.until(self._has_a_batch)
                 return
+
+    async def _until_a_lull(self) -> None:
+        """A commit costs more CPU than a plain page, so pages that end together share one."""
+        ended = 0
+        while self._busy and ended < len(self._freed_hosts) < FULL_BATCH:
+            ended = len(self._freed_hosts)
+            with trio.move_on_after(LULL):
+                await self.changed.until(lambda: not self._busy)
 
     def _has_a_batch(self) -> bool:
         batch = self._batch
@@ -326,6 +336,7 @@ class Delivery:
         self._keep = keep
         self._taken = self._dropped = start
         engine.has_reader = True
+        self._recent = job.keep_recent_results()
 
     async def take(self) -> list[tuple[int, Result]]:
         """Wait for the next results, each with its seq. An empty list means the crawl is over."""
@@ -336,7 +347,7 @@ class Delivery:
             self._dropped = self._taken
         while True:
             ended, done = engine.ended_at is not None, engine.done
-            if results := await self._job.results(self._taken):
+            if results := await self._read():
                 self._taken = results[-1][0]
             if results or ended:
                 return results
@@ -344,6 +355,12 @@ class Delivery:
 
     def confirm(self, cursor: Cursor, count: int) -> None:
         self._engine.confirm(self._reader, cursor, count)
+
+    async def _read(self) -> list[tuple[int, Result]]:
+        await trio.lowlevel.checkpoint()
+        if self._taken == self._recent.last_seq:
+            return []
+        return self._recent.take(self._taken) or await self._job.results(self._taken)
 
     async def _until_done_changes(self, done: int) -> None:
         engine = self._engine

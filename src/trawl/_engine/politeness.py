@@ -13,6 +13,7 @@ from trawl._content.urls import host_of
 from trawl._engine.coordination import LAG, Coordinator
 from trawl._engine.verdicts import Verdict
 from trawl._model.errors import Reason, RenderError
+from trawl._model.nurseries import acquire
 from trawl._model.renderer import DEFAULT_TIMEOUT, Bill, Budget, deadline
 from trawl._model.result import Outcome
 from trawl._model.task import LONGEST_HOST, LONGEST_PAUSE, LONGEST_PROBE_URL, HostReport
@@ -229,8 +230,10 @@ class Host:
 
     async def begin(self) -> float:
         """Wait for a turn, and return when it began."""
-        async with self.waiters:
-            await self.slots.acquire()
+        await trio.lowlevel.checkpoint_if_cancelled()
+        await acquire(self.waiters)
+        try:
+            await acquire(self.slots)
             try:
                 await self._wait_until_free()
             except BaseException:
@@ -238,6 +241,8 @@ class Host:
                 raise
             self.pacer.start(began := trio.current_time())
             return began
+        finally:
+            self.waiters.release()
 
     async def _wait_until_free(self) -> None:
         while True:

@@ -5,6 +5,7 @@ import functools
 import json
 import logging
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, cast
 
 import attrs
@@ -275,6 +276,14 @@ def with_warning(page: Page, kind: WarningKind, message: str) -> Page:
 def ignoring_params(page: Page, names: tuple[str, ...]) -> Page:
     """The page, with links that lose these parameters too."""
     return page if names == page._ignored_params else attrs.evolve(page, _ignored_params=names)
+
+
+def without_tree(page: Page) -> Page:
+    """Free the parsed document, and the views of it that a plugin may have changed."""
+    for name in ("_document", "main_content", "meta", "tables"):
+        with suppress(AttributeError):
+            object.__delattr__(page, name)
+    return page
 
 
 def content_of(page: Page) -> bytes | str:

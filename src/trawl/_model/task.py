@@ -91,9 +91,10 @@ class Claim:
 
 @attrs.frozen
 class PageIdentity:
-    """Two results that share one of their `keys` are copies of one page."""
+    """Two results are copies of one page if they share `address` and their content, or a key."""
 
-    keys: tuple[str, ...]
+    address: str  # a hash of where the page is, and of what was taken from it
+    keys: tuple[str, ...] = ()
     better_urls: tuple[str, ...] = ()  # that would make a better original, the best first
 
 

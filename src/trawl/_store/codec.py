@@ -130,10 +130,14 @@ def inflated_size(packed: bytes | None) -> int:
     return zstandard.frame_content_size(packed) if packed else 0
 
 
-def decode_result(spec: str, encoded: str, body: bytes | None, extras: bytes | None) -> Result:
+def decode_result(
+    spec: str, encoded: str, body: bytes | None, extras: bytes | None, page: Page | None = None
+) -> Result:
+    """`page` is the one that was encoded, if that is still at hand."""
     task, record = decode_task(spec), msgspec.json.decode(encoded, type=_Record)
-    page = None
-    if record.page is not None:
+    if record.page is None:
+        page = None
+    elif page is None or page.url != task.url:
         body = zstandard.decompress(body) if body else b""
         page = Page(
             url=task.url,

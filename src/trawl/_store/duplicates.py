@@ -71,8 +71,8 @@ def _candidates(finished: Iterable[Finished]) -> dict[str, _Candidate]:
         each.claim.task.id: _Candidate(
             each.claim.task.url,
             each.result.page,
-            each.identity.keys[0],
-            each.identity.keys[1:],
+            each.identity.address,
+            each.identity.keys,
             each.item_sources,
         )
         for each in finished

@@ -29,7 +29,7 @@ from trawl._model.task import (
 from trawl._store import bodies, codec, counters, duplicates, locks, metadata, results, sqlite
 from trawl._store.database import Database, RemoteCalls, TransactionRunner
 from trawl._store.queue import NEVER, Queue, claim, next_due, take_turns
-from trawl._store.results import ResultRow
+from trawl._store.results import RecentResults, ResultRow
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -81,6 +81,7 @@ class Job:
         self._db = database
         self._token = secrets.randbits(62)  # identifies this worker's locks
         self.set_claim_timeout(CLAIM_TIMEOUT)
+        self._recent: RecentResults | None = None
         self._settled = 0  # every result up to this seq has been committed
 
     def set_claim_timeout(self, seconds: float) -> None:
@@ -106,14 +107,29 @@ class Job:
     async def commit_and_claim(self, batch: Batch, request: ClaimRequest) -> ClaimResponse:
         """Commit a batch, and claim the next work."""
         if not (self._db.is_server or batch.bodies):
-            return await self.transactions.run(
-                lambda: self._claim(self._commit(batch, self._encode(batch)), request), write=True
-            )
+            return await self._commit_and_claim_at_once(batch, request)
         encode = functools.partial(self._encode, batch)
         encoded = await self._bodies.run(encode) if batch.finished else _Encoded({}, {})
         # Two transactions: claiming locks hosts in any order, so it must hold no other locks.
-        committed = await self.transactions.run(lambda: self._commit(batch, encoded), write=True)
+        committed, _ = await self.transactions.run(lambda: self._commit(batch, encoded), write=True)
         return await self.transactions.run(lambda: self._claim(committed, request), write=True)
+
+    def keep_recent_results(self) -> RecentResults:
+        """For a reader that keeps up with this process's commits."""
+        self._recent = RecentResults()
+        return self._recent
+
+    async def _commit_and_claim_at_once(self, batch: Batch, request: ClaimRequest) -> ClaimResponse:
+        def transact() -> tuple[ClaimResponse, dict[int, ResultRow]]:
+            committed, rows = self._commit(batch, self._encode(batch))
+            # With one writer, the seqs are consecutive.
+            first = results.last_seq(self._db) - len(rows) + 1
+            return self._claim(committed, request), dict(enumerate(rows, first))
+
+        response, inserted = await self.transactions.run(transact, write=True)
+        if self._recent is not None:
+            self._recent.add(inserted, response.committed.finished)
+        return response
 
     def _encode(self, batch: Batch) -> _Encoded:
         rows = results.encode(batch.finished)
@@ -123,7 +139,7 @@ class Job:
             None if has_bodies_at_hand else duplicates.content_keys(batch.finished),
         )
 
-    def _commit(self, batch: Batch, encoded: _Encoded) -> CommitResult:
+    def _commit(self, batch: Batch, encoded: _Encoded) -> tuple[CommitResult, list[ResultRow]]:
         rows, content_keys = encoded
         queue = Queue(self._db, self.transactions.now)
         held = queue.release([finished.claim for finished in batch.finished])
@@ -131,7 +147,8 @@ class Job:
         queue.postpone(batch.postponed)
         accepted = [finished for finished in batch.finished if finished.claim.key in held]
         ended = [(finished, rows[finished.claim.key]) for finished in accepted if finished.result]
-        results.insert(self._db, queue, duplicates.mark(self._db, ended, content_keys))
+        marked = duplicates.mark(self._db, ended, content_keys)
+        results.insert(self._db, queue, marked)
         for finished in accepted:
             queue.tally.update(finished.tally)
         found = batch.found + [task for finished in accepted for task in finished.found]
@@ -141,7 +158,7 @@ class Job:
         queue.write_counts(batch.hosts)
         for name, cursor in sorted(batch.cursors.items()):
             metadata.put(self._db, f"cursor:{name}", cursor)
-        return CommitResult(added, accepted, renewed)
+        return CommitResult(added, accepted, renewed), marked
 
     def _claim(self, committed: CommitResult, request: ClaimRequest) -> ClaimResponse:
         db, now = self._db, self.transactions.now

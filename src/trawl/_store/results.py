@@ -1,11 +1,12 @@
 """Reading and writing the table `result`."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import attrs
 
 from trawl._model.errors import Reason
+from trawl._model.page import Page, without_tree
 from trawl._model.result import Outcome, Result
 from trawl._model.statistics import SITEMAPS_FAILED
 from trawl._model.task import Finished, Task, TaskKind
@@ -15,6 +16,7 @@ from trawl._store.queue import Queue
 
 _READ_ROWS = (4, 16, 80)  # in steps, since it takes reading a record to learn its length
 _READ_BYTES = 2 * 2**20  # compressed
+_RECENT_BYTES = 8 * 2**20  # inflated
 _RETRYABLE = "reason IS NOT NULL AND retryable = 1"
 
 
@@ -56,6 +58,37 @@ _COLUMNS = dict.fromkeys(ResultRow._fields, "text") | {
     "extras": "blob",
 }
 _ALL = ", ".join(_COLUMNS)
+
+
+class RecentResults:
+    """The results that were just committed, with their pages still in memory.
+
+    A live output then need not read, inflate and decode them again. Any result may be missing.
+    """
+
+    def __init__(self) -> None:
+        self.last_seq: int | None = None  # of the job, if that is known
+        self._kept: dict[int, tuple[ResultRow, Page | None]] = {}
+        self._size = 0
+
+    def add(self, rows: Mapping[int, ResultRow], finished: Iterable[Finished]) -> None:
+        """`rows` are by seq, and in the order of the results in `finished`."""
+        pages = (each.result.page for each in finished if each.result)
+        for (seq, row), page in zip(rows.items(), pages, strict=True):
+            self.last_seq = seq
+            self._size += len(row.spec) + len(row.record) + (len(page.body) if page else 0)
+            # Extras can change as they are stored, as a tuple becomes a list.
+            if self._size < _RECENT_BYTES and not row.extras and not (page and page._check):
+                self._kept[seq] = row, page and without_tree(page)
+
+    def take(self, after: int) -> list[tuple[int, Result]]:
+        """Those that follow `after` without a gap. All others are forgotten."""
+        kept, self._kept, self._size = self._kept, {}, 0
+        taken = []
+        while (after := after + 1) in kept:
+            row, page = kept[after]
+            taken.append((after, codec.decode_result(row.spec, row.record, row.body, None, page)))
+        return taken
 
 
 def encode(finished: Iterable[Finished]) -> dict[tuple[int, int], ResultRow]:
