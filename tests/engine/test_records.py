@@ -33,7 +33,7 @@ async def test_pages_that_end_moments_apart_share_a_commit(web, autojump_clock, 
 
     monkeypatch.setattr(Job, "commit_and_claim", noting)
     pauses, plugin = [0, 0.0007, 0.0014, 0.5], trawl.Plugin("pause")
-    plugin.middleware(pause)
+    plugin.around(pause)
     await web.crawl(urls_on("a.test", 4), plugins=[plugin])
     assert list(filter(None, sizes)) == [3, 1]
 
