@@ -23,26 +23,19 @@ class Task:
 
 @attrs.frozen
 class Trawl:
-    """As users run it: the command, with its job file and robots.txt."""
+    """As users run it: the command, with its job file and robots.txt, and by default no more."""
 
     flags: tuple[str, ...] = ()
-    by_selector: bool = True
-    concurrency: int | None = None  # in place of the scenario's
-    fitted: bool = False  # with no -c
+    by_selector: bool = False
+    at_peers_concurrency: bool = False
 
     def command(self, task):
-        concurrency = self.concurrency or task.scenario.concurrency
-        return [
-            *(sys.executable, "-m", "trawl", "crawl", task.urls, "-o", task.output),
-            *(() if self.fitted else ("-c", concurrency)),
-            *("--per-host", 1000, "--browser", task.browser),
-            *(
-                ("--wait", "domcontentloaded", "--wait-for", task.selector)
-                if self.by_selector
-                else ()
-            ),
-            *self.flags,
-        ]
+        command = [sys.executable, "-m", "trawl", "crawl", task.urls, "-o", task.output]
+        if self.by_selector:
+            command += ["--wait", "domcontentloaded", "--wait-for", task.selector]
+        if self.at_peers_concurrency:
+            command += ["-c", task.scenario.concurrency, *_NO_HOST_LIMIT]
+        return [*command, "--browser", task.browser, *self.flags]
 
 
 @attrs.frozen
@@ -70,16 +63,21 @@ class Peer:
         subprocess.run([*pip, *self.requirements], check=True)
 
 
+_NO_HOST_LIMIT = ("--per-host", "1000")
 _PLAYWRIGHT = ("playwright==1.66.1",)
 _SCRAPY = ("scrapy==2.19.*", "scrapy-playwright==0.0.48")
 
 DRIVERS = {
-    "trawl": Trawl(),
-    "trawl-images": Trawl(("--images",)),
-    "trawl-settled": Trawl(by_selector=False, concurrency=8),
-    "trawl-http": Trawl(("--backend", "http"), by_selector=False),
-    "trawl-fitted": Trawl(fitted=True),
-    **{f"trawl-c{n}": Trawl(concurrency=n) for n in (2, 4, 8, 50, 100)},
+    "trawl-auto": Trawl(("--backend", "auto")),
+    "trawl-local": Trawl(("--backend", "local")),
+    "trawl-local-images": Trawl(("--backend", "local", "--images")),
+    "trawl-selector": Trawl(by_selector=True, at_peers_concurrency=True),
+    "trawl-http": Trawl(("--backend", "http"), at_peers_concurrency=True),
+    "trawl-no-c": Trawl(_NO_HOST_LIMIT, by_selector=True),
+    **{
+        f"trawl-c{n}": Trawl(("-c", str(n), *_NO_HOST_LIMIT), by_selector=True)
+        for n in (2, 4, 8, 50, 100)
+    },
     "playwright-pool": Peer("playwright_pool", _PLAYWRIGHT),
     "playwright-tuned": Peer("playwright_pool", _PLAYWRIGHT, ("tuned",)),
     "crawlee": Peer("with_crawlee", ("crawlee[playwright]==1.11.*",)),

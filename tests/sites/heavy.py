@@ -37,6 +37,8 @@ class HeavyApp:
             raise ValueError(f"This site has {len(self.paths)} pages, not {count}.")
         return [self.base + path for path in self.paths[:count]]
 
+    pages = urls  # what a benchmark asks every site for
+
 
 @contextmanager
 def open_mui():
@@ -46,8 +48,10 @@ def open_mui():
 
 @contextmanager
 def open_element():
+    # Its tables get their cells after the heading has come.
+    selector = ".el-table__row td, main:not(:has(.el-table)) h1"
     with _serve("element") as base:
-        yield HeavyApp(base, _back_office_paths(), "main h1")
+        yield HeavyApp(base, _back_office_paths(), selector)
 
 
 @contextmanager
@@ -56,8 +60,9 @@ def open_docsify(router_mode="hash"):
     pages = json.loads((_built() / "dist" / "docsify" / "pages.json").read_text())
     random.Random(0).shuffle(pages)  # so that a short run has long and short pages too
     prefix = {"hash": "/#/", "history": "/"}[router_mode]
+    selector = ".sidebar-nav li"  # the sidebar comes after the page, and brings the title
     with _serve("docsify", router_mode) as base:
-        yield HeavyApp(base, [prefix + page for page in pages], ".sidebar-nav li")
+        yield HeavyApp(base, [prefix + page for page in pages], selector)
 
 
 def _back_office_paths():

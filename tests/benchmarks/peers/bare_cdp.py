@@ -18,15 +18,21 @@ READ = f"""new Promise((resolve) => {{
 }})"""
 
 
+async def load(tab, url):
+    with tab.listen({"Page.domContentEventFired"}) as parsed:
+        await tab.call("Page.navigate", url=url)
+        await parsed.wait()
+
+
 async def work(link, urls):
     context = await link.browser.call("Target.createBrowserContext")
     target = await link.browser.call("Target.createTarget", url="about:blank", **context)
     tab = await link.attach(target["targetId"])
     await tab.call("Page.enable")
     for url in urls:
-        with tab.listen({"Page.domContentEventFired"}) as parsed:
-            await tab.call("Page.navigate", url=url)
-            await parsed.wait()
+        if "#" in url:  # a change of the fragment alone would load nothing
+            await load(tab, "about:blank")
+        await load(tab, url)
         reply = await tab.call("Runtime.evaluate", expression=READ, awaitPromise=True)
         write(url, reply["result"]["value"])
 

@@ -4,7 +4,7 @@ import asyncio
 import os
 
 from arguments import BROWSER, CONCURRENCY, SELECTOR, URLS, write
-from crawlee import ConcurrencySettings
+from crawlee import ConcurrencySettings, Request
 from crawlee.crawlers import PlaywrightCrawler
 
 
@@ -23,7 +23,8 @@ async def main():
         await context.page.wait_for_selector(SELECTOR, state="attached")
         write(context.request.url, await context.page.content())
 
-    await crawler.run(URLS)
+    # Else all of an app's hash routes are one request.
+    await crawler.run([Request.from_url(url, keep_url_fragment=True) for url in URLS])
 
 
 asyncio.run(main())

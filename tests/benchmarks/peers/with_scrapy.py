@@ -16,7 +16,8 @@ class Spider(scrapy.Spider):
         for url in URLS:
             wait = PageMethod("wait_for_selector", SELECTOR, state="attached")
             meta = {} if PLAIN else {"playwright": True, "playwright_page_methods": [wait]}
-            yield scrapy.Request(url, meta=meta)
+            # The filter takes all of an app's hash routes for one request.
+            yield scrapy.Request(url, meta=meta, dont_filter="#" in url)
 
     def parse(self, response):
         write(response.url, response.text)
