@@ -9,7 +9,7 @@ import attrs
 import trio
 
 from trawl._browser.page.load import needs_images
-from trawl._browser.page.readiness import Lessons
+from trawl._browser.page.tab import SiteMemory
 from trawl._browser.pool.limit import (
     FEWEST_FILES,
     MOST_SESSIONS,
@@ -153,7 +153,7 @@ async def open_local(
                 open_session,
                 open_session_context,
                 None if settings.cdp else network,
-                lessons=Lessons(),
+                memory=SiteMemory(),
                 images=images,
             ),
             size=limit.first,

@@ -25,7 +25,6 @@ _CLASS_PREFIX = re.compile(r"[^-_]+[-_]")
 _HIDES = re.compile(r"hid|none|invisible|only|collaps", re.IGNORECASE)
 _DATA_ATTRIBUTE = re.compile(r"src|srcset|href|alt|title|content|value|datetime|poster|data-.*")
 _DATA_HOLDERS = "head meta, body *:not(script, style, link)"
-_RENDERED = frozenset({0})  # in place of its scripts, which add to themselves as they run
 
 Trait = tuple[int, int]
 """A class or a placeholder: the hashes of its family, such as `tag-`, and of its name."""
@@ -39,6 +38,7 @@ class PageFingerprint:
     traits: frozenset[Trait] = frozenset()
     length: int = 0  # of its text
     is_incomplete: bool = False  # it lacks its text, its selector or an extracted field
+    is_rendered: bool = False
 
 
 def use_of(request: Request) -> PageUse:
@@ -71,9 +71,16 @@ def fingerprint_of_source(page: Page, request: Request) -> PageFingerprint:
     return PageFingerprint(scripts, traits.union(placeholders), length, is_incomplete)
 
 
-def fingerprint_of_rendered(page: Page, request: Request) -> PageFingerprint:
-    """The browser has seen to it that no placeholder is left."""
-    return PageFingerprint(_RENDERED, _classes(page, use_of(request).elements(page)))
+def fingerprint_of_rendered(page: Page, request: Request, pattern: str) -> PageFingerprint:
+    """The browser checks each such page itself, so a site's patterns need no groups of their own.
+
+    They are traits, with a family for each top folder.
+    """
+    top = "/".join(pattern.replace("/#", "").split("/")[:2])
+    route = (hash(top), hash(pattern))
+    return PageFingerprint(
+        traits=_classes(page, use_of(request).elements(page)) | {route}, is_rendered=True
+    )
 
 
 def _classes(page: Page, read: list[Element] | None) -> frozenset[Trait]:

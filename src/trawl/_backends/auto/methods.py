@@ -50,7 +50,7 @@ class Method(Protocol):
 
     async def render(self, request: Request, gate: Gate) -> Page: ...
 
-    def fingerprint(self, page: Page, request: Request) -> PageFingerprint: ...
+    def fingerprint(self, page: Page, request: Request, pattern: str) -> PageFingerprint: ...
 
 
 @attrs.define
@@ -69,7 +69,7 @@ class PlainHttp:
         # A missing selector is no error here: the verifier sends such a page to the browser.
         return await self._http.render(attrs.evolve(request, wait=None, wait_for=None), gate)
 
-    def fingerprint(self, page: Page, request: Request) -> PageFingerprint:
+    def fingerprint(self, page: Page, request: Request, pattern: str) -> PageFingerprint:
         return comparison.fingerprint_of_source(page, request)
 
 
@@ -89,10 +89,11 @@ class BrowserShortcut:
     async def render(self, request: Request, gate: Gate) -> Page:
         return await self._local.render(attrs.evolve(request, _shortcuts=self.shortcuts), gate)
 
-    def fingerprint(self, page: Page, request: Request) -> PageFingerprint:
-        return comparison.fingerprint_of_rendered(page, request)
+    def fingerprint(self, page: Page, request: Request, pattern: str) -> PageFingerprint:
+        return comparison.fingerprint_of_rendered(page, request, pattern)
 
 
 def methods_on(http: Renderer, local: Renderer) -> list[Method]:
     """The cheapest first."""
-    return [PlainHttp(http)]
+    in_app = Shortcut.IN_APP | Shortcut.KEEP_APP
+    return [PlainHttp(http), BrowserShortcut(local, "in-app navigation", Why.IN_APP, in_app)]

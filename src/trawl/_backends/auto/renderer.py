@@ -312,11 +312,9 @@ class AutoRenderer:
         self, route: _Route, method: Method, served: _Served, stats: UrlPatternStats
     ) -> _Candidate:
         page, request = served.page, route.request
-        fingerprint, pattern = (
-            method.fingerprint(page, request),
-            route.site.pattern_of(page.final_url),
-        )
-        group = self._verifier.group(method.name, pattern, page, fingerprint.scripts, request)
+        pattern = route.site.pattern_of(page.final_url)
+        fingerprint = method.fingerprint(page, request, pattern)
+        group = self._verifier.group(method.name, pattern, page, fingerprint, request)
         number = group.batch.next_number()
         return _Candidate(method, served, fingerprint, pattern, stats, group, number)
 

@@ -36,7 +36,7 @@ FIRST_PROBE, LONGEST_PROBE = 60.0, 900.0  # seconds between tries of a site that
 PATTERNS_KEPT, GROUPS_KEPT, TEMPLATES_KEPT = 10_000, 10_000, 2_000
 
 _MOST_FOLDER_LEVELS = 6
-_TYPED_SEGMENT = re.compile(r"\{\w+\}(?:\.\w+)?")
+_TYPED_SEGMENT = re.compile(r"\{(?!slug)\w+\}(?:\.\w+)?")
 
 
 @attrs.define
@@ -242,9 +242,9 @@ class Verifier:
         return self._patterns.setdefault(hash((method, pattern)), UrlPatternStats())
 
     def group(
-        self, method: str, pattern: str, page: Page, scripts: frozenset[int], request: Request
+        self, method: str, pattern: str, page: Page, fingerprint: PageFingerprint, request: Request
     ) -> PageGroup:
-        use = use_of(request)
+        use, scripts = use_of(request), fingerprint.scripts
         options = (request.wait, request.wait_for, use.is_whole, use.keys, use.extraction)
         key = hash((method, host_of(page.final_url), page.status, scripts, options))
         template = self._templates.setdefault(key, Template())
@@ -252,6 +252,6 @@ class Verifier:
         key = hash((key, pattern if scripts else None))
         group = self._groups.get(key)
         if group is None or group.template is not template:
-            gap = LONGEST_GAP if scripts else LONGEST_GAP_WITHOUT_SCRIPTS
+            gap = LONGEST_GAP if scripts or fingerprint.is_rendered else LONGEST_GAP_WITHOUT_SCRIPTS
             group = self._groups[key] = PageGroup(template, gap)
         return group

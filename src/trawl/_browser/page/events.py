@@ -102,6 +102,9 @@ class TabEvents:
         self.truncation_checks = 0  # still under way
         self.is_loading = True  # until the first Page; a live tab goes on after that
         self.lost_resources = LostResources("about:blank", request, relay, settings)
+        # Whether a response is the document that the tab shows already. If so, it is not loaded.
+        self.is_shown: Callable[[PausedRequest, DocumentResponse], Awaitable[bool]] | None = None
+        self.unloaded: DocumentResponse | None = None
         self._truncation = TruncationCheck(attachment, relay, gate, settings)
         self._unchecked: PausedRequest | None = None  # the response of the latest document
         self._recording: set[str] = set()  # the requests whose bodies are being taken
@@ -171,6 +174,11 @@ class TabEvents:
                     self._changed.set()
         except Exception as error:
             self.end(error)
+
+    def adopt(self, document: LoadedDocument) -> None:
+        """Follow the document that the tab shows already, as if it had just loaded."""
+        self.navigation.document = document
+        self._start_page(self.request.url, trio.current_time())
 
     def on_failure(self, loader: str, code: str) -> None:
         if fetch := self.navigation.failed(loader, code):
@@ -267,17 +275,16 @@ class TabEvents:
         self.origins |= origins
         if frame["id"] == self.frame_id:
             self.navigation.committed(frame["loaderId"], frame["url"])
-            if document := self.navigation.document:
-                self.traffic = Traffic(frame["url"], now)
-                self.readiness = Readiness(
-                    self.traffic, self._lessons, succeeded=document.succeeded
-                )
-            self.lost_resources = LostResources(
-                frame["url"], self.request, self._relay, self.settings
-            )
-            self._recording.clear()
-            self.shown_url = frame["url"]
+            self._start_page(frame["url"], now)
             self.top_origins |= origins
+
+    def _start_page(self, url: str, now: float) -> None:
+        if document := self.navigation.document:
+            self.traffic = Traffic(url, now)
+            self.readiness = Readiness(self.traffic, self._lessons, succeeded=document.succeeded)
+        self.lost_resources = LostResources(url, self.request, self._relay, self.settings)
+        self._recording.clear()
+        self.shown_url = url
 
     def _on_resource_failure(self, request_id: str, code: str) -> None:
         if (failure := self.lost_resources.ended(request_id, code)) and self.is_loading:
@@ -317,9 +324,8 @@ class TabEvents:
         elif paused.status is None:
             paused.proceed(self.request)
         else:
-            self._on_response(
-                paused, DocumentResponse(paused.url, paused.status, paused.response_headers)
-            )
+            headers, cookies = paused.response_headers, paused.readable_cookies
+            self._on_response(paused, DocumentResponse(paused.url, paused.status, headers, cookies))
 
     def _on_response(self, paused: PausedRequest, response: DocumentResponse) -> None:
         fetch = self.navigation.responded(paused.loader, response)
@@ -333,6 +339,16 @@ class TabEvents:
             raise too_large(self.settings.max_body_size)
         elif not is_renderable(response.headers) or stays or response.status == 304:
             self._spawn(self._take_file, paused, fetch)
+        elif self.is_shown is not None and not fetch.redirects:
+            self._spawn(self._render_unless_shown, paused, response)
+        else:
+            self._render(paused)
+
+    async def _render_unless_shown(self, paused: PausedRequest, response: DocumentResponse) -> None:
+        assert self.is_shown is not None
+        if await self.is_shown(paused, response):
+            self.navigation.fetch, self.unloaded = None, response
+            paused.abort()
         else:
             self._render(paused)
 

@@ -45,6 +45,13 @@ class PausedRequest:
         return Headers((field["name"], field["value"]) for field in fields)
 
     @property
+    def readable_cookies(self) -> frozenset[str]:
+        """The `name=value` of each that the response sets without HttpOnly."""
+        fields = self._event.get("responseHeaders", ())
+        cookies = (field["value"] for field in fields if field["name"].lower() == "set-cookie")
+        return frozenset(one.partition(";")[0] for one in cookies if "httponly" not in one.lower())
+
+    @property
     def request_body(self) -> bytes:
         parts = self._event["request"].get("postDataEntries", ())
         return b"".join(base64.b64decode(part.get("bytes", "")) for part in parts)

@@ -12,8 +12,10 @@ from trawl._browser.page.actions import ActionRunner
 from trawl._browser.page.appearance import Activity
 from trawl._browser.page.controls import PageControls, failed
 from trawl._browser.page.events import TabEvents
+from trawl._browser.page.in_app import RunningApp
+from trawl._browser.page.leftovers import AppSites
 from trawl._browser.page.lists import ListCollector
-from trawl._browser.page.navigation import network_error, next_url
+from trawl._browser.page.navigation import DocumentResponse, network_error, next_url
 from trawl._browser.page.pictures import with_pictures, with_screenshot
 from trawl._browser.page.read import DocumentReader, Snapshot
 from trawl._cdp import CdpError, Gone
@@ -21,6 +23,7 @@ from trawl._model.errors import RenderError
 from trawl._model.page import Page, WarningKind, is_a_challenge, with_warning
 from trawl._model.page_options import Action, Evaluate, WaitUntil
 from trawl._model.request import Request
+from trawl._model.shortcuts import Shortcut
 
 UNLOAD_STUCK = "the previous page would not unload"
 EVIDENCE_TIMEOUT = 1.5
@@ -36,8 +39,13 @@ class PageLoad:
     A `live` load leaves its page running, for more actions and snapshots.
     """
 
-    def __init__(self, events: TabEvents, *, live: bool) -> None:
+    def __init__(
+        self, events: TabEvents, sites: AppSites, app: RunningApp | None, *, live: bool
+    ) -> None:
         self.events = events
+        self.app: RunningApp | None = None  # that this load leaves running
+        self._sites = sites
+        self._app_to_move = app
         self._live = live
         self._request = events.request
         self._controls = PageControls(events)
@@ -68,7 +76,11 @@ class PageLoad:
     async def load(self, commit_timeout: float) -> Page:
         page = None
         with self.events.interruptible():
+            if self._app_to_move is not None:
+                await self._app_to_move.leave(self.events)
             await self._navigate(commit_timeout)
+            if self.events.unloaded is not None:
+                return await self._move_app(self.events.unloaded)
             await self._wait_for_parser()
             if self._request.actions:
                 await self._perform_actions()
@@ -81,7 +93,10 @@ class PageLoad:
             # A live tab's events outlast `gate.fetch`, but the checks begun inside it must not.
             await self.events.until(lambda: not (self._live and self.events.gate_checks))
         self.events.is_loading = False
-        return self._completed(page)
+        page = self._completed(page)
+        if self._app_to_move is not None:
+            return attrs.evolve(page, _doubt="its document is not the one that the app came from")
+        return page
 
     async def act(self, action: Action) -> Any:
         if isinstance(self.events.outcome, Page):
@@ -110,6 +125,8 @@ class PageLoad:
                 raise
             raise network_error("net::ERR_INVALID_URL") from None
         events.catch_up()
+        if events.unloaded is not None:
+            return
         if code := reply.get("errorText"):
             await trio.lowlevel.checkpoint_if_cancelled()
             events.on_failure(reply.get("loaderId", ""), code)
@@ -119,6 +136,13 @@ class PageLoad:
         await events.until(lambda: events.navigation.document, trio.current_time() + commit_timeout)
         if self.is_unload_stuck:
             raise Gone(UNLOAD_STUCK)
+
+    async def _move_app(self, response: DocumentResponse) -> Page:
+        app = self._app_to_move
+        assert app is not None
+        snapshot = await app.move(self.events, response)
+        self.app = app
+        return attrs.evolve(self._rendered(app.reader, snapshot), _shortcuts=Shortcut.IN_APP)
 
     async def _wait_for_parser(self) -> None:
         """Raises RenderError if a script or style sheet that never comes keeps the page empty."""
@@ -180,6 +204,8 @@ class PageLoad:
             page = await self._lists.complete(self._rendered(reader, snapshot))
             if warnings and reader.succeeded:
                 page = attrs.evolve(page, warnings=(*warnings, *page.warnings))
+            if Shortcut.KEEP_APP in self._request._shortcuts:
+                self.app = await RunningApp.keep(self.events, reader, snapshot, self._sites)
             if not needs_images(self._request):
                 return page
             self._timeout_hint = "The screenshot or the PDF could not be made."

@@ -29,6 +29,7 @@ class DocumentResponse:
     url: str
     status: int
     headers: Headers
+    cookies: frozenset[str] = attrs.field(default=frozenset(), repr=False)  # that scripts can read
 
 
 @attrs.define(eq=False)

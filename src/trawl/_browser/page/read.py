@@ -16,6 +16,7 @@ from trawl._browser.page.navigation import LoadedDocument
 from trawl._cdp import CdpError, Gone, Json
 from trawl._content import layout
 from trawl._model.errors import ConfigError, too_large
+from trawl._model.shortcuts import Shortcut
 
 _SELECTOR_WAIT = 2.0
 _SELECTOR_WAIT_WITH_FRAMES = 0.2  # frames are searched only after it
@@ -34,15 +35,18 @@ class Snapshot:
     layout: str | None  # None if it would say no more than `html`
     matched: bool
     encoding: str
+    has_frames: bool
 
 
 class DocumentReader:
     """Runs trawl's scripts in one document. Its calls raise CdpError if that goes away."""
 
-    def __init__(self, events: TabEvents, document: LoadedDocument) -> None:
+    def __init__(
+        self, events: TabEvents, document: LoadedDocument, frame: Frame | None = None
+    ) -> None:
         self._events = events
         self._max_size = events.settings.max_body_size
-        self.frame = Frame(events.connection, events.attachment, events.frame_id)
+        self.frame = frame or Frame(events.connection, events.attachment, events.frame_id)
         self.document = document
         response = document.response
         self.succeeded = document.succeeded
@@ -100,7 +104,13 @@ class DocumentReader:
         self, frame: Frame, selector: str | None, wait: float, freeze: bool, depth: int
     ) -> Snapshot:
         is_settled = self._events.readiness.look is not None
-        rules = {**layout.RULES, "isFrame": depth > 0, "isSettled": is_settled}
+        keeps_app = Shortcut.KEEP_APP in self._events.request._shortcuts
+        rules = {
+            **layout.RULES,
+            "isFrame": depth > 0,
+            "isSettled": is_settled,
+            "keepsApp": keeps_app,
+        }
         script = scripts.call("read", selector, wait * 1000, self._max_size, freeze, rules)
         found = await frame.evaluate(script)
         if found.get("badSelector"):
@@ -125,7 +135,14 @@ class DocumentReader:
             shown = _FRAME_PLACE.sub(lambda place: layouts.pop(place[1], ""), shown)
         if freeze and matched and found["frames"]:
             await frame.evaluate("freeze(), true")
-        return Snapshot(found["url"], html, shown or None, matched, found["encoding"].lower())
+        return Snapshot(
+            found["url"],
+            html,
+            shown or None,
+            matched,
+            found["encoding"].lower(),
+            found["frames"] > 0,
+        )
 
     async def _declares_closed_roots(self) -> bool:
         with suppress(CdpError):  # its source was too large to be kept

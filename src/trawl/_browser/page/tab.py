@@ -4,11 +4,14 @@ import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
+import attrs
 import trio
 
 from trawl._browser.page import scripts
 from trawl._browser.page.emulation import emulate, size_window
 from trawl._browser.page.events import TabEvents
+from trawl._browser.page.in_app import Doubt, RunningApp
+from trawl._browser.page.leftovers import AppSites
 from trawl._browser.page.load import UNLOAD_STUCK, PageLoad, needs_images
 from trawl._browser.page.readiness import Lessons
 from trawl._browser.process.contexts import BrowserContext
@@ -19,12 +22,22 @@ from trawl._model.errors import Reason, RenderError, TrawlError
 from trawl._model.page import Page
 from trawl._model.renderer import DEFAULT_TIMEOUT, Gate
 from trawl._model.request import Request, credentials_of
+from trawl._model.shortcuts import Shortcut
 from trawl._net.failures import sent_if
 
 MAX_PAGES = 50  # a renderer's memory grows, and a new tab releases it
+IN_APP_SHARE = 0.5  # of a page, for that limit
 LEAVE_TIMEOUT = 3.0
 COMMIT_TIMEOUT = 8.0
 SOURCE_KEPT = 2**22
+
+
+@attrs.frozen
+class SiteMemory:
+    """What a renderer's sessions have learned of sites."""
+
+    lessons: Lessons = attrs.Factory(Lessons)
+    apps: AppSites = attrs.Factory(AppSites)
 
 
 class BrowserTab:
@@ -38,7 +51,7 @@ class BrowserTab:
         context: BrowserContext,
         target_id: str,
         attachment: Attachment,
-        lessons: Lessons,
+        memory: SiteMemory,
         live: bool,
     ) -> None:
         self._context = context
@@ -46,11 +59,12 @@ class BrowserTab:
         self._settings = context.settings
         self._target_id = target_id
         self._attachment = attachment
-        self._lessons = lessons
+        self._memory = memory
         self._patterns: list[Json] = []
         self._caches = True
         self._is_drawn: bool | None = None
-        self._pages = 0
+        self._pages = 0.0
+        self._app: RunningApp | None = None
         self._origin_served: str | None = None
         self._origins: set[str] = set()
         self._shown_url: str | None = None
@@ -75,7 +89,14 @@ class BrowserTab:
                 return False
             self._origin_served = origin
         # Going to the URL that is shown, or to a fragment of it, would load no new document.
-        stays = "#" in request.url or request.url == self._shown_url
+        is_shown = request.url == self._shown_url
+        if (
+            is_shown
+            or Shortcut.IN_APP not in request._shortcuts
+            or not self._memory.apps[request.url].is_known
+        ):
+            self._app = None
+        stays = is_shown or ("#" in request.url and self._app is None)
         # A page that is still running could navigate the tab, or have its requests recorded.
         interferes = self.live or request.capture or request.archive
         if (stays or interferes) and not await self.park():
@@ -98,11 +119,12 @@ class BrowserTab:
 
     async def load(self, request: Request, gate: Gate, nursery: trio.Nursery) -> Page:
         events = TabEvents(
-            self._context, self._attachment, self._target_id, request, gate, self._lessons
+            self._context, self._attachment, self._target_id, request, gate, self._memory.lessons
         )
         if self.live:
             events.top_origins = self._context.origins
-        page_load = PageLoad(events, live=self.live)
+        app, self._app = self._app, None
+        page_load = PageLoad(events, self._memory.apps, app, live=self.live)
         timeout = self._settings.timeout or DEFAULT_TIMEOUT
         with sent_if(request, events.navigation.was_answered):
             async with (
@@ -113,10 +135,14 @@ class BrowserTab:
                 try:
                     page = await page_load.load(COMMIT_TIMEOUT if self._pages else math.inf)
                     self.live_load = page_load if self.live else None
+                except Doubt:
+                    self._shown_url = request.url  # so that the tab is parked before its next load
+                    raise
                 finally:
                     if self.live_load is None or events.outcome is not None:
                         await events.stop()  # noqa: ASYNC102  (shielded inside)
-        self._pages += 1
+        self._pages += IN_APP_SHARE if Shortcut.IN_APP in page._shortcuts else 1
+        self._app = page_load.app
         self._browser.has_served = True
         self._origins |= events.origins
         self._shown_url = events.shown_url or self._shown_url
@@ -168,6 +194,7 @@ class BrowserTab:
 
     async def park(self) -> bool:
         """Navigate to a blank page. Returns False if the current one does not unload."""
+        self._app = None
         if self._shown_url is None:
             return True
         with (
@@ -216,7 +243,7 @@ class BrowserTab:
         return patterns
 
 
-async def open_tab(context: BrowserContext, lessons: Lessons, *, live: bool) -> BrowserTab:
+async def open_tab(context: BrowserContext, memory: SiteMemory, *, live: bool) -> BrowserTab:
     browser, settings = context.browser, context.settings
     target_id, attachment = await context.open_target()
     try:
@@ -234,4 +261,4 @@ async def open_tab(context: BrowserContext, lessons: Lessons, *, live: bool) -> 
     except BaseException:
         context.close_target(target_id)
         raise
-    return BrowserTab(context, target_id, attachment, lessons, live)
+    return BrowserTab(context, target_id, attachment, memory, live)

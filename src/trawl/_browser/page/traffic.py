@@ -42,6 +42,7 @@ class Failure:
 class Call:
     """A request for a script, a style sheet, data, or a frame's document."""
 
+    id: str
     method: str
     url: str
     type: str
@@ -139,7 +140,7 @@ class Traffic:
         endpoint = url.partition("?")[0]
         previous = self._latest.get(endpoint)
         ordinal, before = (previous.ordinal + 1, previous.started) if previous else (0, -math.inf)
-        call = Call(method, url, type, frame, self.is_own(url), now, ordinal, before)
+        call = Call(request_id, method, url, type, frame, self.is_own(url), now, ordinal, before)
         call.counts = not call.is_repeat
         if previous is not None:
             is_at_once = now - (previous.ended or previous.started) <= _AT_ONCE

@@ -14,9 +14,9 @@ import trio
 
 from trawl._browser.page import storage
 from trawl._browser.page.controls import failed
+from trawl._browser.page.in_app import Doubt
 from trawl._browser.page.load import PageLoad, needs_images
-from trawl._browser.page.readiness import Lessons
-from trawl._browser.page.tab import BrowserTab, open_tab
+from trawl._browser.page.tab import BrowserTab, SiteMemory, open_tab
 from trawl._browser.process.contexts import COMMAND_TIMEOUT, BrowserContext
 from trawl._cdp import CdpError, Gone
 from trawl._config.settings import RendererSettings, with_defaults
@@ -27,6 +27,7 @@ from trawl._model.page import Page
 from trawl._model.page_options import Action, Click, Evaluate, Fill, Press, Wait
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, deadline
 from trawl._model.request import Request, identity_of, normalized
+from trawl._model.shortcuts import Shortcut
 from trawl._net.dialer import Network
 from trawl._net.fetcher import should_retire_session
 from trawl._net.relay import Relay, open_relay
@@ -48,13 +49,13 @@ class BrowserSession:
         nursery: trio.Nursery,
         opener: ContextOpener,
         network: Network | None,
-        lessons: Lessons,
+        memory: SiteMemory,
         images: bool,
     ) -> None:
         self._network = network  # None for a remote browser
         self._nursery = nursery
         self._opener = opener
-        self._lessons = lessons
+        self._memory = memory
         self._always_images = images
         self._stack = AsyncExitStack()
         self._context: BrowserContext | None = None
@@ -78,10 +79,12 @@ class BrowserSession:
             try:
                 trusted = await self._admit(request, gate)
                 with self.translating_crashes():
-                    tab = await self._tab_for(request, live, trusted)
-                    assert self._cookies is not None
-                    await self._cookies.prepare(request)
-                    page = await tab.load(request, gate, self._nursery)
+                    try:
+                        page = await self._load(request, gate, live, trusted)
+                    except Doubt as doubt:
+                        in_full = attrs.evolve(request, _shortcuts=Shortcut.KEEP_APP)
+                        page = await self._load(in_full, gate, live, trusted)
+                        page = attrs.evolve(page, _doubt=str(doubt))
             except BaseException:
                 # After any failure the tab may be spinning, or about to show an error page.
                 self.close_tab()
@@ -90,7 +93,7 @@ class BrowserSession:
                 self._idle_since = trio.current_time()
             if not live and should_retire_session(request, page):
                 self._retire()
-            elif tab.spent:
+            elif self.tab is not None and self.tab.spent:
                 self.close_tab()
             return page
 
@@ -141,13 +144,19 @@ class BrowserSession:
             async with gate.fetch(request.url):  # so that it counts against the host
                 raise
 
+    async def _load(self, request: Request, gate: Gate, live: bool, trusted: bool) -> Page:
+        tab = await self._tab_for(request, live, trusted)
+        assert self._cookies is not None
+        await self._cookies.prepare(request)
+        return await tab.load(request, gate, self._nursery)
+
     async def _tab_for(self, request: Request, live: bool, trusted: bool) -> BrowserTab:
         context = await self._context_for(request, live, trusted)
         if self.tab is not None and not await self.tab.prepare(request):
             self.close_tab()
         if self.tab is None:
             with trio.move_on_after(COMMAND_TIMEOUT):
-                self.tab = await open_tab(context, self._lessons, live=live)
+                self.tab = await open_tab(context, self._memory, live=live)
                 await self.tab.prepare(request)
                 return self.tab
             raise Gone("no tab would open")
@@ -209,10 +218,10 @@ class BrowserSession:
 
 @asynccontextmanager
 async def open_session(
-    opener: ContextOpener, network: Network | None, *, lessons: Lessons, images: bool
+    opener: ContextOpener, network: Network | None, *, memory: SiteMemory, images: bool
 ) -> AsyncIterator[BrowserSession]:
     async with open_background() as nursery:
-        session = BrowserSession(nursery, opener, network, lessons, images)
+        session = BrowserSession(nursery, opener, network, memory, images)
         nursery.start_soon(session._park_when_idle)
         try:
             yield session

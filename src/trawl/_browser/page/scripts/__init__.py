@@ -10,6 +10,7 @@ from pathlib import Path
 
 WAIT_FOR_QUIET = 'window[Symbol.for("trawl.quiet")]?.()'
 FORGET_CHANGES = 'window[Symbol.for("trawl.forget")]?.()'
+LEAVE_PAGE = 'window[Symbol.for("trawl.leave")]?.()'
 
 
 @functools.cache

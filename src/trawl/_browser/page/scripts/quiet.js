@@ -49,6 +49,8 @@
   track("setInterval", "clearInterval", timers, scheduled.timers, TIMER_DEPTH);
   track("requestAnimationFrame", "cancelAnimationFrame", frames, scheduled.frames, FRAME_DEPTH);
 
+  const { clearTimeout } = window;
+
   // An observer first reports with the next frame.
   let awaitsFrame = false;
   for (const { prototype } of [IntersectionObserver, ResizeObserver]) {
@@ -146,6 +148,14 @@
   const isBusy = () => awaitsFrame || frames.size > 0 || timers.size > 0 || (isLoading() && refreshDelay() === 0);
 
   Object.defineProperty(window, Symbol.for("trawl.forget"), { value: () => void (seen = new WeakMap()) });
+  // An app stays for the next page, but this one's timers end, as they would in a full load.
+  Object.defineProperty(window, Symbol.for("trawl.leave"), {
+    value: () => {
+      for (const id of scheduled.timers) clearTimeout(id);
+      for (const channel of channels) channel.sizeWhenHeard = undefined;
+      [seen, errors.length] = [new WeakMap(), 0];
+    },
+  });
   Object.defineProperty(window, Symbol.for("trawl.quiet"), {
     value: async () => {
       observer ??= new MutationObserver(onChanges);

@@ -53,9 +53,11 @@
       document.adoptedStyleSheets = [sheet];
     };
     // For a page at rest that only adds a frame, and its tab has usually moved on by then.
-    if (rules.isSettled) setTimeout(hide, 250);
-    else hide();
-    window.navigation?.addEventListener("navigate", (event) => event.preventDefault());
+    if (!rules.isSettled) hide();
+    else if (!rules.keepsApp) setTimeout(hide, 250);
+    const stay = (event) => event.preventDefault();
+    window.navigation?.addEventListener("navigate", stay);
+    globalThis.thaw = () => window.navigation?.removeEventListener("navigate", stay);
   };
 
   const layOut = () => {
