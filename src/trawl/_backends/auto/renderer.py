@@ -123,7 +123,7 @@ class _Route:
 
 
 @attrs.frozen
-class _Candidate:
+class _MethodPage:
     """A method's page, with the records by which it is judged."""
 
     method: Method
@@ -237,7 +237,7 @@ class AutoRenderer:
             return await self._load_in_full(route, Why.LOADED_AGAIN)
         url, why, served = route.request.url, Why.ASKED_FOR, None
         pattern = route.site.pattern_of(url)
-        candidates: list[_Candidate] = []
+        candidates: list[_MethodPage] = []
         failed: list[UrlPatternStats] = []
         for method in (method for method in self._methods if method.accepts(route.request)):
             stats = self._verifier.pattern_stats(method.name, pattern)
@@ -310,15 +310,15 @@ class AutoRenderer:
 
     def _candidate(
         self, route: _Route, method: Method, served: _Served, stats: UrlPatternStats
-    ) -> _Candidate:
+    ) -> _MethodPage:
         page, request = served.page, route.request
         pattern = route.site.pattern_of(page.final_url)
         fingerprint = method.fingerprint(page, request, pattern)
         group = self._verifier.group(method.name, pattern, page, fingerprint, request)
         number = group.batch.next_number()
-        return _Candidate(method, served, fingerprint, pattern, stats, group, number)
+        return _MethodPage(method, served, fingerprint, pattern, stats, group, number)
 
-    async def _served_on_trust(self, route: _Route, candidate: _Candidate) -> _Served | None:
+    async def _served_on_trust(self, route: _Route, candidate: _MethodPage) -> _Served | None:
         """In a crawl, the page carries a check, which it must pass before anything reads it."""
         served, group, fingerprint = candidate.served, candidate.group, candidate.fingerprint
         is_held = route.request._use is not None and served.page.status < 500
@@ -335,7 +335,7 @@ class AutoRenderer:
         check = BatchCheck(group.batch, candidate.number, sample, count)
         return attrs.evolve(served, page=attrs.evolve(served.page, _check=check))
 
-    async def _sample(self, route: _Route, candidates: list[_Candidate], why: Why) -> _Served:
+    async def _sample(self, route: _Route, candidates: list[_MethodPage], why: Why) -> _Served:
         """Load the page in full, and judge by that what the methods gave."""
         with ExitStack() as stack:
             for one in candidates:
@@ -347,7 +347,7 @@ class AutoRenderer:
                     route = attrs.evolve(route, request=request)
             return self._compare(route, candidates, await self._load_in_full(route, why))
 
-    def _compare(self, route: _Route, candidates: list[_Candidate], full: _Served) -> _Served:
+    def _compare(self, route: _Route, candidates: list[_MethodPage], full: _Served) -> _Served:
         if full.why is Why.OVERFLOW or full.is_blocked:
             return full  # it is no reference to compare with
         agreements = [
