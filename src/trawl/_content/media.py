@@ -36,6 +36,7 @@ _IMPOSSIBLE = {"utf-16le": "utf-8", "utf-16be": "utf-8", "x-user-defined": "wind
 _WIDER_CODECS = {"gbk": "gb18030", "euc-jp": "euc_jis_2004", "iso-2022-jp": "iso2022_jp_ext"}
 
 
+@functools.lru_cache
 def declared_type(content_type: str) -> str | None:
     """The media type in a Content-Type header, or None if it names none."""
     media_type = re.split("[;,]", content_type, maxsplit=1)[0].strip().lower()
@@ -159,6 +160,7 @@ def _in_meta(body: bytes) -> str | None:
     return None
 
 
+@functools.lru_cache
 def _name_of(label: str) -> str | None:
     encoding = webencodings.lookup(label) if label.isascii() else None
     return None if encoding is None else encoding.name

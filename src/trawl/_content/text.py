@@ -32,7 +32,12 @@ def shorten(text: str, length: int) -> str:
 
 def has_more_than(most: int, part: str, text: str) -> bool:
     """Unlike a count, this stops searching once it knows."""
-    return len(text.split(part, most + 1)) > most + 1
+    position = 0
+    for _ in range(most + 1):
+        position = text.find(part, position) + 1
+        if not position:
+            return False
+    return True
 
 
 def portable_json(value: Any, depth: int = 64) -> Any:

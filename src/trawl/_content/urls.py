@@ -47,7 +47,7 @@ _PORT = re.compile(r":\d+\Z")
 _ADDRESS = re.compile(r"\[.*|[\d.]+")
 _PATH_END = re.compile("[?#]")
 _INDEX_FILE = re.compile(
-    r"\A([^?#]*/)(?:index|default)\.(?:[sx]?html?|php|aspx?|jsp)(?=[?#]|\Z)", re.I
+    r"([^?#]*/)(?:index|default)\.(?:[sx]?html?|php|aspx?|jsp)(?=[?#]|\Z)", re.I
 )
 _TRACKING = r"""
         utm_(?!(?:zone|x|y|easting|northing)\Z)\w+  # those are coordinates on a map
@@ -173,7 +173,8 @@ def _ignored_names(globs: tuple[str, ...]) -> re.Pattern[str]:
 
 def without_index(url: str) -> str:
     """`/a/index.html` gives `/a/`."""
-    return _INDEX_FILE.sub(r"\1", url)
+    found = _INDEX_FILE.match(url)
+    return found[1] + url[found.end() :] if found else url
 
 
 def without_route_query(url: str) -> str:

@@ -310,8 +310,8 @@ class AttemptRunner:
         if verdict.is_transient and may_repeat and claim.attempts <= self._settings.retries:
             return self._retry(claim, verdict, backoff(claim.attempts, random.random()))
         finished = await self._results.finish(claim, verdict, elapsed=elapsed)
-        tally = {**finished.tally, **self.plugins.tally_for(claim.task)}
-        return attrs.evolve(finished, tally=tally)
+        handled = self.plugins.tally_for(claim.task)
+        return attrs.evolve(finished, tally={**finished.tally, **handled}) if handled else finished
 
     def _retry(self, claim: Claim, verdict: Verdict, pause: float) -> Postponed:
         self.counters.retries += 1

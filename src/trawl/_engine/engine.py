@@ -222,9 +222,9 @@ class Engine:
 
     async def _until_a_lull(self) -> None:
         """A commit costs more CPU than a plain page, so pages that end together share one."""
-        ended = 0
-        while self._busy and ended < len(self._freed_hosts) < FULL_BATCH:
-            ended = len(self._freed_hosts)
+        ended, freed = 0, self._freed_hosts
+        while self._busy and ended < len(freed) < FULL_BATCH and not self._hosts.is_urgent:
+            ended = len(freed)
             with trio.move_on_after(LULL):
                 await self.changed.until(lambda: not self._busy)
 

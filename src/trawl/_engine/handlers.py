@@ -294,8 +294,8 @@ class PluginRunner:
         tab: Tab | None,
         request: Request,
     ) -> Verdict:
-        page = verdict.page
-        if verdict.outcome is not Outcome.OK or page is None or not 200 <= page.status < 300:
+        page = verdict.page if handlers and verdict.outcome is Outcome.OK else None
+        if page is None or not 200 <= page.status < 300:
             return verdict
         try:
             visits = [await self._handle(handler, task, page, tab, request) for handler in handlers]

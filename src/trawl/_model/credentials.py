@@ -73,10 +73,12 @@ class Credentials:
 
     @classmethod
     def bind(cls, headers: Mapping[str, str], origins: Iterable[str]) -> "Credentials":
-        return cls(bound=((frozenset(origins), headers),) if headers else ())
+        return cls(bound=((frozenset(origins), headers),)) if headers else NO_CREDENTIALS
 
     def __or__(self, other: "Credentials") -> "Credentials":
         """Both. Where they differ, `other` wins."""
+        if other is NO_CREDENTIALS:
+            return self
         return Credentials(
             self.home | other.home, other.login or self.login, self._bound + other._bound
         )

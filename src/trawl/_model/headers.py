@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from email.utils import mktime_tz, parsedate_tz
+from typing import TYPE_CHECKING
 
 
 class Headers(Mapping[str, str]):
@@ -17,6 +18,17 @@ class Headers(Mapping[str, str]):
 
     def __getitem__(self, name: str) -> str:
         return self._fields[name.lower()]
+
+    if not TYPE_CHECKING:  # these do what Mapping's own do, several times as fast
+
+        def __contains__(self, name):
+            return name.lower() in self._fields
+
+        def get(self, key, default=None):
+            return self._fields.get(key.lower(), default)
+
+        def items(self):
+            return self._fields.items()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._fields)

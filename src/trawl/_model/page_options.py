@@ -246,6 +246,7 @@ class PageOptions:
 
 
 _NO_OPTIONS = PageOptions()
+_WITHOUT_TEXT = attrs.filters.exclude(attrs.fields(Fill).text)
 
 
 class StoredOptions(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -266,8 +267,7 @@ class StoredOptions(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=Tru
 
 def store_options(options: PageOptions) -> dict[str, Any]:
     """The fields of a StoredOptions."""
-    without_text = attrs.filters.exclude(attrs.fields(Fill).text)
-    actions = tuple((a.needs.value, attrs.asdict(a, filter=without_text)) for a in options.actions)
+    actions = tuple((a.needs.value, attrs.asdict(a, filter=_WITHOUT_TEXT)) for a in options.actions)
     return _fields_of(options) | {"actions": actions}
 
 
