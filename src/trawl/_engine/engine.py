@@ -38,7 +38,8 @@ MAX_HOST_STREAK = 25
 # After this long, a claim that waits for robots.txt or a probe stops counting as in flight.
 LONG_WAIT = 0.25
 CONCURRENCY_POLL = 0.25
-LULL = 0.001  # a commit is put off while pages end at least this often
+# A commit waits for a moment in which no page ends or runs. Its length, and how often to try:
+LULL, LULL_TRIES = 0.001, 10
 # A fetch is cancelled at this share of the claim timeout, so that no two workers overlap on a page.
 _USABLE_SHARE = 0.9
 
@@ -222,11 +223,15 @@ class Engine:
 
     async def _until_a_lull(self) -> None:
         """A commit costs more CPU than a plain page, so pages that end together share one."""
-        ended, freed = 0, self._freed_hosts
-        while self._busy and ended < len(freed) < FULL_BATCH and not self._hosts.is_urgent:
-            ended = len(freed)
+        for _ in range(LULL_TRIES):
+            ended = len(self._freed_hosts)
+            if not (self._busy and 0 < ended < FULL_BATCH) or self._hosts.is_urgent:
+                return
             with trio.move_on_after(LULL):
                 await self.changed.until(lambda: not self._busy)
+            is_working = trio.lowlevel.current_statistics().tasks_runnable > 0
+            if ended == len(self._freed_hosts) and not is_working:
+                return
 
     def _has_a_batch(self) -> bool:
         batch = self._batch
