@@ -48,7 +48,7 @@ def lines_in(path):
 
 @pytest.fixture(params=[{}, {"job": "job"}], ids=["temporary", "kept"])
 def job(request):
-    """A kept job compares contents only when it must, and a temporary one as each page comes."""
+    """A kept job reads a page's content only when it must, and a temporary one as it comes."""
     return request.param
 
 

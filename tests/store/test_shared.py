@@ -13,7 +13,7 @@ from trawl import SetupError
 from trawl._model.location import job_location
 from trawl._model.nurseries import open_background
 from trawl._model.task import Batch, Caps, ClaimRequest, Finished, HostReport, Task
-from trawl._store import locks, schema
+from trawl._store import locks, results, schema
 from trawl._store.database import Unavailable
 from trawl._store.job import open_job
 
@@ -119,7 +119,7 @@ async def stuck_in_a_commit(job, claim):
     batch = Batch(finished=[finished(claim)])
 
     def commit():
-        job._commit(batch, job._encode(batch))
+        job._commit(batch, results.encode(batch.finished))
         written.set()
         go_on.wait()
 
@@ -274,7 +274,7 @@ async def test_an_exchange_reads_few_rows_however_lopsided_the_queue(job, postgr
 
     def count_rows():
         [(before,)] = job._db.execute(read)
-        committed, _ = job._commit(batch, job._encode(batch))
+        committed, _ = job._commit(batch, results.encode(batch.finished))
         assert len(job._claim(committed, ClaimRequest(20, 5, 0)).claims) == 10
         return job._db.execute(read)[0][0] - before
 

@@ -115,7 +115,7 @@ class AttemptRunner:
         self._frontier = Frontier(settings, resources.task_factory.task_for_followed)
         self._copies = CopyOrder(resources.replayed)
         self._results = ResultBuilder(
-            self._frontier, self._copies, resources.earlier, settings, queue_found
+            self._frontier, self._copies, resources.job, resources.earlier, settings, queue_found
         )
         self.logouts = LogoutDetector(resources.renderer, new_gate, resources.earlier_logouts)
         self.plugins = PluginRunner(

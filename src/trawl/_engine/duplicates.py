@@ -13,6 +13,7 @@ from trawl._model.page import Page, canonical_of
 from trawl._model.page_options import StoredOptions
 from trawl._model.task import PageIdentity, Task
 from trawl._plugin.plugin import Visit
+from trawl._store.duplicates import content_key
 from trawl._store.job import Job
 
 LONGEST_WAIT = 5.0  # for another URL of the same page
@@ -25,6 +26,8 @@ def identify(
     extracted: Sequence[object],
     handlers: Sequence[str],
     ignored: Sequence[str],
+    *,
+    reads_content: bool,
 ) -> PageIdentity | None:
     """None for what is no page to GET, or is only the start of one."""
     if task.method != "GET" or task.truncate is not None:
@@ -41,7 +44,9 @@ def identify(
         title = fingerprint.title_in(page.html or "")
         keys.append(_key(final_url, title, extracted, asked, bool(page.warnings)))
     best_first = [canonical or plain_url, plain_url, final_url, task.url]
-    return PageIdentity(address, tuple(keys), tuple(best_first[: best_first.index(task.url)]))
+    better_urls = tuple(best_first[: best_first.index(task.url)])
+    content = content_key(address, page) if reads_content else None
+    return PageIdentity(address, content, tuple(keys), better_urls)
 
 
 def item_keys(visit: Visit, own_urls: Sequence[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Turning an attempt's verdict into what is committed: a record, and the URLs that were found."""
 
+import functools
 import itertools
 import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -50,13 +51,17 @@ class ResultBuilder:
         self,
         frontier: Frontier,
         copies: CopyOrder,
+        job: Job,
         earlier: Job | None,
         settings: CrawlSettings,
         queue_found: QueueFound,
     ) -> None:
         self._frontier = frontier
         self._copies = copies
-        self._ignored_params = settings.ignore_param
+        has_bodies_at_hand = job.is_a_kept_file and settings.bodies is None
+        self._identify = functools.partial(
+            identify, ignored=settings.ignore_param, reads_content=not has_bodies_at_hand
+        )
         self._earlier = earlier
         self._queue_found = queue_found
         self._extraction = Extraction(settings.extract, settings.each)
@@ -137,7 +142,7 @@ class ResultBuilder:
         """Add what the store needs to tell whether the page is a duplicate."""
         task, handlers = finished.claim.task, [visit._handler for visit in visits]
         identity = await _call(
-            lambda: identify(task, page, extracted, handlers, self._ignored_params),
+            lambda: self._identify(task, page, extracted, handlers),
             in_thread=len(page.body) > LARGE_PAGE,
         )
         if identity is None:

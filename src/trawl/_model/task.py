@@ -94,6 +94,7 @@ class PageIdentity:
     """Two results are copies of one page if they share `address` and their content, or a key."""
 
     address: str  # a hash of where the page is, and of what was taken from it
+    content_key: str | None  # None if the job can read the page again, should it need this
     keys: tuple[str, ...] = ()
     better_urls: tuple[str, ...] = ()  # that would make a better original, the best first
 

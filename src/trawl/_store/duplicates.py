@@ -8,14 +8,14 @@ reads the content once a second page comes there.
 """
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from trawl._model.page import Page, content_of
 from trawl._model.result import Outcome
-from trawl._model.task import Finished, Task
+from trawl._model.task import Finished, PageIdentity, Task
 from trawl._store import codec, results
 from trawl._store.database import Database
 from trawl._store.results import ResultRow
@@ -26,28 +26,27 @@ _SHARED = ""  # in place of the URL that is alone at an address
 class _Candidate(NamedTuple):
     url: str
     page: Page
-    address: str
-    other_keys: Sequence[str]
+    identity: PageIdentity
     item_sources: Sequence[str]
 
 
-def content_keys(finished: Iterable[Finished]) -> dict[str, str]:
-    """Each URL's first key, for a job that could not read the page again."""
-    return {one.url: _content_key(one.address, one.page) for one in _candidates(finished).values()}
+def content_key(address: str, page: Page) -> str:
+    try:
+        content = content_of(page)
+    except Exception:  # or one page would fail its whole commit, every time
+        content = page.body
+    return hashlib.sha256(msgspec.msgpack.encode((address, content))).hexdigest()[:32]
 
 
-def mark(
-    db: Database, ended: Sequence[tuple[Finished, ResultRow]], contents: Mapping[str, str] | None
-) -> list[ResultRow]:
-    """The rows, with `duplicate_of` set and repeated items left out.
-
-    `contents` is from `content_keys`, and a job gives it for all of its pages or for none.
-    """
-    pages = _candidates(finished for finished, row in ended if row.outcome == Outcome.OK)
-    if contents is None:
-        contents = _keys_at_shared_addresses(db, pages.values())
-    keys = {one.url: [contents.get(one.url, ""), *one.other_keys] for one in pages.values()}
-    originals = _originals(db, {url: list(filter(None, own)) for url, own in keys.items()})
+def mark(db: Database, ended: Sequence[tuple[Finished, ResultRow]]) -> list[ResultRow]:
+    """The rows, with `duplicate_of` set and repeated items left out."""
+    pages = {
+        row.id: _Candidate(each.claim.task.url, each.result.page, each.identity, each.item_sources)
+        for each, row in ended
+        if each.identity and each.result and each.result.page and row.outcome == Outcome.OK
+    }
+    shared = _shared_addresses(db, [one for one in pages.values() if not one.identity.content_key])
+    originals = _originals(db, {one.url: _keys_of(one, shared) for one in pages.values()})
     # Handlers are chosen by URL, so a copy may have one that its original did not go to.
     item_keys = {
         url: {source: _item_key(originals[url], source) for source in dict.fromkeys(sources)}
@@ -65,31 +64,23 @@ def mark(
     return [marked(row) if row.id in pages else row for _, row in ended]
 
 
-def _candidates(finished: Iterable[Finished]) -> dict[str, _Candidate]:
-    """The pages that may be copies, by the ids of their tasks."""
-    return {
-        each.claim.task.id: _Candidate(
-            each.claim.task.url,
-            each.result.page,
-            each.identity.address,
-            each.identity.keys,
-            each.item_sources,
-        )
-        for each in finished
-        if each.identity and each.result and each.result.page
-    }
+def _keys_of(one: _Candidate, shared: Collection[str]) -> Sequence[str]:
+    address, first = one.identity.address, one.identity.content_key
+    if address in shared:
+        first = content_key(address, one.page)
+    return (first, *one.identity.keys) if first else one.identity.keys
 
 
-def _keys_at_shared_addresses(db: Database, pages: Collection[_Candidate]) -> dict[str, str]:
-    """Like `content_keys`, but leaves out the pages that are alone at their address so far."""
-    firsts = _take(db, {one.url: [one.address] for one in pages})
-    shared = {one.address for one in pages if firsts[one.address] != one.url}
+def _shared_addresses(db: Database, pages: Sequence[_Candidate]) -> set[str]:
+    """Those where a page is not alone. The one that was alone there until now gets its key."""
+    firsts = _take(db, {one.url: [one.identity.address] for one in pages})
+    shared = {one.identity.address for one in pages if firsts[one.identity.address] != one.url}
     for address in shared:
         if firsts[address] != _SHARED:
             _key_stored_page(db, address, firsts[address])
             sql = "UPDATE original SET url = :shared WHERE key = :address"
             db.execute(sql, shared=_SHARED, address=address)
-    return {one.url: _content_key(one.address, one.page) for one in pages if one.address in shared}
+    return shared
 
 
 def _key_stored_page(db: Database, address: str, url: str) -> None:
@@ -97,15 +88,7 @@ def _key_stored_page(db: Database, address: str, url: str) -> None:
     for row in results.of_task(db, Task(url)).values():
         result, _ = row.decode()
         if result.page is not None:
-            _take(db, {result.duplicate_of or url: [_content_key(address, result.page)]})
-
-
-def _content_key(address: str, page: Page) -> str:
-    try:
-        content = content_of(page)
-    except Exception:  # or one page would fail its whole commit, every time
-        content = page.body
-    return hashlib.sha256(msgspec.msgpack.encode((address, content))).hexdigest()[:32]
+            _take(db, {result.duplicate_of or url: [content_key(address, result.page)]})
 
 
 def _originals(db: Database, keys_by_url: Mapping[str, Sequence[str]]) -> dict[str, str]:

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import msgspec
 import trio
@@ -60,9 +60,9 @@ def _transaction(
     return decorate
 
 
-class _Encoded(NamedTuple):
-    rows: Mapping[tuple[int, int], ResultRow]  # by the keys of their claims
-    content_keys: Mapping[str, str] | None
+def _encode(batch: Batch) -> dict[tuple[int, int], ResultRow]:
+    rows = results.encode(batch.finished)
+    return bodies.put(batch.bodies, rows) if batch.bodies else rows
 
 
 class Job:
@@ -94,6 +94,10 @@ class Job:
         self.transactions.calls.set_timeout(seconds)
         self._bodies.set_timeout(seconds)
 
+    @property
+    def is_a_kept_file(self) -> bool:
+        return self.path is not None and not self.is_temporary
+
     def own_lock_name(self, kind: str) -> str:
         return f"{kind}{self._token:x}"
 
@@ -108,10 +112,9 @@ class Job:
         """Commit a batch, and claim the next work."""
         if not (self._db.is_server or batch.bodies):
             return await self._commit_and_claim_at_once(batch, request)
-        encode = functools.partial(self._encode, batch)
-        encoded = await self._bodies.run(encode) if batch.finished else _Encoded({}, {})
+        rows = await self._bodies.run(lambda: _encode(batch)) if batch.finished else {}
         # Two transactions: claiming locks hosts in any order, so it must hold no other locks.
-        committed, _ = await self.transactions.run(lambda: self._commit(batch, encoded), write=True)
+        committed, _ = await self.transactions.run(lambda: self._commit(batch, rows), write=True)
         return await self.transactions.run(lambda: self._claim(committed, request), write=True)
 
     def keep_recent_results(self) -> RecentResults:
@@ -121,7 +124,7 @@ class Job:
 
     async def _commit_and_claim_at_once(self, batch: Batch, request: ClaimRequest) -> ClaimResponse:
         def transact() -> tuple[ClaimResponse, dict[int, ResultRow]]:
-            committed, rows = self._commit(batch, self._encode(batch))
+            committed, rows = self._commit(batch, _encode(batch))
             # With one writer, the seqs are consecutive.
             first = results.last_seq(self._db) - len(rows) + 1
             return self._claim(committed, request), dict(enumerate(rows, first))
@@ -131,23 +134,16 @@ class Job:
             self._recent.add(inserted, response.committed.finished)
         return response
 
-    def _encode(self, batch: Batch) -> _Encoded:
-        rows = results.encode(batch.finished)
-        has_bodies_at_hand = not (self._db.is_server or batch.bodies or self.is_temporary)
-        return _Encoded(
-            bodies.put(batch.bodies, rows) if batch.bodies else rows,
-            None if has_bodies_at_hand else duplicates.content_keys(batch.finished),
-        )
-
-    def _commit(self, batch: Batch, encoded: _Encoded) -> tuple[CommitResult, list[ResultRow]]:
-        rows, content_keys = encoded
+    def _commit(
+        self, batch: Batch, rows: Mapping[tuple[int, int], ResultRow]
+    ) -> tuple[CommitResult, list[ResultRow]]:
         queue = Queue(self._db, self.transactions.now)
         held = queue.release([finished.claim for finished in batch.finished])
         renewed = queue.renew(batch.renewed, self.claim_timeout)
         queue.postpone(batch.postponed)
         accepted = [finished for finished in batch.finished if finished.claim.key in held]
         ended = [(finished, rows[finished.claim.key]) for finished in accepted if finished.result]
-        marked = duplicates.mark(self._db, ended, content_keys)
+        marked = duplicates.mark(self._db, ended)
         results.insert(self._db, queue, marked)
         for finished in accepted:
             queue.tally.update(finished.tally)

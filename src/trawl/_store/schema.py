@@ -105,7 +105,8 @@ ALTER TABLE task RENAME TO queue;
 ALTER TABLE host ADD COLUMN probe_url TEXT;
 ALTER TABLE host ADD COLUMN down_since FLOAT;
 
--- For each key of a page or of its items, the URL whose record came first.
+-- For each key of a page or of its items, the URL whose record came first. For an address, the URL
+-- that is alone there, if one is.
 CREATE TABLE original (key {id} PRIMARY KEY, url TEXT NOT NULL) {without_rowid};
 """
 
