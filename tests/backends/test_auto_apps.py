@@ -3,26 +3,24 @@
 Many faults share a crawl here. `python -m tests.sites.misleading_apps` tries each on its own.
 """
 
+import itertools
+
 import pytest
 import trio
 
-from tests.sites.misleading_apps import EVERY_PAGE, crawl_app
+import trawl
+from tests.sites.misleading_apps import EVERY_PAGE, App, crawl_app
 from tests.sites.misleading_faults import GROUPS
+from trawl.testing._server import serve
 
 pytestmark = pytest.mark.slow
 
 FIRST_RARE_PAGE = 7  # after the samples by which a method earns trust
 CRAWLS_AT_ONCE = 5  # a crawl with one session mostly waits
-# On every page, the samples find these. On one page only, they give a wrong record.
-NOT_CAUGHT = [
-    "redirect-at-start",
-    "stale-link",
-    "recently-viewed",
-    "visit-counter",
-    "first-visit-only",
-    "wrong-cache-key",
-    "wrong-cache-key-of-widget",
-]
+# Only a page's start-up shows these. Samples find them on every page, and nothing can on one.
+ONLY_AT_START = ["redirect-at-start", "first-visit-only"]
+NEED_FRAMES = ["virtual-list", "intersection-observer", "offset-width", "transition-end"]
+NEED_FRAMES += ["animation-end", "web-animation", "animation-frame", "visibility-state"]
 
 
 async def mistakes_of(*apps, **options):
@@ -51,15 +49,10 @@ def rare(names, gap=2):
 async def test_faults_on_rare_pages(shared_browser):
     apps = []
     for kind, group in GROUPS.items():
-        names = [name for name in group if not group[name].release and name not in NOT_CAUGHT]
+        names = [name for name in group if not group[name].release and name not in ONLY_AT_START]
         # Another document costs two full loads. With no success between, auto would stop trying.
         apps.append(rare(names, gap=3 if kind == "documents" else 2))
     assert await mistakes_of(*apps) == []
-
-
-@pytest.mark.xfail(reason="the checks of each page miss these")
-async def test_rare_faults_that_are_not_caught(shared_browser):
-    assert await mistakes_of(rare(NOT_CAUGHT, gap=1)) == []
 
 
 async def test_faults_on_every_page(shared_browser):
@@ -70,6 +63,32 @@ async def test_faults_on_every_page(shared_browser):
 
 async def test_a_site_that_changes_during_the_crawl(shared_browser):
     assert await mistakes_of(({"new-release": 8}, 10), ({"new-script-at-old-url": 8}, 12)) == []
+
+
+async def test_pages_that_need_drawing_in_an_app_with_no_router(shared_browser):
+    faults, pages = rare([name for name in GROUPS["layout"] if name in NEED_FRAMES], gap=1)
+    faults = {name: page + 9 for name, page in faults.items()} | {"no-router": EVERY_PAGE}
+    mistakes, served = await crawl_app(faults, pages + 9)
+    assert mistakes == {}
+    assert served["local", "not drawn"] >= len(NEED_FRAMES) / 2
+
+
+async def test_an_app_is_started_rarely_but_each_document_is_asked_for_in_its_turn(shared_browser):
+    app, asked = App({}, 20), []
+
+    async def answer(incoming):
+        asked.append((incoming.path, trio.current_time()))
+        return await app.answer(incoming)
+
+    async with serve(answer) as app.base:
+        options = {"backend": "auto", "concurrency": 1, "delay": 0.2}
+        async with trawl.open_crawl(app.urls, **options) as crawl:
+            assert [app.mistake(result) async for result in crawl] == [None] * 20
+            assert crawl.statistics().renderer.served["local", "in-app"] >= 13
+    documents = [(path, time) for path, time in asked if path.startswith("/boats/")]
+    assert {app.base + path for path, _ in documents} == set(app.urls)
+    assert min(b - a for (_, a), (_, b) in itertools.pairwise(documents)) >= 0.19
+    assert sum(path == "/app.js" for path, _ in asked) <= 8
 
 
 async def test_hash_routes(shared_browser):

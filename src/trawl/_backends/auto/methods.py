@@ -95,5 +95,9 @@ class BrowserShortcut:
 
 def methods_on(http: Renderer, local: Renderer) -> list[Method]:
     """The cheapest first."""
-    in_app = Shortcut.IN_APP | Shortcut.KEEP_APP
-    return [PlainHttp(http), BrowserShortcut(local, "in-app navigation", Why.IN_APP, in_app)]
+    in_app = Shortcut.IN_APP | Shortcut.KEEP_APP | Shortcut.UNDRAWN
+    return [
+        PlainHttp(http),
+        BrowserShortcut(local, "in-app navigation", Why.IN_APP, in_app),
+        BrowserShortcut(local, "a load without drawing", Why.UNDRAWN, Shortcut.UNDRAWN),
+    ]

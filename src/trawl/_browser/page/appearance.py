@@ -109,5 +109,6 @@ class Activity:
     is_quiet: bool = True
     has_timers: bool = False
     has_frames: bool = False  # hidden ones too
+    needs_drawing: bool = False  # see undrawn.js
     channels: tuple[Channel, ...] = ()
     errors: tuple[ScriptError, ...] = ()

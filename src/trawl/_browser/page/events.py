@@ -9,6 +9,7 @@ import trio
 
 from trawl._browser.page import timeline
 from trawl._browser.page.completeness import LostResources, TruncationCheck
+from trawl._browser.page.drawing import Drawing
 from trawl._browser.page.interception import (
     PausedRequest,
     ResourceRecorder,
@@ -80,6 +81,7 @@ class TabEvents:
         request: Request,
         gate: Gate,
         lessons: Lessons,
+        drawing: Drawing,
     ) -> None:
         settings, relay = context.settings, context.relay
         self.connection = context.browser.connection
@@ -87,6 +89,7 @@ class TabEvents:
         self.frame_id = frame_id
         self.request = request
         self.gate = gate
+        self.drawing = drawing
         self.settings = settings
         self.navigation = Navigation(settings.max_redirects)
         self.traffic = Traffic(request.url, trio.current_time())

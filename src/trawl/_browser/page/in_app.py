@@ -11,7 +11,7 @@ from trawl._browser.page import diagnosis, scripts, waiting
 from trawl._browser.page.appearance import Stage
 from trawl._browser.page.events import TabEvents
 from trawl._browser.page.interception import PausedRequest
-from trawl._browser.page.leftovers import AppSite, AppSites, PageData, Survey
+from trawl._browser.page.leftovers import AppSite, AppSites, Move, PageData, Survey
 from trawl._browser.page.navigation import DocumentResponse, LoadedDocument
 from trawl._browser.page.read import DocumentReader, Snapshot
 from trawl._browser.page.traffic import Traffic, without_queries
@@ -36,11 +36,13 @@ class RunningApp:
     """A page that was read and left running, with the document that it was loaded from."""
 
     reader: DocumentReader
-    traffic: Traffic  # of the page that it shows
-    survey: Survey
+    traffic: Traffic  # of its first page
+    survey: Survey  # of the page that it shows
     site: AppSite
     max_size: int
     _source: str | None = None
+    _data: PageData | None = None
+    _shown: set[int] = attrs.Factory(set)
 
     @classmethod
     async def keep(
@@ -108,20 +110,16 @@ class RunningApp:
             raise Doubt("the app went to another URL")
         if not snapshot.matched:
             raise Doubt("nothing matches --wait-for")
-        await self._check(events, snapshot, survey)
-        self.site.learn(survey)
-        self.traffic, self.survey = events.traffic, survey
-        return snapshot
-
-    async def _check(self, events: TabEvents, snapshot: Snapshot, survey: Survey) -> None:
         if fault := _unrest(events, snapshot) or self.site.unusual_fault(_faults(events)):
             raise Doubt(fault)
-        if not survey.has_new_text:
-            raise Doubt("its text did not change")
-        if leftovers := self.site.leftovers(survey, self.survey):
-            data, last = [await _data_of(events, one) for one in (events.traffic, self.traffic)]
-            if (value := self.site.unexplained(leftovers, data, last)) is not None:
-                raise Doubt(f"it kept {printable(shorten(value, 40))!r} of the last page")
+        self._shown.update(map(hash, self.survey.items))
+        data = await _data_of(events, events.traffic)
+        last_data = self._data or await _data_of(events, self.traffic)
+        if doubt := self.site.doubt_of(Move(survey, data, self.survey, last_data, self._shown)):
+            raise Doubt(doubt)
+        self.site.learn(survey)
+        self.survey, self._data = survey, data
+        return snapshot
 
 
 async def _survey(events: TabEvents, reader: DocumentReader) -> Survey:
@@ -159,7 +157,7 @@ async def _data_of(events: TabEvents, traffic: Traffic) -> PageData:
     for call in itertools.islice(calls, _MOST_BODIES):
         with suppress(CdpError):  # it had none, or was too large to be kept
             bodies.append(await _body_of(events, call.id))
-    return PageData.of(traffic.url, bodies)
+    return PageData.of(bodies)
 
 
 async def _body_of(events: TabEvents, request_id: str) -> str:

@@ -1,11 +1,13 @@
-"""Whether a page that an app's router built holds anything of the page before it. No I/O.
+"""Whether a page that an app's router built holds anything of the pages before it. No I/O.
 
 A framework leaves a node alone if its value stays the same, and so does an app that forgets it.
-Such an item is right if all of the site's pages have it, if the new page's data has it, or if the
-app is known to replace such items and full loads have shown that they recur.
+Such an item is right if all of the site's pages have it, or if the new page's data does. Otherwise
+the page is loaded in full, which also shows whether doubts of that kind are needless.
 """
 
 import collections
+import enum
+import functools
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -16,53 +18,85 @@ import msgspec
 from cachetools import LRUCache
 
 from trawl._content import traps
+from trawl._content.text import printable, shorten
 from trawl._content.urls import origin_of
 
 FEWEST_PAGES = 2  # that show what a site's pages share
 # What one page lacked counts as shared again, once this many in a row have had it.
 LONGEST_MEMORY = 50
 _SHORTEST_QUOTE = 4  # any data holds a shorter text by chance
-_SITES_KEPT, _SECTIONS_KEPT, _DOUBTS_KEPT = 100, 20, 100
-_MOST_REMEMBERED = 20_000  # of a site's items, shapes, doubts and faults, each
+_SHORTEST_UNIQUE = 12  # among many pages, a shorter text comes twice by chance
+_SITES_KEPT, _SECTIONS_KEPT, _DOUBTS_KEPT = 50, 20, 100
+_MOST_REMEMBERED = 20_000  # of a site's items, shapes, words, doubts and faults, each
 _DIGITS = re.compile(r"\d+")
+_WORD = re.compile(r"[^\W\d_]{3,}")
 
 Item = str
 """A text or an attribute: the kind of its element, a tab, and its value."""
 
 
+class Sign(enum.Enum):
+    """Why an item is suspect."""
+
+    KEPT = "it kept {} of the last page"
+    REPEATED = "it repeats {} of an earlier page"
+    UNHEARD_OF = "it says {}, which neither its data nor a full load has"
+
+
 @attrs.frozen
 class Survey:
-    """What a page holds, beside the one that the tab showed before. See app.js."""
+    """What a page holds. See app.js."""
 
     url: str
-    items: list[Item]
-    kept: list[Item]  # in the same node
-    repeated: list[Item]  # in a new node, at the same place
-    has_new_text: bool
+    texts: list[Item]
+    attributes: list[Item]
+    kept: list[Item]  # those that the same node had on the last page
 
-    @property
+    @functools.cached_property
+    def items(self) -> frozenset[Item]:
+        return frozenset([*self.texts, *self.attributes])
+
+    @functools.cached_property
     def section(self) -> str:
-        return _section_of(self.url)
+        return traps.shape(self.url).partition("?")[0].rstrip("/").rpartition("/")[0]
 
 
 @attrs.frozen
 class PageData:
     """What a page's calls fetched."""
 
-    url: str
     text: str
     fields: frozenset[str]  # the paths in its JSON that hold more than null, 0, "" or false
 
     @classmethod
-    def of(cls, url: str, bodies: Iterable[str]) -> Self:
-        texts, fields = [url], set()
+    def of(cls, bodies: Iterable[str]) -> Self:
+        texts, fields = [], set()
         for body in bodies:
             texts.append(body)
             with suppress(ValueError, RecursionError):
-                for path, value in _leaves(msgspec.json.decode(body), ""):
-                    fields.add(path)
-                    texts.append(str(value))  # without JSON's escapes
-        return cls(url, "\n".join(texts), frozenset(fields))
+                leaves = list(_leaves(msgspec.json.decode(body), ""))
+                fields |= {path for path, _ in leaves}
+                texts[-1] = "\n".join(str(value) for _, value in leaves)  # without its escapes
+        return cls("\n".join(texts), frozenset(_DIGITS.sub("0", field) for field in fields))
+
+    @functools.cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(_WORD.findall(self.text.lower()))
+
+
+@attrs.frozen
+class Move:
+    """An app's step from one page to the next."""
+
+    page: Survey
+    data: PageData
+    last: Survey
+    last_data: PageData
+    shown: Collection[int]  # the hashes of the items of all its pages since it was loaded
+
+    def repeats(self, item: Item) -> bool:
+        is_unique = len(_value_of(item)) >= _SHORTEST_UNIQUE
+        return item in self.last.items or (is_unique and hash(item) in self.shown)
 
 
 @attrs.define
@@ -81,85 +115,102 @@ class _SharedItems:
 
 
 class AppSite:
-    """What one origin's pages have held, and how its app goes from one to the next."""
+    """What one origin's pages have held, and which doubts of its app have been needless."""
 
     def __init__(self) -> None:
         self._shared = _SharedItems()
         self._sections = LRUCache[str, _SharedItems](_SECTIONS_KEPT)
         self._latest_urls: collections.deque[int] = collections.deque(maxlen=2 * LONGEST_MEMORY)
         self._pages_with: collections.Counter[int] = collections.Counter()
-        self._replaced: set[int] = set()  # shapes of the items that the app adds or removes
-        self._usual_faults: set[str] = set()
-        self._was_needless: dict[int, bool] = {}  # every doubt of a kind of item, or of a field
+        self._replaced: set[int] = set()  # the shapes of items that the app adds or removes
+        self._words: set[str] = set()  # of full loads
+        self._usual_faults: set[str] = set()  # of full loads
+        self._was_needless: dict[int, bool] = {}  # every doubt so far, by its cause
         self._doubts = LRUCache[str, tuple[set[int], set[Item]]](_DOUBTS_KEPT)  # by URL
 
     @property
     def is_known(self) -> bool:
         return self._shared.pages >= FEWEST_PAGES
 
-    def learn_from_full_load(self, survey: Survey, faults: Collection[str]) -> None:
-        self._usual_faults.update(faults)
-        causes, leftovers = self._doubts.pop(survey.url, ((), set()))
-        were_right = leftovers.issubset(survey.items)
+    def learn_from_full_load(self, page: Survey, faults: Collection[str]) -> None:
+        causes, suspects = self._doubts.pop(page.url, ((), set()))
         for cause in causes:
-            self._was_needless[cause] = self._was_needless.get(cause, True) and were_right
-        self.learn(survey)
+            self._was_needless[cause] = (
+                self._was_needless.get(cause, True) and suspects <= page.items
+            )
+        self.learn(page)
+        self._usual_faults.update(faults)
+        self._words.update(_WORD.findall(" ".join(map(_value_of, page.texts)).lower()))
 
-    def learn(self, survey: Survey) -> None:
+    def learn(self, page: Survey) -> None:
         """From a page that is taken to be right."""
-        memories = (self._pages_with, self._replaced, self._usual_faults, self._was_needless)
-        for memory in memories:
+        for memory in (
+            self._pages_with,
+            self._replaced,
+            self._words,
+            self._usual_faults,
+            self._was_needless,
+        ):
             if len(memory) > _MOST_REMEMBERED:
                 memory.clear()
-        is_new = hash(survey.url) not in self._latest_urls  # a sample comes twice
-        items = [hash(item) for item in survey.items]
+        is_new = hash(page.url) not in self._latest_urls  # a sample comes twice
+        items = [hash(item) for item in page.items]
         self._shared.add(items, is_new=is_new)
-        self._sections.setdefault(survey.section, _SharedItems()).add(items, is_new=is_new)
+        self._sections.setdefault(page.section, _SharedItems()).add(items, is_new=is_new)
         if is_new:
-            self._latest_urls.append(hash(survey.url))
+            self._latest_urls.append(hash(page.url))
             self._pages_with.update(items)
 
     def unusual_fault(self, faults: Iterable[str]) -> str | None:
         return next((fault for fault in faults if fault not in self._usual_faults), None)
 
-    def leftovers(self, survey: Survey, last: Survey) -> list[Item]:
-        """What the page may have only because the last one had it.
-
-        An item that the app wrote anew is suspect only if no page but the last has had it.
-        """
-        if survey.section == last.section:
-            self._replaced.update(
-                map(_shape_of, set(survey.items).symmetric_difference(last.items))
-            )
-        section = self._sections.get(survey.section) or _SharedItems()
-        rare = (item for item in survey.repeated if self._pages_with[hash(item)] <= 1)
-        return [
-            item
-            for item in (*survey.kept, *rare)
-            if hash(item) not in self._shared and hash(item) not in section
-        ]
-
-    def unexplained(self, leftovers: list[Item], data: PageData, last: PageData) -> str | None:
-        """The value of a leftover that the two pages cannot be shown to have in common.
-
-        The full load that follows shows whether the doubt was needless.
-        """
-        route = _section_of(last.url), _section_of(data.url)
+    def doubt_of(self, move: Move) -> str | None:
+        page, last = move.page, move.last
+        if last.items.issuperset(page.texts):
+            return "it has no new text"
+        if page.section == last.section:
+            self._replaced.update(map(_shape_of, page.items ^ last.items))
         # An app may leave what a field showed, when the next record lacks that field.
-        missing = {hash((route, field)) for field in last.fields - data.fields}
-        is_whole = all(self._was_needless.get(field) for field in missing)
-
-        def is_explained(item: Item) -> bool:
-            kind, _, value = item.partition("\t")
-            is_quoted = len(value) >= _SHORTEST_QUOTE and value in data.text
-            may_recur = self._was_needless.get(hash(kind)) and _shape_of(item) in self._replaced
-            return is_whole and bool(is_quoted or may_recur)
-
-        if not (doubtful := [item for item in leftovers if not is_explained(item)]):
+        missing = move.last_data.fields - move.data.fields
+        causes = {hash((last.section, page.section, field)) for field in missing}
+        is_whole = all(self._was_needless.get(cause) for cause in causes)
+        suspects = {
+            item: sign
+            for item, sign in self._suspects(move)
+            if not (
+                (is_whole or item not in last.items) and self._is_excused(item, sign, move.data)
+            )
+        }
+        if not suspects:
             return None
-        kinds = {hash(item.partition("\t")[0]) for item in doubtful}
-        self._doubts[data.url] = missing | kinds, set(leftovers)
-        return doubtful[0].partition("\t")[2]
+        causes |= {_cause_of(item, sign) for item, sign in suspects.items()}
+        self._doubts[page.url] = causes, set(suspects)
+        item, sign = next(iter(suspects.items()))
+        return sign.value.format(repr(printable(shorten(_value_of(item), 40))))
+
+    def _suspects(self, move: Move) -> Iterator[tuple[Item, Sign]]:
+        page, kept = move.page, set(move.page.kept)
+        section = self._sections.get(page.section) or _SharedItems()
+        for item in (*page.texts, *page.attributes):
+            key = hash(item)
+            if key in self._shared or key in section:
+                continue
+            if item in kept:
+                yield item, Sign.KEPT
+            elif self._pages_with[key] <= 1 and move.repeats(item):
+                yield item, Sign.REPEATED
+        unseen = (item for item in page.texts if hash(item) not in self._pages_with)
+        for item in unseen:
+            if set(_WORD.findall(_value_of(item).lower())) - self._words - move.data.words:
+                yield item, Sign.UNHEARD_OF
+
+    def _is_excused(self, item: Item, sign: Sign, data: PageData) -> bool:
+        # A node that the app never rewrites is stale, however often its value is right.
+        is_live = sign is not Sign.KEPT or _shape_of(item) in self._replaced
+        if is_live and self._was_needless.get(_cause_of(item, sign)):
+            return True
+        value = _value_of(item)
+        return len(value) >= _SHORTEST_QUOTE and value in data.text
 
 
 class AppSites:
@@ -170,18 +221,22 @@ class AppSites:
         return self._sites.setdefault(origin_of(url), AppSite())
 
 
+def _value_of(item: Item) -> str:
+    return item.partition("\t")[2]
+
+
 def _shape_of(item: Item) -> int:
     return hash(_DIGITS.sub("0", item))
 
 
-def _section_of(url: str) -> str:
-    return traps.shape(url).partition("?")[0].rstrip("/").rpartition("/")[0]
+def _cause_of(item: Item, sign: Sign) -> int:
+    return hash((item.partition("\t")[0], sign))
 
 
 def _leaves(value: object, path: str) -> Iterator[tuple[str, object]]:
     if isinstance(value, dict):
         for key, inner in value.items():
-            yield from _leaves(inner, f"{path}.{_DIGITS.sub('0', key)}")
+            yield from _leaves(inner, f"{path}.{key}")
     elif isinstance(value, list):
         for inner in value:
             yield from _leaves(inner, path)

@@ -75,12 +75,17 @@ class PageLoad:
 
     async def load(self, commit_timeout: float) -> Page:
         page = None
+        # A load that could not be in-app is the reference for later ones, and leaves nothing out.
+        is_undrawn = self._request._shortcuts == Shortcut.UNDRAWN and self.events.drawing.can_hide
         with self.events.interruptible():
-            if self._app_to_move is not None:
+            if self._app_to_move is None:
+                self.events.drawing.set(hidden=is_undrawn)
+            else:
                 await self._app_to_move.leave(self.events)
             await self._navigate(commit_timeout)
             if self.events.unloaded is not None:
                 return await self._move_app(self.events.unloaded)
+            self.events.drawing.set(hidden=is_undrawn)
             await self._wait_for_parser()
             if self._request.actions:
                 await self._perform_actions()
@@ -94,6 +99,8 @@ class PageLoad:
             await self.events.until(lambda: not (self._live and self.events.gate_checks))
         self.events.is_loading = False
         page = self._completed(page)
+        if is_undrawn and page.html is not None:
+            return attrs.evolve(page, _shortcuts=Shortcut.UNDRAWN)
         if self._app_to_move is not None:
             return attrs.evolve(page, _doubt="its document is not the one that the app came from")
         return page
@@ -140,9 +147,12 @@ class PageLoad:
     async def _move_app(self, response: DocumentResponse) -> Page:
         app = self._app_to_move
         assert app is not None
+        self.events.drawing.set(hidden=Shortcut.UNDRAWN in self._request._shortcuts)
         snapshot = await app.move(self.events, response)
         self.app = app
-        return attrs.evolve(self._rendered(app.reader, snapshot), _shortcuts=Shortcut.IN_APP)
+        return attrs.evolve(
+            self._rendered(app.reader, snapshot), _shortcuts=self._request._shortcuts
+        )
 
     async def _wait_for_parser(self) -> None:
         """Raises RenderError if a script or style sheet that never comes keeps the page empty."""
@@ -222,6 +232,7 @@ class PageLoad:
         snapshot = await reader.read(selector, freeze=self._freezes, waits=not settles)
         if is_late := not snapshot.matched:
             timeline.logger.debug("Waiting for %r to match.", selector)
+            await self.events.drawing.catch_up()
         while not (snapshot.matched or self._is_hopeless(reader, snapshot)):
             if self.events.readable() is not reader.document:
                 return None

@@ -8,6 +8,7 @@ import attrs
 import trio
 
 from trawl._browser.page import scripts
+from trawl._browser.page.drawing import Drawing
 from trawl._browser.page.emulation import emulate, size_window
 from trawl._browser.page.events import TabEvents
 from trawl._browser.page.in_app import Doubt, RunningApp
@@ -52,8 +53,10 @@ class BrowserTab:
         target_id: str,
         attachment: Attachment,
         memory: SiteMemory,
+        drawing: Drawing,
         live: bool,
     ) -> None:
+        self._drawing = drawing
         self._context = context
         self._browser = context.browser
         self._settings = context.settings
@@ -75,6 +78,8 @@ class BrowserTab:
     async def prepare(self, request: Request) -> bool:
         """Get ready for a request. Returns False if that needs a new tab."""
         if self.spent or self._attachment.gone:
+            return False
+        if _can_hide(self._context, request) and not self._drawing.can_hide:
             return False
         if self.live_load is not None:
             events, self.live_load = self.live_load.events, None
@@ -119,7 +124,13 @@ class BrowserTab:
 
     async def load(self, request: Request, gate: Gate, nursery: trio.Nursery) -> Page:
         events = TabEvents(
-            self._context, self._attachment, self._target_id, request, gate, self._memory.lessons
+            self._context,
+            self._attachment,
+            self._target_id,
+            request,
+            gate,
+            self._memory.lessons,
+            self._drawing,
         )
         if self.live:
             events.top_origins = self._context.origins
@@ -243,7 +254,9 @@ class BrowserTab:
         return patterns
 
 
-async def open_tab(context: BrowserContext, memory: SiteMemory, *, live: bool) -> BrowserTab:
+async def open_tab(
+    context: BrowserContext, memory: SiteMemory, request: Request, *, live: bool
+) -> BrowserTab:
     browser, settings = context.browser, context.settings
     target_id, attachment = await context.open_target()
     try:
@@ -251,14 +264,23 @@ async def open_tab(context: BrowserContext, memory: SiteMemory, *, live: bool) -
         if settings.insecure:
             attachment.post("Security.setIgnoreCertificateErrors", ignore=True)
         attachment.post("Page.enable")
+        drawing = Drawing(attachment, can_hide=_can_hide(context, request))
         # The buffer is for the document's source, whose end shows that it is whole.
         buffer = {"maxTotalBufferSize": 2 * SOURCE_KEPT, "maxResourceBufferSize": SOURCE_KEPT}
         attachment.post("Network.enable", maxPostDataSize=1, **buffer)
         source = scripts.on_new_document(
-            live=live, stand_in_for_images=not settings.images and bool(browser.monitor)
+            live=live,
+            stand_in_for_images=not settings.images and bool(browser.monitor),
+            can_hide=drawing.can_hide,
         )
         await attachment.call("Page.addScriptToEvaluateOnNewDocument", source=source)
     except BaseException:
         context.close_target(target_id)
         raise
-    return BrowserTab(context, target_id, attachment, memory, live)
+    return BrowserTab(context, target_id, attachment, memory, drawing, live)
+
+
+def _can_hide(context: BrowserContext, request: Request) -> bool:
+    """A browser with other flags than ours slows a hidden tab's timers."""
+    is_ours = context.browser.monitor is not None and not context.settings.headed
+    return is_ours and bool(request._shortcuts)

@@ -70,6 +70,9 @@ async def settle(events: TabEvents, reader: DocumentReader) -> None:
         with trio.move_on_at(latest):
             activity = await reader.wait_for_quiet()
         events.catch_up()
+        if activity.needs_drawing and events.drawing.is_hidden:
+            await events.drawing.catch_up()
+            continue
         if traffic.changes != changes and trio.current_time() < next_look:
             continue  # a look costs CPU, and could not end the wait
         look = await reader.look()
@@ -83,6 +86,7 @@ async def settle(events: TabEvents, reader: DocumentReader) -> None:
             timeline.logger.debug("The wait ends, as %s. The page shows %s.", why, look.summary)
             return
         if pending is not None:
+            await events.drawing.catch_up()  # what it lacks may need a frame
             if logged != (pending.name, look.summary):
                 logged = (pending.name, look.summary)
                 timeline.logger.debug("Waiting for %s. The page shows %s.", *logged)

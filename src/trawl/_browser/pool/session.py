@@ -156,7 +156,7 @@ class BrowserSession:
             self.close_tab()
         if self.tab is None:
             with trio.move_on_after(COMMAND_TIMEOUT):
-                self.tab = await open_tab(context, self._memory, live=live)
+                self.tab = await open_tab(context, self._memory, request, live=live)
                 await self.tab.prepare(request)
                 return self.tab
             raise Gone("no tab would open")

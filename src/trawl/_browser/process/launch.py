@@ -55,9 +55,9 @@ _ALWAYS = (
     "--disable-hang-monitor",
     # A popup would outlive its page, and could navigate the tab through `opener`.
     "--block-new-web-contents",
-    # This compiler starts anew on every page, which is gone before that pays. Hot code still
-    # reaches Turbofan.
-    "--js-flags=--no-maglev",
+    # The optimising compilers start anew on every page, which is mostly gone before that pays.
+    # Code that is ten times hotter than usual, or a long loop, still reaches Turbofan.
+    "--js-flags=--no-maglev --invocation-count-for-turbofan=30000",
 )
 _FEATURES_OFF = (
     # A kept tab keeps its frame and its renderer, and nothing of the previous page.

@@ -10,6 +10,7 @@ from pathlib import Path
 
 WAIT_FOR_QUIET = 'window[Symbol.for("trawl.quiet")]?.()'
 FORGET_CHANGES = 'window[Symbol.for("trawl.forget")]?.()'
+NEXT_FRAME = 'window[Symbol.for("trawl.undrawn")]?.nextFrame()'
 LEAVE_PAGE = 'window[Symbol.for("trawl.leave")]?.()'
 
 
@@ -26,6 +27,7 @@ def call(name: str, *arguments: object) -> str:
     return f"{load(name)}(...{json.dumps(arguments)})"
 
 
-def on_new_document(*, live: bool, stand_in_for_images: bool) -> str:
-    calls = [call("fresh", live), call("quiet"), *([call("images")] if stand_in_for_images else [])]
+def on_new_document(*, live: bool, stand_in_for_images: bool, can_hide: bool) -> str:
+    calls = [call("fresh", live), *([call("undrawn")] if can_hide else []), call("quiet")]
+    calls += [call("images")] if stand_in_for_images else []
     return "".join(f"try {{ {script} }} catch {{}}\n" for script in calls)

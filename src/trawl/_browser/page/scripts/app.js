@@ -27,57 +27,43 @@
   };
 
   const survey = () => {
-    const last = globalThis.surveyed;
-    const next = (globalThis.surveyed = { nodes: new WeakMap(), places: new Map() });
-    const [items, kept, repeated] = [new Set(), new Set(), new Set()];
-    let hasNewText = false;
+    const last = globalThis.itemsOf;
+    const itemsOf = (globalThis.itemsOf = new WeakMap());
+    const [texts, attributes, kept] = [new Set(), new Set(), new Set()];
 
-    const note = (node, place, own) => {
-      for (const item of own) {
-        items.add(item);
-        if (last?.nodes.get(node)?.includes(item)) kept.add(item);
-        else if (last?.places.get(place)?.includes(item)) repeated.add(item);
-        else hasNewText ||= node.nodeType === Node.TEXT_NODE;
-      }
-      next.nodes.set(node, own);
-      next.places.set(place, own);
-    };
     // Later classes often tell a state, such as which entry of a menu is active. An id with a
     // digit or a sign is often generated.
     const nameOf = (element) => {
       const id = element.getAttribute("id") ?? element.getAttribute("property") ?? element.getAttribute("name");
-      return `${element.localName} ${element.classList[0] ?? (/^[a-z][a-z:-]*$/i.test(id) ? id : "")}`;
+      return `${element.localName} ${element.classList[0] ?? (/^[a-z][a-z:-]*$/i.test(id ?? "") ? id : "")}`;
     };
-    const item = (kind, value) => `${kind}\t${value.slice(0, LONGEST)}`.toWellFormed();
-
-    const visit = (parent, place) => {
-      const element = parent instanceof ShadowRoot ? parent.host : parent;
+    const note = (node, all, kind, value) => {
+      const item = `${kind}\t${value.slice(0, LONGEST)}`.toWellFormed();
+      all.add(item);
+      if (last?.get(node)?.includes(item)) kept.add(item);
+      itemsOf.set(node, [...(itemsOf.get(node) ?? []), item]);
+    };
+    const visit = (parent, element) => {
       let kind;
-      let index = 0;
       for (let node = parent.firstChild; node; node = node.nextSibling) {
-        const at = (Math.imul(place, 1009) + ++index) | 0;
-        if (node.nodeType === Node.TEXT_NODE) {
-          const text = node.data.trim();
-          if (!text) continue;
+        if (node.nodeType === Node.TEXT_NODE && node.data.trim()) {
           kind ??= `${nameOf(element)} ${element.checkVisibility({ visibilityProperty: true })}`;
-          note(node, at, [item(kind, text)]);
+          note(node, texts, kind, node.data.trim());
         } else if (node.nodeType === Node.ELEMENT_NODE) {
           const tag = node.localName;
           const isCode = tag === "style" || (tag === "script" && !/json/.test(node.type));
           if (isCode || (tag === "link" && /stylesheet|preload|prefetch/.test(node.rel))) continue;
-          const own = [];
           for (const name of node.getAttributeNames()) {
-            if (DATA.test(name)) own.push(item(`${nameOf(node)} ${name}`, node.getAttribute(name)));
+            if (DATA.test(name)) note(node, attributes, `${nameOf(node)} ${name}`, node.getAttribute(name));
           }
-          if (/^(input|select|textarea)$/.test(tag)) own.push(item(`${nameOf(node)} ${node.checked}`, node.value));
-          if (own.length) note(node, at, own);
-          if (node.shadowRoot) visit(node.shadowRoot, ~at);
-          visit(node, at);
+          if (/^(input|select|textarea)$/.test(tag)) note(node, attributes, `${nameOf(node)} ${node.checked}`, node.value);
+          if (node.shadowRoot) visit(node.shadowRoot, node);
+          visit(node, node);
         }
       }
     };
-    visit(document, 1);
-    return { items: [...items], kept: [...kept], repeated: [...repeated], has_new_text: hasNewText };
+    visit(document);
+    return { texts: [...texts], attributes: [...attributes], kept: [...kept] };
   };
 
   return { leave, move, survey }[step]();

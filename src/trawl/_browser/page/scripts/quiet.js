@@ -153,6 +153,7 @@
     value: () => {
       for (const id of scheduled.timers) clearTimeout(id);
       for (const channel of channels) channel.sizeWhenHeard = undefined;
+      window[Symbol.for("trawl.undrawn")]?.forget();
       [seen, errors.length] = [new WeakMap(), 0];
     },
   });
@@ -172,6 +173,7 @@
       return {
         is_quiet: isQuiet,
         has_timers: scheduled.timers.size + scheduled.frames.size > 0 || isLoading() || refreshDelay() <= LONGEST_REFRESH,
+        needs_drawing: Boolean(window[Symbol.for("trawl.undrawn")]?.needsDrawing()),
         has_frames: window.length > 0,
         channels: open.map(({ kind, url, asked, hasFailed, sizeWhenHeard }) => ({
           kind,
