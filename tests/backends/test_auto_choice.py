@@ -266,7 +266,7 @@ async def test_a_retry_after_that_the_caller_never_sees_holds_other_pages(autoju
 async def test_a_further_method_is_verified_on_its_own_record(autojump_clock):
     rig = Rig()
     rig.http.answer = ARTICLE + "Wrong"
-    rig.auto._methods.insert(1, PlainHttp(Backend("second", rig.log), "second"))
+    rig.auto._chooser._methods.insert(1, PlainHttp(Backend("second", rig.log), "second"))
     routes = await rig.routes(40)
     assert routes.count("second local") >= verifier.SAMPLES
     assert routes.count("second") > 25

@@ -1,7 +1,7 @@
 """How well a plan predicts a crawl: python -m tests.benchmarks.prediction
 
-`trawl plan --measure` samples the React shop. Then a crawl ten times as long runs at another
-concurrency, and is measured from outside, with its start-up.
+`trawl plan --measure` samples a site. Then a longer crawl runs, and is measured from outside, with
+its start-up.
 """
 
 import argparse
@@ -9,70 +9,78 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import attrs
 
 from tests.benchmarks.meter import measure
+from tests.sites.heavy import open_mui
 from tests.sites.react import open_react_shop
 
 TRAWL = (sys.executable, "-m", "trawl")
-SAMPLE_PAGES = 200
-CRAWL_PAGES = 10 * SAMPLE_PAGES
-TOLERANCE = 0.25
+TOLERANCE = 0.2
+EARLY_READ = ("--wait", "domcontentloaded", "--wait-for", "#proof")
+AUTO = ("--backend", "auto")
 
 
 @attrs.frozen
 class Site:
-    kind: str
+    open_urls: Callable
     sample_sessions: int
     crawl_sessions: int
+    flags: tuple[str, ...]
 
 
-SITES = {"cpu-bound": Site("catalogue", 4, 8), "latency-bound": Site("slow", 16, 48)}
+@contextmanager
+def shop_urls(kind, count):
+    with open_react_shop(kind) as shop:
+        yield list(shop.pages(count))
 
 
-def flags(shop, sessions):
-    return [
-        "-c",
-        str(sessions),
-        "--per-host",
-        str(sessions),
-        "--wait",
-        "domcontentloaded",
-        "--wait-for",
-        shop.selector,
-    ]
+@contextmanager
+def app_urls():
+    with open_mui() as app:
+        yield app.urls(1000)
 
 
-def plan(site, shop, folder):
-    command = [*TRAWL, "plan", "--measure", "urls.txt", *flags(shop, site.sample_sessions)]
+SITES = {
+    "cpu-bound": Site(partial(shop_urls, "catalogue", 2000), 4, 8, EARLY_READ),
+    "latency-bound": Site(partial(shop_urls, "slow", 2000), 16, 48, EARLY_READ),
+    "auto-app": Site(app_urls, 4, 4, AUTO),
+    "auto-static": Site(partial(shop_urls, "static", 20_000), 4, 4, AUTO),
+}
+
+
+def flags(site, sessions):
+    return ["-c", str(sessions), "--per-host", str(sessions), *site.flags]
+
+
+def plan(site, folder):
+    command = [*TRAWL, "plan", "--measure", "urls.txt", *flags(site, site.sample_sessions)]
     command += ["--sessions", str(site.crawl_sessions), "--json"]
     planned = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True)
     return json.loads(planned.stdout)
 
 
-def crawl(site, shop, folder, proofs):
-    command = [*TRAWL, "crawl", "urls.txt", "-o", "pages.jsonl", *flags(shop, site.crawl_sessions)]
+def crawl(site, folder, count):
+    command = [*TRAWL, "crawl", "urls.txt", "-o", "pages.jsonl", *flags(site, site.crawl_sessions)]
     with (folder / "log").open("w") as log:
         cost = measure(command, cwd=folder, log=log)
-    if cost.status:
+    if cost.status:  # as for any page that is not `ok`
         raise SystemExit((folder / "log").read_text())
-    with (folder / "pages.jsonl").open() as lines:
-        proven = sum(proofs[page["url"]] in page["html"] for page in map(json.loads, lines))
-    if proven != len(proofs):
-        raise SystemExit(f"Only {proven} of {len(proofs)} pages were rendered.")
-    return {"pages_per_second": proven / cost.seconds, "peak_ram_mb": cost.peak_pss / 2**20}
+    return {"pages_per_second": count / cost.seconds, "peak_ram_mb": cost.peak_pss / 2**20}
 
 
 def compare(name):
     """Print the plan's inputs and each prediction, and return the errors."""
     site = SITES[name]
-    with open_react_shop(site.kind) as shop, tempfile.TemporaryDirectory() as folder:
-        proofs = shop.pages(CRAWL_PAGES)
-        Path(folder, "urls.txt").write_text("\n".join(proofs))
-        planned = plan(site, shop, Path(folder))
-        actual = crawl(site, shop, Path(folder), proofs)
+    with site.open_urls() as urls, tempfile.TemporaryDirectory() as folder:
+        Path(folder, "urls.txt").write_text("\n".join(urls))
+        planned = plan(site, Path(folder))
+        actual = crawl(site, Path(folder), len(urls))
     print(f"{name}: sampled with -c {site.sample_sessions}, crawled with -c {site.crawl_sessions}")
     for figure, found in planned["inputs"].items():
         if "low" in found:
@@ -86,7 +94,7 @@ def compare(name):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--site", choices=SITES, action="append", help="Default: both.")
+    parser.add_argument("--site", choices=SITES, action="append", help="Default: all.")
     errors = [error for name in parser.parse_args().site or SITES for error in compare(name)]
     if max(map(abs, errors)) > TOLERANCE:
         raise SystemExit(f"A prediction is off by more than {TOLERANCE:.0%}.")

@@ -173,3 +173,24 @@ def test_memory_that_a_fork_inherits_is_counted_once():
         during = measure_usage()
         family.communicate()
     assert 50 * MB < during.memory - before.memory < 200 * MB
+
+
+def test_pages_that_auto_holds_count_when_they_are_fetched_and_its_learning_does_not():
+    def as_on_auto(sample):
+        done, held = sample.done, sample.done % 50
+        used = attrs.evolve(sample.usage, cpu_seconds=done * 0.1 + min(done, 150) * 0.3)
+        ended = {"latency": (done - held,), "fetch_seconds": (done - held) * 2.0}
+        return attrs.evolve(sample, held=held, usage=used, **ended)
+
+    found = measure([as_on_auto(sample) for sample in run(600)])
+    assert found.cpu_seconds_per_page.value == pytest.approx(0.1)
+    assert found.seconds_per_page.value == pytest.approx(2.0)
+
+
+def test_one_workers_python_bounds_the_forecast():
+    samples = [
+        attrs.evolve(one, usage=attrs.evolve(one.usage, own_cpu_seconds=one.done * 0.08))
+        for one in run(seconds=0.1)
+    ]
+    forecast = propose(measure(samples), {"sessions": 2}).forecast
+    assert forecast.pages_per_second == pytest.approx(1 / 0.08)

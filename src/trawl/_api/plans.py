@@ -16,6 +16,7 @@ from trawl import capacity
 from trawl._api import jobs
 from trawl._api.crawl import Crawl
 from trawl._api.feeds import feed_iterable
+from trawl._api.outputs import Outputs
 from trawl._api.runner import CrawlRunner
 from trawl._browser.page.tab import MAX_PAGES
 from trawl._browser.process.scratch import open_scratch
@@ -33,9 +34,9 @@ __all__ = ["Estimate", "Measurement"]  # re-exported, for the report and the com
 EXAMPLE_PRICES = Path(str(resources.files("trawl.capacity") / "example-prices.toml"))
 EXAMPLE_NODE = {"node_cores": 8, "node_ram_gb": 32}  # what the example price is for
 MOST_RUNS = 32  # to measure; of a large fleet's runs, the longest are enough
-SAMPLE_PAGES = 200
 LARGEST_SAMPLE = 100_000  # its URLs are held in memory
-SAMPLE_SETTINGS = {"concurrency": 4, "max_time": 180}  # few sessions, so each gets enough CPU
+SAMPLE = {"max_pages": 200, "concurrency": 4, "max_time": 180}  # few sessions, each with enough CPU
+AUTO_SAMPLE = SAMPLE | {"max_pages": 2000, "max_time": 60}  # it renders less once it knows a site
 
 Source = Literal["measured", "given", "assumed"]
 
@@ -70,6 +71,8 @@ class Proposal:
         attempts = min(
             sessions / inputs.seconds_per_page, inputs.node_cores / inputs.cpu_seconds_per_page
         )
+        if own := self.measurement and self.measurement.own_cpu_seconds_per_page:
+            attempts = min(attempts, 1 / own)
         polite = (self.plan.polite_pages_per_day or math.inf) / 86_400
         pages = min(attempts * (1 - inputs.failure_rate), polite)
         return Forecast(pages, fixed + sessions * inputs.session_ram_mb)
@@ -100,7 +103,11 @@ async def measure_kept(name: str) -> Measurement:
 
 async def measure_list(source: str, config: Config, say: Callable[[str], None]) -> Measurement:
     """Crawl the first URLs of a list, and keep nothing."""
-    pages = min(config.crawl.max_pages or SAMPLE_PAGES, LARGEST_SAMPLE)
+    is_auto = config.renderer.backend == "auto"
+    config = Config.parse({**(AUTO_SAMPLE if is_auto else SAMPLE), **config.given})
+    pages = min(config.crawl.max_pages or 0, LARGEST_SAMPLE)
+    # Nothing is written, but what would be decides how auto gets a page.
+    outputs = Outputs(config.output, {*config.changed} - {"screenshot", "pdf"}) if is_auto else None
     with closing(read_sources([source], config.input)) as entries:
         urls: list[Any] = await trio.to_thread.run_sync(
             list, itertools.islice(entries, pages), abandon_on_cancel=True
@@ -108,8 +115,9 @@ async def measure_list(source: str, config: Config, say: Callable[[str], None]) 
     trouble = "It had no URL to fetch."
     with open_scratch("job") as folder:
         path = folder / "job.trawl"
-        config = Config.parse({**SAMPLE_SETTINGS, **config.given, "max_pages": pages, "job": path})
-        async with CrawlRunner(config).stream(functools.partial(feed_iterable, urls)) as opened:
+        config = Config.parse({**config.given, "max_pages": pages, "job": path})
+        runner = CrawlRunner(config, outputs=outputs)
+        async with runner.stream(functools.partial(feed_iterable, urls)) as opened:
             say(f"Crawling up to {pages:,} pages, for {config.crawl.max_time:g} s at most.")
             async for result in Crawl(*opened):
                 trouble = f"The last URL ended {result.outcome}: {result.error}"

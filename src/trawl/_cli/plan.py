@@ -14,7 +14,13 @@ from trawl import capacity
 from trawl._cli.options import Flag, SectionedCommand, command, flag_for
 from trawl._cli.terminal import say, show_log
 from trawl._config.option import flag_of, options_of
-from trawl._config.settings import Config, CrawlSettings, InputSettings, RendererSettings
+from trawl._config.settings import (
+    Config,
+    CrawlSettings,
+    InputSettings,
+    OutputSettings,
+    RendererSettings,
+)
 from trawl._content.text import printable
 from trawl._model.errors import ConfigError
 from trawl._model.parsing import convert
@@ -45,7 +51,7 @@ _BOUNDS = {"cap": "the cap", "ram": "RAM", "cpu": "CPU"}
     cls=Flag,
     section="Pages",
     metavar="SOURCE",
-    help="Measure a page's cost on this list's first 200 URLs. Flags of `trawl crawl`, such as -c, "
+    help="Measure a page's cost on this list's first URLs. Flags of `trawl crawl`, such as -c, "
     "--wait-for or --config, apply to that crawl.",
 )
 @click.option(
@@ -93,7 +99,13 @@ def plan(
     click.echo((_as_json if as_json else _as_text)(proposal, price_list))
 
 
-@command(RendererSettings, CrawlSettings, InputSettings, without=("job", "replay"))
+@command(
+    RendererSettings,
+    CrawlSettings,
+    InputSettings,
+    OutputSettings,
+    without=("job", "replay", "files", "force"),
+)
 def _crawl_options(options: dict[str, object]) -> dict[str, object]:
     """Declares the flags of --measure's crawl, and merges them with the variables and --config."""
     return options

@@ -103,6 +103,7 @@ class Usage:
     # What their main threads spent on a core, and waiting for one. Only Linux tells.
     ran_seconds: float = 0.0
     starved_seconds: float = 0.0
+    own_cpu_seconds: float = 0.0  # of this process alone
 
 
 @attrs.frozen(kw_only=True)

@@ -12,6 +12,7 @@ from trawl._model.statistics import Sample
 
 WINDOWS = 5  # a run is split into this many parts, whose figures give an estimate's range
 WARM_AFTER = 2  # pages per session that are left out, since they include its start-up
+AUTO_WARM_AFTER = 200  # pages, of which `auto` renders more as it learns the site
 FEW_ATTEMPTS = 100
 _MB = 2**20
 
@@ -36,6 +37,7 @@ class Measurement:
     cpu_seconds_per_page: Estimate | None = None
     session_ram_mb: Estimate | None = None
     fixed_ram_mb: float | None = None  # of a worker with no session
+    own_cpu_seconds_per_page: float = 0.0  # of the worker's Python, which has about one core
     notes: tuple[str, ...] = ()
 
     @property
@@ -54,6 +56,7 @@ class _Window:
     cpu: float = 0.0
     cpu_wait: float = 0.0
     max_cpu_wait: float = 0.0
+    own_cpu: float = 0.0
 
     @classmethod
     def between(cls, first: Sample, last: Sample) -> "_Window":
@@ -66,8 +69,11 @@ class _Window:
         # Only main threads are sampled. At worst, the other threads wait in the same proportion.
         ran = last.usage.ran_seconds - first.usage.ran_seconds
         max_cpu_wait = cpu_wait * max(1.0, cpu / ran) if ran > 0 else cpu_wait
-        fetching = last.fetch_seconds - first.fetch_seconds
-        return cls(last.attempts - first.attempts, fetching, cpu, cpu_wait, max_cpu_wait)
+        # A held page has had its CPU, but its seconds are counted only when it ends.
+        fetched, ended = _fetched(last) - _fetched(first), last.attempts - first.attempts
+        fetching = (last.fetch_seconds - first.fetch_seconds) * (fetched / ended if ended else 1)
+        own_cpu = last.usage.own_cpu_seconds - first.usage.own_cpu_seconds
+        return cls(max(1, fetched), fetching, cpu, cpu_wait, max_cpu_wait, own_cpu)
 
     def fetch_time_without(self, cpu_wait: float) -> float:
         # Threads can wait at the same time, so their total can exceed the pages' real delay.
@@ -102,6 +108,7 @@ def measure(runs: Sequence[RunSamples], *, tab_life: int) -> Measurement | None:
         cpu_seconds_per_page=_estimate(*_per_attempt(windows, lambda window: window.cpu)),
         session_ram_mb=_session_ram(longest, tab_life),
         fixed_ram_mb=round(_fixed_memory_mb(longest)),
+        own_cpu_seconds_per_page=_per_attempt(windows, lambda window: window.own_cpu)[0],
         notes=(*_backend_notes(longest[-1]), *notes),
     )
 
@@ -135,6 +142,10 @@ def _caveats(found: Measurement, windows: Sequence[_Window]) -> Iterator[str]:
         )
 
 
+def _fetched(sample: Sample) -> int:
+    return sample.attempts + sample.held
+
+
 def _count(sample: Sample, **match: object) -> int:
     return sum(
         ending.count
@@ -146,7 +157,10 @@ def _count(sample: Sample, **match: object) -> int:
 def _windows(run: RunSamples) -> Iterator[_Window]:
     """Split a run into windows. If it is long enough, leave out its warm-up and its drain."""
     sessions, total = max(1, *(each.in_flight for each in run)), run[-1].attempts
-    steady = [each for each in run if WARM_AFTER * sessions <= each.attempts <= total - sessions]
+    warm_after = WARM_AFTER * sessions
+    if any(each.held for each in run):
+        warm_after = max(warm_after, min(total // 3, AUTO_WARM_AFTER))
+    steady = [each for each in run if warm_after <= _fetched(each) <= total - sessions]
     if steady and steady[-1].attempts - steady[0].attempts >= max(sessions, total / 4):
         run = steady
     # A window shorter than a page for each session would split pages from their CPU time.
@@ -184,7 +198,14 @@ def _session_ram(run: RunSamples, tab_life: int) -> Estimate:
         return _count(sample, backend="local") / sessions
 
     growing = [each for each in run if age(each) >= WARM_AFTER and not each.is_last]
-    if growing and age(growing[0]) + 1 <= age(growing[-1]) and age(run[-1]) < tab_life:
+    # A few samples among plain HTTP pages tell nothing of how a tab grows.
+    is_rendered = _count(run[-1], backend="local") > run[-1].done / 2
+    if (
+        is_rendered
+        and growing
+        and age(growing[0]) + 1 <= age(growing[-1])
+        and age(run[-1]) < tab_life
+    ):
         sizes = [_memory_mb(each) / sessions for each in growing]
         growth = statistics.linear_regression(list(map(age, growing)), sizes).slope
         grown += max(0.0, growth) * (tab_life - age(peak))

@@ -39,6 +39,7 @@ class PageFingerprint:
     length: int = 0  # of its text
     is_incomplete: bool = False  # it lacks its text, its selector or an extracted field
     is_rendered: bool = False
+    source: int | None = None  # the hash of a document with scripts
 
 
 def use_of(request: Request) -> PageUse:
@@ -68,7 +69,9 @@ def fingerprint_of_source(page: Page, request: Request) -> PageFingerprint:
     length = _text_length(page)
     is_incomplete = is_incomplete or not length or _lacks_a_field(page, request)
     placeholders = _placeholders(_leaves(page, use_of(request), read))
-    return PageFingerprint(scripts, traits.union(placeholders), length, is_incomplete)
+    return PageFingerprint(
+        scripts, traits.union(placeholders), length, is_incomplete, source=hash(page.body)
+    )
 
 
 def fingerprint_of_rendered(page: Page, request: Request, pattern: str) -> PageFingerprint:

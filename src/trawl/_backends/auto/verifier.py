@@ -50,10 +50,16 @@ class Template:
     _suspect: set[Trait] = attrs.Factory(set)
     _new_names: collections.Counter[int] = attrs.Factory(collections.Counter)  # samples, by family
     _shortest: float = math.inf
+    _wrong_source: int | None = None
 
     def resembles_samples(self, fingerprint: PageFingerprint) -> bool:
         is_full = 4 * fingerprint.length >= self._shortest
         return is_full and not (fingerprint.is_incomplete or self.unknown_traits(fingerprint))
+
+    def is_hopeless(self, fingerprint: PageFingerprint) -> bool:
+        """Whether it is known to be wrong, as an app's one document is after its first sample."""
+        is_shell = fingerprint.source is not None and fingerprint.source == self._wrong_source
+        return is_shell or fingerprint.is_incomplete
 
     def is_suspect(self, fingerprint: PageFingerprint) -> bool:
         """Whether no further sample can make it resemble them."""
@@ -74,7 +80,7 @@ class Template:
             self._suspect |= unknown
 
     def record_difference(self, fingerprint: PageFingerprint) -> None:
-        self.has_differed = True
+        self.has_differed, self._wrong_source = True, fingerprint.source
         self._harmless -= fingerprint.traits
         self._new_names.clear()
 

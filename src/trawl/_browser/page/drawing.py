@@ -1,8 +1,13 @@
 """Hiding a tab, so that Chromium neither lays its page out nor paints it."""
 
-from trawl._browser.page import scripts
-from trawl._cdp import Attachment
+from contextlib import suppress
 
+import trio
+
+from trawl._browser.page import scripts
+from trawl._cdp import Attachment, CdpError
+
+_FRAME_TIMEOUT = 1.0  # no frame comes while a style sheet is missing
 _FAST = 1000  # times the speed of CSS animations, each of whose frames costs a layout and a paint
 
 
@@ -36,6 +41,7 @@ class Drawing:
             self.set(hidden=False)
             self._is_fast = True
             self._attachment.post("Animation.setPlaybackRate", playbackRate=_FAST)
-            await self._attachment.call(
-                "Runtime.evaluate", expression=scripts.NEXT_FRAME, awaitPromise=True
-            )
+            with trio.move_on_after(_FRAME_TIMEOUT), suppress(CdpError):  # the document went away
+                await self._attachment.call(
+                    "Runtime.evaluate", expression=scripts.NEXT_FRAME, awaitPromise=True
+                )

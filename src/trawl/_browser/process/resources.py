@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -154,6 +155,7 @@ class _UsageMeter:
             processes=len(self._last),
             ran_seconds=self._ran,
             starved_seconds=self._waited,
+            own_cpu_seconds=time.process_time(),
         )
 
 
