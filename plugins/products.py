@@ -6,6 +6,7 @@ trawl crawl https://shop.example --sitemap -p products --items prices.csv
 import logging
 import re
 from collections.abc import Iterator
+from datetime import date
 from typing import Any
 
 from price_parser import Price
@@ -22,9 +23,11 @@ _RAISED_CENTS = re.compile(r"(?<=\d)[.,]?\^(\d\d)\b")  # the text of 7<sup>50</s
 _ONLY_CENTS = re.compile(r"[^\w.,]*(?:[.,](\d\d)|(\d\d?) ?¢)\D*")  # $.85, or 85¢
 _ABBREVIATION_POINT = re.compile(r"(?<=[^\W\d])\.")  # as in Rs.85
 _STRUCK = re.compile(r"~~[^~]*~~\n")  # in Markdown, which knows the page's styles too
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _MAX_PARTS = 20  # of a property's element
 _NOT_CHARGED = ("StrikethroughPrice", "MSRP", "SRP", "InvoicePrice", "MinimumAdvertisedPrice")
 _TERMS = ("price", "lowPrice", "priceCurrency", "priceType", "availability", "sku")
+_DATES = ("validFrom", "validThrough")
 
 logger = logging.getLogger(__name__)
 
@@ -32,10 +35,7 @@ logger = logging.getLogger(__name__)
 @products.page("*")
 async def offers(visit: trawl.Visit) -> None:
     nodes = list(_nodes(visit.page.meta["json_ld"]))
-    by_id: dict[str, Node] = {}
-    for node in nodes:
-        if isinstance(node.get("@id"), str):
-            by_id.setdefault(node["@id"], {}).update(node)
+    by_id = _by_id(nodes, visit.page.final_url)
     found = [node for node in nodes if "Product" in str(node.get("@type")) and "offers" in node]
     found = found or list(_microdata(visit.page))
     if not found and _has_a_broken_product(visit.page):
@@ -53,6 +53,16 @@ async def offers(visit: trawl.Visit) -> None:
                     "availability": _term(offer.get("availability")),
                 }
             )
+
+
+def _by_id(nodes: list[Node], url: str) -> dict[str, Node]:
+    """Under both spellings, since `#offer` is short for `https://shop.example/rope#offer`."""
+    found: dict[str, Node] = {}
+    for node in nodes:
+        if isinstance(name := node.get("@id"), str):
+            short = name.removeprefix(url) if name.startswith(f"{url}#") else name
+            found.setdefault(short, {}).update(node)
+    return found | {url + name: node for name, node in found.items() if name.startswith("#")}
 
 
 def _nodes(value: object) -> Iterator[Node]:
@@ -89,10 +99,19 @@ def _terms(offer: Node, by_id: dict[str, Node]) -> Node:
         for each in _objects(offer.get("priceSpecification"), by_id)
         if _term(each.get("priceType")) not in _NOT_CHARGED
         and not each.get("validForMemberTier")
+        and _is_valid_today(each)
         and _term(each.get("@type")) != "DeliveryChargeSpecification"
     ]
     best = min(prices, key=_rank, default={})
     return offer | best if _term(best.get("priceType")) == "SalePrice" else best | offer
+
+
+def _is_valid_today(price: Node) -> bool:
+    """A sale may be over, or yet to come. Many shops never update a regular price's dates."""
+    today = date.today().isoformat()
+    first, last = (_ISO_DAY.match(str(price.get(key))) for key in _DATES)
+    is_out_of_date = (first and first[0] > today) or (last and last[0] < today)
+    return not (is_out_of_date and _term(price.get("priceType")) == "SalePrice")
 
 
 def _rank(price: Node) -> tuple[bool, bool, bool]:
@@ -113,7 +132,7 @@ def _microdata(page: trawl.Page) -> Iterator[Node]:
             _properties(offer, *_TERMS)
             | {
                 "priceSpecification": [
-                    _properties(terms, *_TERMS)
+                    _properties(terms, *_TERMS, *_DATES)
                     for terms in offer.css("[itemprop~=priceSpecification]")
                 ]
             }

@@ -78,6 +78,9 @@ async def test_broken_links_are_listed_with_every_page_that_has_them(site, other
     assert not other_site.hits("/deeper")
 
 
+ROPE = "https://shop.example/rope"
+
+
 def json_ld(value):
     return f"<script type=application/ld+json>{json.dumps(value)}</script>"
 
@@ -92,6 +95,11 @@ def priced(*prices, **offer):
         for price, kind in prices
     ]
     return json_ld(product({"priceSpecification": terms, **offer}))
+
+
+def on_sale(**dates):
+    sale = {"price": 60, "priceType": "SalePrice", **dates}
+    return json_ld(product({"price": 95, "priceSpecification": sale}))
 
 
 def microdata(offer):
@@ -126,6 +134,11 @@ def microdata(offer):
         (priced((95, "StrikethroughPrice"), (60, "SalePrice")), [60]),
         (priced((95, "ListPrice"), (60, None)), [60]),
         (priced((60, "SalePrice"), price=95), [60]),
+        (on_sale(validThrough="2020-01-31T23:59:00+01:00"), [95]),
+        (on_sale(validFrom="2999-01-01"), [95]),
+        (on_sale(validFrom="2020-01-01", validThrough="2999-01-01"), [60]),
+        (json_ld([product({"@id": "#o"}), {"@id": f"{ROPE}#o", "price": 7}]), [7]),
+        (json_ld([product(f"{ROPE}#o"), {"@id": "#o", "price": 7}]), [7]),
         (priced((95, "StrikethroughPrice"), price=60), [60]),
         (priced((95, "StrikethroughPrice")), [None]),
         (
@@ -160,7 +173,7 @@ def microdata(offer):
     ],
 )
 async def test_products(html, prices):
-    items = (await visit(products.offers, html=html)).items
+    items = (await visit(products.offers, url=ROPE, html=html)).items
     assert [(i["name"], i["brand"], i["price"]) for i in items] == [
         ("Rope", "Hemp", p) for p in prices
     ]
