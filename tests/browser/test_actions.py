@@ -169,6 +169,12 @@ async def test_a_password_that_the_page_mirrors_is_left_out_of_the_html(show):
     assert (values, "hunter2" in page.html) == (["dora", "untouched"], False)
 
 
+async def test_a_password_that_a_script_sets_is_left_out_of_the_html(show):
+    script = "document.querySelector('input').setAttribute('value', 'hunter2')"
+    page = await show("<input type=password>", actions=[Evaluate(script)])
+    assert "hunter2" not in page.html
+
+
 async def test_reading_a_live_page_leaves_its_password_in_place(local, site):
     html = "<input id=pw type=password oninput='this.setAttribute(`value`, this.value)'>"
     async with local.lease() as tab:

@@ -57,6 +57,7 @@ class ActionRunner:
                 await trio.sleep(float(seconds))
             case Evaluate():
                 value = await self._evaluate(action.script)
+                await controls.run("notePasswords")
         controls.timeout_hint = None
         await waiting.settle_across_navigations(self._events)
         if not isinstance(action, Wait):

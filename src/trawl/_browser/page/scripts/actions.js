@@ -46,6 +46,11 @@ async (step, ...values) => {
   }
 
   const steps = {
+    // A script may have set them.
+    notePasswords() {
+      for (const field of queryAll("input[type=password i]")) if (field.value) passwords.set(field, field.value);
+      return {};
+    },
     prepare: () => ({}),
 
     find: (selector) => (queryAll(selector).length ? { found: true } : {}),
