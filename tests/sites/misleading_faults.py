@@ -75,6 +75,12 @@ ROUTER = {
     "slow-part": Fault(
         'on("berth", (boat, next) => moved ? sleep(700).then(() => next(boat)) : next(boat))'
     ),
+    "cleared-slow-part": Fault(
+        """on("berth", (boat, next) => {
+          $("#berth").replaceChildren();
+          moved ? sleep(700).then(() => next(boat)) : next(boat);
+        })"""
+    ),
     "reloading-router": Fault(
         'on("route", (page, next) => moved ? location.reload() : next(page))'
     ),

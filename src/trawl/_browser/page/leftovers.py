@@ -24,6 +24,7 @@ from trawl._content.urls import origin_of
 FEWEST_PAGES = 2  # that show what a site's pages share
 # What one page lacked counts as shared again, once this many in a row have had it.
 LONGEST_MEMORY = 50
+_FEWEST_FOR_KINDS = 5  # fewer pages may all have an optional part
 _SHORTEST_QUOTE = 4  # any data holds a shorter text by chance
 _SHORTEST_UNIQUE = 12  # among many pages, a shorter text comes twice by chance
 _SITES_KEPT, _SECTIONS_KEPT, _DOUBTS_KEPT = 50, 20, 100
@@ -55,6 +56,11 @@ class Survey:
     @functools.cached_property
     def items(self) -> frozenset[Item]:
         return frozenset([*self.texts, *self.attributes])
+
+    @functools.cached_property
+    def kinds(self) -> frozenset[str]:
+        """Of the elements that have text."""
+        return frozenset(map(_kind_of, self.texts))
 
     @functools.cached_property
     def section(self) -> str:
@@ -104,14 +110,24 @@ class _SharedItems:
     """What all of some pages have, such as their menu."""
 
     pages: int = 0
-    _streaks: dict[int, int] = attrs.Factory(dict)
+    items: frozenset[int] = frozenset()
+    kinds: frozenset[int] = frozenset()
+    _item_streaks: dict[int, int] = attrs.Factory(dict)
+    _kind_streaks: dict[int, int] = attrs.Factory(dict)
 
-    def add(self, items: Iterable[int], *, is_new: bool) -> None:
+    def add(self, page: Survey, *, is_new: bool) -> None:
+        def extended(streaks: dict[int, int], found: Iterable[str]) -> dict[int, int]:
+            return {key: streaks.get(key, 0) + is_new for key in map(hash, found)}
+
+        def long_enough(streaks: dict[int, int], fewest: int) -> frozenset[int]:
+            needed = max(fewest, min(self.pages, LONGEST_MEMORY))
+            return frozenset(key for key, pages in streaks.items() if pages >= needed)
+
         self.pages += is_new
-        self._streaks = {item: self._streaks.get(item, 0) + is_new for item in items}
-
-    def __contains__(self, item: int) -> bool:
-        return self._streaks.get(item, 0) >= max(FEWEST_PAGES, min(self.pages, LONGEST_MEMORY))
+        self._item_streaks = extended(self._item_streaks, page.items)
+        self._kind_streaks = extended(self._kind_streaks, page.kinds)
+        self.items = long_enough(self._item_streaks, FEWEST_PAGES)
+        self.kinds = long_enough(self._kind_streaks, _FEWEST_FOR_KINDS)
 
 
 class AppSite:
@@ -154,12 +170,11 @@ class AppSite:
             if len(memory) > _MOST_REMEMBERED:
                 memory.clear()
         is_new = hash(page.url) not in self._latest_urls  # a sample comes twice
-        items = [hash(item) for item in page.items]
-        self._shared.add(items, is_new=is_new)
-        self._sections.setdefault(page.section, _SharedItems()).add(items, is_new=is_new)
+        self._shared.add(page, is_new=is_new)
+        self._sections.setdefault(page.section, _SharedItems()).add(page, is_new=is_new)
         if is_new:
             self._latest_urls.append(hash(page.url))
-            self._pages_with.update(items)
+            self._pages_with.update(map(hash, page.items))
 
     def unusual_fault(self, faults: Iterable[str]) -> str | None:
         return next((fault for fault in faults if fault not in self._usual_faults), None)
@@ -168,6 +183,9 @@ class AppSite:
         page, last = move.page, move.last
         if last.items.issuperset(page.texts):
             return "it has no new text"
+        section = self._sections.get(page.section) or _SharedItems()
+        if not section.kinds.issubset(map(hash, page.kinds)):
+            return "it lacks a part that the pages like it have"
         if page.section == last.section:
             self._replaced.update(map(_shape_of, page.items ^ last.items))
         # An app may leave what a field showed, when the next record lacks that field.
@@ -176,7 +194,7 @@ class AppSite:
         is_whole = all(self._was_needless.get(cause) for cause in causes)
         suspects = {
             item: sign
-            for item, sign in self._suspects(move)
+            for item, sign in self._suspects(move, self._shared.items | section.items)
             if not (
                 (is_whole or item not in last.items) and self._is_excused(item, sign, move.data)
             )
@@ -188,12 +206,11 @@ class AppSite:
         item, sign = next(iter(suspects.items()))
         return sign.value.format(repr(printable(shorten(_value_of(item), 40))))
 
-    def _suspects(self, move: Move) -> Iterator[tuple[Item, Sign]]:
+    def _suspects(self, move: Move, shared: frozenset[int]) -> Iterator[tuple[Item, Sign]]:
         page, kept = move.page, set(move.page.kept)
-        section = self._sections.get(page.section) or _SharedItems()
         for item in (*page.texts, *page.attributes):
             key = hash(item)
-            if key in self._shared or key in section:
+            if key in shared:
                 continue
             if item in kept:
                 yield item, Sign.KEPT
@@ -221,6 +238,10 @@ class AppSites:
         return self._sites.setdefault(origin_of(url), AppSite())
 
 
+def _kind_of(item: Item) -> str:
+    return item.partition("\t")[0]
+
+
 def _value_of(item: Item) -> str:
     return item.partition("\t")[2]
 
@@ -230,7 +251,7 @@ def _shape_of(item: Item) -> int:
 
 
 def _cause_of(item: Item, sign: Sign) -> int:
-    return hash((item.partition("\t")[0], sign))
+    return hash((_kind_of(item), sign))
 
 
 def _leaves(value: object, path: str) -> Iterator[tuple[str, object]]:
