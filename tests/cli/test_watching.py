@@ -99,7 +99,7 @@ async def test_verbose_tells_why_and_keeps_passwords_out(site):
     assert re.search(rf"{broken} ends failed \(http_status\)", told)
     assert re.search(rf"{forbidden} ends skipped \(robots\). .*robots.txt", told)
     assert "mailto:me@a.test ends skipped (invalid_url)" in told
-    assert f"{app} needs the browser" in told
+    assert f"{app} needs a full load" in told
     assert "hunter2" not in told
 
 

@@ -272,8 +272,10 @@ class PluginRunner:
             use = self._whole_use if handlers else self._use
             asked = attrs.evolve(request, is_dead_end=is_dead_end, _use=use)
             page = await render(asked)
-            if page._check is not None and not await self._passes_check(task, page):
-                page = await render(attrs.evolve(asked, _has_failed_check=True))
+            if page._check is not None:
+                if not await self._passes_check(task, page):
+                    page = await render(attrs.evolve(asked, _has_failed_check=True))
+                page = attrs.evolve(page, _check=None)
             page = ignoring_params(page, self._settings.ignore_param)
             verdict = await _judge(page, request)
             is_from_site = verdict.reason is not Reason.CHALLENGE and page.status < 500

@@ -78,7 +78,7 @@ class RecentResults:
             self.last_seq = seq
             self._size += len(row.spec) + len(row.record) + (len(page.body) if page else 0)
             # Extras can change as they are stored, as a tuple becomes a list.
-            if self._size < _RECENT_BYTES and not row.extras and not (page and page._check):
+            if self._size < _RECENT_BYTES and not row.extras:
                 self._kept[seq] = row, page and without_tree(page)
 
     def take(self, after: int) -> list[tuple[int, Result]]:

@@ -179,8 +179,7 @@ class MethodChooser:
         candidate.stats.record(success=True)
         if not is_held:
             return served
-        # A copy of the page, without the parsed tree that would take ten times its memory.
-        served = attrs.evolve(served, page=attrs.evolve(served.page))
+        served = attrs.evolve(served, page=attrs.evolve(served.page))  # without its parsed tree
         sample = functools.partial(
             self._sample, route, [attrs.evolve(candidate, served=served)], Why.SAMPLED
         )
