@@ -22,7 +22,7 @@ from trawl._content.urls import origin_of
 
 LARGEST_DOCUMENT = 2**20
 _LEAVE_TIMEOUT = 3.0
-_MOST_BODIES = 20
+_MOST_BODIES, _MOST_DATA = 20, 2**20  # of a page's calls; what is beyond them excuses nothing
 # A browser acts on these only as it loads a document.
 _LOAD_HEADERS = ("content-type", "content-security-policy", "refresh")
 
@@ -105,8 +105,12 @@ class RunningApp:
             raise Doubt("the app left its document") from None
         except trio.TooSlowError:
             raise Doubt("the app stopped answering") from None
+        await self._check(events, snapshot, survey)
+        return snapshot
+
+    async def _check(self, events: TabEvents, snapshot: Snapshot, survey: Survey) -> None:
         events.catch_up()
-        if events.readable() is not document or snapshot.url != url:
+        if events.readable() is not self.reader.document or snapshot.url != survey.url:
             raise Doubt("the app went to another URL")
         if not snapshot.matched:
             raise Doubt("nothing matches --wait-for")
@@ -119,10 +123,10 @@ class RunningApp:
             raise Doubt(doubt)
         self.site.learn(survey)
         self.survey, self._data = survey, data
-        return snapshot
 
 
 async def _survey(events: TabEvents, reader: DocumentReader) -> Survey:
+    """It also ends the page's timers."""
     events.attachment.post("Runtime.evaluate", expression=scripts.LEAVE_PAGE)
     return Survey(events.request.url, **await reader.run("app", "survey"))
 
@@ -153,17 +157,15 @@ def _faults(events: TabEvents) -> list[str]:
 
 async def _data_of(events: TabEvents, traffic: Traffic) -> PageData:
     calls = (call for call in traffic.calls if call.type in ("XHR", "Fetch") and call.ended)
-    bodies = []
+    bodies, room = [], _MOST_DATA
     for call in itertools.islice(calls, _MOST_BODIES):
         with suppress(CdpError):  # it had none, or was too large to be kept
-            bodies.append(await _body_of(events, call.id))
+            bodies.append((await _body_of(events, call.id))[:room])
+            room -= len(bodies[-1])
     return PageData.of(bodies)
 
 
 async def _body_of(events: TabEvents, request_id: str) -> str:
     found = await events.attachment.call("Network.getResponseBody", requestId=request_id)
-    return (
-        base64.b64decode(found["body"]).decode(errors="replace")
-        if found["base64Encoded"]
-        else found["body"]
-    )
+    body: str = found["body"]
+    return base64.b64decode(body).decode(errors="replace") if found["base64Encoded"] else body

@@ -33,15 +33,15 @@ _DIGITS = re.compile(r"\d+")
 _WORD = re.compile(r"[^\W\d_]{3,}")
 
 Item = str
-"""A text or an attribute: the kind of its element, a tab, and its value."""
+"""A text or an attribute: its kind, such as `a.next@href`, a tab, and its value."""
 
 
 class Sign(enum.Enum):
     """Why an item is suspect."""
 
-    KEPT = "it kept {} of the last page"
-    REPEATED = "it repeats {} of an earlier page"
-    UNHEARD_OF = "it says {}, which neither its data nor a full load has"
+    KEPT = "{} is as the last page left it"
+    REPEATED = "{} is as on an earlier page"
+    UNHEARD_OF = "{} has words that neither its data nor a full load has"
 
 
 @attrs.frozen
@@ -160,13 +160,8 @@ class AppSite:
 
     def learn(self, page: Survey) -> None:
         """From a page that is taken to be right."""
-        for memory in (
-            self._pages_with,
-            self._replaced,
-            self._words,
-            self._usual_faults,
-            self._was_needless,
-        ):
+        of_full_loads = (self._words, self._usual_faults, self._was_needless)
+        for memory in (self._pages_with, self._replaced, *of_full_loads):
             if len(memory) > _MOST_REMEMBERED:
                 memory.clear()
         is_new = hash(page.url) not in self._latest_urls  # a sample comes twice
@@ -192,19 +187,18 @@ class AppSite:
         missing = move.last_data.fields - move.data.fields
         causes = {hash((last.section, page.section, field)) for field in missing}
         is_whole = all(self._was_needless.get(cause) for cause in causes)
+        may_be_stale = frozenset() if is_whole else last.items
         suspects = {
             item: sign
             for item, sign in self._suspects(move, self._shared.items | section.items)
-            if not (
-                (is_whole or item not in last.items) and self._is_excused(item, sign, move.data)
-            )
+            if item in may_be_stale or not self._is_excused(item, sign, move.data)
         }
         if not suspects:
             return None
         causes |= {_cause_of(item, sign) for item, sign in suspects.items()}
         self._doubts[page.url] = causes, set(suspects)
         item, sign = next(iter(suspects.items()))
-        return sign.value.format(repr(printable(shorten(_value_of(item), 40))))
+        return sign.value.format(printable(shorten(_kind_of(item), 60)))  # a value may be a secret
 
     def _suspects(self, move: Move, shared: frozenset[int]) -> Iterator[tuple[Item, Sign]]:
         page, kept = move.page, set(move.page.kept)

@@ -80,7 +80,7 @@ class PageLoad:
         with self.events.interruptible():
             if self._app_to_move is None:
                 self.events.drawing.set(hidden=is_undrawn)
-            else:
+            else:  # it is hidden or drawn once its document has told which load this is
                 await self._app_to_move.leave(self.events)
             await self._navigate(commit_timeout)
             if self.events.unloaded is not None:

@@ -35,7 +35,8 @@
     // digit or a sign is often generated.
     const nameOf = (element) => {
       const id = element.getAttribute("id") ?? element.getAttribute("property") ?? element.getAttribute("name");
-      return `${element.localName} ${element.classList[0] ?? (/^[a-z][a-z:-]*$/i.test(id ?? "") ? id : "")}`;
+      if (element.classList.length) return `${element.localName}.${element.classList[0]}`;
+      return id && /^[a-z][a-z:-]*$/i.test(id) ? `${element.localName}#${id}` : element.localName;
     };
     const note = (node, all, kind, value) => {
       const item = `${kind}\t${value.slice(0, LONGEST)}`.toWellFormed();
@@ -47,16 +48,16 @@
       let kind;
       for (let node = parent.firstChild; node; node = node.nextSibling) {
         if (node.nodeType === Node.TEXT_NODE && node.data.trim()) {
-          kind ??= `${nameOf(element)} ${element.checkVisibility({ visibilityProperty: true })}`;
+          kind ??= nameOf(element) + (element.checkVisibility({ visibilityProperty: true }) ? "" : ":hidden");
           note(node, texts, kind, node.data.trim());
         } else if (node.nodeType === Node.ELEMENT_NODE) {
           const tag = node.localName;
           const isCode = tag === "style" || (tag === "script" && !/json/.test(node.type));
           if (isCode || (tag === "link" && /stylesheet|preload|prefetch/.test(node.rel))) continue;
           for (const name of node.getAttributeNames()) {
-            if (DATA.test(name)) note(node, attributes, `${nameOf(node)} ${name}`, node.getAttribute(name));
+            if (DATA.test(name)) note(node, attributes, `${nameOf(node)}@${name}`, node.getAttribute(name));
           }
-          if (/^(input|select|textarea)$/.test(tag)) note(node, attributes, `${nameOf(node)} ${node.checked}`, node.value);
+          if (/^(input|select|textarea)$/.test(tag)) note(node, attributes, nameOf(node) + (node.checked ? ":checked" : ""), node.value);
           if (node.shadowRoot) visit(node.shadowRoot, node);
           visit(node, node);
         }
