@@ -49,7 +49,11 @@ def rare(names, gap=2):
 async def test_faults_on_rare_pages(shared_browser):
     apps = []
     for kind, group in GROUPS.items():
-        names = [name for name in group if not group[name].release and name not in ONLY_AT_START]
+        names = [
+            name
+            for name in group
+            if not group[name].release and name not in [*ONLY_AT_START, "sticky-setting"]
+        ]
         # Another document costs two full loads. With no success between, auto would stop trying.
         apps.append(rare(names, gap=3 if kind == "documents" else 2))
     assert await mistakes_of(*apps) == []
@@ -89,6 +93,10 @@ async def test_an_app_is_started_rarely_but_each_document_is_asked_for_in_its_tu
     assert {app.base + path for path, _ in documents} == set(app.urls)
     assert min(b - a for (_, a), (_, b) in itertools.pairwise(documents)) >= 0.19
     assert sum(path == "/app.js" for path, _ in asked) <= 8
+
+
+async def test_a_setting_that_one_of_several_tabs_has_kept(shared_browser):
+    assert await mistakes_of(({"sticky-setting": 15}, 30), sessions=3) == []
 
 
 async def test_hash_routes(shared_browser):

@@ -33,6 +33,7 @@ class Backend:
     log: list
     answer: object = ARTICLE  # HTML, a status, a status with headers, or a function of the URL
     budget: Budget = attrs.Factory(lambda: Budget(None))
+    warnings: tuple = ()
     concurrency = 1
     capabilities = frozenset(trawl.Capability)
 
@@ -42,7 +43,8 @@ class Backend:
             await trio.sleep(1)
         answer = self.answer(request.url) if callable(self.answer) else self.answer
         if isinstance(answer, str):
-            return trawl.Page(url=request.url, body=answer.encode(), backend=self.name)
+            page = trawl.Page(url=request.url, body=answer.encode(), backend=self.name)
+            return attrs.evolve(page, warnings=self.warnings)
         status, headers = answer if isinstance(answer, tuple) else (answer, {})
         return trawl.Page(url=request.url, status=status, headers=headers, backend=self.name)
 

@@ -8,6 +8,7 @@ import trawl
 from tests.backends.test_auto_choice import ARTICLE, SCRIPT, Rig
 from tests.engine.conftest import web  # noqa: F401
 from trawl._api.outputs import Outputs
+from trawl._backends.auto import sessions
 from trawl._backends.auto.comparison import difference_of
 from trawl._config.settings import Config
 from trawl._engine import unchecked
@@ -156,6 +157,28 @@ async def test_a_class_that_no_sample_had_is_looked_at_in_the_browser(autojump_c
     assert site.loads("local") < 15
 
 
+async def test_a_page_with_a_warning_in_the_browser_is_rendered(autojump_clock):
+    site = Site()
+    site.local.warnings = (trawl.PageWarning("failed_call", "GET /stock gave status 500."),)
+    assert all(result.page.warnings for result in await site.crawl(urls(20)))
+
+
+async def test_a_freed_session_stays_with_its_site_but_no_site_starves(autojump_clock, monkeypatch):
+    monkeypatch.setattr(sessions, "MOST_PASSED_OVER", 5)
+    queue, order = sessions.SessionQueue(1, is_strict=False), []
+
+    async def load(origin, delay):
+        await trio.sleep(delay)
+        async with queue.turn(origin):
+            order.append(origin)
+            await trio.sleep(1)
+
+    async with trio.open_nursery() as nursery:
+        for place, origin in enumerate("ab" * 8):
+            nursery.start_soon(load, origin, place / 100)
+    assert "".join(order) == "aaaaaabbbbbbbbaa"
+
+
 SOURCE = (
     "<title>T</title><meta name=description content=D><nav><a href=/a>Menu</a></nav>"
     f"<main><h1>Name</h1><p>{'Many words, in a sentence. ' * 30}</p></main>{SCRIPT}"
@@ -165,6 +188,8 @@ CHANGES = {
     "description": ("content=D", "content=E"),
     "link": ("href=/a", "href=/b"),
     "menu": ("Menu", "Other"),
+    "robots": ("<nav>", "<meta name=robots content=nofollow><nav>"),
+    "line": ("words, in", "words,<br>in"),
     "body": ("Many words", "Few words"),
 }
 
@@ -172,13 +197,13 @@ CHANGES = {
 @pytest.mark.parametrize(
     ("options", "matter"),
     [
-        ({}, "title description link menu body"),
+        ({}, "title description link menu robots body"),
         ({"fields": "url,status"}, ""),
         ({"fields": "url,title"}, "title"),
-        ({"fields": "url,meta"}, "description"),
+        ({"fields": "url,meta"}, "description robots"),
         ({"fields": "url,links"}, "link menu"),
         ({"fields": "url,text"}, "menu body"),
-        ({"fields": "url,content_hash"}, "menu body"),
+        ({"fields": "url,content_hash"}, "menu line body"),
         ({"fields": "url,markdown"}, "link menu body"),
         ({"fields": "url,markdown", "select": "main"}, "body"),
         ({"fields": "url,items", "chunks": 100, "select": "nav"}, "link menu"),
@@ -197,4 +222,6 @@ def test_only_what_is_written_is_compared(options, matter, tmp_path, monkeypatch
         return difference_of(page, full, trawl.Request(page.url, _use=use))
 
     assert [change for change in CHANGES if differs(change, use)] == matter.split()
-    assert differs("link", attrs.evolve(use, follows_links=True))
+    following = attrs.evolve(use, follows_links=True)
+    assert differs("link", following)
+    assert differs("robots", following)

@@ -182,6 +182,14 @@ MEMORY = {
         "let visits = 0; everyShown(() => visits++); shown(() => say(`Pages seen: ${visits}`))",
         "<p>Pages seen: 1</p>",
     ),
+    "sticky-setting": Fault(
+        """let sign = "$";
+        shown(() => sign = "€");
+        everyShown(({ n }) => say(`${sign}${n}`))""",
+        "<p>€{n}</p>",
+        others_show="<p>${n}</p>",
+        alternate=True,
+    ),
     "first-visit-only": Fault(
         'shown(() => moved || say("Welcome aboard"))', "<p>Welcome aboard</p>"
     ),

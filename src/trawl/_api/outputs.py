@@ -127,6 +127,7 @@ class Outputs:
             keys |= {"title", "description"}
         return PageUse(
             is_whole=self.wants_resources or ("html" in keys and not settings.main_content),
+            is_exact="content_hash" in keys or bool(settings.chunks),
             keys=frozenset(keys),
             select=settings.select,
             main_content=settings.main_content,

@@ -338,12 +338,13 @@ class CrawlRunner:
             )
 
     def _page_use(self) -> PageUse:
-        """A program or a later export may read anything, and a comparison reads all the text."""
+        """A program may read anything, and a comparison reads all the text."""
         crawl = self.config.crawl
         use = WHOLE_PAGE if self.outputs is None else self.outputs.page_use
         return attrs.evolve(
             use,
             is_whole=use.is_whole or crawl.changed_since is not None,
+            is_exact=use.is_exact or crawl.changed_since is not None,
             follows_links=crawl.follow is not None,
             extraction=Extraction(crawl.extract, crawl.each) if crawl.extract else None,
         )

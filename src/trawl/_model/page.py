@@ -93,6 +93,16 @@ def _parse_json(data: bytes | str) -> Any:
 
 
 @attrs.frozen(kw_only=True)
+class LoadReport:
+    """What a browser made of the shortcuts that a request allowed."""
+
+    taken: Shortcut = Shortcut.NONE
+    app: int | None = None  # tells apart the running apps that pages are built by
+    doubt: str | None = None  # why it loaded the page in full after all
+    doubted: "Page | None" = None  # what the app had built
+
+
+@attrs.frozen(kw_only=True)
 class Page:
     """One document. Everything here describes the response at `final_url`.
 
@@ -126,11 +136,7 @@ class Page:
         default=False, alias="_had_credentials", repr=False, eq=False
     )
     _ignored_params: tuple[str, ...] = attrs.field(default=(), alias="_ignored_params", repr=False)
-    # Those that the browser took, and why it took no more of those that the request allowed.
-    _shortcuts: Shortcut = attrs.field(
-        default=Shortcut.NONE, alias="_shortcuts", repr=False, eq=False
-    )
-    _doubt: str | None = attrs.field(default=None, alias="_doubt", repr=False, eq=False)
+    _load: LoadReport = attrs.field(default=LoadReport(), alias="_load", repr=False, eq=False)
     _check: PendingCheck | None = attrs.field(default=None, alias="_check", repr=False, eq=False)
 
     @functools.cached_property

@@ -17,6 +17,7 @@ class PageUse:
     """A backend that cuts corners must get these parts right. By default, that is all of a page."""
 
     is_whole: bool = True
+    is_exact: bool = False  # its text is hashed or compared, so its line breaks count too
     keys: frozenset[str] = frozenset()  # of the records that are written
     select: str | None = None
     main_content: bool = False
@@ -36,14 +37,18 @@ class PageUse:
             yield "description", page.meta["description"]
         if is_whole or ("links" in keys and not self.main_content):
             yield "links", page.links
-        elif self.follows_links:
-            yield "links", ({(link.url, link.rel) for link in page.links}, page.meta["robots"])
+        if self.follows_links:
+            yield "links", {(link.url, link.rel) for link in page.links}
+            yield "robots tag", page.meta["robots"]
+        if is_whole or "warnings" in keys:
+            yield "warnings", {warning.kind for warning in page.warnings}
         # On most pages, a style sheet turns some spaces into line breaks.
+        words = str if self.is_exact else str.split
         if is_whole:
-            yield "text", (page.text or "").split()
-        if self._reads_content and (self.select or self.main_content or not is_whole):
+            yield "text", words(page.text or "")
+        if self._reads_content:
             form = "markdown" if keys & (_MAIN_CONTENT_KEYS - _TEXT_KEYS) else "text"
-            yield form, [getattr(part, form).split() for part in self._content(page)]
+            yield form, [words(getattr(part, form)) for part in self._content(page)]
 
     def elements(self, page: Page) -> list[Element] | None:
         """Those whose text is read, or None if that may be anywhere on the page."""

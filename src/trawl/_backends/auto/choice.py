@@ -11,10 +11,10 @@ import trio
 from trawl._backends.auto.comparison import PageFingerprint, difference_of
 from trawl._backends.auto.methods import Method, Why, methods_on
 from trawl._backends.auto.route import RETRY_AFTER_STATUSES, Route, Served
-from trawl._backends.auto.sampling import BatchCheck
+from trawl._backends.auto.sampling import BatchCheck, SampleBatch
 from trawl._backends.auto.verifier import SAMPLES, PageGroup, UrlPatternStats, Verifier
 from trawl._model.errors import Reason, RenderError
-from trawl._model.page import Page
+from trawl._model.page import LoadReport
 from trawl._model.renderer import Renderer
 from trawl._model.request import Request
 from trawl._model.shortcuts import Shortcut
@@ -31,7 +31,7 @@ logger = logging.getLogger("trawl")
 
 @attrs.frozen
 class _MethodPage:
-    """A method's page, with the records by which it is judged."""
+    """A method's page, with what it is judged by."""
 
     method: Method
     served: Served
@@ -39,23 +39,23 @@ class _MethodPage:
     pattern: str
     stats: UrlPatternStats
     group: PageGroup
-    number: int  # in the group's batch
+    batch: SampleBatch
+    number: int  # in that batch
 
-    def judge(self, full: Page, request: Request) -> bool:
-        """Record whether the page agrees with its full load."""
+    def record(self, difference: str | None, request: Request) -> bool:
+        """Take it as a sample. Returns whether it agreed with its full load."""
         name, group = self.method.name, self.group
-        difference = difference_of(self.served.page, full, request)
         agrees = difference is None
         is_typical = group.record(self.fingerprint, matched=agrees, now=trio.current_time())
         self.stats.record(success=agrees and not self.fingerprint.is_incomplete)
         if agrees:
-            group.batch.pass_up_to(self.number)
+            self.batch.pass_up_to(self.number)
             if group.matches == SAMPLES:
                 message = "With %s, %d samples of %s in a row matched a full load."
                 logger.info(message, name, SAMPLES, self.pattern)
             return True
-        if is_typical:
-            group.batch.fail_all()
+        for batch in group.batches.values() if is_typical else ():
+            batch.fail_all()
         message = "%s needs a full load: with %s, this sample of %s differs in its %s."
         logger.info(message, request.url, name, self.pattern, difference)
         return False
@@ -132,7 +132,7 @@ class MethodChooser:
         if not method.shortcuts:
             return await route.fetch(method, method.why)
         served = await self._in_session(route, method, why)
-        return attrs.evolve(served, why=method.why) if served.page._shortcuts else served
+        return attrs.evolve(served, why=method.why) if served.page._load.taken else served
 
     def _served_as_it_is(
         self, route: Route, method: Method, tried: Served, stats: UrlPatternStats
@@ -140,12 +140,7 @@ class MethodChooser:
         """A full load, a block or a file needs no sample."""
         page = tried.page
         if tried.why is not method.why:
-            if page._doubt is None:
-                stats.try_next()
-                return tried
-            logger.info("Loaded %s in full, without %s: %s.", page.url, method.name, page._doubt)
-            stats.record(success=False)
-            return attrs.evolve(tried, why=Why.IN_DOUBT)
+            return self._loaded_in_full(route, method, tried, stats)
         if page.status in RETRY_AFTER_STATUSES and not route.may_retry:
             return tried
         if tried.is_blocked:
@@ -157,6 +152,23 @@ class MethodChooser:
             return attrs.evolve(tried, why=Why.NOT_HTML)
         return None
 
+    def _loaded_in_full(
+        self, route: Route, method: Method, full: Served, stats: UrlPatternStats
+    ) -> Served:
+        """The browser had no app to move, or doubted what the app built."""
+        request, report = route.request, full.page._load
+        if report.doubt is None:
+            stats.try_next()
+            has_no_app = Shortcut.IN_APP in method.shortcuts and full.why is not Why.OVERFLOW
+            return attrs.evolve(full, why=Why.FIRST_LOAD) if has_no_app else full
+        logger.info("Loaded %s in full, without %s: %s.", request.url, method.name, report.doubt)
+        # A needless doubt is a sample that agrees.
+        if report.doubted and difference_of(report.doubted, full.page, request) is None:
+            doubted = attrs.evolve(full, page=report.doubted)
+            self._candidate(route, method, doubted, stats).record(None, request)
+        stats.record(success=False)
+        return Served(attrs.evolve(full.page, _load=LoadReport()), Why.IN_DOUBT, full.is_blocked)
+
     def _candidate(
         self, route: Route, method: Method, served: Served, stats: UrlPatternStats
     ) -> _MethodPage:
@@ -164,8 +176,10 @@ class MethodChooser:
         pattern = route.site.pattern_of(page.final_url)
         fingerprint = method.fingerprint(page, request, pattern)
         group = self._verifier.group(method.name, pattern, page, fingerprint, request)
-        number = group.batch.next_number()
-        return _MethodPage(method, served, fingerprint, pattern, stats, group, number)
+        batch = group.batches.setdefault(page._load.app, SampleBatch())
+        return _MethodPage(
+            method, served, fingerprint, pattern, stats, group, batch, batch.next_number()
+        )
 
     async def _served_on_trust(self, route: Route, candidate: _MethodPage) -> Served | None:
         """In a crawl, the page carries a check, which it must pass before anything reads it."""
@@ -184,7 +198,7 @@ class MethodChooser:
             self._sample, route, [attrs.evolve(candidate, served=served)], Why.SAMPLED
         )
         count = functools.partial(self._count, served)
-        check = BatchCheck(group.batch, candidate.number, sample, count)
+        check = BatchCheck(candidate.batch, candidate.number, sample, count)
         return attrs.evolve(served, page=attrs.evolve(served.page, _check=check))
 
     async def _sample(self, route: Route, candidates: list[_MethodPage], why: Why) -> Served:
@@ -202,8 +216,9 @@ class MethodChooser:
     def _compare(self, route: Route, candidates: list[_MethodPage], full: Served) -> Served:
         if full.why is Why.OVERFLOW or full.is_blocked:
             return full  # it is no reference to compare with
+        request = route.request
         agreements = [
-            candidate.judge(full.page, route.request)
+            candidate.record(difference_of(candidate.served.page, full.page, request), request)
             for candidate in candidates
             if not full.page.status >= 500 > candidate.served.page.status
         ]

@@ -23,6 +23,7 @@ class Why(enum.StrEnum):
     UNDRAWN = "not drawn"
     SAMPLED = "sampled"
     SCRIPTED = "scripted"
+    FIRST_LOAD = "first load"
     IN_DOUBT = "in doubt"
     LOADED_AGAIN = "loaded again"
     ASKED_FOR = "asked for"

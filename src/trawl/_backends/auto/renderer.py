@@ -9,7 +9,7 @@ import logging
 import math
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
 import attrs
 import trio
@@ -18,6 +18,7 @@ from cachetools import LRUCache
 from trawl._backends.auto.choice import MethodChooser
 from trawl._backends.auto.methods import Method, Why
 from trawl._backends.auto.route import Route, Served
+from trawl._backends.auto.sessions import SessionQueue
 from trawl._backends.auto.verifier import SiteStats
 from trawl._backends.http import open_http
 from trawl._backends.local import open_local
@@ -25,7 +26,7 @@ from trawl._backends.managed import crawlbase
 from trawl._backends.managed.renderer import open_managed
 from trawl._config.option import options_of
 from trawl._config.settings import PageSettings, RendererSettings, with_defaults
-from trawl._content.urls import host_of
+from trawl._content.urls import host_of, origin_of
 from trawl._model.errors import ConfigError, Reason, RenderError
 from trawl._model.page import Page
 from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab
@@ -91,8 +92,10 @@ class AutoRenderer:
         self._local = local
         self._managed = managed
         self._chooser = MethodChooser(http, local, self._in_session, self._count)
-        # Pages queue here and not in the pool, so that one can overflow without ending a session.
-        self._sessions = trio.CapacityLimiter(local.concurrency)
+        # A page that is passed over might overflow, which costs money.
+        self._sessions = SessionQueue(
+            local.concurrency, is_strict=settings.overflow_after is not None
+        )
         self._sites = LRUCache[int, SiteStats](SITES_KEPT)  # by the host's hash
         self._served: collections.Counter[tuple[str, str]] = collections.Counter()
         self._budget_spent_until = -math.inf
@@ -121,7 +124,7 @@ class AutoRenderer:
 
     @asynccontextmanager
     async def lease(self) -> AsyncIterator[Tab]:
-        async with self._session(math.inf), self._local.lease() as tab:
+        async with self._session(None, math.inf), self._local.lease() as tab:
             yield tab
 
     def statistics(self) -> RendererStatistics:
@@ -161,7 +164,7 @@ class AutoRenderer:
         if wait is None or route.request.method != "GET" or not await self._managed_accepts(route):
             wait = math.inf
         while True:
-            async with self._session(wait) as acquired:
+            async with self._session(origin_of(route.request.url), wait) as acquired:
                 if acquired:
                     return await route.fetch(backend, why)
             if served := await self._fetch_managed_within_budget(route, Why.OVERFLOW):
@@ -172,25 +175,11 @@ class AutoRenderer:
         if not served.is_blocked and served.page.status < 500:  # the others will be retried
             self._served[served.page.backend or "", served.why.value] += 1
 
-    @asynccontextmanager
-    async def _session(self, wait: float) -> AsyncIterator[bool]:
-        """Yields whether a session was free within `wait` seconds."""
+    def _session(self, origin: str | None, wait: float) -> AbstractAsyncContextManager[bool]:
         if pool := self._local.statistics().pool:
-            self._sessions.total_tokens = pool.ceiling  # which adapts to the machine's load
-        borrower = object()
-        try:
-            self._sessions.acquire_on_behalf_of_nowait(borrower)
-            acquired = True
-        except trio.WouldBlock:
-            has_budget = trio.current_time() >= self._budget_spent_until
-            with trio.move_on_after(wait if has_budget else math.inf) as scope:
-                await self._sessions.acquire_on_behalf_of(borrower)
-            acquired = not scope.cancelled_caught
-        try:
-            yield acquired
-        finally:
-            if acquired:
-                self._sessions.release_on_behalf_of(borrower)
+            self._sessions.resize(pool.ceiling)  # which adapts to the machine's load
+        has_budget = trio.current_time() >= self._budget_spent_until
+        return self._sessions.turn(origin, wait if has_budget else math.inf)
 
     async def _managed_accepts(self, route: Route) -> bool:
         return self._managed is not None and await self._managed.accepts(route.request)

@@ -39,7 +39,7 @@ class RunningSamples:
 
 
 class SampleBatch:
-    """A group's pages, numbered as they come, and how far samples have judged them.
+    """Pages that one sample can vouch for, numbered as they come.
 
     A sample that agrees passes the pages up to itself, since the site had not changed by then. One
     that differs fails all that have come.

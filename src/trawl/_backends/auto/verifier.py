@@ -1,14 +1,15 @@
 """Whether a cheaper method gives the same page as a full load. No I/O.
 
-A site's URLs are grouped into patterns, by their shape. A pattern's record says whether a method
-is worth trying. A site's pages with the same scripts are a template, whose record says which pages
-resemble the samples that agreed. A template's pages of one pattern are a group, whose record says
-when they are trusted, and when one of them is sampled.
+A site's URLs are grouped into patterns, by their shape. `UrlPatternStats` says whether a method is
+worth trying. A site's pages with the same scripts share a `Template`, which says whether a page
+resembles the samples that agreed. Those of one pattern are a `PageGroup`, which says when they are
+trusted, and when one of them is sampled.
 """
 
 import collections
 import math
 import re
+import weakref
 
 import attrs
 from cachetools import LRUCache
@@ -102,7 +103,10 @@ class PageGroup:
 
     template: Template = attrs.Factory(Template)
     longest_gap: int = LONGEST_GAP
-    batch: SampleBatch = attrs.Factory(SampleBatch)
+    # By running app, since one may have a state that the others lack.
+    batches: weakref.WeakValueDictionary[int | None, SampleBatch] = attrs.Factory(
+        weakref.WeakValueDictionary
+    )
     matches: int = 0  # in a row
     _needed: int = SAMPLES
     _gap: int = FIRST_GAP
@@ -236,7 +240,7 @@ class SiteStats:
 
 
 class Verifier:
-    """The records of all methods, each kept apart. The least recently used are forgotten."""
+    """What is known of each method, kept apart. What was least recently used is forgotten."""
 
     def __init__(self) -> None:
         # By hash, since a key can be as long as a URL.

@@ -105,9 +105,11 @@ class TabEvents:
         self.truncation_checks = 0  # still under way
         self.is_loading = True  # until the first Page; a live tab goes on after that
         self.lost_resources = LostResources("about:blank", request, relay, settings)
-        # Whether a response is the document that the tab shows already. If so, it is not loaded.
-        self.is_shown: Callable[[PausedRequest, DocumentResponse], Awaitable[bool]] | None = None
-        self.unloaded: DocumentResponse | None = None
+        # A response that is the running app's own document is aborted, and the app stays.
+        self.is_app_document: (
+            Callable[[PausedRequest, DocumentResponse], Awaitable[bool]] | None
+        ) = None
+        self.aborted_response: DocumentResponse | None = None
         self._truncation = TruncationCheck(attachment, relay, gate, settings)
         self._unchecked: PausedRequest | None = None  # the response of the latest document
         self._recording: set[str] = set()  # the requests whose bodies are being taken
@@ -342,15 +344,17 @@ class TabEvents:
             raise too_large(self.settings.max_body_size)
         elif not is_renderable(response.headers) or stays or response.status == 304:
             self._spawn(self._take_file, paused, fetch)
-        elif self.is_shown is not None and not fetch.redirects:
-            self._spawn(self._render_unless_shown, paused, response)
+        elif self.is_app_document is not None and not fetch.redirects:
+            self._spawn(self._render_unless_app_document, paused, response)
         else:
             self._render(paused)
 
-    async def _render_unless_shown(self, paused: PausedRequest, response: DocumentResponse) -> None:
-        assert self.is_shown is not None
-        if await self.is_shown(paused, response):
-            self.navigation.fetch, self.unloaded = None, response
+    async def _render_unless_app_document(
+        self, paused: PausedRequest, response: DocumentResponse
+    ) -> None:
+        assert self.is_app_document is not None
+        if await self.is_app_document(paused, response):
+            self.navigation.fetch, self.aborted_response = None, response
             paused.abort()
         else:
             self._render(paused)

@@ -2,7 +2,9 @@
 
 import base64
 import itertools
-from contextlib import suppress
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import attrs
 import trio
@@ -19,9 +21,11 @@ from trawl._cdp import CdpError
 from trawl._content import media
 from trawl._content.text import printable, shorten
 from trawl._content.urls import origin_of
+from trawl._model.page import Page
 
 LARGEST_DOCUMENT = 2**20
-_LEAVE_TIMEOUT = 3.0
+_ANSWER_TIMEOUT = 3.0
+_QUERY_KEY = re.compile(r"[?&]([^=&#]*)")
 _MOST_BODIES, _MOST_DATA = 20, 2**20  # of a page's calls; what is beyond them excuses nothing
 # A browser acts on these only as it loads a document.
 _LOAD_HEADERS = ("content-type", "content-security-policy", "refresh")
@@ -29,6 +33,10 @@ _LOAD_HEADERS = ("content-type", "content-security-policy", "refresh")
 
 class Doubt(Exception):
     """The page may be wrong, and must be loaded in full. The message says why."""
+
+    def __init__(self, why: str, page: Page | None = None) -> None:
+        super().__init__(why)
+        self.page = page
 
 
 @attrs.define(eq=False)
@@ -40,6 +48,7 @@ class RunningApp:
     survey: Survey  # of the page that it shows
     site: AppSite
     max_size: int
+    number: int = attrs.field(factory=itertools.count().__next__)
     _source: str | None = None
     _data: PageData | None = None
     _shown: set[int] = attrs.Factory(set)
@@ -64,15 +73,12 @@ class RunningApp:
 
     async def leave(self, events: TabEvents) -> None:
         """Call it before the next document is requested, since the page then answers nothing."""
-        try:
-            with trio.fail_after(_LEAVE_TIMEOUT):
-                if self._source is None:
-                    self._source = await _body_of(events, self.reader.document.loader)
-                if "#" in events.request.url:
-                    await self.reader.run("app", "leave")
-        except (CdpError, trio.TooSlowError):
-            raise Doubt("the app stopped answering") from None
-        events.is_shown = self._is_loaded_from
+        with _doubting_failures(trio.current_time() + _ANSWER_TIMEOUT):
+            if self._source is None:
+                self._source = await _body_of(events, self.reader.document.loader)
+            if "#" in events.request.url:
+                await self.reader.run("app", "leave")
+        events.is_app_document = self._is_loaded_from
 
     async def _is_loaded_from(self, paused: PausedRequest, response: DocumentResponse) -> bool:
         """Whether this response is the app's own document again."""
@@ -88,41 +94,53 @@ class RunningApp:
         text, _ = media.text_and_encoding(body, response.headers.get("content-type", ""))
         return text == self._source
 
+    def can_move_to(self, url: str) -> bool:
+        """An app may remember a parameter, such as `?currency=EUR`, for its later pages."""
+        return self.site.is_known and _query_keys(self.survey.url) <= _query_keys(url)
+
     async def move(self, events: TabEvents, response: DocumentResponse) -> Snapshot:
-        """Raises Doubt unless the page passes every check."""
+        """What the app then shows. It is yet to pass `doubt_of`."""
         url, loader = events.request.url, self.reader.document.loader
         document = LoadedDocument(loader, response, (), parsed=True, loaded=True)
         events.adopt(document)
         self.reader = reader = DocumentReader(events, document, self.reader.frame)
-        try:
-            with trio.fail_at(waiting.soft_deadline()):
-                events.attachment.post("Runtime.evaluate", expression=scripts.LEAVE_PAGE)
-                await reader.run("app", "move", url)
-                await waiting.settle(events, reader)
-                snapshot = await reader.read(events.request.wait_for, freeze=True)
-                survey = await _survey(events, reader)
-        except CdpError:
-            raise Doubt("the app left its document") from None
-        except trio.TooSlowError:
-            raise Doubt("the app stopped answering") from None
-        await self._check(events, snapshot, survey)
-        return snapshot
+        with _doubting_failures(waiting.soft_deadline()):
+            events.attachment.post("Runtime.evaluate", expression=scripts.LEAVE_PAGE)
+            await reader.run("app", "move", url)
+            await waiting.settle(events, reader)
+            return await reader.read(events.request.wait_for, freeze=True)
 
-    async def _check(self, events: TabEvents, snapshot: Snapshot, survey: Survey) -> None:
+    async def doubt_of(self, events: TabEvents, snapshot: Snapshot) -> str | None:
+        with _doubting_failures(trio.current_time() + _ANSWER_TIMEOUT):
+            survey = await _survey(events, self.reader)
         events.catch_up()
         if events.readable() is not self.reader.document or snapshot.url != survey.url:
-            raise Doubt("the app went to another URL")
+            return "the app went to another URL"
         if not snapshot.matched:
-            raise Doubt("nothing matches --wait-for")
+            return "nothing matches --wait-for"
         if fault := _unrest(events, snapshot) or self.site.unusual_fault(_faults(events)):
-            raise Doubt(fault)
+            return fault
         self._shown.update(map(hash, self.survey.items))
         data = await _data_of(events, events.traffic)
         last_data = self._data or await _data_of(events, self.traffic)
         if doubt := self.site.doubt_of(Move(survey, data, self.survey, last_data, self._shown)):
-            raise Doubt(doubt)
+            return doubt
         self.site.learn(survey)
         self.survey, self._data = survey, data
+        return None
+
+
+@contextmanager
+def _doubting_failures(deadline: float) -> Iterator[None]:
+    try:
+        with trio.fail_at(deadline):
+            yield
+    except (CdpError, trio.TooSlowError):
+        raise Doubt("the app left its document, or stopped answering") from None
+
+
+def _query_keys(url: str) -> set[str]:
+    return set(_QUERY_KEY.findall(url))
 
 
 async def _survey(events: TabEvents, reader: DocumentReader) -> Survey:

@@ -12,7 +12,7 @@ from trawl._browser.page.actions import ActionRunner
 from trawl._browser.page.appearance import Activity
 from trawl._browser.page.controls import PageControls, failed
 from trawl._browser.page.events import TabEvents
-from trawl._browser.page.in_app import RunningApp
+from trawl._browser.page.in_app import Doubt, RunningApp
 from trawl._browser.page.leftovers import AppSites
 from trawl._browser.page.lists import ListCollector
 from trawl._browser.page.navigation import DocumentResponse, network_error, next_url
@@ -20,7 +20,7 @@ from trawl._browser.page.pictures import with_pictures, with_screenshot
 from trawl._browser.page.read import DocumentReader, Snapshot
 from trawl._cdp import CdpError, Gone
 from trawl._model.errors import RenderError
-from trawl._model.page import Page, WarningKind, is_a_challenge, with_warning
+from trawl._model.page import LoadReport, Page, WarningKind, is_a_challenge, with_warning
 from trawl._model.page_options import Action, Evaluate, WaitUntil
 from trawl._model.request import Request
 from trawl._model.shortcuts import Shortcut
@@ -83,8 +83,8 @@ class PageLoad:
             else:  # it is hidden or drawn once its document has told which load this is
                 await self._app_to_move.leave(self.events)
             await self._navigate(commit_timeout)
-            if self.events.unloaded is not None:
-                return await self._move_app(self.events.unloaded)
+            if self.events.aborted_response is not None:
+                return await self._move_app(self.events.aborted_response)
             self.events.drawing.set(hidden=is_undrawn)
             await self._wait_for_parser()
             if self._request.actions:
@@ -100,9 +100,10 @@ class PageLoad:
         self.events.is_loading = False
         page = self._completed(page)
         if is_undrawn and page.html is not None:
-            return attrs.evolve(page, _shortcuts=Shortcut.UNDRAWN)
+            return attrs.evolve(page, _load=LoadReport(taken=Shortcut.UNDRAWN))
         if self._app_to_move is not None:
-            return attrs.evolve(page, _doubt="its document is not the one that the app came from")
+            doubt = "its document is not the one that the app came from"
+            return attrs.evolve(page, _load=LoadReport(doubt=doubt))
         return page
 
     async def act(self, action: Action) -> Any:
@@ -132,7 +133,7 @@ class PageLoad:
                 raise
             raise network_error("net::ERR_INVALID_URL") from None
         events.catch_up()
-        if events.unloaded is not None:
+        if events.aborted_response is not None:
             return
         if code := reply.get("errorText"):
             await trio.lowlevel.checkpoint_if_cancelled()
@@ -149,10 +150,12 @@ class PageLoad:
         assert app is not None
         self.events.drawing.set(hidden=Shortcut.UNDRAWN in self._request._shortcuts)
         snapshot = await app.move(self.events, response)
+        report = LoadReport(taken=self._request._shortcuts, app=app.number)
+        page = attrs.evolve(self._rendered(app.reader, snapshot), _load=report)
+        if doubt := await app.doubt_of(self.events, snapshot):
+            raise Doubt(doubt, page)
         self.app = app
-        return attrs.evolve(
-            self._rendered(app.reader, snapshot), _shortcuts=self._request._shortcuts
-        )
+        return page
 
     async def _wait_for_parser(self) -> None:
         """Raises RenderError if a script or style sheet that never comes keeps the page empty."""

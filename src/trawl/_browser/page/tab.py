@@ -95,11 +95,8 @@ class BrowserTab:
             self._origin_served = origin
         # Going to the URL that is shown, or to a fragment of it, would load no new document.
         is_shown = request.url == self._shown_url
-        if (
-            is_shown
-            or Shortcut.IN_APP not in request._shortcuts
-            or not self._memory.apps[request.url].is_known
-        ):
+        may_move = Shortcut.IN_APP in request._shortcuts and not is_shown
+        if not (may_move and self._app and self._app.can_move_to(request.url)):
             self._app = None
         stays = is_shown or ("#" in request.url and self._app is None)
         # A page that is still running could navigate the tab, or have its requests recorded.
@@ -152,7 +149,7 @@ class BrowserTab:
                 finally:
                     if self.live_load is None or events.outcome is not None:
                         await events.stop()  # noqa: ASYNC102  (shielded inside)
-        self._pages += IN_APP_SHARE if Shortcut.IN_APP in page._shortcuts else 1
+        self._pages += IN_APP_SHARE if Shortcut.IN_APP in page._load.taken else 1
         self._app = page_load.app
         self._browser.has_served = True
         self._origins |= events.origins

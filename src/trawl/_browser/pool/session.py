@@ -23,7 +23,7 @@ from trawl._config.settings import RendererSettings, with_defaults
 from trawl._model.credentials import Identity, StorageState
 from trawl._model.errors import Reason, RenderError, UnsupportedRequest, attributed_to
 from trawl._model.nurseries import open_background
-from trawl._model.page import Page
+from trawl._model.page import LoadReport, Page
 from trawl._model.page_options import Action, Click, Evaluate, Fill, Press, Wait
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, deadline
 from trawl._model.request import Request, identity_of, normalized
@@ -84,7 +84,8 @@ class BrowserSession:
                     except Doubt as doubt:
                         in_full = attrs.evolve(request, _shortcuts=Shortcut.KEEP_APP)
                         page = await self._load(in_full, gate, live, trusted)
-                        page = attrs.evolve(page, _doubt=str(doubt))
+                        report = LoadReport(doubt=str(doubt), doubted=doubt.page)
+                        page = attrs.evolve(page, _load=report)
             except BaseException:
                 # After any failure the tab may be spinning, or about to show an error page.
                 self.close_tab()
