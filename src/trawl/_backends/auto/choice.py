@@ -21,6 +21,7 @@ from trawl._model.shortcuts import Shortcut
 
 MOST_WAITS = 2  # of one page, for the samples of others
 
+_WRONG_PAGE, _NEEDLESS_DOUBT = 2, 0.25  # misses
 _NO_BETTER_IN_A_BROWSER = (Reason.TIMEOUT, Reason.TOO_LARGE, Reason.ADDRESS_REFUSED)
 
 InSession = Callable[[Route, Renderer | Method, Why], Awaitable[Served]]
@@ -47,7 +48,6 @@ class _MethodPage:
         name, group = self.method.name, self.group
         agrees = difference is None
         is_typical = group.record(self.fingerprint, matched=agrees, now=trio.current_time())
-        self.stats.record(success=agrees and not self.fingerprint.is_incomplete)
         if agrees:
             self.batch.pass_up_to(self.number)
             if group.matches == SAMPLES:
@@ -162,11 +162,14 @@ class MethodChooser:
             has_no_app = Shortcut.IN_APP in method.shortcuts and full.why is not Why.OVERFLOW
             return attrs.evolve(full, why=Why.FIRST_LOAD) if has_no_app else full
         logger.info("Loaded %s in full, without %s: %s.", request.url, method.name, report.doubt)
-        # A needless doubt is a sample that agrees.
-        if report.doubted and difference_of(report.doubted, full.page, request) is None:
+        if report.doubted is None:
+            stats.record(success=False)
+        elif difference_of(report.doubted, full.page, request):
+            stats.record(success=False, weight=_WRONG_PAGE)
+        else:  # it is a sample that agrees, though one that saved nothing
             doubted = attrs.evolve(full, page=report.doubted)
             self._candidate(route, method, doubted, stats).record(None, request)
-        stats.record(success=False)
+            stats.record(success=False, weight=_NEEDLESS_DOUBT)
         return Served(attrs.evolve(full.page, _load=LoadReport()), Why.IN_DOUBT, full.is_blocked)
 
     def _candidate(
@@ -217,11 +220,12 @@ class MethodChooser:
         if full.why is Why.OVERFLOW or full.is_blocked:
             return full  # it is no reference to compare with
         request = route.request
-        agreements = [
-            candidate.record(difference_of(candidate.served.page, full.page, request), request)
-            for candidate in candidates
-            if not full.page.status >= 500 > candidate.served.page.status
-        ]
+        agreements = []
+        for one in candidates:
+            if not full.page.status >= 500 > one.served.page.status:
+                agrees = one.record(difference_of(one.served.page, full.page, request), request)
+                one.stats.record(success=agrees and not one.fingerprint.is_incomplete)
+                agreements.append(agrees)
         if not agreements or full.why is Why.IN_DOUBT:
             return full
         return attrs.evolve(full, why=Why.SAMPLED if any(agreements) else Why.SCRIPTED)

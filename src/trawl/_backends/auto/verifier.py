@@ -168,7 +168,7 @@ class PageGroup:
 class UrlPatternStats:
     """How one method has done on one URL pattern. After misses, it is tried ever more rarely."""
 
-    _misses: int = 0
+    _misses: float = 0
     _to_skip: int = 0
 
     def should_try(self) -> bool:
@@ -179,8 +179,8 @@ class UrlPatternStats:
         self._back_off()
         return True
 
-    def record(self, *, success: bool) -> None:
-        self._misses, self._to_skip = 0 if success else self._misses + 1, 0
+    def record(self, *, success: bool, weight: float = 1) -> None:
+        self._misses, self._to_skip = 0 if success else self._misses + weight, 0
         self._back_off()
 
     def try_next(self) -> None:
@@ -193,7 +193,7 @@ class UrlPatternStats:
 
     def _back_off(self) -> None:
         if self._misses >= MISSES:
-            self._to_skip = min(2 << min(self._misses - MISSES, 8), LONGEST_GAP)
+            self._to_skip = min(2 << min(int(self._misses) - MISSES, 8), LONGEST_GAP)
 
 
 @attrs.define

@@ -24,7 +24,7 @@ from trawl._content.urls import origin_of
 FEWEST_PAGES = 2  # that show what a site's pages share
 # What one page lacked counts as shared again, once this many in a row have had it.
 LONGEST_MEMORY = 50
-_FEWEST_FOR_KINDS = 5  # fewer pages may all have an optional part
+_FEWEST_FOR_KINDS = 8  # fewer pages may all have an optional part
 _SHORTEST_QUOTE = 4  # any data holds a shorter text by chance
 _SHORTEST_UNIQUE = 12  # among many pages, a shorter text comes twice by chance
 _SITES_KEPT, _SECTIONS_KEPT, _DOUBTS_KEPT = 50, 20, 100
