@@ -194,3 +194,12 @@ def test_one_workers_python_bounds_the_forecast():
     ]
     forecast = propose(measure(samples), {"sessions": 2}).forecast
     assert forecast.pages_per_second == pytest.approx(1 / 0.08)
+
+
+def test_a_sample_that_idles_between_its_pages_lowers_the_forecast():
+    found = measure([attrs.evolve(one, elapsed=2 * one.elapsed) for one in run()])
+    rates = [
+        propose(attrs.evolve(found, full_sessions=full), {"sessions": 8}).forecast.pages_per_second
+        for full in (None, 4)
+    ]
+    assert rates == pytest.approx([4, 2])

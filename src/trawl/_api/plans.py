@@ -68,11 +68,11 @@ class Proposal:
             return None
         if sessions > min(inputs.sessions_per_node, self.plan.ram_bound_sessions_per_node):
             return None
-        attempts = min(
-            sessions / inputs.seconds_per_page, inputs.node_cores / inputs.cpu_seconds_per_page
-        )
-        if own := self.measurement and self.measurement.own_cpu_seconds_per_page:
-            attempts = min(attempts, 1 / own)
+        found, by_cpu = self.measurement, inputs.node_cores / inputs.cpu_seconds_per_page
+        assert found is not None
+        by_python = 1 / (found.own_cpu_seconds_per_page or 1e-9)
+        attempts = min(sessions / inputs.seconds_per_page, by_cpu, by_python)
+        attempts *= _efficiency(found)
         polite = (self.plan.polite_pages_per_day or math.inf) / 86_400
         pages = min(attempts * (1 - inputs.failure_rate), polite)
         return Forecast(pages, fixed + sessions * inputs.session_ram_mb)
@@ -81,6 +81,18 @@ class Proposal:
         """For the same pages and nodes, at another volume."""
         inputs = attrs.evolve(self.inputs, pages_per_day=pages_per_day, sessions=None)
         return capacity.compare(inputs, prices)
+
+
+def _efficiency(found: Measurement) -> float:
+    """The share of its own full speed that the sample reached, with its waits between pages."""
+    if not (found.full_sessions and found.attempts_per_second and found.cpu_seconds_per_page):
+        return 1.0
+    shortest = max(
+        found.seconds_per_page.value / found.full_sessions,
+        found.cpu_seconds_per_page.value / found.cores,
+        found.own_cpu_seconds_per_page,
+    )
+    return min(1.0, found.attempts_per_second * shortest)
 
 
 async def measure_job(job: Job) -> Measurement | None:
@@ -127,7 +139,9 @@ async def measure_list(source: str, config: Config, say: Callable[[str], None]) 
         raise ConfigError(
             f"--measure got no good page, so there is nothing to plan from. {trouble}"
         )
-    return found
+    sessions, crawl = config.renderer.concurrency or 0, config.crawl
+    is_unpaced = not crawl.delay and crawl.per_host >= sessions
+    return attrs.evolve(found, full_sessions=sessions) if is_auto and is_unpaced else found
 
 
 def propose(

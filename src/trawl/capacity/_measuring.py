@@ -38,6 +38,8 @@ class Measurement:
     session_ram_mb: Estimate | None = None
     fixed_ram_mb: float | None = None  # of a worker with no session
     own_cpu_seconds_per_page: float = 0.0  # of the worker's Python, which has about one core
+    attempts_per_second: float | None = None  # of one run, once it was warm
+    full_sessions: int | None = None  # if only their number limited that rate
     notes: tuple[str, ...] = ()
 
     @property
@@ -57,6 +59,7 @@ class _Window:
     cpu_wait: float = 0.0
     max_cpu_wait: float = 0.0
     own_cpu: float = 0.0
+    elapsed: float = 0.0
 
     @classmethod
     def between(cls, first: Sample, last: Sample) -> "_Window":
@@ -73,7 +76,8 @@ class _Window:
         fetched, ended = _fetched(last) - _fetched(first), last.attempts - first.attempts
         fetching = (last.fetch_seconds - first.fetch_seconds) * (fetched / ended if ended else 1)
         own_cpu = last.usage.own_cpu_seconds - first.usage.own_cpu_seconds
-        return cls(max(1, fetched), fetching, cpu, cpu_wait, max_cpu_wait, own_cpu)
+        elapsed = last.elapsed - first.elapsed
+        return cls(max(1, fetched), fetching, cpu, cpu_wait, max_cpu_wait, own_cpu, elapsed)
 
     def fetch_time_without(self, cpu_wait: float) -> float:
         # Threads can wait at the same time, so their total can exceed the pages' real delay.
@@ -109,6 +113,7 @@ def measure(runs: Sequence[RunSamples], *, tab_life: int) -> Measurement | None:
         session_ram_mb=_session_ram(longest, tab_life),
         fixed_ram_mb=round(_fixed_memory_mb(longest)),
         own_cpu_seconds_per_page=_per_attempt(windows, lambda window: window.own_cpu)[0],
+        attempts_per_second=1 / max(_per_attempt(windows, lambda window: window.elapsed)[0], 1e-6),
         notes=(*_backend_notes(longest[-1]), *notes),
     )
 
