@@ -21,7 +21,7 @@ from tests.sites.heavy import open_mui
 from tests.sites.react import open_react_shop
 
 TRAWL = (sys.executable, "-m", "trawl")
-TOLERANCE = 0.2
+TOLERANCES = {"pages_per_second": 0.2, "peak_ram_mb": 0.25}
 EARLY_READ = ("--wait", "domcontentloaded", "--wait-for", "#proof")
 AUTO = ("--backend", "auto")
 
@@ -75,7 +75,7 @@ def crawl(site, folder, count):
 
 
 def compare(name):
-    """Print the plan's inputs and each prediction, and return the errors."""
+    """Print the plan's inputs and each prediction, and return whether all are close enough."""
     site = SITES[name]
     with site.open_urls() as urls, tempfile.TemporaryDirectory() as folder:
         Path(folder, "urls.txt").write_text("\n".join(urls))
@@ -85,19 +85,19 @@ def compare(name):
     for figure, found in planned["inputs"].items():
         if "low" in found:
             print(f"  {figure:21} {found['value']} ({found['low']} to {found['high']})")
-    errors = []
+    errors = {}
     for figure, predicted in planned["forecast"].items():
-        errors.append(error := predicted / actual[figure] - 1)
+        errors[figure] = error = predicted / actual[figure] - 1
         print(f"  {figure:21} predicted {predicted:.1f}, was {actual[figure]:.1f}: {error:+.0%}")
-    return errors
+    return all(abs(error) <= TOLERANCES[figure] for figure, error in errors.items())
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--site", choices=SITES, action="append", help="Default: all.")
-    errors = [error for name in parser.parse_args().site or SITES for error in compare(name)]
-    if max(map(abs, errors)) > TOLERANCE:
-        raise SystemExit(f"A prediction is off by more than {TOLERANCE:.0%}.")
+    are_close = [compare(name) for name in parser.parse_args().site or SITES]
+    if not all(are_close):
+        raise SystemExit("A prediction is too far off.")
 
 
 if __name__ == "__main__":

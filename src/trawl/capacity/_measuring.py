@@ -169,10 +169,10 @@ def _windows(run: RunSamples) -> Iterator[_Window]:
     if steady and steady[-1].attempts - steady[0].attempts >= max(sessions, total / 4):
         run = steady
     # A window shorter than a page for each session would split pages from their CPU time.
-    step = max((run[-1].attempts - run[0].attempts) / WINDOWS, sessions)
+    step = max((_fetched(run[-1]) - _fetched(run[0])) / WINDOWS, sessions)
     edges = [run[0]]
     for sample in run:
-        if edges[-1].attempts + step <= sample.attempts <= run[-1].attempts - step / 2:
+        if _fetched(edges[-1]) + step <= _fetched(sample) <= _fetched(run[-1]) - step / 2:
             edges.append(sample)
     return itertools.starmap(_Window.between, itertools.pairwise([*edges, run[-1]]))
 
