@@ -62,20 +62,17 @@ class Proposal:
     @property
     def forecast(self) -> Forecast | None:
         """None unless CPU and memory were measured, and one node can hold the sessions."""
-        inputs, sessions = self.inputs, self.plan.sessions
-        fixed = self.measurement and self.measurement.fixed_ram_mb
-        if not (fixed and inputs.node_cores and inputs.cpu_seconds_per_page):
+        inputs, sessions, found = self.inputs, self.plan.sessions, self.measurement
+        if not (found and found.fixed_ram_mb and inputs.node_cores and inputs.cpu_seconds_per_page):
             return None
         if sessions > min(inputs.sessions_per_node, self.plan.ram_bound_sessions_per_node):
             return None
-        found, by_cpu = self.measurement, inputs.node_cores / inputs.cpu_seconds_per_page
-        assert found is not None
-        by_python = 1 / (found.own_cpu_seconds_per_page or 1e-9)
-        attempts = min(sessions / inputs.seconds_per_page, by_cpu, by_python)
-        attempts *= _efficiency(found)
+        by_sessions = inputs.seconds_per_page / sessions
+        by_cpu = inputs.cpu_seconds_per_page / inputs.node_cores
+        attempts = _full_speed(found, by_sessions, by_cpu) * _efficiency(found)
         polite = (self.plan.polite_pages_per_day or math.inf) / 86_400
         pages = min(attempts * (1 - inputs.failure_rate), polite)
-        return Forecast(pages, fixed + sessions * inputs.session_ram_mb)
+        return Forecast(pages, found.fixed_ram_mb + sessions * inputs.session_ram_mb)
 
     def costs_at(self, pages_per_day: int, prices: capacity.Prices) -> capacity.Comparison:
         """For the same pages and nodes, at another volume."""
@@ -83,16 +80,18 @@ class Proposal:
         return capacity.compare(inputs, prices)
 
 
+def _full_speed(found: Measurement, by_sessions: float, by_cpu: float) -> float:
+    """Attempts a second, from the seconds between two that each limit allows."""
+    return 1 / max(by_sessions, by_cpu, found.own_cpu_seconds_per_page)
+
+
 def _efficiency(found: Measurement) -> float:
     """The share of its own full speed that the sample reached, with its waits between pages."""
     if not (found.full_sessions and found.attempts_per_second and found.cpu_seconds_per_page):
         return 1.0
-    shortest = max(
-        found.seconds_per_page.value / found.full_sessions,
-        found.cpu_seconds_per_page.value / found.cores,
-        found.own_cpu_seconds_per_page,
-    )
-    return min(1.0, found.attempts_per_second * shortest)
+    by_sessions = found.seconds_per_page.value / found.full_sessions
+    by_cpu = found.cpu_seconds_per_page.value / found.cores
+    return min(1.0, found.attempts_per_second / _full_speed(found, by_sessions, by_cpu))
 
 
 async def measure_job(job: Job) -> Measurement | None:
