@@ -14,7 +14,10 @@ CALLS = """\
 from pathlib import Path
 import trawl
 trawl.crawl([], per_hots=2)  # wrong
-trawl.crawl([], renderer=None)  # wrong
+trawl.crawl([], renderer="local")  # wrong
+trawl.renderer("http", per_host=2)  # wrong
+trawl.aio.open_crawl([], per_hots=2)  # wrong
+trawl.aio.open_renderer("http", concurrency=2)
 trawl.open_crawl([], per_host=[2])  # wrong
 trawl.open_renderer("http", concurrency="many")  # wrong
 trawl.open_renderer("http", per_host=2)  # wrong

@@ -1,6 +1,7 @@
 """The names that `trawl` offers. Whatever is listed here stays offered."""
 
-from trawl._api.crawl import Crawl, Results, crawl, open_crawl
+from trawl._api.blocking import BlockingRenderer, BlockingTab, Results, crawl, renderer
+from trawl._api.crawl import Crawl, open_crawl
 from trawl._api.renderers import open_renderer
 from trawl._content.chunks import Chunk
 from trawl._content.document import Element, Link, MainContent
@@ -40,6 +41,8 @@ __all__ = [
     "OPEN_GATE",
     "AccountError",
     "Action",
+    "BlockingRenderer",
+    "BlockingTab",
     "BrowserError",
     "Capability",
     "Change",
@@ -88,4 +91,5 @@ __all__ = [
     "open_crawl",
     "open_pool",
     "open_renderer",
+    "renderer",
 ]

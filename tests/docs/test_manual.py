@@ -2,9 +2,11 @@
 
 import json
 import re
+import runpy
 from pathlib import Path
 
 import pytest
+import trio
 from selectolax.lexbor import LexborHTMLParser
 
 from tests.docs.reader import PAGES, Block, blocks_of, rows_of
@@ -114,6 +116,20 @@ async def test_embedding(reader):
     assert [(row["backend"], row["title"]) for row in rows_of("bare.jsonl")] == [
         ("bare", "Example")
     ]
+
+
+@pytest.mark.slow
+async def test_asyncio(reader, shop, shared_browser):
+    from fastapi.testclient import TestClient
+
+    def ask_the_app():
+        with TestClient(runpy.run_path("app.py")["app"]) as client:
+            return client.get("/price/hemp-rope").json(), client.get("/price/none").status_code
+
+    await reader.follow(blocks_of("asyncio"))
+    assert f"{shop.base}/p/ash-block ok" in reader.printed
+    answers = await trio.to_thread.run_sync(ask_the_app)
+    assert answers == ({"name": "Hemp Rope", "price": "$24.00"}, 404)
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,18 @@
-"""A crawl for programs: on trio, or blocking."""
+"""A crawl for programs on trio."""
 
 import collections
-import concurrent.futures
-import threading
 import weakref
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from typing import Any, Self, Unpack
 
 import trio
 
-from trawl._api.feeds import BlockingUrls, feed_iterable
-from trawl._api.runner import CrawlRunner, Plugins
+from trawl._api.feeds import feed_iterable
+from trawl._api.portal import HeldBlock, TrioCall
+from trawl._api.renderers import ThreadedRenderer
+from trawl._api.runner import CrawlRunner, Feed, Plugins
 from trawl._config.keywords import CrawlOptions, errors_with_keywords
 from trawl._config.option import options_of, refuse_unknown
 from trawl._config.settings import Config, CrawlSettings, PageSettings, RendererSettings
@@ -24,11 +24,11 @@ from trawl._model.request import Request
 from trawl._model.result import Result
 from trawl._model.statistics import CrawlStatistics
 from trawl._model.task import Cursor
+from trawl._plugin.plugin import Plugin
 from trawl._store.job import Job
 
 Urls = Iterable[str | Request] | AsyncIterable[str | Request]
 
-_NOT_A_LIST = "A crawl takes an iterable of URLs; put a single one in a list."
 _MAX_UNFINISHED = 1000  # past this, a cursor stores only where the unfinished results begin
 
 
@@ -43,6 +43,7 @@ class Crawl:
         self._taken: collections.deque[tuple[int, Result]] = collections.deque()
         self._progress = _ReaderProgress(start, trio.lowlevel.current_task())
         self._lock = trio.Lock()
+        self._waiting = trio.CancelScope()  # of the reader that waits for the next results
         self._closed = False
 
     def __aiter__(self) -> Self:
@@ -50,26 +51,36 @@ class Crawl:
         return self
 
     async def __anext__(self) -> Result:
-        return await self._next_for(trio.lowlevel.current_task())
+        _, result = await self._next_for(trio.lowlevel.current_task())
+        return result
 
-    async def _next_for(self, reader: object) -> Result:
+    async def _next_for(self, reader: object) -> tuple[int, Result]:
         if self._closed:
             raise trio.ClosedResourceError("This crawl is closed: read it inside its `async with`.")
         if self._progress.finish(reader):
             self._confirm(0)
         async with self._lock:
             while not self._taken:
-                if not (taken := await self._delivery.take()):
-                    await self._read_final_items()
-                    raise StopAsyncIteration
-                self._taken += (each for each in taken if self._progress.is_due(each[0]))
+                with trio.CancelScope() as self._waiting:
+                    if not (taken := await self._delivery.take()):
+                        await self._read_final_items()
+                        if not self._taken:
+                            raise StopAsyncIteration
+                    self._taken += (each for each in taken if self._progress.is_due(each[0]))
             seq, result = self._taken.popleft()
             self._progress.hand_out(seq, reader)
             self._confirm(1)
-            return result
+            return seq, result
 
     def statistics(self) -> CrawlStatistics:
         return self._engine.statistics()
+
+    def _put_back(self, reader: object, taken: tuple[int, Result]) -> None:
+        """Its reader, in another thread, was cancelled while it was on its way."""
+        self._progress.take_back(taken[0], reader)
+        self._taken.appendleft(taken)
+        self._confirm(-1)
+        self._waiting.cancel()
 
     async def _read_final_items(self) -> None:
         items, after = [], 0
@@ -82,28 +93,47 @@ class Crawl:
         self._delivery.confirm(self._progress.cursor, handed_out)
 
 
-@asynccontextmanager
-async def open_crawl(
+def open_crawl(
     urls: Urls = (),
     *,
     renderer: Renderer | None = None,
     plugins: Plugins = (),
     **options: Unpack[CrawlOptions],
-) -> AsyncIterator[Crawl]:
+) -> AbstractAsyncContextManager[Crawl]:
     """Crawl `urls` for the length of the block. Options are named like their flags.
 
     Without a `renderer`, one is opened for this crawl, and its options are accepted too.
     """
+    return open_fed_crawl(urls, partial(feed_iterable, urls), renderer, plugins, options)
+
+
+@asynccontextmanager
+async def open_fed_crawl(
+    urls: object,
+    feed: Feed,
+    renderer: Renderer | None,
+    plugins: Plugins,
+    options: Mapping[str, Any],
+    adapt: Callable[[Plugin], Plugin] = lambda plugin: plugin,
+) -> AsyncIterator[Crawl]:
+    """`open_crawl` for each front end, which has its own way to read `urls` and to run plugins."""
     require_trio("open_crawl")
     with errors_with_keywords():
-        if isinstance(urls, str | bytes | Request):
-            raise ConfigError(_NOT_A_LIST)
+        if isinstance(urls, str | bytes | Request) or not isinstance(
+            urls, Iterable | AsyncIterable
+        ):
+            raise ConfigError("A crawl takes an iterable of URLs; put a single one in a list.")
+        if isinstance(renderer, ThreadedRenderer):
+            raise ConfigError(
+                "This renderer runs in a thread of its own. Give it to trawl.crawl or "
+                "trawl.aio.open_crawl, or use one from trawl.open_renderer."
+            )
         refuse_unknown(options, options_of(CrawlSettings, RendererSettings), "open_crawl")
         of_renderer = options_of(RendererSettings).keys() - options_of(PageSettings).keys()
         if renderer is not None and (names := options.keys() & of_renderer):
             raise ConfigError(f"{min(names)} belongs to the renderer; pass it to open_renderer.")
         runner = CrawlRunner(Config.parse(options), plugins=plugins, renderer=renderer)
-        feed = urls.feed if isinstance(urls, BlockingUrls) else partial(feed_iterable, urls)
+        runner._plugins = [adapt(plugin) for plugin in runner._plugins]
         async with runner.stream(feed) as (job, engine, delivery, start):
             crawl = Crawl(job, engine, delivery, start)
             try:
@@ -114,100 +144,50 @@ async def open_crawl(
                 crawl._closed = True
 
 
-class Results:
-    """The results of a running crawl, as they are committed. Made by `crawl`.
+class ThreadedCrawl:
+    """A crawl that runs in a trio thread, for readers in other threads."""
 
-    The crawl runs on trio, in a thread of its own. Any thread may read the results.
-    """
-
-    _crawl: Crawl
-    _token: trio.lowlevel.TrioToken
-
-    def __init__(self) -> None:
-        self._opened = threading.Event()
-        self._ended: concurrent.futures.Future[None] = concurrent.futures.Future()
-        self._scope = trio.CancelScope()
-        self._left = trio.Event()
-        self._opener = threading.current_thread()
-
-    def __iter__(self) -> Self:
-        self._call_soon(partial(self._crawl._progress.start_loop, threading.current_thread()))
-        return self
-
-    def __next__(self) -> Result:
-        try:
-            reader = threading.current_thread()
-            return trio.from_thread.run(self._crawl._next_for, reader, trio_token=self._token)
-        except StopAsyncIteration:
-            raise StopIteration from None
-        except (trio.RunFinishedError, trio.Cancelled, trio.ClosedResourceError):  # noqa: ASYNC103
-            pass
-        self._ended.result()
-        raise trio.ClosedResourceError("This crawl is closed: read it inside its `with`.")
+    def __init__(self, block: HeldBlock[Crawl, CrawlStatistics], timeout: float | None) -> None:
+        self._block = block
+        self._timeout = timeout  # for statistics
 
     @property
     def items(self) -> list[dict[str, Any]]:
         """What finish hooks emitted, once the results end."""
-        return self._crawl.items
+        return self._block.value.items
 
     def statistics(self) -> CrawlStatistics:
-        with suppress(trio.RunFinishedError):
-            return trio.from_thread.run_sync(self._crawl.statistics, trio_token=self._token)
-        return self._last_statistics
+        return self._block.state(self._timeout)
 
-    def _run_thread(self, urls: BlockingUrls, options: dict[str, Any]) -> None:
-        try:
-            trio.run(self._keep_open, urls, options)
-            self._ended.set_result(None)
-        except BaseException as error:  # noqa: ASYNC103  (raised again in the caller's thread)
-            self._ended.set_exception(error)
-        finally:
-            self._opened.set()
+    def _start_loop(self, reader: object) -> None:
+        self._block.portal.call_soon(partial(self._block.value._progress.start_loop, reader))
 
-    async def _keep_open(self, urls: BlockingUrls, options: dict[str, Any]) -> None:
-        self._token = trio.lowlevel.current_trio_token()
-        with self._scope:
-            async with open_crawl(urls, **options) as self._crawl:
-                self._crawl._progress.opener = self._opener
-                self._opened.set()
-                try:
-                    await self._left.wait()
-                finally:
-                    self._last_statistics = self._crawl.statistics()
-
-    def _call_soon(self, function: Callable[[], object]) -> None:
-        with suppress(trio.RunFinishedError):
-            self._token.run_sync_soon(function)
+    def _next_for(self, reader: object) -> TrioCall[tuple[int, Result]]:
+        crawl = self._block.value
+        return TrioCall(partial(crawl._next_for, reader), undo=partial(crawl._put_back, reader))
 
 
-@contextmanager
-def crawl(
-    urls: Iterable[str | Request] = (), *, plugins: Plugins = (), **options: Unpack[CrawlOptions]
-) -> Iterator[Results]:
-    """`open_crawl` for scripts, notebooks and threads. `urls` is read from another thread."""
-    if isinstance(urls, str | bytes | Request) or not isinstance(urls, Iterable):
-        raise ConfigError(_NOT_A_LIST)
-    if "renderer" in options:
-        raise ConfigError("A renderer belongs to its own event loop; name a backend instead.")
-    results = Results()
-    thread = threading.Thread(
-        target=results._run_thread,
-        args=(BlockingUrls(urls), {"plugins": plugins, **options}),
-        daemon=True,
-    )
-    thread.start()
-    try:
-        results._opened.wait()
-        if results._ended.done():
-            results._ended.result()
-        yield results
-        results._call_soon(results._left.set)
-        results._ended.result()
-    finally:
-        while thread.is_alive():
-            if hasattr(results, "_token"):
-                results._call_soon(results._scope.cancel)
-            thread.join(0.1)
+def crawl_block(
+    opening: Callable[[Renderer | None], AbstractAsyncContextManager[Crawl]],
+    renderer: object,
+    opener: object,
+) -> HeldBlock[Crawl, CrawlStatistics]:
+    """A crawl in its renderer's thread, or in one of its own. `opener` is a thread or a task."""
+    if not isinstance(renderer, ThreadedRenderer | None):
+        raise ConfigError(
+            "This renderer belongs to its own event loop. Open one with trawl.renderer or "
+            "trawl.aio.open_renderer, or name a backend instead."
+        )
+    parent = None if renderer is None else renderer._block
+
+    @asynccontextmanager
+    async def open_for_opener() -> AsyncIterator[Crawl]:
+        async with opening(None if parent is None else parent.value) as crawl:
+            crawl._progress.opener = opener
+            yield crawl
+
+    closed = "This crawl is closed: read it inside its `with` block."
+    return HeldBlock(open_for_opener, closed, Crawl.statistics, parent)
 
 
 class _ReaderProgress:
@@ -234,6 +214,10 @@ class _ReaderProgress:
         self._current[reader] = seq
         self._unfinished[seq] = None
         self._last = max(self._last, seq)
+
+    def take_back(self, seq: int, reader: object) -> None:
+        if self._current.get(reader) == seq:
+            del self._current[reader]
 
     def finish(self, reader: object) -> bool:
         if reader not in self._current:

@@ -5,13 +5,11 @@ import itertools
 from collections.abc import AsyncIterable, Collection, Iterable, Iterator, Sequence
 from typing import Protocol
 
-import attrs
 import trio
 
 from trawl._engine.tasks import Listed, TaskFactory
 from trawl._model.errors import SetupError
 from trawl._model.nurseries import open_background
-from trawl._model.request import Request
 from trawl._model.task import Batch, Caps, ClaimRequest, Task
 from trawl._store.job import Job
 
@@ -136,17 +134,10 @@ async def feed_shared_list(job: Job, urls: Iterator[Listed], queue: TaskQueue) -
     await job.unmark_partial(marked.marks)
 
 
-@attrs.frozen
-class BlockingUrls:
-    """URLs whose iterator must be kept off the event loop."""
-
-    urls: Iterable[str | Request]
-
-    def __iter__(self) -> Iterator[str | Request]:
-        return iter(self.urls)
-
-    async def feed(self, queue: TaskQueue) -> None:
-        await feed_blocking(iter(self), queue, lazily=not isinstance(self.urls, Collection))
+async def feed_from_thread(urls: Iterable[Listed], queue: TaskQueue) -> None:
+    """`feed_iterable` for an iterable that may block, even before its first item."""
+    items = (url for each in [urls] for url in each)  # which leaves `iter` to the thread too
+    await feed_blocking(items, queue, lazily=not isinstance(urls, Collection))
 
 
 async def feed_stored(job: Job, queue: TaskQueue, *, listed: bool) -> None:

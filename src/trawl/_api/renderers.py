@@ -9,6 +9,7 @@ from typing import Unpack
 import attrs
 
 from trawl._api.jobs import open_kept
+from trawl._api.portal import HeldBlock
 from trawl._backends.replay import ReplayRenderer
 from trawl._config.keywords import RendererOptions, errors_with_keywords
 from trawl._config.option import changed, flag_of, options_of, pick, refuse_unknown
@@ -17,12 +18,15 @@ from trawl._engine.verdicts import Verdict, is_logged_out, judge_content, judge_
 from trawl._model.errors import ConfigError, RenderError
 from trawl._model.location import JobLocation
 from trawl._model.nurseries import require_trio
+from trawl._model.page import Page
 from trawl._model.page_options import Capability
-from trawl._model.renderer import Renderer
+from trawl._model.renderer import Gate, Renderer, Tab
 from trawl._model.request import Request, normalized
+from trawl._model.statistics import RendererStatistics
 from trawl._plugin.loading import entry_point_names, load_entry_point
 
 BUILT_IN = ("local", "managed", "http", "auto")
+TAB_IS_CLOSED = "This tab is closed: use it inside its `with` block."
 _NETWORK_OPTIONS = ("user_agent", "insecure", "proxy", "public_only", "deny_net")
 
 
@@ -47,6 +51,39 @@ async def _open_for_library(
     with errors_with_keywords():
         async with opening as renderer:
             yield renderer
+
+
+class ThreadedRenderer:
+    """A renderer that runs in a trio thread, for callers in other threads."""
+
+    def __init__(self, backend: str, options: RendererOptions, timeout: float | None) -> None:
+        self._timeout = timeout  # for statistics
+        self._block: HeldBlock[Renderer, tuple[int, RendererStatistics]] = HeldBlock(
+            functools.partial(open_renderer, backend, **options),
+            "This renderer is closed: use it inside its `with` block.",
+            lambda renderer: (renderer.concurrency, renderer.statistics()),
+        )
+
+    @property
+    def concurrency(self) -> int:
+        """How many pages it can work on at once. Further calls wait their turn."""
+        return self._block.state(self._timeout)[0]
+
+    @property
+    def capabilities(self) -> frozenset[Capability]:
+        return self._block.value.capabilities
+
+    def statistics(self) -> RendererStatistics:
+        return self._block.state(self._timeout)[1]
+
+    async def _render(self, request: Request, gate: Gate) -> Page:
+        if not isinstance(request, Request):
+            raise TypeError("render takes a Request; write render(trawl.Request(url)).")
+        with errors_with_keywords():
+            return await self._block.value.render(request, gate)
+
+    def _tab_block(self) -> HeldBlock[Tab, None]:
+        return HeldBlock(self._block.value.lease, TAB_IS_CLOSED, lambda tab: None, self._block)
 
 
 def open_backend(settings: RendererSettings) -> AbstractAsyncContextManager[Renderer]:

@@ -12,7 +12,7 @@ def require_trio(name: str) -> None:
     if not trio.lowlevel.in_trio_task():
         raise ConfigError(
             f"{name} runs on trio, and not on asyncio. Start your program with trio.run, or "
-            "use trawl.crawl in a function that you give to asyncio.to_thread."
+            "use trawl.aio.open_renderer and trawl.aio.open_crawl, which are for asyncio."
         )
 
 

@@ -23,7 +23,13 @@ _LIBRARY_PATHS = (str(Path(__file__).parents[1]) + "/", sysconfig.get_path("stdl
 _SIGNS_OF_ASYNCIO = re.compile(r"no (?:running|current) event loop|unrecognized yield message")
 _ASYNCIO_HINT = (
     " This code needs asyncio, but plugins run on trio. Use trio's own functions, such as "
-    "trio.sleep, or a library that supports trio, such as httpx."
+    "trio.sleep, or a library that supports trio, such as httpx. Or start the crawl with "
+    "trawl.aio.open_crawl, which runs them on asyncio."
+)
+_SIGNS_OF_TRIO = re.compile(r"must be called from async context|Task got bad yield")
+_TRIO_HINT = (
+    " This code needs trio, but trawl.aio runs plugins on asyncio. Use asyncio's own functions, "
+    "such as asyncio.sleep."
 )
 
 logger = logging.getLogger("trawl")
@@ -71,6 +77,7 @@ def describe(error: BaseException, file: str | None) -> str:
     where = "{}:{}: ".format(*in_plugin[-1]) if in_plugin else ""
     what = shorten(without_credentials(well_formed(what)), 500).rstrip(".")
     hint = _ASYNCIO_HINT if _SIGNS_OF_ASYNCIO.search(what) else ""
+    hint += _TRIO_HINT if _SIGNS_OF_TRIO.search(what) else ""
     return f"{where}{type(error).__name__}{what and ': '}{what}.{hint}"
 
 
