@@ -11,6 +11,7 @@ from hypothesis import settings
 
 from tests.browsers import SharedBrowsers
 from tests.cli import forkserver
+from tests.installing import build_wheel, install
 from tests.postgres import open_cluster
 from trawl._browser.process import browser, keeper
 from trawl.testing._server import open_site
@@ -22,7 +23,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 CLEAN_UP_TIMEOUT = 30
 # Tests that are slow without being marked: by a fixture, by a parameter, or by their folder.
-SLOW_FIXTURES = {"postgres", "s3_server", "reader"}
+SLOW_FIXTURES = {"postgres", "s3_server", "reader", "installed_trawl"}
 SLOW_PARAMETERS = ("local", "postgresql", "s3")
 SLOW_FOLDERS = {"browser", "cli", "fleet"}
 QUICK_FILES = {"test_ceiling.py", "test_find.py", "test_scaling.py"}  # within those folders
@@ -143,6 +144,13 @@ def postgres():
     """A test may restart it, and leaves it running. `postgres.job()` is a new job's URL."""
     with open_cluster(fsync="off") as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def installed_trawl(tmp_path_factory):
+    """The path of the `trawl` command, installed from a wheel of this checkout."""
+    folder = tmp_path_factory.mktemp("installed")
+    return install(build_wheel(folder), folder)
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,9 @@ from trawl._engine import changes
 from trawl._engine.attempt import EngineResources
 from trawl._engine.coordination import STOP_GRACE, coordinator_for
 from trawl._engine.engine import STREAM, Delivery, Engine
+from trawl._engine.frontier import Scope
 from trawl._engine.handlers import check_plugins, open_lifespans
+from trawl._engine.robots import SharedPoliteness
 from trawl._engine.tasks import TaskFactory
 from trawl._inputs import check_sources, read_sources
 from trawl._model.errors import ConfigError, Reason, SetupError
@@ -64,7 +66,7 @@ class CrawlRunner:
 
     With `retry`, the job's URLs that failed for these reasons (or for any, if empty) are queued
     again, and `sources` give only their passwords and headers. A `renderer` replaces the backend
-    that `config` names.
+    that `config` names. `shared` is for a process with several runs, and `scope` refines --follow.
     """
 
     def __init__(
@@ -76,6 +78,8 @@ class CrawlRunner:
         outputs: Outputs | None = None,
         plugins: Plugins = (),
         renderer: Renderer | None = None,
+        shared: SharedPoliteness | None = None,
+        scope: Scope | None = None,
     ) -> None:
         crawl = config.crawl
         self.config = config
@@ -87,6 +91,8 @@ class CrawlRunner:
         self._sources = sources
         self._retry = retry
         self._renderer = renderer
+        self._shared = shared
+        self._scope = scope
         self._backend = config.renderer if renderer is None else None
         self._replay = self._backend.replay if self._backend else None
         self._selectors = Extraction(crawl.extract, crawl.each).selectors
@@ -335,6 +341,8 @@ class CrawlRunner:
                 task_factory=self._task_factory,
                 use=self._page_use(),
                 earlier_logouts=logouts,
+                shared=self._shared,
+                scope=self._scope,
             )
 
     def _page_use(self) -> PageUse:

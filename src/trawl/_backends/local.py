@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Hashable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 import attrs
@@ -73,10 +73,9 @@ class LocalRenderer:
         if request.plain:
             return await self._fetcher.fetch(request, gate)
         with attributed_to("local"):
-            affinity = (identity_of(request), origin_of(request.url), needs_images(request))
             async with (
                 self._crashes.watching(request),
-                self._pool.lease(affinity=affinity) as session,
+                self._pool.lease(affinity=affinity_of(request)) as session,
             ):
                 began = trio.current_time()
                 page = await session.load(request, gate)
@@ -90,6 +89,13 @@ class LocalRenderer:
 
     def statistics(self) -> RendererStatistics:
         return RendererStatistics(pool=self._pool.statistics())
+
+
+def affinity_of(request: Request) -> Hashable:
+    """Requests that have the same can follow each other in one tab."""
+    visitor = request._visitor
+    who = visitor and (visitor if visitor.returns else visitor.screen)
+    return identity_of(request), origin_of(request.url), needs_images(request), who
 
 
 def _most_sessions(wanted: int | None) -> int:

@@ -19,13 +19,13 @@ from trawl._content.text import shorten
 from trawl._content.urls import host_of
 from trawl._engine.coordination import Coordinator
 from trawl._engine.duplicates import CopyOrder
-from trawl._engine.frontier import Frontier
+from trawl._engine.frontier import Frontier, Scope
 from trawl._engine.handlers import PluginRunner
 from trawl._engine.logouts import LogoutDetector
 from trawl._engine.outages import OutageDetector
 from trawl._engine.politeness import CrawlGate, Host, HostDown, Hosts
 from trawl._engine.results import QueueFound, ResultBuilder
-from trawl._engine.robots import Robots
+from trawl._engine.robots import JobRobots, RobotsCache, SharedPoliteness
 from trawl._engine.tasks import TaskFactory
 from trawl._engine.unchecked import UncheckedPages
 from trawl._engine.verdicts import (
@@ -76,6 +76,8 @@ class EngineResources:
     task_factory: TaskFactory
     use: PageUse  # what is read of a page that no handler gets
     earlier_logouts: int  # URLs that were `logged_out` before this run
+    shared: SharedPoliteness | None = None  # with the process's other runs
+    scope: Scope | None = None
 
 
 class AttemptRunner:
@@ -103,16 +105,19 @@ class AttemptRunner:
         self._outages = OutageDetector(
             resources.job, resources.renderer, hosts, new_gate, settings.max_outage
         )
-        self._robots = Robots(
+        self._robots = JobRobots(
             resources.job,
             resources.coordinator,
+            self._outages,
+            resources.shared.robots if resources.shared else RobotsCache(),
             resources.files,
             hosts,
-            self._outages,
             new_gate,
             settings,
         )
-        self._frontier = Frontier(settings, resources.task_factory.task_for_followed)
+        self._frontier = Frontier(
+            settings, resources.task_factory.task_for_followed, resources.scope
+        )
         self._copies = CopyOrder(resources.replayed)
         self._results = ResultBuilder(
             self._frontier, self._copies, resources.job, resources.earlier, settings, queue_found
@@ -283,7 +288,7 @@ class AttemptRunner:
             return
         host, began = gate.last_turn
         if verdict.retry_after or not (host.availability.is_down and verdict.suggests_an_outage):
-            host.pacer.learn(verdict, began, trio.current_time())
+            host.learn(verdict, began)
         self._hosts.report(host)
         if verdict.suggests_an_outage:
             with self._waiting(claim):

@@ -58,7 +58,8 @@ class Engine:
         self._renderer = resources.renderer
         self._settings = settings = resources.settings
         self.coordinator = resources.coordinator
-        self._hosts = Hosts(settings.per_host, settings.delay, resources.coordinator)
+        shared_hosts = resources.shared.hosts if resources.shared else None
+        self._hosts = Hosts(settings.per_host, settings.delay, resources.coordinator, shared_hosts)
         self.task_factory = resources.task_factory
         cap = resources.renderer.statistics().max_billed_calls
         self._budget = JobBudget(resources.job, cap, before.tally.get(BILLED, 0))

@@ -8,6 +8,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
+from typing import Protocol
 
 import attrs
 
@@ -38,6 +39,19 @@ def _any_matches(patterns: Iterable[str], url: str) -> bool:
 Tally = collections.Counter[str]
 
 
+class Scope(Protocol):
+    """Which URLs belong to a crawl, for a front end whose rules --follow cannot express."""
+
+    def contains(self, seed: str, page: str, url: str) -> bool:
+        """Whether `url`, which was found on `page`, belongs to the crawl that `seed` started."""
+
+    def has_moved(self, seed: str, final_url: str) -> bool:
+        """Whether a seed that ends at this URL has left its own scope."""
+
+    def wants(self, url: str) -> bool:
+        """Like --include and --exclude."""
+
+
 @attrs.frozen
 class Found:
     """The URLs that one page led to. As `tasks` is read, `tally` counts those left out."""
@@ -57,8 +71,12 @@ class Frontier:
     """Turns links and sitemap entries into tasks, within the crawl's scope, depth and globs."""
 
     def __init__(
-        self, settings: CrawlSettings, task_for_followed: Callable[[Task, Request], Task]
+        self,
+        settings: CrawlSettings,
+        task_for_followed: Callable[[Task, Request], Task],
+        scope: Scope | None = None,
     ) -> None:
+        self._scope = scope
         self._settings = settings
         self._task_for_followed = task_for_followed
         self._traps = PaginationTrapDetector(date.today().year)
@@ -87,12 +105,18 @@ class Frontier:
     def from_page(self, task: Task, page: Page | None, visits: Sequence[Visit]) -> Found:
         tally = Tally()
         tasks: Iterable[Task] = ()
+        is_listed = task.seed is None
+        if page and is_listed and self._scope and self._scope.has_moved(task.url, page.final_url):
+            task = task.replace(seed=page.final_url)  # the crawl goes on where its start has moved
         if page and (visits or self._settings.follow):
             tasks = _with_source(self._links(task, page, visits, tally), task, page)
         robots = []
-        if self._settings.sitemap and task.seed is None and task.refusal is None:
-            file = Task(f"{urls.origin_of(task.url)}/robots.txt", kind=TaskKind.ROBOTS)
-            robots.append(self._descend(task, file, seed=self._sitemap_seed(task)))
+        if self._settings.sitemap and is_listed and task.refusal is None:
+            start = task.seed or task.url
+            file = Task(f"{urls.origin_of(start)}/robots.txt", kind=TaskKind.ROBOTS)
+            if start != task.url:
+                file = file.replace(referrer=task.url)  # for the address guard
+            robots.append(self._descend(task, file, seed=self._sitemap_seed(start)))
         return Found(itertools.chain(tasks, robots), tally)
 
     def from_robots(self, task: Task, named: Iterable[str]) -> Found:
@@ -123,7 +147,7 @@ class Frontier:
                 tally["too_deep"] += 1
             elif entry.is_sitemap:
                 yield self._sitemap(task, entry.url)
-            elif not urls.is_in_scope(self._settings.follow or urls.Follow.SITE, seed, entry.url):
+            elif not self._may_list(seed, entry.url):
                 tally["out_of_scope"] += 1
             elif has_login and self._would_sign_out(entry.url):
                 tally["sign_out"] += 1
@@ -215,16 +239,24 @@ class Frontier:
         seed = parent.seed or parent.url
         return child.replace(**{"url": url, "seed": seed, "secrets": parent.secrets, **changes})
 
-    def _sitemap_seed(self, task: Task) -> str:
+    def _sitemap_seed(self, start: str) -> str:
         by_prefix = self._settings.follow is urls.Follow.PREFIX
-        return task.url if by_prefix else f"{urls.origin_of(task.url)}/"
+        return start if by_prefix or self._scope else f"{urls.origin_of(start)}/"
+
+    def _may_list(self, seed: str, url: str) -> bool:
+        if self._scope is not None:
+            return self._scope.contains(seed, seed, url)
+        return urls.is_in_scope(self._settings.follow or urls.Follow.SITE, seed, url)
 
     def in_scope(self, task: Task, url: str) -> bool:
+        if self._scope is not None:
+            return self._scope.contains(task.seed or task.url, task.url, url)
         follow = self._settings.follow
         return follow is not None and urls.is_in_scope(follow, task.seed or task.url, url)
 
     def _is_excluded(self, url: str) -> bool:
-        return _any_matches(self._settings.exclude, url)
+        is_unwanted = self._scope is not None and not self._scope.wants(url)
+        return is_unwanted or _any_matches(self._settings.exclude, url)
 
 
 @attrs.define

@@ -150,7 +150,7 @@ class OutageDetector:
     async def _park(self, host: Host, verdict: Verdict, asked_at: float) -> None:
         """Raises HostDown, unless the outage has lasted so long that the host is given up."""
         if verdict.retry_after:
-            host.pacer.learn(verdict, asked_at, trio.current_time())
+            host.learn(verdict, asked_at)
         down_for = (await self._job.host_state(host.name)).down_for
         now = trio.current_time()
         since = asked_at if down_for is None else now - down_for

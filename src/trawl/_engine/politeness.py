@@ -187,12 +187,16 @@ class Availability:
 
 @attrs.define(eq=False)
 class Host:
-    """One host's turns in this process. At most --per-host fetches hold one at a time."""
+    """One host's turns in a run. At most --per-host fetches hold one at a time.
+
+    If the process has several runs, a turn also needs one of the `shared` host.
+    """
 
     name: str
     pacer: Pacer
     slots: trio.Semaphore
-    coordinator: Coordinator
+    coordinator: Coordinator | None
+    shared: "Host | None" = None
     waiters: trio.StrictFIFOLock = attrs.Factory(trio.StrictFIFOLock)
     expected: int = 0  # claims that are about to take a turn
     active: int = 0  # claims being fetched or judged, the expected ones included
@@ -200,6 +204,10 @@ class Host:
     probe_lock: trio.Lock = attrs.Factory(trio.Lock)
     redirects_to_an_outage: int = 0  # of its latest URLs, in a row
     _ended: trio.Event = attrs.Factory(trio.Event)
+
+    def learn(self, verdict: Verdict, began: float) -> None:
+        for host in filter(None, (self, self.shared)):
+            host.pacer.learn(verdict, began, trio.current_time())
 
     def is_ready(self) -> bool:
         """Whether one more claim would get its turn without holding a session idle."""
@@ -236,10 +244,11 @@ class Host:
             await acquire(self.slots)
             try:
                 await self._wait_until_free()
+                began = await self.shared.begin() if self.shared else trio.current_time()
             except BaseException:
                 self.slots.release()
                 raise
-            self.pacer.start(began := trio.current_time())
+            self.pacer.start(began)
             return began
         finally:
             self.waiters.release()
@@ -251,7 +260,8 @@ class Host:
                 self._ended = trio.Event()
                 with trio.move_on_at(self.pacer.free_at):
                     await self._ended.wait()
-            await self.coordinator.take_turn(self.name, self.pacer.delay)
+            if self.coordinator is not None:
+                await self.coordinator.take_turn(self.name, self.pacer.delay)
             if trio.current_time() >= self.pacer.free_at:
                 return
 
@@ -259,12 +269,21 @@ class Host:
         self.pacer.end(began, trio.current_time())
         self.slots.release()
         self._ended.set()
+        if self.shared is not None:
+            self.shared.end(began)
 
 
 class Hosts:
     """The hosts that this run has used lately, and their changes since the last commit."""
 
-    def __init__(self, per_host: int, delay: float, coordinator: Coordinator) -> None:
+    def __init__(
+        self,
+        per_host: int,
+        delay: float,
+        coordinator: Coordinator | None = None,
+        shared: "Hosts | None" = None,
+    ) -> None:
+        self._shared = shared
         self._coordinator = coordinator
         self._per_host = per_host
         self._delay = delay
@@ -281,7 +300,15 @@ class Hosts:
             slots = trio.Semaphore(self._per_host)
             self._hosts[name] = Host(name, Pacer(self._delay), slots, self._coordinator)
         self._hosts.move_to_end(name)
-        return self._hosts[name]
+        host = self._hosts[name]
+        if self._shared is not None:
+            host.shared = self._shared[name]  # each time, since an idle one may be forgotten
+        return host
+
+    def obey_crawl_delay(self, name: str, delay: float) -> None:
+        self[name].pacer.delay = max(self._delay, delay)
+        if self._shared is not None:
+            self._shared.obey_crawl_delay(name, delay)
 
     def report(self, host: Host) -> None:
         """Send this host's state to the store with the next commit."""
@@ -404,7 +431,7 @@ class CrawlGate:
         # The verdict goes to the last host only, so one that always redirects would never recover.
         if self.last_turn is not None and self.last_turn[0].name != host_of(url):
             host, began = self.last_turn
-            host.pacer.learn(Verdict(Outcome.OK, status=302), began, trio.current_time())
+            host.learn(Verdict(Outcome.OK, status=302), began)
             if self.hops == 1:  # a later URL may hold what an action typed
                 host.availability.note_good_answer(self.last_url, is_page=False)
             self._hosts.note_answer(host, began)

@@ -1,6 +1,5 @@
 """Fetching robots.txt once for each origin, and what follows when that fails (RFC 9309)."""
 
-import collections
 import itertools
 import logging
 import math
@@ -9,13 +8,14 @@ from collections.abc import Callable
 
 import attrs
 import trio
+from cachetools import LRUCache
 
 from trawl._config.settings import CrawlSettings
 from trawl._content.robotstxt import ALLOW_ALL, Rules
 from trawl._content.urls import host_of, origin_of
 from trawl._engine.coordination import POLL, CallBatcher, Coordinator
 from trawl._engine.outages import OutageDetector
-from trawl._engine.politeness import CrawlGate, Hosts
+from trawl._engine.politeness import CrawlGate, Host, Hosts
 from trawl._engine.verdicts import RobotsUnusable, Verdict, backoff, judge_render
 from trawl._model.errors import Reason, RenderError
 from trawl._model.renderer import Renderer
@@ -45,28 +45,41 @@ class _CachedRules:
     expires: float = -math.inf
 
 
+class RobotsCache:
+    """The rules of the origins that were asked about lately."""
+
+    def __init__(self, failure_kept_for: float = FAILURE_KEPT_FOR) -> None:
+        self.failure_kept_for = failure_kept_for
+        self._entries = LRUCache[str, _CachedRules](_REMEMBERED)
+
+    def __getitem__(self, origin: str) -> _CachedRules:
+        return self._entries.get(origin) or self._entries.setdefault(origin, _CachedRules())
+
+
+@attrs.frozen
+class SharedPoliteness:
+    """What all the runs and scrapes of one process know of hosts: their pace and their rules."""
+
+    hosts: Hosts
+    robots: RobotsCache
+
+
 class Robots:
-    """Applies robots.txt. It is fetched once for each origin and job, and kept for a day."""
+    """Applies robots.txt. It is fetched once for each origin, and kept for a day."""
 
     def __init__(
         self,
-        job: Job,
-        coordinator: Coordinator,
+        cache: RobotsCache,
         files: Renderer,
         hosts: Hosts,
-        outages: OutageDetector,
         new_gate: Callable[[], CrawlGate],
         settings: CrawlSettings,
     ) -> None:
-        self._read: CallBatcher[None, dict[str, tuple[bytes, float]]] = CallBatcher(job.robots)
-        self._keep: CallBatcher[bytes, None] = CallBatcher(job.keep_robots)
-        self._coordinator = coordinator
+        self._cache = cache
         self._files = files
         self._hosts = hosts
-        self._outages = outages
         self._new_gate = new_gate
         self._settings = settings
-        self._entries: collections.OrderedDict[str, _CachedRules] = collections.OrderedDict()
 
     async def permit(self, request: Request, url: str) -> None:
         """Raise RenderError unless robots.txt allows `url`: the request's own, or a redirect."""
@@ -78,7 +91,7 @@ class Robots:
             host.availability.has_robots = True
             host.availability.allows_home_page = rules.allows(f"{origin_of(url)}/")
         if not self._is_overlong(delay):
-            host.pacer.delay = max(self._settings.delay, delay)
+            self._hosts.obey_crawl_delay(host.name, delay)
         if not rules.allows(url):
             what = "this URL" if url == request.url else f"{url}, to which it redirects"
             raise RenderError(Reason.ROBOTS, f"robots.txt disallows {what}.")
@@ -88,10 +101,7 @@ class Robots:
 
     async def rules(self, request: Request, url: str) -> Rules:
         origin = origin_of(url)
-        entry = self._entries.pop(origin, None) or _CachedRules()
-        self._entries[origin] = entry
-        if len(self._entries) > _REMEMBERED:
-            self._entries.popitem(last=False)
+        entry = self._cache[origin]
         if trio.current_time() >= entry.expires:
             async with entry.lock:
                 if trio.current_time() >= entry.expires:
@@ -101,19 +111,16 @@ class Robots:
         return entry.rules
 
     async def _refresh(self, entry: _CachedRules, origin: str, request: Request) -> None:
-        """If several workers need the file at once, one fetches it and the others wait."""
-        name = locks.ROBOTS + origin[:LONGEST_HOST]
-        while (stored := await self._stored(origin))[1] >= KEPT_FOR:
-            async with self._coordinator.try_lock(name) as is_ours:
-                if is_ours:
-                    await self._renew(entry, origin, request, *await self._stored(origin))
-                    return
-            await trio.sleep(POLL)
-        await self._renew(entry, origin, request, *stored)
+        await self._renew(entry, origin, request, b"", math.inf)
 
-    async def _stored(self, origin: str) -> tuple[bytes, float]:
-        key = origin[:LONGEST_HOST]
-        return (await self._read(key, None)).get(key, (b"", math.inf))
+    async def _keep(self, origin: str, body: bytes) -> None:
+        pass
+
+    async def _raise_if_down(self, host: Host, request: Request) -> None:
+        pass
+
+    async def _wait_for_others_turn(self, seconds: float) -> None:
+        pass
 
     async def _renew(
         self, entry: _CachedRules, origin: str, request: Request, body: bytes, age: float
@@ -127,21 +134,21 @@ class Robots:
                 raise RenderError(verdict.reason, verdict.error or "")
             if failure := _failure(verdict):
                 if age == math.inf and verdict.suggests_an_outage:
-                    await self._outages.check(host, request)
+                    await self._raise_if_down(host, request)
                 # The RFC allows the old rules to stand, so a short outage does not end a crawl.
                 entry.failure = failure if age == math.inf else None
                 entry.rules = Rules.parse(body, truncated=self._is_truncated(body))
                 # On a slow host, leave most turns to pages before asking again.
                 turns = 0 if entry.failure else 20 * host.pacer.gap
-                entry.expires = trio.current_time() + FAILURE_KEPT_FOR + turns
+                entry.expires = trio.current_time() + self._cache.failure_kept_for + turns
                 return
             found = verdict.page is not None and 200 <= verdict.page.status < 300
             body, age = verdict.page.body if verdict.page and found else b"", 0.0
-            await self._keep(origin[:LONGEST_HOST], body)
+            await self._keep(origin, body)
         entry.rules = Rules.parse(body, truncated=self._is_truncated(body)) if body else ALLOW_ALL
         if not self._is_overlong(entry.rules.delay or 0.0):
             # The worker that fetched it did not know its Crawl-delay yet.
-            await self._coordinator.wait_for_others_turn((entry.rules.delay or 0.0) - age)
+            await self._wait_for_others_turn((entry.rules.delay or 0.0) - age)
         entry.failure, entry.expires = None, trio.current_time() + KEPT_FOR - age
         if (entry.rules.delay or 0) >= _NOTABLE_DELAY:
             logger.warning("%s asks for %g s between pages.", origin, entry.rules.delay)
@@ -161,7 +168,7 @@ class Robots:
             verdict = await judge_render(self._files.render(request, gate), url)
             if verdict.throttled and gate.last_turn is not None:
                 host, began = gate.last_turn
-                host.pacer.learn(verdict, began, trio.current_time())
+                host.learn(verdict, began)
                 if host.pacer.given_up(trio.current_time()):
                     break
             if not (_failure(verdict) and (verdict.is_transient or verdict.status == 408)):
@@ -176,6 +183,51 @@ class Robots:
             await trio.sleep(min(pause, wait - spent) if is_waited_for else pause)
             spent += pause
         return verdict
+
+
+class JobRobots(Robots):
+    """Also keeps each file in the job, for later runs and other workers, and waits out outages."""
+
+    def __init__(
+        self,
+        job: Job,
+        coordinator: Coordinator,
+        outages: OutageDetector,
+        cache: RobotsCache,
+        files: Renderer,
+        hosts: Hosts,
+        new_gate: Callable[[], CrawlGate],
+        settings: CrawlSettings,
+    ) -> None:
+        super().__init__(cache, files, hosts, new_gate, settings)
+        self._read: CallBatcher[None, dict[str, tuple[bytes, float]]] = CallBatcher(job.robots)
+        self._write: CallBatcher[bytes, None] = CallBatcher(job.keep_robots)
+        self._coordinator = coordinator
+        self._outages = outages
+
+    async def _refresh(self, entry: _CachedRules, origin: str, request: Request) -> None:
+        """If several workers need the file at once, one fetches it and the others wait."""
+        name = locks.ROBOTS + origin[:LONGEST_HOST]
+        while (stored := await self._stored(origin))[1] >= KEPT_FOR:
+            async with self._coordinator.try_lock(name) as is_ours:
+                if is_ours:
+                    await self._renew(entry, origin, request, *await self._stored(origin))
+                    return
+            await trio.sleep(POLL)
+        await self._renew(entry, origin, request, *stored)
+
+    async def _stored(self, origin: str) -> tuple[bytes, float]:
+        key = origin[:LONGEST_HOST]
+        return (await self._read(key, None)).get(key, (b"", math.inf))
+
+    async def _keep(self, origin: str, body: bytes) -> None:
+        await self._write(origin[:LONGEST_HOST], body)
+
+    async def _raise_if_down(self, host: Host, request: Request) -> None:
+        await self._outages.check(host, request)
+
+    async def _wait_for_others_turn(self, seconds: float) -> None:
+        await self._coordinator.wait_for_others_turn(seconds)
 
 
 def _failure(verdict: Verdict) -> Verdict | None:

@@ -5,7 +5,7 @@ Actions are values, so a backend can see what they need, and refuse them up fron
 
 import enum
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, TypeVar, get_args
+from typing import Any, ClassVar, Literal, TypeVar, get_args
 
 import attrs
 import msgspec
@@ -13,6 +13,7 @@ import msgspec
 from trawl._model import parsing
 from trawl._model.errors import ConfigError
 from trawl._model.parsing import convert
+from trawl._model.visitor import Picture
 
 _MODIFIERS = {"alt": 1, "control": 2, "ctrl": 2, "meta": 4, "shift": 8}
 _SHIFT = _MODIFIERS["shift"]
@@ -164,6 +165,25 @@ class Evaluate:
 
     needs: ClassVar = Capability.EVALUATE
     script: str = attrs.field(validator=_must_be(parsing.text))
+
+
+@attrs.frozen
+class TypeText(Fill):
+    """Add to the text of the field that has the focus. A job cannot store this action."""
+
+    needs: ClassVar = Capability.LIVE
+
+
+@attrs.frozen
+class TakeCopy(Evaluate):
+    """Add the page as it is now to `page.evaluated`. A job cannot store this action.
+
+    As "html" it is `{"url": ..., "html": ...}`, and otherwise the bytes of a PDF or a picture.
+    """
+
+    needs: ClassVar = Capability.LIVE
+    script: str = attrs.field(default="", init=False)
+    form: Literal["html", "pdf"] | Picture = "html"
 
 
 Action = Click | Fill | Press | Wait | Scroll | ClickAll | Paginate | Evaluate

@@ -23,6 +23,7 @@ from trawl._model.page_options import Capability, PageOptions
 from trawl._model.page_use import PageUse
 from trawl._model.parsing import convert
 from trawl._model.shortcuts import Shortcut
+from trawl._model.visitor import Visitor
 
 FORM = "application/x-www-form-urlencoded"
 
@@ -83,6 +84,7 @@ class Request(PageOptions):
     )
     # See `trawl._model.cookie_rules`.
     _is_isolated: bool = attrs.field(default=False, alias="_is_isolated", repr=False, eq=False)
+    _visitor: Visitor | None = attrs.field(default=None, alias="_visitor", repr=False, eq=False)
     # Only a crawl sets it, and so promises to wait for the page's `_check`.
     _use: PageUse | None = attrs.field(default=None, alias="_use", repr=False, eq=False)
     _has_failed_check: bool = attrs.field(
@@ -170,6 +172,7 @@ def on_behalf_of(request: Request, url: str, **options: Any) -> Request:
         login=request.login,
         via=(*request.via, request.url),
         _credentials=credentials,
+        _visitor=request._visitor,
         **options,
     )
 

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import weakref
 from collections.abc import AsyncIterator, Hashable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 
@@ -17,6 +18,7 @@ from trawl._model.page_options import Capability
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, refuse_unsupported
 from trawl._model.request import Request, headers_to, identity_of, is_still_posted
 from trawl._model.version import USER_AGENT
+from trawl._model.visitor import Visitor
 from trawl._net import tls
 from trawl._net.connection import Connection, Response
 from trawl._net.cookies import PageCookies, SessionCookies
@@ -98,19 +100,19 @@ class Fetcher:
         answered: trio.Event,
     ) -> Page:
         hops: list[Redirect] = []
-        url = request.url
+        url, jar = request.url, session.jar_for(request)
         trusted = await self._guard.admit(request)
         while True:
             posted = is_still_posted(request, hops)
             own = headers_to(url, request, posted=posted)
-            headers = cookies.added_to(session.jar, {**self._headers, **own}, url)
+            headers = cookies.added_to(jar, {**self._headers, **own}, url)
             body = (request.body or b"") if posted else None
             async with (
                 self._connection(url, session.dialer, trusted) as link,
                 link.send(url, headers, body) as reply,
             ):
                 answered.set()
-                cookies.keep(session.jar, url, reply.values_of(b"set-cookie"))
+                cookies.keep(jar, url, reply.values_of(b"set-cookie"))
                 if (location := reply.location) is None:
                     return Page(
                         url=request.url,
@@ -178,6 +180,15 @@ class HttpSession:
     uses: int = 0
     busy: int = 0
     retired: bool = False
+    _visitors_jars: weakref.WeakKeyDictionary[Visitor, SessionCookies] = attrs.Factory(
+        weakref.WeakKeyDictionary
+    )
+
+    def jar_for(self, request: Request) -> SessionCookies:
+        """Visitors share the session's connections, but each has cookies of its own."""
+        if request._visitor is None:
+            return self.jar
+        return self._visitors_jars.setdefault(request._visitor, SessionCookies(request.login))
 
     def retire(self) -> None:
         self.retired = True

@@ -5,7 +5,7 @@ host. Only a trusted request may reach a private address.
 """
 
 import socket
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, MutableMapping, Sequence
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
@@ -35,6 +35,7 @@ _ALSO_PRIVATE = tuple(
 ANSWER_KEPT_FOR = 60.0
 _ANSWERS_KEPT = 1024
 
+BY_PUBLIC_ONLY = "is at a private address, which --public-only refuses"
 _NOT_LISTED = "is at a private address, and a public page led to it. List it to crawl it"
 
 
@@ -49,7 +50,9 @@ class Guard:
         self._denied = settings.deny_net
         self._public_only = settings.public_only
         self._resolves = not settings.proxy  # a proxy resolves names itself
-        self._is_private: dict[str, bool] = {}
+        self._is_private: MutableMapping[str, bool] = {}
+        if settings.public_only:  # there is no trust to gain, so a service need not keep every host
+            self._is_private = TTLCache(_ANSWERS_KEPT, ANSWER_KEPT_FOR, trio.current_time)
         self._answers = TTLCache[str, Sequence[Address]](
             _ANSWERS_KEPT, ANSWER_KEPT_FOR, trio.current_time
         )
@@ -88,14 +91,13 @@ class Guard:
         return public
 
     def _refusal_of_private(self, host: str) -> RenderError:
-        by_flag = "is at a private address, which --public-only refuses"
-        return _refused(host, by_flag if self._public_only else _NOT_LISTED)
+        return _refused(host, BY_PUBLIC_ONLY if self._public_only else _NOT_LISTED)
 
     async def _is_private_host(self, host: str) -> bool:
-        if host not in self._is_private:
-            found = await self._resolve(host)
-            self._is_private.setdefault(host, bool(found) and all(map(is_private, found)))
-        return self._is_private[host]
+        if (known := self._is_private.get(host)) is not None:
+            return known
+        found = await self._resolve(host)
+        return self._is_private.setdefault(host, bool(found) and all(map(is_private, found)))
 
     async def _resolve(self, host: str) -> Sequence[Address]:
         if (found := literal_addresses(host)) or not self._resolves:

@@ -21,6 +21,7 @@ from trawl._model.page_options import (
     Paginate,
     Press,
     Scroll,
+    TypeText,
     Wait,
 )
 
@@ -45,6 +46,8 @@ class ActionRunner:
             case Click():
                 if not await controls.click(action.selector, optional=action.optional):
                     return None
+            case TypeText():
+                await controls.type(action.text)
             case Fill():
                 await controls.fill(action)
             case Press():

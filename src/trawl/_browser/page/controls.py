@@ -92,6 +92,12 @@ class PageControls:
         if field.get("selected"):
             await (self._input("insertText", text=text) if text else self.press("Delete"))
 
+    async def type(self, text: str) -> None:
+        self.taints_tab = True
+        if not await self.run("type", text := well_formed(text)):
+            raise failed("No field for text has the focus. Click one first.")
+        await self._input("insertText", text=text)
+
     async def press(self, chord: str) -> None:
         self.taints_tab = True
         key = page_options.key(chord)

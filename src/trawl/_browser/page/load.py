@@ -16,12 +16,12 @@ from trawl._browser.page.in_app import Doubt, RunningApp
 from trawl._browser.page.leftovers import AppSites
 from trawl._browser.page.lists import ListCollector
 from trawl._browser.page.navigation import DocumentResponse, network_error, next_url
-from trawl._browser.page.pictures import with_pictures, with_screenshot
+from trawl._browser.page.pictures import pdf_of, with_pictures, with_screenshot
 from trawl._browser.page.read import DocumentReader, Snapshot
 from trawl._cdp import CdpError, Gone
 from trawl._model.errors import RenderError
 from trawl._model.page import LoadReport, Page, WarningKind, is_a_challenge, with_warning
-from trawl._model.page_options import Action, Evaluate, WaitUntil
+from trawl._model.page_options import Action, Evaluate, TakeCopy, WaitUntil
 from trawl._model.request import Request
 from trawl._model.shortcuts import Shortcut
 
@@ -30,7 +30,9 @@ EVIDENCE_TIMEOUT = 1.5
 
 
 def needs_images(request: Request) -> bool:
-    return request.screenshot or request.pdf or request.archive
+    copies = (action.form for action in request.actions if isinstance(action, TakeCopy))
+    is_pictured = any(form != "html" for form in copies)
+    return request.screenshot or request.pdf or request.archive or is_pictured
 
 
 class PageLoad:
@@ -193,9 +195,21 @@ class PageLoad:
             if not good:
                 return
             timeline.logger.debug("Running the action %s.", type(action).__name__)
+            if isinstance(action, TakeCopy):
+                copy = functools.partial(self._take_copy, action)
+                self._evaluated += await waiting.on_one_document(self.events, copy)
+                continue
             value = await self._actions.do(action)
             if isinstance(action, Evaluate):
                 self._evaluated.append(value)
+
+    async def _take_copy(self, action: TakeCopy, reader: DocumentReader) -> list[object]:
+        if action.form == "pdf":
+            return [await pdf_of(self.events)]
+        page = await self._read_as_it_is(reader)
+        if action.form == "html":
+            return [{"url": page.final_url, "html": page.html or ""}]
+        return [(await with_screenshot(page, self.events, action.form)).screenshot]
 
     async def _wait_until(self, wait: WaitUntil | None, reader: DocumentReader) -> None:
         events, document = self.events, reader.document

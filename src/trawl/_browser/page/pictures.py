@@ -12,6 +12,7 @@ from trawl._browser.page.interception import read_stream
 from trawl._browser.page.read import DocumentReader
 from trawl._model.errors import too_large
 from trawl._model.page import Page, WarningKind, with_warning
+from trawl._model.visitor import Picture
 
 IMAGES_CAP = 10.0
 MAX_WIDTH = 4096
@@ -22,7 +23,8 @@ async def with_pictures(page: Page, events: TabEvents, reader: DocumentReader) -
     """Load all images, which an archive needs too, and take the pictures that were asked for."""
     request = events.request
     is_pictured = request.screenshot or request.pdf
-    unfolds = is_pictured and reader.scripts_run
+    is_whole = request.pdf or (request.screenshot and _picture_for(events).is_whole_page)
+    unfolds = is_whole and reader.scripts_run
     deadline = min(trio.current_time() + IMAGES_CAP, waiting.soft_deadline())
     with trio.move_on_at(deadline):
         document = reader.document
@@ -40,15 +42,24 @@ async def with_pictures(page: Page, events: TabEvents, reader: DocumentReader) -
     if request.screenshot:
         page = await with_screenshot(page, events)
     if request.pdf:
-        page = attrs.evolve(page, pdf=await _pdf(events))
+        page = attrs.evolve(page, pdf=await pdf_of(events))
     if unfolds:
         await reader.run("pictures", "fold")
     return page
 
 
-async def with_screenshot(page: Page, events: TabEvents) -> Page:
-    """A PNG, with one pixel to a CSS pixel."""
-    size = (await events.attachment.call("Page.getLayoutMetrics"))["cssContentSize"]
+def _picture_for(events: TabEvents) -> Picture:
+    return events.request._visitor.picture if events.request._visitor else Picture()
+
+
+async def with_screenshot(page: Page, events: TabEvents, wanted: Picture | None = None) -> Page:
+    """It has one pixel to a CSS pixel."""
+    wanted = wanted or _picture_for(events)
+    metrics = await events.attachment.call("Page.getLayoutMetrics")
+    size, window = metrics["cssContentSize"], metrics["cssVisualViewport"]
+    if not wanted.is_whole_page:
+        size = {"x": window["pageX"], "y": window["pageY"]}
+        size |= {"width": window["clientWidth"], "height": window["clientHeight"]}
     width, height = (max(1, math.ceil(size[side])) for side in ("width", "height"))
     clip = {
         "x": size["x"],
@@ -57,8 +68,13 @@ async def with_screenshot(page: Page, events: TabEvents) -> Page:
         "height": min(height, MAX_HEIGHT),
         "scale": 1 / emulation.density(events.settings),
     }
+    jpeg = {} if wanted.quality is None else {"format": "jpeg", "quality": wanted.quality}
     reply = await events.attachment.call(
-        "Page.captureScreenshot", clip=clip, captureBeyondViewport=True, optimizeForSpeed=True
+        "Page.captureScreenshot",
+        clip=clip,
+        captureBeyondViewport=wanted.is_whole_page,
+        optimizeForSpeed=True,
+        **jpeg,
     )
     picture = base64.b64decode(reply["data"])
     if len(picture) > events.settings.max_body_size:
@@ -72,7 +88,7 @@ async def with_screenshot(page: Page, events: TabEvents) -> Page:
     return attrs.evolve(page, screenshot=picture)
 
 
-async def _pdf(events: TabEvents) -> bytes:
+async def pdf_of(events: TabEvents) -> bytes:
     reply = await events.attachment.call(
         "Page.printToPDF",
         printBackground=True,

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
 
 import attrs
 import trio
 
-from trawl._browser.page import scripts
+from trawl._browser.page import scripts, wiping
 from trawl._browser.page.drawing import Drawing
 from trawl._browser.page.emulation import emulate, size_window
 from trawl._browser.page.events import TabEvents
@@ -16,7 +16,7 @@ from trawl._browser.page.leftovers import AppSites
 from trawl._browser.page.load import UNLOAD_STUCK, PageLoad, needs_images
 from trawl._browser.page.readiness import Lessons
 from trawl._browser.process.contexts import BrowserContext
-from trawl._cdp import Attachment, Gone, Json
+from trawl._cdp import Attachment, EventListener, Gone, Json
 from trawl._config.network import Blocklist
 from trawl._content.urls import origin_of
 from trawl._model.errors import Reason, RenderError, TrawlError
@@ -221,6 +221,22 @@ class BrowserTab:
                     elif event["frame"]["id"] == self._target_id:
                         self._shown_url = None
         return self._shown_url is None
+
+    def trace(self) -> AbstractContextManager[EventListener]:
+        """What `wipe` must know of a page, from before it loads."""
+        return self._attachment.listen(wiping.TRACED_EVENTS)
+
+    async def wipe(self, trace: EventListener) -> bool:
+        """Leave nothing of the traced page in the context. False if that cannot be guaranteed."""
+        if self.spent or self._origin_served is None or self._origins - {self._origin_served}:
+            return False
+        # Or the page could store and send things as it unloads.
+        self._attachment.post("Emulation.setScriptExecutionDisabled", value=True)
+        if not (await self.park() and wiping.can_be_wiped(trace, self._origin_served)):
+            return False
+        self._attachment.post("Emulation.setScriptExecutionDisabled", value=False)
+        await wiping.wipe(self._context, self._attachment, self._origin_served)
+        return True
 
     def close(self) -> None:
         if self.live_load is not None:

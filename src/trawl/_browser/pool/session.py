@@ -4,8 +4,10 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
+    ExitStack,
     asynccontextmanager,
     contextmanager,
+    suppress,
 )
 from typing import Any
 
@@ -18,21 +20,24 @@ from trawl._browser.page.in_app import Doubt
 from trawl._browser.page.load import PageLoad, needs_images
 from trawl._browser.page.tab import BrowserTab, SiteMemory, open_tab
 from trawl._browser.process.contexts import COMMAND_TIMEOUT, BrowserContext
-from trawl._cdp import CdpError, Gone
-from trawl._config.settings import RendererSettings, with_defaults
+from trawl._cdp import CdpError, EventListener, Gone
+from trawl._config.settings import Device, RendererSettings, with_defaults
 from trawl._model.credentials import Identity, StorageState
 from trawl._model.errors import Reason, RenderError, UnsupportedRequest, attributed_to
 from trawl._model.nurseries import open_background
 from trawl._model.page import LoadReport, Page
 from trawl._model.page_options import Action, Click, Evaluate, Fill, Press, Wait
+from trawl._model.parsing import Viewport
 from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, deadline
 from trawl._model.request import Request, identity_of, normalized
 from trawl._model.shortcuts import Shortcut
+from trawl._model.visitor import Screen, Visitor
 from trawl._net.dialer import Network
 from trawl._net.fetcher import should_retire_session
 from trawl._net.relay import Relay, open_relay
 
 PARK_AFTER = 2.0
+WIPE_TIMEOUT = 5.0
 
 # The first argument says whether pages need their images, whatever the renderer's setting.
 ContextOpener = Callable[[bool, Relay | None], AbstractAsyncContextManager[BrowserContext]]
@@ -41,7 +46,8 @@ ContextOpener = Callable[[bool, Relay | None], AbstractAsyncContextManager[Brows
 class BrowserSession:
     """What the pool leases: one browser context at a time, and the tab that it reuses.
 
-    It loads one page at a time. A request with another identity gets a new context.
+    It loads one page at a time. A request with another identity gets a new context, and so does
+    another visitor, unless the context has been wiped.
     """
 
     def __init__(
@@ -67,6 +73,10 @@ class BrowserSession:
         self.tab: BrowserTab | None = None
         self.identity = Identity()
         self._is_live = False
+        self._visitor: Visitor | None = None  # whose cookies, storage and cache the context holds
+        self._screen = Screen()
+        self._tracing = ExitStack()
+        self._trace: EventListener | None = None  # of the context's only page, if it has had one
 
     def healthy(self) -> bool:
         if self._broken or self._context is None:
@@ -77,6 +87,7 @@ class BrowserSession:
     async def load(self, request: Request, gate: Gate, *, live: bool = False) -> Page:
         async with self._lock:
             try:
+                await self._wipe_after_visitor()  # unless that is done already
                 trusted = await self._admit(request, gate)
                 with self.translating_crashes():
                     try:
@@ -92,6 +103,8 @@ class BrowserSession:
                 raise
             finally:
                 self._idle_since = trio.current_time()
+                if self._visitor is not None and not self._visitor.returns and not self._closed:
+                    self._nursery.start_soon(self._wipe_when_free)
             if not live and should_retire_session(request, page):
                 self._retire()
             elif self.tab is not None and self.tab.spent:
@@ -148,8 +161,25 @@ class BrowserSession:
     async def _load(self, request: Request, gate: Gate, live: bool, trusted: bool) -> Page:
         tab = await self._tab_for(request, live, trusted)
         assert self._cookies is not None
+        if request._visitor is not None and not request._visitor.returns:
+            self._trace = self._trace or self._tracing.enter_context(tab.trace())
         await self._cookies.prepare(request)
         return await tab.load(request, gate, self._nursery)
+
+    async def _wipe_when_free(self) -> None:
+        async with self._lock:
+            await self._wipe_after_visitor()
+
+    async def _wipe_after_visitor(self) -> None:
+        """If the last visitor will not return, wipe the context, or else drop it."""
+        if self._visitor is None or self._visitor.returns:
+            return
+        trace, self._trace = self._trace, None
+        with self._tracing, trio.move_on_after(WIPE_TIMEOUT), suppress(Gone, CdpError):
+            if self.tab is not None and trace is not None and await self.tab.wipe(trace):
+                self._visitor = None
+                return
+        await self._drop_context()
 
     async def _tab_for(self, request: Request, live: bool, trusted: bool) -> BrowserTab:
         context = await self._context_for(request, live, trusted)
@@ -170,7 +200,10 @@ class BrowserSession:
         if live and self._is_live and self.identity.admits(identity):
             secrets = identity.secrets | self.identity.secrets
             self.identity = identity = Identity(identity.login, secrets)
-        if context is None or identity != self.identity or not self.healthy():
+        screen = request._visitor.screen if request._visitor else Screen()
+        is_a_stranger = self._visitor not in (None, request._visitor) or screen != self._screen
+        self._screen = screen
+        if context is None or is_a_stranger or identity != self.identity or not self.healthy():
             context = await self._replace_context(request.login, images, trusted)
         elif context.relay is not None and context.relay.trusted != trusted:
             # A public page's workers live on in their context, so that can never become trusted.
@@ -181,7 +214,7 @@ class BrowserSession:
             assert self._cookies is not None
             await self._cookies.prepare(None)
             context = await self._replace_context(await storage.export(context), images, trusted)
-        self.identity, self._is_live = identity, live
+        self.identity, self._is_live, self._visitor = identity, live, request._visitor
         return context
 
     async def _replace_context(
@@ -194,6 +227,7 @@ class BrowserSession:
                 opening = open_relay(self._nursery, self._network, trusted=trusted)
                 relay = await stack.enter_async_context(opening)
             context = await stack.enter_async_context(self._opener(images, relay))
+            context.settings = _shown_on(self._screen, context.settings)
             if state is not None:
                 await storage.seed(context, state)
             if self._closed:
@@ -204,7 +238,7 @@ class BrowserSession:
 
     async def _drop_context(self) -> None:
         self.close_tab()
-        self._context = None
+        self._context = self._visitor = None
         await self._stack.aclose()
 
     async def _park_when_idle(self) -> None:
@@ -215,6 +249,14 @@ class BrowserSession:
                 idle = trio.current_time() - self._idle_since >= PARK_AFTER
                 if idle and self.tab and not self.tab.live and not await self.tab.park():
                     self.close_tab()
+
+
+def _shown_on(screen: Screen, settings: RendererSettings) -> RendererSettings:
+    if screen.is_mobile:
+        settings = attrs.evolve(settings, device=Device.MOBILE, viewport=None)
+    if screen.size is not None:
+        settings = attrs.evolve(settings, viewport=Viewport("{}x{}".format(*screen.size)))
+    return settings
 
 
 @asynccontextmanager

@@ -85,6 +85,16 @@ async (step, ...values) => {
       return { done: true };
     },
 
+    // The text is about to be typed wherever the focus is.
+    type(text) {
+      const field = innermost((root) => root.activeElement);
+      if (field?.matches("iframe, frame")) return { selected: true };
+      const isTyped = field?.matches("input, textarea") ? TYPED.test(field.type) : field?.isContentEditable;
+      if (!isTyped || field.readOnly) return {};
+      typed.set(field, (field.value ?? "") + text);
+      return { selected: true };
+    },
+
     fill(selector, text) {
       const matches = queryAll(selector);
       // A styled drop-down often hides the <select> that holds its value.
