@@ -1,0 +1,1 @@
+"""`trawl mcp`: tools for an agent, on the core that servers share."""
