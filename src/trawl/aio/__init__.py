@@ -1,6 +1,6 @@
 """trawl for asyncio programs. The work runs on trio, in a thread, and plugins run on your loop.
 
-This module is quick to import, and loads the rest of trawl in a thread, so as not to block a loop.
+If it is imported on a running loop, it leaves the rest of trawl for a thread to load.
 """
 
 from __future__ import annotations
@@ -61,22 +61,32 @@ def __getattr__(name: str) -> Any:
 
 
 async def _load(name: str) -> None:
-    global _is_loaded
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
+    if not _is_on_a_loop():
         from trawl._model.errors import ConfigError
 
-        raise ConfigError(f"trawl.aio runs on asyncio. On trio, use trawl.{name}.") from None
+        raise ConfigError(f"trawl.aio runs on asyncio. On trio, use trawl.{name}.")
     if not _is_loaded:
         with ThreadPoolExecutor(1) as thread:
             loading = thread.submit(_import_all)
             await wait_through_cancels(loading)
         loading.result()
-        _is_loaded = True
+
+
+def _is_on_a_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _import_all() -> None:
+    global _is_loaded
     # The public names too, or the caller's first `trawl.Request` would load them on the loop.
     for module in ("trawl._public", "trawl.aio._crawl"):
         importlib.import_module(module)
+    _is_loaded = True
+
+
+if not _is_on_a_loop():
+    _import_all()
