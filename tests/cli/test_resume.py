@@ -141,7 +141,7 @@ async def test_settings_that_change_a_records_meaning_are_named(site, api):
     assert "--country was 'DE' and is now 'FR'; " in refused.stderr
     assert "; --header was set" in refused.stderr
     assert "--timeout" not in refused.stderr
-    assert "To crawl in parts, use --max-time" in refused.stderr
+    assert "A cap can be raised, but not lowered" in refused.stderr
     assert (await trawl(*KEPT, "--country", "de", "-H", "X-Key: 2", "--timeout", 5)).status == 0
 
 

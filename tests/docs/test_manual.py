@@ -64,9 +64,40 @@ async def test_sites(reader, shop):
         examples += len(wanted)
     assert examples > 300
 
+    assert len(rows_of("docs.csv")) == 8
+
     assert {row["url"] for row in rows_of("some.jsonl")} == {f"{shop.base}/", *shop.urls[:3]}
     assert prices_in("prices.csv") == prices_at(shop)
     assert {row["url"] for row in rows_of("prices.csv")} == {u for u in shop.urls if "/p/" in u}
+
+
+async def test_changes(reader, site):
+    reader.sites["https://docs.example"] = site.base
+
+    def put(name, text, sidebar=""):
+        links = "".join(f"<a href={page}.html>{page}</a>" for page in ("a", "b", *sidebar))
+        site.add(f"/tutorial/{name}.html", f"<nav>{links}</nav><p role=main>{text}</p>")
+
+    for name in ("index", "a", "b"):
+        put(name, f"Page {name}")
+    script, run, python = blocks_of("changes")
+    await reader.follow([script, run, python])
+    assert [row["change"] for row in rows_of("changes.jsonl")] == ["new"] * 3
+    assert f"{site.base}/ new None" in reader.printed
+
+    put("index", "Page index", sidebar="c")
+    put("a", "Edited")
+    put("c", "Page c")
+    del site.pages["/tutorial/b.html"]
+    await reader.follow([run])
+    assert "changes    1 new, 1 changed, 1 same, 1 gone  (pass 2)" in reader.printed
+    assert {row["url"][-6]: (row["change"], row["diff"]) for row in rows_of("changes.jsonl")} == {
+        "a": ("changed", "@@ -1,1 +1,1 @@\n-Page a\n+Edited\n"),
+        "b": ("gone", None),
+        "c": ("new", None),
+    }
+    files = sorted(file.name for file in Path("tutorial").rglob("*.md"))
+    assert files == ["a.html.md", "c.html.md", "index.html.md"]
 
 
 async def test_plugins(reader, shop, docs, outside):

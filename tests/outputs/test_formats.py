@@ -4,6 +4,7 @@ import json
 import sys
 from datetime import UTC, datetime
 
+import attrs
 import pyarrow.parquet as pq
 import pytest
 import yaml
@@ -17,6 +18,7 @@ from trawl._model.page import Page, PageWarning, Redirect, Resource
 from trawl._model.result import Outcome, Result
 from trawl._outputs import markdown, tables
 from trawl._outputs.files import Files
+from trawl._outputs.formats import markdown_folder
 from trawl._outputs.record import FIELDS, Layout
 from trawl._outputs.tables import cell
 from trawl._outputs.target import Target
@@ -33,7 +35,9 @@ def good(url="https://a.test/a", **details):
 
 
 async def write(path, results, fields=None, force=False):
-    target = Target.for_records(str(path), None, force=force)
+    target = Target.for_records(str(path), None)
+    if force:
+        target = attrs.evolve(target, format=markdown_folder(force=True, in_place=False))
     layout = Layout(fields or target.format.fields)
     async with target.open_whole(layout.columns) as write:
         for result in results:
@@ -225,4 +229,4 @@ async def test_warc_verifies_and_says_what_is_not_as_sent(tmp_path, name):
 def test_a_missing_extra_is_named_up_front(monkeypatch, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(SetupError, match=rf"pip install 'trawl\[{extra}\]'"):
-        Target.for_records(f"a.{extra}", None, force=False)
+        Target.for_records(f"a.{extra}", None)

@@ -6,7 +6,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from tests.report.making import on_both_databases, record, sample
 from tests.report.viewing import open_viewer
-from trawl import Outcome, Reason, capacity
+from trawl import Change, Outcome, Reason, capacity
 from trawl._model.statistics import Ending
 from trawl._report.data import read_report_data
 from trawl._report.page import render
@@ -126,3 +126,26 @@ async def test_in_a_browser_a_sites_text_stays_text_and_everything_fits(job, sit
             ink, paper = (int(re.search(r"\d+", colour)[0]) for colour in seen["colours"])
             assert (paper - ink if scheme == "light" else ink - paper) > 200
     assert {incoming.path for incoming in site.log} <= {"/report.html", "/favicon.ico"}
+
+
+@on_both_databases
+async def test_changed_pages_have_their_diffs_as_text(job):
+    def page(change, **more):
+        return {"outcome": Outcome.OK, "change": change, **more}
+
+    diff = f"@@ -1,1 +1,70 @@\n-{HOSTILE}\n" + "+More\n" * 70
+    await record(
+        job,
+        {
+            "http://a.test/edited": page(Change.CHANGED, diff=diff),
+            "http://a.test/same": page(Change.SAME, items=({"change": "changed"},)),
+            "http://a.test/<b>gone": page(Change.GONE),
+        },
+    )
+    section = LexborHTMLParser(await html_of(job)).css_first("#changes")
+    texts = lambda selector: [node.text() for node in section.css(selector)]  # noqa: E731
+    assert texts(".legend li") == ["0 new", "1 changed", "1 same", "1 gone"]
+    assert texts("article.changed h3") == ["http://a.test/edited"]
+    assert (texts(".removed"), texts(".added")) == ([f"-{HOSTILE}"], ["+More"] * 58)
+    assert "12 more lines" in section.text()
+    assert texts("article.gone code") == ["http://a.test/<b>gone"]

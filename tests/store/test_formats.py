@@ -16,7 +16,9 @@ from tests.fleet.sandbox import can_make_a_sandbox
 from tests.runners import work
 from tests.store.test_job import all_results, query
 from trawl import SetupError
-from trawl._api.jobs import open_kept
+from trawl._api.jobs import open_kept, stored_options
+from trawl._config.option import options_of
+from trawl._config.settings import CrawlSettings
 from trawl._model.task import Batch, ClaimRequest
 
 FORMATS = Path(__file__).with_name("formats")
@@ -90,6 +92,19 @@ async def test_it_resumes_even_if_a_crawl_delay_had_wedged_it(released, postgres
     await work(released, web)
     async with open_kept(released) as job:
         assert (await all_results(job))[-1].url.endswith("/waiting")
+
+
+async def test_it_counts_as_the_first_pass(released):
+    web = Web()
+    web.sites[HOST] = answer(seconds=0)
+    await work(released, web)
+    async with open_kept(released) as job:
+        options = await stored_options(job)
+    options = {name: options[name] for name in options.keys() & options_of(CrawlSettings)}
+    results = await web.crawl([f"http://{HOST}/"], recrawl=True, **options)
+    home = results[f"http://{HOST}/"]
+    assert (home.change, web.ended.pass_number) == ("changed", 2)
+    assert "-name: Tea\n" in home.diff
 
 
 KILLED_WHILE_MIGRATING = """

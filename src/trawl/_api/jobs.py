@@ -1,5 +1,6 @@
 """Opening jobs, and the settings that a job stores so that later runs agree with it."""
 
+import math
 import os
 import re
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -16,6 +17,7 @@ from trawl._config.settings import (
     PER_WORKER,
     CommandSettings,
     Config,
+    ContentSettings,
     CrawlSettings,
     OutputSettings,
     RendererSettings,
@@ -23,16 +25,13 @@ from trawl._config.settings import (
 from trawl._model.errors import ConfigError, StorageError
 from trawl._model.location import JobLocation, SharedJobLocation, job_location
 from trawl._model.parsing import convert
+from trawl._store import caps, passes
 from trawl._store.job import Job, open_job
 
 _PATHS = ("output", "items", "files")
 _INSTALLED_NAME = re.compile(r"[\w.-]+(?<!\.py)")
 _WITHHELD = ("header", "storage_state", "proxy")  # not stored, but every later run needs them
-_CAPS = ("max_pages", "max_pages_per_host")
-_FIXED_CAPS = (
-    " A cap is fixed, since links beyond it are not kept. `trawl retry JOB`, with no cap, fetches "
-    "the listed URLs that it skipped. To crawl in parts, use --max-time."
-)
+_CAPS = ("max_pages", "max_pages_per_host", "depth")
 
 
 @asynccontextmanager
@@ -149,17 +148,26 @@ async def store_settings(
     now["withheld"] = withheld = [name for name in _WITHHELD if name in given]
     now.pop("job", None)
     now = _shareable(now) if isinstance(job.location, SharedJobLocation) else now
-    before = await job.get("settings")
+    before, counts = await job.get("settings"), await job.statistics()
+    if counts.pass_number:  # the job goes on comparing, with or without the flag
+        now["recrawl"] = True
+    is_compared = bool(now.keys() & {"recrawl", "changed_since"})
+    check_is_compared(crawl, is_compared=is_compared)
+    for name in options_of(ContentSettings):  # `store_outputs` has them for the outputs
+        if name == "changed_only" or not is_compared:
+            now.pop(name, None)
     if submitting and before is not None:  # it fetches nothing, and so needs no secret
         now["withheld"] = withheld = before["withheld"]
-    counts = await job.statistics()
     # Until a job has a record, any setting may be corrected. But a secret may not be dropped.
     drops_secret = before is not None and counts.pending and {*before["withheld"]} - {*withheld}
     if before is not None and (counts.done or drops_secret):
         # The settings of a renderer that the caller opened are unknown.
         known = (options_of(RendererSettings) if renderer else {}) | options_of(CrawlSettings)
-        if differences := _differences(before, now, [n for n in known if known[n].shapes_records]):
-            why = _FIXED_CAPS if any(before.get(n) != now.get(n) for n in _CAPS) else ""
+        raised = [name for name in _CAPS if _cap(now, name) > _cap(before, name)]
+        fixed = [name for name in known if known[name].shapes_records and name not in raised]
+        if differences := _differences(before, now, fixed):
+            is_lowered = any(_cap(now, name) < _cap(before, name) for name in _CAPS)
+            why = " A cap can be raised, but not lowered." if is_lowered else ""
             raise ConfigError(
                 f"The job {job.name} was started with other settings: {'; '.join(differences)}. "
                 f"Give the same ones, or remove the job to start again.{why}"
@@ -169,10 +177,23 @@ async def store_settings(
                 f"The job {job.name} was started with other plugins ({', '.join(ran) or 'none'}). "
                 "Give the same ones, or run these over its pages with --replay."
             )
+        if raised and not (crawl.recrawl and await passes.is_finished(job)):
+            await caps.check_can_be_raised(job)
     await job.set("plugins", plugins)
     await job.set("per_host", crawl.per_host)  # these two are for the view `demand`
     await job.set("delay", crawl.delay)
     await job.set("settings", now)
+
+
+def check_is_compared(settings: ContentSettings, *, is_compared: bool) -> None:
+    if settings.changed_only and not is_compared:
+        raise ConfigError(
+            "--changed-only needs pages that were compared; use --recrawl or --changed-since."
+        )
+
+
+def _cap(settings: Mapping[str, Any], name: str) -> float:
+    return math.inf if settings.get(name) is None else int(settings[name])
 
 
 def _differences(before: Mapping[str, Any], now: Mapping[str, Any], names: list[str]) -> list[str]:

@@ -21,23 +21,23 @@ import attrs
 import trio
 
 from trawl._api import jobs
-from trawl._config.option import changed
-from trawl._config.settings import OutputSettings
+from trawl._config.option import changed, options_of
+from trawl._config.settings import ContentSettings, OutputSettings
 from trawl._engine.engine import STREAM
 from trawl._model.errors import ConfigError, StorageError
 from trawl._model.flushing import flush
 from trawl._model.location import JobLocation
 from trawl._model.page_use import PageUse
-from trawl._model.result import Result
+from trawl._model.result import Result, is_news
 from trawl._model.task import Cursor
 from trawl._outputs import disk, formats, jsonl, tables
 from trawl._outputs.files import FILE_KEYS, Files
-from trawl._outputs.formats import AsyncWrite
+from trawl._outputs.formats import AsyncWrite, Format
+from trawl._outputs.live import LiveOutput, Show
 from trawl._outputs.record import Layout, Record
 from trawl._outputs.target import PageFailures, Target
 from trawl._store.job import Job
 
-Show = Callable[[Sequence[Result]], None]
 _StoreMark = Callable[[Path, Any], Awaitable[None]]
 
 _FIELD_OF_OPTION = {
@@ -48,6 +48,8 @@ _FIELD_OF_OPTION = {
     "screenshot": "screenshot",
     "pdf": "pdf",
     "changed_since": "change",
+    "recrawl": "change",
+    "changed_only": "change",
     "extract": "items",
     "plugin": "items",
 }
@@ -86,24 +88,27 @@ class Outputs:
 
     def __init__(self, settings: OutputSettings, used: Collection[str]) -> None:
         self._settings = settings
+        used = {*used, *changed(settings)}
+        is_compared = bool(used & {"recrawl", "changed_since", "changed_only"})
         self._items = Target.for_items(settings.items) if settings.items else None
         self._records = None
         if settings.output or not settings.items:
             given = settings.output or "-"
-            self._records = Target.for_records(given, settings.format, force=settings.force)
+            self._records = Target.for_records(given, settings.format)
+            if self._records.is_folder:  # `change` would rewrite each new file a pass later
+                used -= {"recrawl", "changed_only"}
         self._targets = [target for target in (self._records, self._items) if target]
         if [target.path for target in self._targets] == [None, None]:
             raise ConfigError(
                 "Records and items cannot share standard output; name a file for one."
             )
         self._format = self._records.format if self._records else formats.JSONL
-        used = {*used, *changed(settings)}
         implied = [key for name, key in _FIELD_OF_OPTION.items() if name in used]
         implied += ["items"] if settings.chunks and not settings.items else []
         fields = settings.fields or (*self._format.fields, *implied)
         if self._records and self._records.is_folder:
             fields = ("url", *fields, "markdown")
-        _refuse_idle_options(settings, {*fields} if self._records else set())
+        _refuse_idle_options(settings, {*fields} if self._records else set(), is_compared)
         self._files = self._files_for(FILE_KEYS & {*fields, *implied})
         self._layout = Layout(
             fields,
@@ -111,6 +116,7 @@ class Outputs:
             select=settings.select,
             main_content=settings.main_content,
             chunks=settings.chunks,
+            changed_only=settings.changed_only,
             files=self._files,
         )
         self.page_use = self._page_use_of({*fields} if self._records else set())
@@ -255,7 +261,7 @@ class Outputs:
     @asynccontextmanager
     async def open_live(
         self, job: Job, cursor: Cursor, show: Show | None, *, resumable: bool = False
-    ) -> AsyncIterator["LiveOutput"]:
+    ) -> AsyncIterator[LiveOutput]:
         """`show`, if given, takes the results instead of standard output."""
         target = self._live
         if target is None:
@@ -264,6 +270,7 @@ class Outputs:
         sink: jsonl.JsonLinesFile | jsonl.JsonLinesStream
 
         def write(results: Sequence[Result]) -> None:
+            results = [result for result in results if self._is_wanted(result)]
             if self._files is not None:
                 results = [self._with_files_kept(result, disk.put) for result in results]
             if show is None:
@@ -291,6 +298,9 @@ class Outputs:
                 with disk.explained(target.path):
                     await _in_thread(sink.flush)
 
+    def _is_wanted(self, result: Result) -> bool:
+        return is_news(result) or not self._settings.changed_only
+
     def _with_files_kept(self, result: Result, put: Callable[[Path, bytes], None]) -> Result:
         assert self._files is not None
         with self._failures.caught(result) as instead:
@@ -303,7 +313,7 @@ class Outputs:
             return jsonl.encode_line(self._layout.record(result))
         return jsonl.encode_line(self._layout.record(instead[0]))
 
-    async def finish(self, job: Job, live: "LiveOutput") -> None:
+    async def finish(self, job: Job, live: LiveOutput) -> None:
         """Write from the store whatever the outputs lack, and flush them all to disk."""
         await self._write_whole(job, None, functools.partial(_store_mark, job))
         if path := self._live and self._live.file:
@@ -330,7 +340,7 @@ class Outputs:
     def _count_failures(self, job: Job) -> None:
         self.written.damaged, self.written.failed = len(job.damaged), len(self._failures)
 
-    async def _flush_or_rewrite(self, job: Job, path: Path, live: "LiveOutput") -> Cursor:
+    async def _flush_or_rewrite(self, job: Job, path: Path, live: LiveOutput) -> Cursor:
         """Flush the file that grew. If it is not as it was written, write it again first."""
         if await _flush_if_intact(path, live.mark):
             return live.cursor
@@ -346,9 +356,13 @@ class Outputs:
         return live.cursor
 
     async def _write_whole(
-        self, job: Job, live: "LiveOutput | None", store_mark: _StoreMark | None
+        self, job: Job, live: LiveOutput | None, store_mark: _StoreMark | None
     ) -> None:
         records = None if self._live else self._records
+        if records is not None and records.is_folder:
+            in_place = bool((await job.statistics()).pass_number)
+            format = formats.markdown_folder(force=self._settings.force, in_place=in_place)
+            records = attrs.evolve(records, format=format)
         async with AsyncExitStack() as stack:
             spool = put = write = None
             if self._items is not None:
@@ -363,9 +377,13 @@ class Outputs:
                 async for taken in _results(job):
                     if live is not None:
                         await live.write(taken)
-                    for _, result in taken:
+                    for result in filter(self._is_wanted, (result for _, result in taken)):
                         kept = result if put is None else self._with_files_kept(result, put)
-                        is_written = write is not None and await self._write_record(write, kept)
+                        is_written = (
+                            records
+                            and write
+                            and await self._write_record(records.format, write, kept)
+                        )
                         self.written.records += bool(is_written or self._live)
                         if spool is not None:
                             self._spool_items(spool, result)
@@ -379,13 +397,13 @@ class Outputs:
             for row in tables.rows_of(result.url, items):
                 spool.add(row)
 
-    async def _write_record(self, write: AsyncWrite, result: Result) -> bool:
+    async def _write_record(self, format: Format, write: AsyncWrite, result: Result) -> bool:
         """False if the format has no place for it."""
 
         async def attempt(result: Result) -> bool:
-            if record := self._format.shape(self._layout, result):
+            if record := format.shape(self._layout, result):
                 await write(record)
-                return True
+                return not record.get("is_removed")
             return False
 
         with self._failures.caught(result) as instead:
@@ -412,55 +430,11 @@ class Outputs:
             written.items = spool.count
 
 
-@attrs.define
-class LiveOutput:
-    """Writes results as pages finish. `seq` is the last one that has been written."""
-
-    seq: int
-    _target: Target | None
-    _write: Show | None
-    _sink: jsonl.JsonLinesFile | jsonl.JsonLinesStream | None
-    _has_failures: Callable[[], bool] = lambda: False
-
-    @property
-    def mark(self) -> Any:
-        return self._sink and self._sink.mark
-
-    @property
-    def cursor(self) -> Cursor:
-        """Where a later run resumes: at the start, if a page could not be written to the file."""
-        return Cursor(0 if self.mark and self._has_failures() else self.seq, self.mark)
-
-    async def write(self, taken: Sequence[tuple[int, Result]]) -> None:
-        if self._write is not None:
-            await self._write_in_thread(self._write, [result for _, result in taken])
-        self.seq = taken[-1][0]
-
-    async def _write_in_thread(self, write: Show, results: Sequence[Result]) -> None:
-        # A pipe can block for ever. A file is waited for, so that no line is torn.
-        is_file = isinstance(self._sink, jsonl.JsonLinesFile)
-        with disk.explained(self._target.path if self._target else None):
-            await trio.to_thread.run_sync(write, results, abandon_on_cancel=not is_file)
-
-
-async def export_job(
-    location: JobLocation, settings: OutputSettings, show: Show | None = None
-) -> Written:
-    """Write the records that a kept job has now."""
-    async with jobs.open_kept(location) as job:
-        used = {name for name, value in (await jobs.stored_options(job)).items() if value}
-        outputs = Outputs(settings, used if settings.files else used - {"screenshot", "pdf"})
-        outputs.refuse_clashes((), location)
-        async with outputs.reserve():
-            await outputs.export(job, show)
-    return outputs.written
-
-
-def _refuse_idle_options(settings: OutputSettings, keys: set[str]) -> None:
+def _refuse_idle_options(settings: OutputSettings, keys: set[str], is_compared: bool) -> None:
     """Refuse an option that would change nothing in records with these keys, or in the items."""
     if settings.chunks and not (settings.items or "items" in keys):
         raise ConfigError("--chunks makes items; add --items FILE, or name items in --fields.")
-    if settings.chunks or keys & {"markdown", "text", "content_hash"}:
+    if is_compared or settings.chunks or keys & {"markdown", "text", "content_hash", "change"}:
         return
     if settings.select:
         raise ConfigError("--select narrows a record's markdown and text; write one of them.")
@@ -496,7 +470,27 @@ def _open_spool(target: Target) -> Iterator[tables.Spool]:
 
 async def _results(job: Job) -> AsyncIterator[list[tuple[int, Result]]]:
     """The results that the job has now, however many a running crawl adds."""
-    after, left = 0, (await job.statistics()).done
+    counts = await job.statistics()
+    after, left = 0, counts.done
     while left and (taken := (await job.results(after))[:left]):
         after, left = taken[-1][0], left - len(taken)
         yield taken
+    if (await job.statistics()).pass_number > max(1, counts.pass_number):
+        raise StorageError(
+            f"The job {job.name} began its next pass while it was read. Run this again."
+        )
+
+
+async def export_job(
+    location: JobLocation, settings: OutputSettings, show: Show | None = None
+) -> Written:
+    """Write the records that a kept job has now."""
+    async with jobs.open_kept(location) as job:
+        used = {name for name, value in (await jobs.stored_options(job)).items() if value}
+        used -= options_of(ContentSettings).keys()  # an export narrows pages by its own flags
+        jobs.check_is_compared(settings, is_compared=bool(used & {"recrawl", "changed_since"}))
+        outputs = Outputs(settings, used if settings.files else used - {"screenshot", "pdf"})
+        outputs.refuse_clashes((), location)
+        async with outputs.reserve():
+            await outputs.export(job, show)
+    return outputs.written

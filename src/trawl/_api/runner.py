@@ -11,9 +11,11 @@ import attrs
 import trio
 
 from trawl._api import feeds, jobs
-from trawl._api.outputs import Outputs, Show
+from trawl._api.learning import keep_learned
+from trawl._api.outputs import Outputs
 from trawl._api.renderers import BUILT_IN, check_backend_name, open_backend, open_files
 from trawl._api.status import Sampler
+from trawl._config.keywords import as_keywords
 from trawl._config.option import changed, flag_of, options_of
 from trawl._config.settings import EVERY_GROUP, PER_WORKER, Config, PageSettings
 from trawl._engine import changes
@@ -27,19 +29,21 @@ from trawl._engine.tasks import TaskFactory
 from trawl._inputs import check_sources, read_sources
 from trawl._model.errors import ConfigError, Reason, SetupError
 from trawl._model.extraction import Extraction
-from trawl._model.location import SharedJobLocation, is_same_location
+from trawl._model.location import JobLocation, SharedJobLocation, is_same_location
 from trawl._model.nurseries import open_background
 from trawl._model.page_options import Capability
 from trawl._model.page_use import WHOLE_PAGE, PageUse
 from trawl._model.renderer import Renderer
 from trawl._model.result import Outcome
 from trawl._model.statistics import CrawlStatistics, Sample
-from trawl._model.task import Caps, Cursor
+from trawl._model.task import Cursor
+from trawl._outputs.live import Show
 from trawl._plugin.loading import load_plugins
 from trawl._plugin.plugin import Handler, Plugin
-from trawl._store import bodies, locks
+from trawl._store import bodies, caps, locks, passes
 from trawl._store.database import NoAnswer
 from trawl._store.job import Job
+from trawl._store.passes import PassStage, PreviousVersions
 
 Feed = Callable[[Engine], Awaitable[None]]
 Plugins = Iterable[Plugin | str | os.PathLike[str]]
@@ -88,6 +92,7 @@ class CrawlRunner:
         self.resumed = False
         self.is_complete = False
         self.retryable = 0
+        self._was_finished = False
         self._sources = sources
         self._retry = retry
         self._renderer = renderer
@@ -106,6 +111,8 @@ class CrawlRunner:
         self._sampler: Sampler | None = None
         if crawl.depth and not (crawl.follow or self._plugins):
             raise ConfigError("--depth limits the links that are followed; add --follow host.")
+        if crawl.recrawl:
+            _check_recrawl(config, self.location)
         check_sources(sources, config.input)
         if outputs is not None:
             outputs.refuse_clashes(sources, self.location)
@@ -120,7 +127,20 @@ class CrawlRunner:
         crawl = self.statistics()
         if crawl is None or not crawl.outcomes[Outcome.OK]:
             return []
-        return [each for each in self._selectors if f"matched:{each}" not in crawl.tally]
+        selectors, select = self._selectors, self.config.crawl.select
+        is_told = self.outputs is not None and self.outputs.written.unmatched_select
+        if select and any(crawl.changes.values()) and not is_told:
+            selectors = [*selectors, select]
+        return [each for each in selectors if f"matched:{each}" not in crawl.tally]
+
+    def idle_notice(self) -> str | None:
+        """What to tell the user if the job was finished, and this run found nothing to add."""
+        if not self._was_finished or (self._engine is not None and self._engine.committed):
+            return None
+        remedy = "To crawl it again and see what changed, add --recrawl."
+        if self.config.crawl.changed_since or self._replay:
+            remedy = "To crawl again, name another --job."
+        return f"Nothing was fetched: the job {self.location} is finished. {remedy}"
 
     def unmatched_handlers(self) -> list[Handler]:
         crawl = self.statistics()
@@ -165,6 +185,8 @@ class CrawlRunner:
             is_needed = self.retryable or written.unwritten_items or written.has_failures
             if self.is_complete and not is_needed and location == outputs.implicit_job:
                 job.remove_on_close = not await job.get("named")
+            if self.is_complete:  # last of all: if a kill comes sooner, the pass is resumed
+                await passes.advance(job, PassStage.DELIVERING, None)
 
     @asynccontextmanager
     async def stream(self, feed: Feed) -> AsyncIterator[tuple[Job, Engine, Delivery, Cursor]]:
@@ -176,7 +198,12 @@ class CrawlRunner:
             start = await job.cursor(STREAM) or Cursor()
             async with self._open_engine(resources, feed) as engine:
                 delivery = Delivery(job, engine, STREAM, start.seq, keep=self._keeps_bodies)
+                delivery.changed_only = self.config.crawl.changed_only
                 yield job, engine, delivery, start
+            if engine.is_complete and delivery.has_ended:
+                await passes.advance(job, PassStage.DELIVERING, None)
+                if notice := self.idle_notice():
+                    logger.warning("%s", as_keywords(notice))
         engine.raise_if_logged_out()
 
     async def work(self) -> None:
@@ -208,19 +235,23 @@ class CrawlRunner:
             job.set_claim_timeout(crawl.claim_timeout)
             await stack.enter_async_context(coordinator_for(job).announce(locks.FEED))
             await self._store_settings(job, submitting=True)
-            caps = Caps(crawl.max_pages, crawl.max_pages_per_host)
-            queue = feeds.JobQueue(job, caps, self._task_factory)
+            queue = feeds.JobQueue(job, crawl.caps, self._task_factory)
             retried = await self._requeue(job)
             await feeds.feed_iterable(self._start_urls, queue)
             self._task_factory.refuses_secrets = True
             if self._sources:
                 urls = read_sources(self._sources, self.config.input)
                 await feeds.feed_shared_list(job, urls, queue)
+            if self._retry is None:
+                await passes.advance(job, PassStage.LISTING, None)
+                await passes.advance(job, PassStage.DELIVERING, None)
+            pending = (await job.statistics()).pending
+            self._was_finished &= not (queue.queued or pending)
             return Submission(
                 job.name,
                 queue.queued + retried,
                 queue.listed - queue.queued if self._retry is None else 0,
-                (await job.statistics()).pending,
+                pending,
                 [flag_of(name) for name in PER_WORKER if name in self.config.given],
             )
 
@@ -253,7 +284,7 @@ class CrawlRunner:
         async with self._open_resources(job) as resources:
             last_before = await job.last_seq()
             await self._requeue(job)
-            if self._retry is None and self.config.crawl.job is not None:
+            if self._retry is None and (self.config.crawl.job or self.config.crawl.recrawl):
                 await job.set("named", True)
             reader, cursor = await outputs.claim(job)
             if is_shared and self._retry is not None and reader == STREAM:
@@ -267,7 +298,8 @@ class CrawlRunner:
                     await live.write(taken)
                     delivery.confirm(live.cursor, len(taken))
         await outputs.finish(job, live)
-        outputs.written.uncompared = len(resources.earlier.damaged) if resources.earlier else 0
+        if isinstance(resources.baseline, Job):
+            outputs.written.uncompared = len(resources.baseline.damaged)
         self.is_complete = engine.is_complete
         engine.raise_if_logged_out()
 
@@ -281,6 +313,10 @@ class CrawlRunner:
         await jobs.store_settings(
             job, self._plugin_names, crawl, self._backend, self.config.command, submitting
         )
+        if crawl.recrawl and self._retry is None:
+            await passes.begin(job, delivers=not submitting)
+        await caps.apply(job, crawl.caps)
+        self._was_finished = self._retry is None and await passes.is_finished(job)
 
     async def _requeue(self, job: Job) -> int:
         """Queue the URLs to retry, if this is a retry. Returns how many."""
@@ -309,9 +345,7 @@ class CrawlRunner:
         """Any run but a worker's stores its settings, and must then give the engine a feed."""
         settings, coordinator = self.config.crawl, coordinator_for(job)
         job.set_claim_timeout(settings.claim_timeout)
-        logouts = (await job.statistics()).endings.get((Outcome.FAILED, Reason.LOGGED_OUT), 0)
-        # Another worker may have written their records already, and would write them twice.
-        tries_again = logouts and self._retry is None and (job.path or not await job.is_running())
+        is_alone = job.path is not None or not await job.is_running()
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
             await enter(coordinator.announce(locks.RUN))
@@ -325,6 +359,12 @@ class CrawlRunner:
                 # end of the feed releases this lock.
                 await enter(coordinator.announce(locks.FEED, renew=False))
                 await self._store_settings(job)
+            counts = await job.statistics()
+            logouts = counts.endings.get((Outcome.FAILED, Reason.LOGGED_OUT), 0)
+            # Another worker may have written their records already, and would write them twice.
+            tries_again = logouts and self._retry is None and is_alone
+            baseline = earlier or (PreviousVersions(job) if counts.pass_number else None)
+            await enter(keep_learned(renderer, job))
             if Capability.STORED in renderer.capabilities:
                 settings = attrs.evolve(settings, ignore_robots=True, delay=0, retries=0)
             elif tries_again:  # this run may have a new login
@@ -336,23 +376,24 @@ class CrawlRunner:
                 renderer=renderer,
                 files=await enter(open_files(renderer, self._backend)),
                 plugins=await enter(open_lifespans(self._plugins)),
-                earlier=earlier,
+                baseline=baseline,
                 replayed=replayed,
                 task_factory=self._task_factory,
-                use=self._page_use(),
+                use=self._page_use(is_compared=baseline is not None),
                 earlier_logouts=logouts,
                 shared=self._shared,
                 scope=self._scope,
             )
 
-    def _page_use(self) -> PageUse:
-        """A program may read anything, and a comparison reads all the text."""
+    def _page_use(self, *, is_compared: bool) -> PageUse:
+        """A program may read anything, and a comparison reads the text."""
         crawl = self.config.crawl
         use = WHOLE_PAGE if self.outputs is None else self.outputs.page_use
         return attrs.evolve(
             use,
-            is_whole=use.is_whole or crawl.changed_since is not None,
-            is_exact=use.is_exact or crawl.changed_since is not None,
+            keys=use.keys | {"text"} if is_compared else use.keys,
+            select=crawl.select,
+            main_content=crawl.main_content,
             follows_links=crawl.follow is not None,
             extraction=Extraction(crawl.extract, crawl.each) if crawl.extract else None,
         )
@@ -407,15 +448,26 @@ class CrawlRunner:
             async with resources.coordinator.announce(locks.FEED):
                 await feed(engine)
                 await engine.until_queued()
+                if self._retry is None and resources.baseline is not None:
+                    await passes.advance(resources.job, PassStage.LISTING, PassStage.DELIVERING)
         if resources.replayed is not None and engine.listed == listed_before:
             await feeds.feed_stored(resources.replayed, engine, listed=True)
             # Last, so that the plugins' own follows, with their handlers and data, come first.
             await engine.until_idle()
             await feeds.feed_stored(resources.replayed, engine, listed=False)
-        if resources.earlier is not None:
+        if resources.baseline is not None:
             await engine.until_idle()
-            await changes.queue_missing(resources.earlier, resources.job, engine.feed)
+            await changes.queue_missing(resources.baseline, resources.job, engine.feed)
         engine.end_feed()
+
+
+def _check_recrawl(config: Config, location: JobLocation | None) -> None:
+    if location is None:
+        raise ConfigError("--recrawl needs a job to remember the pages in; add --job site.trawl.")
+    if config.crawl.changed_since is not None:
+        raise ConfigError("--recrawl and --changed-since each name what to compare with; drop one.")
+    if config.renderer.replay is not None:
+        raise ConfigError("--replay fetches nothing; drop --recrawl, or use --changed-since.")
 
 
 def _check_submittable(config: Config) -> None:
@@ -425,7 +477,9 @@ def _check_submittable(config: Config) -> None:
                 f"{flag_of(name)} may hold a secret, which a job does not store. Drop it, and give "
                 f"it to each worker, as a flag or as TRAWL_{name.upper()}."
             )
-    if flags := [flag_of(name) for name in changed(config.output)]:
+    is_compared = config.crawl.recrawl or config.crawl.changed_since
+    for_workers = ("select", "main_content") if is_compared else ()
+    if flags := [flag_of(name) for name in changed(config.output) if name not in for_workers]:
         raise ConfigError(
             f"--submit writes no output. Drop {flags[0]}, and give it to `trawl export`."
         )

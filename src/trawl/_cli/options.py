@@ -25,6 +25,7 @@ _SECTIONS = (
     "Nodes",
     "Links",
     "Extraction",
+    "Changes",
     "Politeness",
     "Network",
     "Browser",

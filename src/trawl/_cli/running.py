@@ -103,6 +103,9 @@ def _summarise(runner: CrawlRunner) -> None:
     replays = runner.config.renderer.replay is not None
     written = runner.outputs.written if runner.outputs else Written()
     rows = crawl_rows(crawl, resumed=runner.resumed or replays, shared=shared)
+    if runner.is_complete and (notice := runner.idle_notice()):
+        # Its counts would read like this run's. They are shown only to explain an exit status.
+        rows = [printable(notice), *(rows[1:] if runner.has_too_many_failures() else ())]
     if isinstance(sys.stderr, JsonLog):
         fields = job_fields(crawl) | {"complete": runner.is_complete, "run": run_fields(crawl)}
         sys.stderr.event("summary", "info", click.unstyle(rows[0]), **fields)
@@ -138,6 +141,9 @@ def _summarise(runner: CrawlRunner) -> None:
 
 def submit(runner: CrawlRunner) -> None:
     done = trio.run(runner.submit)
+    if notice := runner.idle_notice():
+        say(printable(notice))
+        return
     known = f", and left out {count(done.duplicates, 'duplicate')}" if done.duplicates else ""
     say(f"Queued {count(done.queued, 'URL')}{known}. The job has {done.pending:,} pending.")
     if done.left_to_workers:

@@ -13,10 +13,12 @@ from trawl._api.outputs import Written
 from trawl._api.status import Status, WorkerStatus
 from trawl._cli.terminal import COLOURS, has_colour
 from trawl._content.text import printable, shorten
-from trawl._model.result import Change, Outcome
+from trawl._model.result import Outcome
 from trawl._model.statistics import (
     BILLED,
+    OVER_CAP,
     SITEMAPS_FAILED,
+    TOO_DEEP,
     CrawlStatistics,
     JobStatistics,
     PoolStatistics,
@@ -27,12 +29,11 @@ from trawl._report.formatting import count, duration
 
 _PAST_WORKERS = 5  # how many of the workers that have left are listed
 _TALLIES = {
-    "changes": {f"change:{change}": change.value for change in Change},
     "sitemaps": {"sitemaps": "read", SITEMAPS_FAILED: "not read"},
     "links left": {
         "out_of_scope": "out of scope",
-        "too_deep": "too deep",
-        "over_cap": "over the cap",
+        TOO_DEEP: "too deep",
+        OVER_CAP: "over the cap",
         "nofollow": "nofollow",
         "sign_out": "sign-out",
         "consent": "consent",
@@ -68,6 +69,11 @@ def job_rows(job: JobStatistics) -> list[str]:
     if job.warnings:
         kinds = ", ".join(f"{n:,} {kind}" for kind, n in job.warnings.items())
         rows.append(_row("warnings", kinds, "yellow"))
+    if any(job.changes.values()):
+        changes = ", ".join(f"{n:,} {change}" for change, n in job.changes.items())
+        rows.append(
+            _row("changes", changes + (f"  (pass {job.pass_number:,})" * bool(job.pass_number)))
+        )
     for label, words in _TALLIES.items():
         if counts := [
             f"{job.tally[key]:,} {word}" for key, word in words.items() if key in job.tally
@@ -155,6 +161,8 @@ def job_fields(job: JobStatistics) -> dict[str, object]:
         "warnings": dict(job.warnings),
         "not_found": job.not_found,
         "copies": job.copies,
+        "changes": dict(job.changes),
+        "pass": job.pass_number or None,
         "billed_calls": job.tally.get(BILLED, 0),
     }
 

@@ -67,6 +67,7 @@ def show_short_lines(results: Sequence[Result]) -> None:
         label = f"{result.outcome:<7} {result.reason or (page and page.status)}"
         trouble = result.error or " ".join(warning.message for warning in result.warnings)
         detail = trouble or (page and (page.title or page.content_type)) or ""
+        label += f" {result.change:<7}" if result.change else ""
         rest = Text(printable(f"{result.url}  {detail}"))
         rest.truncate(shutil.get_terminal_size().columns - len(label) - 2, overflow="ellipsis")
         url, gap, detail = rest.plain.partition("  ")

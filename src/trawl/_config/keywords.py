@@ -82,6 +82,10 @@ class CrawlOptions(RendererOptions, total=False):
     plugin: _Paths
     extract: _Texts
     each: str | None
+    select: str | None
+    main_content: bool
+    changed_only: bool
+    recrawl: bool
     changed_since: _Path | None
     per_host: int
     delay: float
@@ -101,8 +105,12 @@ def errors_with_keywords() -> Iterator[None]:
     try:
         yield
     except ConfigError as error:
-        error.args = (_FLAG.sub(_as_keyword, str(error)),)
+        error.args = (as_keywords(str(error)),)
         raise
+
+
+def as_keywords(message: str) -> str:
+    return _FLAG.sub(_as_keyword, message)
 
 
 def _as_keyword(flag: re.Match[str]) -> str:

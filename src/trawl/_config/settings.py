@@ -32,6 +32,7 @@ from trawl._model.page_options import (
     WaitUntil,
 )
 from trawl._model.request import Request, with_credentials
+from trawl._model.task import Caps
 
 _ADDRESS = re.compile(r"(?:\[(?P<v6>[\w:.]+)\]:|(?P<host>[\w.-]+):)?(?P<port>\d{1,5})", re.ASCII)
 # These depend on the machine or are secret, so a shared job does not store them.
@@ -183,7 +184,8 @@ class RendererSettings(PageSettings):
         help="Pages at once. Default: fitted to the machine, and 20 on managed.")
     max_managed: int | None = option(
         None, parsing.whole(0), "Backend", metavar="N",
-        help="The most billed Crawlbase calls, over all runs of a job. auto makes none without it.")
+        help="The most billed Crawlbase calls, over all runs of a job or of a pass. auto makes "
+        "none without it.")
     overflow_after: float | None = option(
         None, parsing.seconds, "Backend", metavar="S",
         help="On auto, send a page to managed once it has waited this long for a session.")
@@ -259,8 +261,24 @@ class RendererSettings(PageSettings):
         help="Redirects for one URL. Default: 19, which is also Chromium's own limit.")
 
 
+@attrs.frozen(kw_only=True, slots=False)  # with slots, no class could have it as a second base
+class ContentSettings:
+    """What is wanted of the pages. The outputs write that, and a comparison judges by it."""
+
+    select: str | None = option(
+        None, parsing.css_or_xpath, "Output", metavar="SELECTOR",
+        help="Make markdown and text of these parts of a page only, such as main, and look for "
+        "changes only there.")
+    main_content: bool = option(
+        False, parsing.switch, "Output",
+        help="Keep only what a page is about, without its navigation, adverts and footer.")
+    changed_only: bool = option(
+        False, parsing.switch, "Changes",
+        help="Write only the pages that are new, changed or gone.")
+
+
 @attrs.frozen(kw_only=True)
-class CrawlSettings(PageSettings):
+class CrawlSettings(PageSettings, ContentSettings):
     job: JobLocation | None = option(
         None, job_location, "Output", metavar="PATH|URL",
         help="Keep the crawl's state in this file, or share it among workers in "
@@ -305,8 +323,11 @@ class CrawlSettings(PageSettings):
     each: str | None = option(
         None, parsing.css_or_xpath, "Extraction", metavar="SELECTOR", shapes_records=True,
         help="Make one item for each match, and --extract within it.")
+    recrawl: bool = option(
+        False, parsing.switch, "Changes",
+        help="If the job is finished, crawl it again, and mark pages new, changed, same or gone.")
     changed_since: JobLocation | None = option(
-        None, job_location, "Extraction", metavar="JOB", shapes_records=True,
+        None, job_location, "Changes", metavar="JOB", shapes_records=True,
         help="Mark pages new, changed, same or gone, against this earlier job.")
     per_host: int = option(
         4, parsing.whole(1), "Politeness", metavar="N",
@@ -339,6 +360,10 @@ class CrawlSettings(PageSettings):
         2**20, parsing.size, "Limits", metavar="SIZE",
         help="How much of a robots.txt is read. Default: 1MB.")
 
+    @property
+    def caps(self) -> Caps:
+        return Caps(self.max_pages, self.max_pages_per_host, self.depth)
+
 
 @attrs.frozen(kw_only=True)
 class InputSettings:
@@ -351,7 +376,7 @@ class InputSettings:
 
 
 @attrs.frozen(kw_only=True)
-class OutputSettings:
+class OutputSettings(ContentSettings):
     output: str | None = option(
         None, parsing.destination, "Output", metavar="FILE", short="-o",
         help="Write the records here: .jsonl, .jsonl.gz, .jsonl.zst, .csv, .parquet, .warc.gz, "
@@ -363,12 +388,6 @@ class OutputSettings:
     fields: tuple[str, ...] | None = option(
         None, parsing.names, "Output", metavar="A,B",
         help="The keys of each record, such as url,status,title,markdown,links.")
-    select: str | None = option(
-        None, parsing.css_or_xpath, "Output", metavar="SELECTOR",
-        help="Make markdown and text of these parts of a page only, such as main.")
-    main_content: bool = option(
-        False, parsing.switch, "Output",
-        help="Keep only what a page is about, without its navigation, adverts and footer.")
     chunks: int | None = option(
         None, parsing.whole(1), "Output", metavar="N",
         help="Add each page's Markdown to its items, in chunks of at most N characters.")

@@ -17,6 +17,7 @@ from trawl._config.settings import CrawlSettings
 from trawl._content.login import is_login_redirect
 from trawl._content.text import shorten
 from trawl._content.urls import host_of
+from trawl._engine.changes import Baseline, ChangeDetector
 from trawl._engine.coordination import Coordinator
 from trawl._engine.duplicates import CopyOrder
 from trawl._engine.frontier import Frontier, Scope
@@ -39,7 +40,7 @@ from trawl._engine.verdicts import (
 )
 from trawl._model.errors import Reason, RenderError
 from trawl._model.page import Page
-from trawl._model.page_use import PageUse
+from trawl._model.page_use import Narrowing, PageUse
 from trawl._model.renderer import Budget, Renderer
 from trawl._model.request import Request, has_credentials
 from trawl._model.result import Outcome, Result
@@ -71,7 +72,7 @@ class EngineResources:
     renderer: Renderer
     files: Renderer  # fetches robots.txt and sitemaps
     plugins: Mapping[Plugin, Any]  # each with the state that its lifespan yielded
-    earlier: Job | None  # for --changed-since
+    baseline: Baseline | None  # what the pages are compared with
     replayed: Job | None
     task_factory: TaskFactory
     use: PageUse  # what is read of a page that no handler gets
@@ -119,8 +120,12 @@ class AttemptRunner:
             settings, resources.task_factory.task_for_followed, resources.scope
         )
         self._copies = CopyOrder(resources.replayed)
+        baseline, narrowing = resources.baseline, Narrowing(settings.select, settings.main_content)
+        self._changes = None if baseline is None else ChangeDetector(baseline, narrowing)
+        # What is stored of a page has been through the middleware already.
+        self._revalidates = not any(plugin._middleware for plugin in resources.plugins)
         self._results = ResultBuilder(
-            self._frontier, self._copies, resources.job, resources.earlier, settings, queue_found
+            self._frontier, self._copies, resources.job, self._changes, settings, queue_found
         )
         self.logouts = LogoutDetector(resources.renderer, new_gate, resources.earlier_logouts)
         self.plugins = PluginRunner(
@@ -272,6 +277,8 @@ class AttemptRunner:
             return warn_of_soft_404(judge_page(file))
         if handlers := self.plugins.handlers_for(task):
             request = self._task_factory.request_for(task, handlers)
+        if self._changes is not None:
+            request = await self._changes.prepared(task, request, revalidates=self._revalidates)
         return await self.plugins.run(task, request, gate, handlers)
 
     async def _passes_check(self, task: Task, page: Page) -> bool:

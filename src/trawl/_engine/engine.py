@@ -15,11 +15,10 @@ from trawl._engine.politeness import Host, Hosts
 from trawl._engine.unchecked import UncheckedPages
 from trawl._model.errors import ConfigError
 from trawl._model.nurseries import open_background
-from trawl._model.result import Result
+from trawl._model.result import Result, is_news
 from trawl._model.statistics import BILLED, CrawlStatistics, JobStatistics, describe_partial_lists
 from trawl._model.task import (
     Batch,
-    Caps,
     Claim,
     ClaimRequest,
     ClaimResponse,
@@ -120,6 +119,13 @@ class Engine:
         if was_waiting or not self._in_flight:
             self._wake()
 
+    def pass_over(self, count: int) -> None:
+        """Note that the reader does not want `count` of the results."""
+        was_waiting = self._is_waiting_for_reader()
+        self._delivered = min(self.committed, self._delivered + count)
+        if count and was_waiting:
+            self._wake()
+
     def stop(self) -> None:
         """Claim no more, and give the pages in flight a few seconds."""
         if not self.stopping:
@@ -153,6 +159,7 @@ class Engine:
             not_found=job.not_found,
             handled=job.handled,
             copies=job.copies,
+            pass_number=job.pass_number,
             elapsed=(self.ended_at or trio.current_time()) - self._began,
             done_before=job.done - self.committed,
             in_flight=self._busy,
@@ -245,7 +252,7 @@ class Engine:
         await trio.lowlevel.checkpoint_if_cancelled()
         batch, self._batch = self._batch, Batch()
         batch.hosts = self._hosts.take_reports()
-        batch.caps = Caps(self._settings.max_pages, self._settings.max_pages_per_host)
+        batch.caps = self._settings.caps
         batch.bodies = self._settings.bodies
         batch.renewed = self._in_flight.to_renew(asked_at := trio.current_time())
         limits = ClaimRequest(
@@ -341,6 +348,7 @@ class Delivery:
         self._reader = reader
         self._keep = keep
         self._taken = self._dropped = start
+        self.changed_only = self.has_ended = False
         engine.has_reader = True
         self._recent = job.keep_recent_results()
 
@@ -355,9 +363,15 @@ class Delivery:
             ended, done = engine.ended_at is not None, engine.done
             if results := await self._read():
                 self._taken = results[-1][0]
-            if results or ended:
-                return results
-            await self._until_done_changes(done)
+                wanted = [each for each in results if is_news(each[1]) or not self.changed_only]
+                engine.pass_over(len(results) - len(wanted))
+                if wanted:
+                    return wanted
+            elif ended:
+                self.has_ended = True
+                return []
+            else:
+                await self._until_done_changes(done)
 
     def confirm(self, cursor: Cursor, count: int) -> None:
         self._engine.confirm(self._reader, cursor, count)

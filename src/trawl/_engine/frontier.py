@@ -17,6 +17,7 @@ from trawl._content import consent, login, sitemaps, traps, urls
 from trawl._model.errors import Reason, RenderError
 from trawl._model.page import Page, count_invalid_links, had_credentials
 from trawl._model.request import Request
+from trawl._model.statistics import TOO_DEEP
 from trawl._model.task import Task, TaskKind
 from trawl._plugin.plugin import Visit
 
@@ -68,7 +69,7 @@ def _with_source(tasks: Iterator[Task], parent: Task, page: Page) -> Iterator[Ta
 
 
 class Frontier:
-    """Turns links and sitemap entries into tasks, within the crawl's scope, depth and globs."""
+    """Turns links and sitemap entries into tasks, within the crawl's scope and globs."""
 
     def __init__(
         self,
@@ -144,7 +145,7 @@ class Frontier:
             if entry.url is None:
                 tally["invalid"] += 1
             elif entry.is_sitemap and task.depth >= _NESTED_SITEMAPS:
-                tally["too_deep"] += 1
+                tally[TOO_DEEP] += 1
             elif entry.is_sitemap:
                 yield self._sitemap(task, entry.url)
             elif not self._may_list(seed, entry.url):
@@ -162,12 +163,12 @@ class Frontier:
         for followed in (followed for visit in visits for followed in visit._followed):
             if followed.url in sign_outs():
                 tally["sign_out"] += 1
-            elif self._admits_link(task, followed.url, tally):
+            elif self._admits_link(followed.url, tally):
                 child = self._task_for_followed(task, followed.request)
                 yield self._descend(task, child, handler=followed.handler, **changes)
         if self.in_scope(task, page.final_url):
             for url in self._links_in_scope(task, page, sign_outs(), tally):
-                if self._admits_link(task, url, tally):
+                if self._admits_link(url, tally):
                     yield self._descend(task, Task(url), **changes)
         elif self._settings.follow and task.seed is None:
             logger.warning(
@@ -209,14 +210,11 @@ class Frontier:
             login.names_sign_out_link(glob, url) for glob in self._settings.include
         )
 
-    def _admits_link(self, task: Task, url: str, tally: Tally) -> bool:
+    def _admits_link(self, url: str, tally: Tally) -> bool:
         if not url:
             tally["invalid"] += 1
-        elif self._settings.depth is not None and task.depth >= self._settings.depth:
-            tally["too_deep"] += 1
-        else:
-            return self._admits(urls.split_credentials(url)[0], tally)
-        return False
+            return False
+        return self._admits(urls.split_credentials(url)[0], tally)
 
     def _admits(self, url: str, tally: Tally) -> bool:
         include = self._settings.include

@@ -12,7 +12,7 @@ import trio
 
 from trawl._config.settings import CrawlSettings
 from trawl._content import sitemaps
-from trawl._engine.changes import change_between
+from trawl._engine.changes import ChangeDetector
 from trawl._engine.duplicates import CopyOrder, identify, item_keys
 from trawl._engine.frontier import Found, Frontier
 from trawl._engine.verdicts import (
@@ -52,7 +52,7 @@ class ResultBuilder:
         frontier: Frontier,
         copies: CopyOrder,
         job: Job,
-        earlier: Job | None,
+        changes: ChangeDetector | None,
         settings: CrawlSettings,
         queue_found: QueueFound,
     ) -> None:
@@ -62,7 +62,7 @@ class ResultBuilder:
         self._identify = functools.partial(
             identify, ignored=settings.ignore_param, reads_content=not has_bodies_at_hand
         )
-        self._earlier = earlier
+        self._changes = changes
         self._queue_found = queue_found
         self._extraction = Extraction(settings.extract, settings.each)
 
@@ -125,13 +125,10 @@ class ResultBuilder:
         )
         if task.kind is not TaskKind.PAGE:
             found.tally[SITEMAPS_FAILED] += 1
-        elif self._earlier is not None:
-            before = await self._earlier.result_of(task)
-            change = await _call(lambda: change_between(before, result), in_thread=is_large)
-            result = attrs.evolve(result, change=change)
-            found.tally.update([f"change:{change}"] if change else [])
         has_descendants = bool(tasks) or self._frontier.may_be_a_sitemap(task)
         finished = Finished(claim, result, retryable, tasks, found.tally, has_descendants)
+        if self._changes is not None and task.kind is TaskKind.PAGE:
+            finished = await self._changes.judge(finished)
         if page is None or verdict.outcome is not Outcome.OK:
             return finished
         return await self._identified(finished, page, items, verdict.visits)
@@ -193,7 +190,7 @@ def _good_page(verdict: Verdict) -> Page | None:
 
 
 def _is_refused_for_good(task: Task) -> bool:
-    return task.refusal is not None and task.refusal[0] is not Reason.BUDGET
+    return task.refusal is not None and not task.is_over_a_cap
 
 
 def _missing_sitemap(task: Task, verdict: Verdict) -> dict[str, int]:

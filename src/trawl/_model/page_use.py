@@ -1,6 +1,6 @@
 """What a crawl will read of a page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import attrs
 
@@ -10,6 +10,32 @@ from trawl._model.page import Page, document_of
 
 _TEXT_KEYS = frozenset({"text", "content_hash"})
 _MAIN_CONTENT_KEYS = frozenset({"html", "links", "markdown"}) | _TEXT_KEYS
+
+
+@attrs.frozen
+class Narrowing:
+    """The parts of a page that --select and --main-content leave."""
+
+    select: str | None = None
+    main_content: bool = False
+
+    def parts(self, page: Page) -> list[Element]:
+        if page.html is None:
+            return []
+        main = page.main_content if self.main_content else None
+        if self.select is not None:
+            return document_of(page).outermost(self.select, main)
+        return [main or document_of(page).root]
+
+    def text(self, page: Page) -> str | None:
+        """What is no HTML cannot be narrowed."""
+        if page.html is None or self.select is None:
+            return ((self.main_content and page.main_content) or page).text
+        return joined(part.text for part in self.parts(page))
+
+
+def joined(parts: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, (part.strip("\n") for part in parts)))
 
 
 @attrs.frozen(kw_only=True)
@@ -64,12 +90,7 @@ class PageUse:
         )
 
     def _content(self, page: Page) -> list[Element]:
-        if page.html is None:
-            return []
-        main = page.main_content if self.main_content else None
-        if self.select is not None:
-            return document_of(page).outermost(self.select, main)
-        return [main or document_of(page).root]
+        return Narrowing(self.select, self.main_content).parts(page)
 
 
 WHOLE_PAGE = PageUse()

@@ -1,6 +1,7 @@
 """What to fetch, and what each hop of it is sent."""
 
 import base64
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -87,6 +88,10 @@ class Request(PageOptions):
     _visitor: Visitor | None = attrs.field(default=None, alias="_visitor", repr=False, eq=False)
     # Only a crawl sets it, and so promises to wait for the page's `_check`.
     _use: PageUse | None = attrs.field(default=None, alias="_use", repr=False, eq=False)
+    # The page as plain HTTP last gave it. It is the answer, if the site says that it is current.
+    _stored: Page | None = attrs.field(default=None, alias="_stored", repr=False, eq=False)
+    # By trio's clock. What a browser cached before then is too old for this page.
+    _not_before: float = attrs.field(default=-math.inf, alias="_not_before", repr=False, eq=False)
     _has_failed_check: bool = attrs.field(
         default=False, alias="_has_failed_check", repr=False, eq=False
     )

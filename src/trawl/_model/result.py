@@ -45,14 +45,32 @@ class Result:
     fetched_at: datetime
     data: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
     items: tuple[Mapping[str, Any], ...] = attrs.field(default=(), hash=False)
-    change: Change | None = None  # with --changed-since
+    change: Change | None = None  # with --recrawl or --changed-since
+    diff: str | None = attrs.field(default=None, repr=False)  # of a page that has changed
     duplicate_of: str | None = None  # the URL whose record has this page's items and files
     _variant: str = attrs.field(default="", alias="_variant", repr=False, eq=False)
     _post: tuple[str, bytes] | None = attrs.field(default=None, alias="_post", repr=False, eq=False)
+    _all_items: tuple[Mapping[str, Any], ...] | None = attrs.field(
+        default=None, alias="_all_items", repr=False, eq=False
+    )
 
     @property
     def warnings(self) -> tuple[PageWarning, ...]:
         return self.page.warnings if self.page else ()
+
+
+def is_good(result: Result) -> bool:
+    return result.outcome is Outcome.OK and result.page is not None and result.page.status < 300
+
+
+def is_news(result: Result) -> bool:
+    """Whether --changed-only gives it."""
+    return result.change not in (None, Change.SAME)
+
+
+def all_items_of(result: Result) -> tuple[Mapping[str, Any], ...]:
+    """With those that a duplicate's record leaves to its original."""
+    return result.items if result._all_items is None else result._all_items
 
 
 def variant_of(result: Result) -> str:

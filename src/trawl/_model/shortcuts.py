@@ -1,7 +1,7 @@
 """Getting a page for less than a full load, and learning afterwards whether it was right."""
 
 import enum
-from typing import Protocol
+from typing import Any, Protocol, runtime_checkable
 
 
 class Shortcut(enum.Flag):
@@ -11,6 +11,17 @@ class Shortcut(enum.Flag):
     KEEP_APP = enum.auto()  # leave the page running, so that a later one can be IN_APP
     IN_APP = enum.auto()  # move the tab's app to the URL, through its own router
     UNDRAWN = enum.auto()  # no layout or paint
+
+
+@runtime_checkable
+class Learner(Protocol):
+    """A backend that learns which shortcuts work on which pages. A job keeps that for it."""
+
+    def learned(self) -> object:
+        """As something that JSON can hold. It may change once another task runs."""
+
+    def recall(self, learned: Any) -> None:
+        """Take in what an earlier run had learned, except where this one knows better."""
 
 
 class PendingCheck(Protocol):

@@ -8,10 +8,12 @@ import attrs
 from trawl._content.text import printable
 from trawl._model.errors import Reason
 from trawl._model.page import WarningKind
-from trawl._model.result import Outcome
+from trawl._model.result import Change, Outcome
 
 BILLED = "billed"  # in a job's tally: the calls that count against its cap
 SITEMAPS_FAILED = "sitemaps_failed"
+OVER_CAP, TOO_DEEP = "over_cap", "too_deep"  # links that a cap left out
+CHANGE = "change:"  # and a Change
 HANDLED = "#handled "  # and a handler's name: the URLs that it matched
 
 LATENCY_BOUNDS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, math.inf)
@@ -51,6 +53,11 @@ class JobStatistics:
     not_found: int = 0  # `ok` pages with status 404 or 410
     copies: int = 0  # records with `duplicate_of`
     handled: Mapping[str, int] = attrs.Factory(dict)  # URLs, by the handler that they matched
+    pass_number: int = 0  # with --recrawl, from 1
+
+    @property
+    def changes(self) -> Mapping[Change, int]:
+        return {change: self.tally.get(CHANGE + change, 0) for change in Change}
 
     @property
     def done(self) -> int:

@@ -70,6 +70,10 @@ class Task(StoredOptions, frozen=True):
     def counts_as_a_page(self) -> bool:
         return self.kind is TaskKind.PAGE and self.refusal is None
 
+    @property
+    def is_over_a_cap(self) -> bool:
+        return self.refusal is not None and self.refusal[0] is Reason.BUDGET
+
     def replace(self, **changes: object) -> "Task":
         return msgspec.structs.replace(self, **changes)
 
@@ -109,6 +113,7 @@ class Finished:
     has_descendants: bool = False  # in `found`, or queued ahead of it
     identity: PageIdentity | None = None
     item_sources: Sequence[str] = ()  # for each item, its handler's key, or "" for --extract
+    replaces_previous: bool = False  # the version from an earlier pass is no longer needed
 
 
 @attrs.frozen
@@ -148,10 +153,14 @@ class Cursor:
 
 @attrs.frozen
 class Caps:
-    """The most pages in a job: in all, and on one host."""
+    """The most pages in a job, in all and on one host, and the most links from a listed URL."""
 
     pages: int | None = None
     pages_per_host: int | None = None
+    depth: int | None = None
+
+    def is_too_deep(self, task: Task) -> bool:
+        return self.depth is not None and task.kind is TaskKind.PAGE and task.depth > self.depth
 
 
 @attrs.define

@@ -19,7 +19,7 @@ from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Gate, refuse_unsup
 from trawl._model.request import Request, headers_to, identity_of, is_still_posted
 from trawl._model.version import USER_AGENT
 from trawl._model.visitor import Visitor
-from trawl._net import tls
+from trawl._net import conditional, tls
 from trawl._net.connection import Connection, Response
 from trawl._net.cookies import PageCookies, SessionCookies
 from trawl._net.dialer import Dialer, Network
@@ -101,11 +101,12 @@ class Fetcher:
     ) -> Page:
         hops: list[Redirect] = []
         url, jar = request.url, session.jar_for(request)
-        trusted = await self._guard.admit(request)
+        trusted, stored = await self._guard.admit(request), request._stored
         while True:
             posted = is_still_posted(request, hops)
             own = headers_to(url, request, posted=posted)
-            headers = cookies.added_to(jar, {**self._headers, **own}, url)
+            conditions = conditional.conditions(stored, url)
+            headers = cookies.added_to(jar, {**self._headers, **own, **conditions}, url)
             body = (request.body or b"") if posted else None
             async with (
                 self._connection(url, session.dialer, trusted) as link,
@@ -113,6 +114,12 @@ class Fetcher:
             ):
                 answered.set()
                 cookies.keep(jar, url, reply.values_of(b"set-cookie"))
+                if stored is not None and conditions and reply.status == 304:
+                    await _drain(reply)
+                    if conditional.confirms(stored, reply.headers):
+                        return conditional.revalidated(stored, request.url, reply.headers, hops)
+                    stored = None
+                    continue
                 if (location := reply.location) is None:
                     return Page(
                         url=request.url,

@@ -16,7 +16,7 @@ from urllib.parse import unquote
 
 import attrs
 
-from trawl._model.result import Outcome, Result, variant_of
+from trawl._model.result import Result, is_good, variant_of
 from trawl._outputs import disk
 
 _SUBFOLDERS = {"file": "downloads", "screenshot": "screenshots", "pdf": "pdfs"}
@@ -62,10 +62,6 @@ class Files:
 
     def is_occupied(self) -> bool:
         return any(any(self.folder.glob(f"{name}/*/*")) for name in _SUBFOLDERS.values())
-
-
-def is_good(result: Result) -> bool:
-    return result.outcome is Outcome.OK and result.page is not None and result.page.status < 300
 
 
 def name_for(url: str, extension: str, variant: str = "") -> PurePosixPath:

@@ -68,7 +68,6 @@ JSONL = Format("jsonl", _blocking(jsonl.open_lines), is_text=True)
 MARKDOWN = Format(
     "markdown", _blocking(markdown.open_markdown), markdown.FIELDS, markdown.shape, holds_rows=False
 )
-MARKDOWN_BY_FORCE = attrs.evolve(MARKDOWN, open=_blocking(markdown.open_markdown, force=True))
 _BUILT_IN = {
     format.name: format
     for format in (
@@ -82,6 +81,13 @@ _BUILT_IN = {
         _warc("warc.gz", compress=True),
     )
 }
+
+
+def markdown_folder(*, force: bool, in_place: bool) -> Format:
+    """`in_place` is for a folder that each pass of a job updates."""
+    opened = _blocking(markdown.open_markdown, force=force, in_place=in_place)
+    shape = markdown.shape_or_removal if in_place else markdown.shape
+    return attrs.evolve(MARKDOWN, open=opened, shape=shape)
 
 
 def named(name: str, path: Path | None = None) -> Format:

@@ -12,9 +12,10 @@ import msgspec
 from trawl._content.chunks import Chunk, chunks_of
 from trawl._content.document import Link, MainContent
 from trawl._model.errors import ConfigError
-from trawl._model.page import Page, Resource, document_of, is_pdf
-from trawl._model.result import Result
-from trawl._outputs.files import FILE_KEYS, Files, is_good
+from trawl._model.page import Page, Resource, is_pdf
+from trawl._model.page_use import Narrowing, joined
+from trawl._model.result import Result, is_good
+from trawl._outputs.files import FILE_KEYS, Files
 
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
@@ -129,6 +130,7 @@ _READERS: dict[str, _Read] = {
     "headers": _of_page(lambda page: dict(page.headers)),
     "captured": _of_page(lambda page: [_captured(response) for response in page.captured]),
     "change": lambda result: result.change and result.change.value,
+    "diff": lambda result: result.diff,
 }
 _MAIN_CONTENT_READERS: dict[str, _Read] = {
     "html": _main_html,
@@ -162,10 +164,10 @@ class Layout:
         select: str | None = None,
         main_content: bool = False,
         chunks: int | None = None,
+        changed_only: bool = False,
         files: Files | None = None,
     ) -> None:
-        self._select = select
-        self._main_content = main_content
+        self._narrowing = Narrowing(select, main_content)
         self._chunks = chunks
         self._files = files
         self.select_matched: bool | None = None  # None until a page has been searched
@@ -196,6 +198,7 @@ class Layout:
             files and str(files.folder),
         ]
         self.signature += [chunks] if chunks else []
+        self.signature += ["changed only"] if changed_only else []
 
     def record(self, result: Result) -> Record:
         return {name: read(result) for name, read in self._readers.items()}
@@ -208,9 +211,9 @@ class Layout:
         return [*result.items, *map(_chunk_item, chunks)]
 
     def _text(self, page: Page) -> str | None:
-        if self._select and page.html:
+        if self._narrowing.select and page.html:
             return self._selected(page, "text")
-        return (_main(page) if self._main_content else page).text
+        return self._narrowing.text(page)
 
     def _content_hash(self, page: Page) -> str:
         content = page.body if page.html is None else (self._text(page) or "").encode()
@@ -220,11 +223,9 @@ class Layout:
         return self._selected(page, "markdown") if page.html else page.markdown
 
     def _selected(self, page: Page, form: str) -> str:
-        assert self._select is not None
-        content = page.main_content if self._main_content else None
-        matches = document_of(page).outermost(self._select, content)
+        matches = self._narrowing.parts(page)
         self.select_matched = self.select_matched or bool(matches)
-        return "\n\n".join(filter(None, (getattr(match, form).strip("\n") for match in matches)))
+        return joined(getattr(match, form) for match in matches)
 
     def _path_of(self, key: str) -> _Read:
         def read(result: Result) -> str | None:

@@ -34,7 +34,7 @@ class Target:
     format: Format
 
     @classmethod
-    def for_records(cls, given: str, format_name: str | None, *, force: bool) -> "Target":
+    def for_records(cls, given: str, format_name: str | None) -> "Target":
         path = None if given == "-" else Path(given)
         file = _file(path)
         if format_name is not None:
@@ -50,8 +50,6 @@ class Target:
             format = formats.MARKDOWN
         else:
             format = found
-        if format is formats.MARKDOWN and force:
-            format = formats.MARKDOWN_BY_FORCE
         return cls(path, format)._checked(given)
 
     @classmethod

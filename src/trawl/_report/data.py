@@ -10,7 +10,7 @@ from trawl import capacity
 from trawl._api import plans
 from trawl._api.status import sessions_of, status_of
 from trawl._model.errors import Reason
-from trawl._model.result import Outcome
+from trawl._model.result import Change, Outcome
 from trawl._model.statistics import BILLED, LATENCY_BOUNDS, JobStatistics, Sample
 from trawl._report import charts
 from trawl._report.formatting import compact
@@ -23,6 +23,7 @@ MAX_BINS = 120
 MIN_BIN_WIDTH = 2.0  # seconds: samples are a second or more apart
 DEFAULT_VOLUME = 1_000_000  # pages a day
 _CHART_POINTS = 60
+_PAGES_SHOWN = {Change.CHANGED: 100, Change.GONE: 50, Change.NEW: 50}
 
 
 @attrs.frozen(kw_only=True)
@@ -35,6 +36,7 @@ class ReportData:
     runs: Sequence[Sample]
     timeline: "Timeline"
     failures: Sequence[summaries.FailureGroup]
+    changed_pages: Mapping[Change, Sequence[summaries.ChangedPage]]
     measurement: plans.Measurement | None
 
     @property
@@ -53,7 +55,7 @@ class ReportData:
 
 async def read_report_data(job: Job) -> ReportData:
     status, runs = await status_of(job), await job.runs()
-    timeline = Timeline(runs)
+    timeline, changes = Timeline(runs), status.statistics.changes
     for run in runs:
         # A running job may have stored newer samples since `runs` was read.
         earlier = [each for each in await job.samples(run.worker) if each.elapsed < run.elapsed]
@@ -65,6 +67,10 @@ async def read_report_data(job: Job) -> ReportData:
         runs=runs,
         timeline=timeline,
         failures=await _failures(job, status.statistics),
+        changed_pages={
+            change: await summaries.pages_with(job, change, min(most, changes[change]))
+            for change, most in _PAGES_SHOWN.items()
+        },
         measurement=await plans.measure_job(job),
     )
 

@@ -6,7 +6,7 @@ import importlib.util
 import os
 import secrets
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -68,6 +68,17 @@ def put(root: str, rows: Mapping[_K, ResultRow]) -> dict[_K, ResultRow]:
             if not root.startswith("s3://"):  # or a power cut could leave a commit without it
                 flush(Path(root, key), *(Path(root, up) for up in Path(key).parents))
     return moved
+
+
+def object_of(location: str) -> tuple[str, str]:
+    at = msgspec.json.decode(location, type=_Location)
+    return at.root, at.key
+
+
+def remove(objects: Iterable[tuple[str, str]]) -> None:
+    for root, key in objects:
+        with _opened(root) as store, suppress(FileNotFoundError):
+            store.delete(key)
 
 
 def decode(rows: Mapping[int, ResultRow]) -> list[tuple[int, Result]]:

@@ -41,7 +41,9 @@ class _Record(msgspec.Struct, omit_defaults=True):
     elapsed: float = 0.0
     items: tuple[dict[str, Any], ...] = ()
     change: Change | None = None
+    diff: str | None = None
     duplicate_of: str | None = None
+    _all_items: tuple[dict[str, Any], ...] | None = None  # of a duplicate, for a comparison
 
 
 def to_json(value: object) -> str:
@@ -79,6 +81,7 @@ def encode_result(result: Result) -> tuple[str, bytes | None, bytes | None]:
         result.elapsed,
         tuple(dict(item) for item in result.items),
         result.change,
+        result.diff,
         result.duplicate_of,
     )
     extras = {name: value for name in _EXTRAS if (value := getattr(page, name, None))}
@@ -94,8 +97,20 @@ def encode_result(result: Result) -> tuple[str, bytes | None, bytes | None]:
 def as_duplicate(encoded: str, original: str, kept_items: Sequence[bool]) -> str:
     record = msgspec.json.decode(encoded, type=_Record)
     record.duplicate_of = original
-    record.items = tuple(itertools.compress(record.items, kept_items))
+    if not all(kept_items):
+        record._all_items = record.items
+        record.items = tuple(itertools.compress(record.items, kept_items))
     return to_json(record)
+
+
+def is_good(encoded: str) -> bool:
+    record = msgspec.json.decode(encoded, type=_Record)
+    return record.outcome is Outcome.OK and record.page is not None and record.page.status < 300
+
+
+def change_in(encoded: str) -> tuple[Change | None, str | None]:
+    record = msgspec.json.decode(encoded, type=_Record)
+    return record.change, record.diff
 
 
 def original_in(encoded: str) -> str | None:

@@ -10,7 +10,7 @@ import msgspec
 from trawl._model.errors import Reason
 from trawl._model.page import NOT_FOUND_STATUSES, PageWarning, WarningKind
 from trawl._model.result import Outcome
-from trawl._model.statistics import BILLED, HANDLED, JobStatistics
+from trawl._model.statistics import BILLED, CHANGE, HANDLED, JobStatistics
 from trawl._store import metadata
 from trawl._store.codec import to_json
 from trawl._store.database import Database
@@ -18,6 +18,7 @@ from trawl._store.database import Database
 # The store's own names start with #.
 PENDING = "#pending"
 PAGES = "#pages"  # all that were ever queued, for --max-pages
+PASS = "#pass"  # the number of the pass; 0 without --recrawl
 NOT_FOUND = "#not_found"
 _COPIES = "#copies"
 _ENDING = "#ending"
@@ -37,6 +38,7 @@ class _CountedRecord(msgspec.Struct):
     outcome: str
     reason: str | None = None
     page: _CountedPage | None = None
+    change: str | None = None
     duplicate_of: str | None = None
 
 
@@ -44,6 +46,8 @@ def names_for(encoded: str) -> Iterator[str]:
     """The counts that a stored record adds one to."""
     record = msgspec.json.decode(encoded, type=_CountedRecord)
     yield f"{_ENDING} {record.outcome} {record.reason or ''}"
+    if record.change is not None:
+        yield CHANGE + record.change
     if record.duplicate_of is not None:
         yield _COPIES
     if record.page is not None:
@@ -96,6 +100,7 @@ def statistics(db: Database) -> JobStatistics:
         warnings=dict(sorted(warnings.items(), key=lambda item: -item[1])),
         not_found=counts.get(NOT_FOUND, 0),
         copies=counts.get(_COPIES, 0),
+        pass_number=counts.get(PASS, 0),
         handled={
             name.removeprefix(HANDLED): count
             for name, count in counts.items()

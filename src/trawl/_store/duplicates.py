@@ -85,7 +85,7 @@ def _shared_addresses(db: Database, pages: Sequence[_Candidate]) -> set[str]:
 
 def _key_stored_page(db: Database, address: str, url: str) -> None:
     """There is none if the page is part of this commit."""
-    for row in results.of_task(db, Task(url)).values():
+    for row in results.with_ids(db, [Task(url).id]).values():
         result, _ = row.decode()
         if result.page is not None:
             _take(db, {result.duplicate_of or url: [content_key(address, result.page)]})

@@ -28,7 +28,7 @@ from trawl._model.task import (
 )
 from trawl._store import bodies, codec, counters, duplicates, locks, metadata, results, sqlite
 from trawl._store.database import Database, RemoteCalls, TransactionRunner
-from trawl._store.queue import NEVER, Queue, claim, next_due, take_turns
+from trawl._store.queue import NEVER, Queue, claim, ids_in, next_due, take_turns
 from trawl._store.results import RecentResults, ResultRow
 
 _P = ParamSpec("_P")
@@ -143,6 +143,7 @@ class Job:
         queue.postpone(batch.postponed)
         accepted = [finished for finished in batch.finished if finished.claim.key in held]
         ended = [(finished, rows[finished.claim.key]) for finished in accepted if finished.result]
+        results.delete_previous(self._db, [row.id for each, row in ended if each.replaces_previous])
         marked = duplicates.mark(self._db, ended)
         results.insert(self._db, queue, marked)
         for finished in accepted:
@@ -208,9 +209,7 @@ class Job:
         queue.forget_outages()
         queue.write_counts({})
         if count:
-            # Output files have the old records, so they are written again from the start.
-            for (key,) in self._db.execute("SELECT key FROM meta WHERE key LIKE 'cursor:file:%'"):
-                metadata.put(self._db, key, Cursor(0, metadata.get(self._db, key)["mark"]))
+            metadata.rewind_files(self._db)
             self._db.execute("DELETE FROM robots")
         return count, left
 
@@ -234,13 +233,13 @@ class Job:
 
     @_transaction(write=False)
     def finished_task(self, id: str) -> Task | None:
-        rows = self._db.execute("SELECT spec FROM result WHERE id = :id", id=id)
-        return codec.decode_task(rows[0][0]) if rows else None
+        rows = results.with_ids(self._db, [id]).values()
+        return next((codec.decode_task(row.spec) for row in rows), None)
 
     @_transaction(write=False)
     def original_of(self, task: Task) -> str | None:
-        rows = self._db.execute("SELECT record FROM result WHERE id = :id", id=task.id)
-        return codec.original_in(rows[0][0]) if rows else None
+        rows = results.with_ids(self._db, [task.id]).values()
+        return next((codec.original_in(row.record) for row in rows), None)
 
     async def results(self, after: int) -> list[tuple[int, Result]]:
         """The next few results. No later commit will add one with a lower seq."""
@@ -288,12 +287,35 @@ class Job:
         return await run(lambda: read(db, after, last))
 
     async def result_of(self, task: Task) -> Result | None:
-        rows = await self.transactions.run(lambda: results.of_task(self._db, task), write=False)
-        return (await self._decode(rows))[0][1] if rows else None
+        return (await self.results_of([task.id])).get(task.id)
+
+    async def results_of(
+        self, ids: Collection[str], *, previous: bool = False
+    ) -> dict[str, Result]:
+        """By id. With `previous`, their last good versions from earlier passes."""
+        read = functools.partial(results.with_ids, self._db, ids, previous=previous)
+        rows = await self.transactions.run(read, write=False)
+        found: dict[str, Result] = {}
+        # A damaged earlier version is no fault of this pass's records.
+        decode = bodies.decode if previous else self._decode_now
+        while rows:
+            decoded = await self._bodies.run(functools.partial(decode, rows))
+            found |= {rows.pop(seq).id: result for seq, result in decoded}
+        return found
 
     @_transaction(write=False)
-    def has_seen(self, task: Task) -> bool:
-        return bool(self._db.execute("SELECT 1 FROM seen WHERE id = :id", id=task.id))
+    def seen(self, ids: Collection[str]) -> Collection[str]:
+        return ids_in(self._db, "seen", ids)
+
+    @_transaction(write=False)
+    def deferred(self, ids: Collection[str]) -> Collection[str]:
+        """Those that are linked, and beyond a cap."""
+        return ids_in(self._db, "deferred", ids)
+
+    @_transaction(write=False)
+    def not_ok(self) -> list[str]:
+        """The ids of the URLs that failed, were blocked or were skipped."""
+        return [id for (id,) in self._db.execute("SELECT id FROM result WHERE reason IS NOT NULL")]
 
     @_transaction(write=False)
     def unfinished(self) -> int | None:

@@ -43,6 +43,19 @@ def is_ours(db: Database, name: str, token: int) -> bool:
     return not db.is_server or bool(db.execute(sql, name=name, token=token))
 
 
+def freeze(db: Database) -> None:
+    """Every worker takes a lock before it works, so none can start until this transaction ends."""
+    if db.is_server:
+        db.execute("LOCK TABLE hold IN EXCLUSIVE MODE")
+
+
+def has_workers(db: Database, now: float) -> bool:
+    """Whether a run is under way, other than those that are still queueing their URLs."""
+    held = db.execute("SELECT name, token FROM hold WHERE due > :now", now=now)
+    feeding = {token for name, token in held if name.startswith(FEED)}
+    return any(name.startswith(RUN) and token not in feeding for name, token in held)
+
+
 def any_is_held(db: Database, now: float) -> bool:
     sql = f"SELECT 1 FROM hold WHERE due > :now AND name NOT LIKE '{ROBOTS}%' LIMIT 1"
     return bool(db.execute(sql, now=now))

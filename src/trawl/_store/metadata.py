@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from trawl._model.statistics import Sample
+from trawl._model.task import Cursor
 from trawl._store.codec import to_json
 from trawl._store.database import Database
 
@@ -26,6 +27,12 @@ def put(db: Database, key: str, value: object) -> None:
         key=key,
         value=to_json(value),
     )
+
+
+def rewind_files(db: Database) -> None:
+    """Output files hold records that the job no longer has, so they are to be written again."""
+    for (key,) in db.execute("SELECT key FROM meta WHERE key LIKE 'cursor:file:%'"):
+        put(db, key, Cursor(0, get(db, key)["mark"]))
 
 
 def robots(db: Database, origins: Collection[str], now: float) -> dict[str, tuple[bytes, float]]:

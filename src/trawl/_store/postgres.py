@@ -245,8 +245,7 @@ def _migrate(location: SharedJobLocation, db: PostgresDatabase, now: float) -> N
             raise StorageError(f"The database of {location} cannot hold all text; use one in UTF8.")
         db.execute(f"CREATE SCHEMA {db.schema}")
     else:
-        # Every worker takes a lock before it works, so none can start until this commits.
-        db.execute("LOCK TABLE hold IN EXCLUSIVE MODE")
+        locks.freeze(db)
         if locks.any_is_held(db, now):
             raise StorageError(
                 f"{location} is a job of format {stored_format}, and an older trawl is working on "

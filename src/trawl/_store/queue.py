@@ -1,9 +1,9 @@
 """The queue: adding tasks, handing out claims, and ending them.
 
 Writers take their locks in one order, and so never deadlock: their own tasks, the keys of pages,
-those of items, the caps, seen ids, hosts, tallies. The keys and the last three are each taken by
-one statement, in sorted order. Claiming is a transaction of its own, in which whoever has locked a
-host's row may take its queued tasks.
+those of items, the caps, deferred links, seen ids, hosts, tallies. The keys and the last four are
+each taken by one statement, in sorted order. Claiming is a transaction of its own, in which whoever
+has locked a host's row may take its queued tasks.
 """
 
 import collections
@@ -13,7 +13,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from trawl._model.errors import Reason
-from trawl._model.task import SUSPECT_AFTER, Caps, Claim, ClaimRequest, HostReport, Postponed, Task
+from trawl._model.statistics import OVER_CAP, TOO_DEEP
+from trawl._model.task import (
+    SUSPECT_AFTER,
+    Caps,
+    Claim,
+    ClaimRequest,
+    HostReport,
+    Postponed,
+    Task,
+    TaskKind,
+)
 from trawl._store import counters, locks
 from trawl._store.codec import decode_task, to_json
 from trawl._store.database import Database
@@ -97,7 +107,8 @@ class Queue:
         listed_ids = set(new)
         with_secrets = {id for id, task in new.items() if task.secrets or task.lacks_fill_texts}
         for task in found:
-            new.setdefault(task.id, task)
+            if new.setdefault(id := task.id, task).depth > task.depth:
+                new[id] = task
         if new and caps != Caps():
             new = self._within(caps, new)
         if new:
@@ -178,40 +189,87 @@ class Queue:
         """Restart --max-outage for each host that was down."""
         self._db.execute("UPDATE host SET down_since = NULL WHERE down_since IS NOT NULL")
 
-    def _unseen(self, tasks: dict[str, Task]) -> dict[str, Task]:
-        rows = self._db.execute(
-            f"SELECT id FROM seen WHERE id IN (SELECT id FROM {self._db.rows(id='id')})",
-            rows=to_json([[id] for id in tasks]),
+    def fitting(self, caps: Caps, tasks: Mapping[str, Task]) -> dict[str, Task]:
+        """Those that the caps leave room for, the first first."""
+        exceeded = self._exceeded(caps, tasks)
+        return {id: task for id, task in tasks.items() if id not in exceeded}
+
+    def withdraw(self, seqs: Iterable[int]) -> None:
+        """Remove tasks that are queued, and neither claimed nor waiting."""
+        removed = self._db.execute(
+            f"DELETE FROM queue WHERE seq IN (SELECT seq FROM {self._db.rows(seq='bigint')}) "
+            "RETURNING host",
+            rows=to_json([[seq] for seq in seqs]),
         )
-        known = {id for (id,) in rows}
-        return {id: task for id, task in tasks.items() if id not in known}
+        self._queued.subtract(host for (host,) in removed)
+        self.tally[counters.PENDING] -= len(removed)
 
     def _within(self, caps: Caps, tasks: dict[str, Task]) -> dict[str, Task]:
-        """Past a cap, a link is dropped. A listed URL must still get its record."""
-        self._db.lock("caps")
-        if not (tasks := self._unseen(tasks)):
-            return tasks
+        """Past a cap, a URL is deferred. A listed one must still get its record."""
+        if caps.pages or caps.pages_per_host:
+            self._db.lock("caps")
+        known = ids_in(self._db, "seen", tasks)
+        kept = {id: task for id, task in tasks.items() if id not in known}
+        if exceeded := self._exceeded(caps, kept):
+            self._defer(caps, {id: kept[id] for id in exceeded})
+        for id, flag in exceeded.items():
+            if kept[id].seed is None:
+                kept[id] = kept[id].replace(refusal=(Reason.BUDGET, f"{flag} has been reached."))
+            else:
+                del kept[id]
+        return kept
+
+    def _exceeded(self, caps: Caps, tasks: Mapping[str, Task]) -> dict[str, str]:
+        """The tasks that do not fit, each with the flag of its cap."""
+        if not tasks:
+            return {}
         total = counters.total(self._db, counters.PAGES)
         named = self._db.rows(name="text")
         rows = self._db.execute(
             f"SELECT name, pages FROM host WHERE name IN (SELECT * FROM {named})",
             rows=to_json([[host] for host in {task.host for task in tasks.values()}]),
         )
-        on_host, kept = collections.Counter(dict(rows)), {}
+        on_host, exceeded = collections.Counter(dict(rows)), {}
         for id, task in tasks.items():
-            full = total >= (caps.pages or math.inf)
-            if task.refusal or not (
-                full or on_host[task.host] >= (caps.pages_per_host or math.inf)
-            ):
-                kept[id] = task
+            if task.refusal:
+                continue
+            if caps.is_too_deep(task):
+                exceeded[id] = "--depth"
+            elif total >= (caps.pages or math.inf):
+                exceeded[id] = "--max-pages"
+            elif on_host[task.host] >= (caps.pages_per_host or math.inf):
+                exceeded[id] = "--max-pages-per-host"
+            else:
                 total += task.counts_as_a_page
                 on_host[task.host] += task.counts_as_a_page
-            elif task.seed is None:
-                flag = "--max-pages" if full else "--max-pages-per-host"
-                kept[id] = task.replace(refusal=(Reason.BUDGET, f"{flag} has been reached."))
-            else:
-                self.tally["over_cap"] += 1
-        return kept
+        return exceeded
+
+    def _defer(self, caps: Caps, tasks: Mapping[str, Task]) -> None:
+        """Of two links to one URL, the one nearer to a listed URL is kept."""
+        # Without the lock on the caps, only one order keeps two writers from a deadlock.
+        ids = tasks if caps.pages or caps.pages_per_host else sorted(tasks)
+        given = self._db.rows(id="id", depth="integer", spec="text")
+        deferred = self._db.execute(
+            f"INSERT INTO deferred (id, depth, spec) SELECT id, depth, spec FROM {given} "
+            "WHERE true ON CONFLICT (id) DO UPDATE SET depth = excluded.depth, "
+            "spec = excluded.spec WHERE excluded.depth < deferred.depth RETURNING id",
+            rows=to_json([(id, _link_depth(tasks[id]), to_json(tasks[id])) for id in ids]),
+        )
+        links = (tasks[id] for (id,) in deferred if tasks[id].seed is not None)
+        self.tally.update(TOO_DEEP if caps.is_too_deep(link) else OVER_CAP for link in links)
+
+
+def _link_depth(task: Task) -> int:
+    """A sitemap's depth counts the indexes above it, which --depth does not limit."""
+    return task.depth if task.kind is TaskKind.PAGE else 0
+
+
+def ids_in(db: Database, table: str, ids: Iterable[str]) -> set[str]:
+    rows = db.execute(
+        f"SELECT id FROM {table} WHERE id IN (SELECT id FROM {db.rows(id='id')})",
+        rows=to_json([[id] for id in ids]),
+    )
+    return {id for (id,) in rows}
 
 
 def share(count: int, room: Mapping[str, int], preferred: Sequence[str]) -> dict[str, int]:

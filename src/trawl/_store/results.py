@@ -18,6 +18,9 @@ _READ_ROWS = (4, 16, 80)  # in steps, since it takes reading a record to learn i
 _READ_BYTES = 2 * 2**20  # compressed
 _RECENT_BYTES = 8 * 2**20  # inflated
 _RETRYABLE = "reason IS NOT NULL AND retryable = 1"
+# Rows up to this seq are good pages from earlier passes. So none of them has a reason.
+PASS_START = "coalesce((SELECT CAST(value AS BIGINT) FROM meta WHERE key = 'pass_start'), 0)"
+_IN_RANGE = f"seq > greatest(:after, {PASS_START}) AND seq <= :last ORDER BY seq"
 
 
 class ResultRow(NamedTuple):
@@ -130,7 +133,7 @@ def last_seq(db: Database) -> int:
 
 def between(db: Database, after: int, last: int) -> dict[int, ResultRow]:
     """The first few rows in this range of seqs, limited by count and by size."""
-    where = "FROM result WHERE seq > :after AND seq <= :last ORDER BY seq"
+    where = f"FROM result WHERE {_IN_RANGE}"
     end, total = after, 0
     for limit in _READ_ROWS:
         sql = f"SELECT seq, size + length(spec) + length(record) {where} LIMIT {limit}"
@@ -145,13 +148,44 @@ def between(db: Database, after: int, last: int) -> dict[int, ResultRow]:
 
 
 def tasks_between(db: Database, after: int, last: int) -> list[tuple[int, Task]]:
-    sql = "SELECT seq, spec FROM result WHERE seq > :after AND seq <= :last ORDER BY seq LIMIT 1000"
+    sql = f"SELECT seq, spec FROM result WHERE {_IN_RANGE} LIMIT 1000"
     return [(seq, codec.decode_task(spec)) for seq, spec in db.execute(sql, after=after, last=last)]
 
 
-def of_task(db: Database, task: Task) -> dict[int, ResultRow]:
-    rows = db.execute(f"SELECT seq, {_ALL} FROM result WHERE id = :id", id=task.id)
+def with_ids(db: Database, ids: Iterable[str], *, previous: bool = False) -> dict[int, ResultRow]:
+    rows = db.execute(
+        f"SELECT seq, {_ALL} FROM result WHERE {_has_a_given_id(db, previous=previous)}",
+        rows=codec.to_json([[id] for id in ids]),
+    )
     return {seq: ResultRow(*row) for seq, *row in rows}
+
+
+def delete_previous(db: Database, ids: Collection[str]) -> None:
+    if ids:
+        sql = f"DELETE FROM result WHERE {_has_a_given_id(db, previous=True)}"
+        db.execute(sql, rows=codec.to_json([[id] for id in ids]))
+
+
+def _has_a_given_id(db: Database, *, previous: bool) -> str:
+    # Adding 0 keeps the planner from walking the table by seq.
+    in_its_pass = f"seq + 0 {'<=' if previous else '>'} {PASS_START}"
+    return f"id IN (SELECT id FROM {db.rows(id='id')}) AND {in_its_pass}"
+
+
+def delete(db: Database, seqs: Iterable[int]) -> list[tuple[int, str]]:
+    """Returns the seq and the record of each row that was there."""
+    return db.execute(
+        f"DELETE FROM result WHERE seq IN (SELECT seq FROM {db.rows(seq='bigint')}) "
+        "RETURNING seq, record",
+        rows=codec.to_json([[seq] for seq in seqs]),
+    )
+
+
+def uncount(db: Database, queue: Queue, seqs: Iterable[int]) -> list[int]:
+    """Delete results, and take them out of the job's counts. Returns their seqs, in order."""
+    removed = delete(db, seqs)
+    queue.tally.subtract(name for _, record in removed for name in counters.names_for(record))
+    return sorted(seq for seq, _ in removed)
 
 
 def count_retryable(db: Database) -> int:
@@ -173,20 +207,13 @@ def queue_again(
         after = rows[-1][0]
         tasks = {seq: task for seq, spec in rows if can_fetch(task := codec.decode_task(spec))}
         left += len(rows) - len(tasks)
-        removed = db.execute(
-            f"DELETE FROM result WHERE seq IN (SELECT seq FROM {db.rows(seq='bigint')}) "
-            "RETURNING seq, id, record",
-            rows=codec.to_json([[seq] for seq in tasks]),
-        )
-        queue.enqueue((id, _without_cap(tasks[seq])) for seq, id, _ in sorted(removed))
-        queue.tally.subtract(name for *_, record in removed for name in counters.names_for(record))
-        queue.tally[SITEMAPS_FAILED] -= sum(
-            tasks[seq].kind is not TaskKind.PAGE for seq, *_ in removed
-        )
+        removed = [tasks[seq] for seq in uncount(db, queue, tasks)]
+        queue.enqueue((task.id, _without_cap(task)) for task in removed)
+        queue.tally[SITEMAPS_FAILED] -= sum(task.kind is not TaskKind.PAGE for task in removed)
         count += len(removed)
     return count, left
 
 
 def _without_cap(task: Task) -> Task:
     """Retrying a URL that a cap left out lifts the cap for that URL."""
-    return task.replace(refusal=None) if task.refusal and task.refusal[0] is Reason.BUDGET else task
+    return task.replace(refusal=None) if task.is_over_a_cap else task

@@ -13,8 +13,9 @@ from collections.abc import Mapping
 
 import msgspec
 
+from trawl._model.statistics import OVER_CAP, TOO_DEEP
 from trawl._model.task import LONGEST_PAUSE, LONGEST_PROBE_URL, Task
-from trawl._store import counters
+from trawl._store import counters, metadata
 from trawl._store.codec import to_json
 from trawl._store.database import Database
 
@@ -108,7 +109,23 @@ ALTER TABLE host ADD COLUMN down_since FLOAT;
 -- For each key of a page or of its items, the URL whose record came first. For an address, the URL
 -- that is alone there, if one is.
 CREATE TABLE original (key {id} PRIMARY KEY, url TEXT NOT NULL) {without_rowid};
+
+-- The URLs that a cap left out, for when it is raised.
+CREATE TABLE deferred (
+    seq {serial},
+    id {id} NOT NULL UNIQUE,
+    depth INTEGER NOT NULL,
+    spec TEXT NOT NULL
+);
+INSERT INTO deferred (id, depth, spec)
+    SELECT id, 0, spec FROM result WHERE reason IS NOT NULL AND reason = 'budget' ORDER BY seq;
+
+-- A URL that failed in this pass has a second row, with its last good version.
+DROP INDEX result_id;
+CREATE INDEX result_id ON result (id);
 """
+
+LOST_LINKS = "lost_links"  # in meta: format 1 dropped links at a cap
 
 # The view holds no data, so every migration ends by recreating it.
 _DEMAND = """
@@ -152,6 +169,11 @@ def _to_format_2(db: Database) -> None:
         "coalesce((SELECT CAST(value AS FLOAT) FROM meta WHERE key = 'delay'), 0))",
         longest=LONGEST_PAUSE,
     )
+    if counters.total(db, OVER_CAP) or counters.total(db, TOO_DEEP):
+        metadata.put(db, LOST_LINKS, True)
+    if (settings := metadata.get(db, "settings")) is not None:
+        names = {"pages": "max_pages", "pages_per_host": "max_pages_per_host", "depth": "depth"}
+        metadata.put(db, "caps", {cap: settings.get(name) for cap, name in names.items()})
     after = 0
     while rows := db.execute(
         "SELECT seq, spec, record FROM result WHERE seq > :after AND outcome = 'ok' "

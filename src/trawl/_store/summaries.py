@@ -9,14 +9,17 @@ import msgspec
 
 from trawl._content.urls import host_of
 from trawl._model.errors import Reason
-from trawl._model.result import Outcome
+from trawl._model.result import Change, Outcome
 from trawl._model.statistics import Sample
+from trawl._store import codec
 from trawl._store.job import Job, _transaction
 from trawl._store.metadata import step_of
+from trawl._store.results import PASS_START
 
 MOST_READ = 50_000  # records for one reason; beyond that, a random sample is read
 HOSTS = 5
 EXAMPLES = 3  # to aim for in a group; each host shown gets at least one
+DIFF_LINES = 60
 _CHUNK = 2000
 
 
@@ -86,6 +89,37 @@ def failure_groups(job: Job, reason: Reason, counts: dict[Outcome, int]) -> list
             FailureGroup(outcome, reason, count, hosts, len(largest) > HOSTS, seen != count)
         )
     return found
+
+
+@attrs.frozen
+class ChangedPage:
+    url: str
+    lines: Sequence[str]  # the first of its diff
+    more_lines: int
+
+
+@_transaction(write=False)
+def pages_with(job: Job, change: Change, most: int) -> list[ChangedPage]:
+    """The first few with this `change`, in the order of their URLs."""
+    pages: list[ChangedPage] = []
+    after = 0
+    # LIKE finds them without decoding every record. An item can match it too.
+    while len(pages) < most and (
+        rows := job._db.execute(
+            f"SELECT seq, spec, record FROM result WHERE seq > greatest(:after, {PASS_START}) "
+            "AND record LIKE :pattern ORDER BY seq LIMIT :most",
+            after=after,
+            pattern=f'%"change":"{change}"%',
+            most=most - len(pages),
+        )
+    ):
+        after = rows[-1][0]
+        for _, spec, record in rows:
+            own, diff = codec.change_in(record)
+            if own is change:
+                url, lines = msgspec.json.decode(spec, type=_TaskUrl).url, (diff or "").splitlines()
+                pages.append(ChangedPage(url, lines[:DIFF_LINES], max(0, len(lines) - DIFF_LINES)))
+    return sorted(pages, key=lambda page: page.url)
 
 
 def _select(job: Job, columns: str, seqs: Sequence[int]) -> Iterator[tuple[int, str, str]]:

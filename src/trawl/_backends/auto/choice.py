@@ -72,11 +72,12 @@ class MethodChooser:
         self,
         http: Renderer,
         local: Renderer,
+        verifier: Verifier,
         in_session: InSession,
         count: Callable[[Served], None],
     ) -> None:
         self._methods = methods_on(http, local)
-        self._verifier = Verifier()
+        self._verifier = verifier
         self._local = local
         self._in_session = in_session
         self._count = count  # for a page that is held, once it has passed its check

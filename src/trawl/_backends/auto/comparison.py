@@ -1,6 +1,9 @@
 """How a page differs from a full load, and what a page's source tells of how it is built."""
 
+import functools
+import hashlib
 import re
+import zlib
 from collections.abc import Iterator
 
 import attrs
@@ -22,12 +25,13 @@ _LEAF = ":not(:has(*), script, style, br, hr, img, input, svg *, pre *)"
 _PLACEHOLDER = re.compile(r">(?:[^\w<]*+|\s*(?:loading|please wait|\{\{)[^<]{0,40})<[^<]*\Z", re.I)
 _CLASSES = re.compile(r"""class=("[^"]*|'[^']*|[\w-]+)""")
 _CLASS_PREFIX = re.compile(r"[^-_]+[-_]")
+_LONGEST_CLASS = 200
 _HIDES = re.compile(r"hid|none|invisible|only|collaps", re.IGNORECASE)
 _DATA_ATTRIBUTE = re.compile(r"src|srcset|href|alt|title|content|value|datetime|poster|data-.*")
 _DATA_HOLDERS = "head meta, body *:not(script, style, link)"
 
 Trait = tuple[int, int]
-"""A class or a placeholder: the hashes of its family, such as `tag-`, and of its name."""
+"""A class or a placeholder: the digests of its family, such as `tag-`, and of its name."""
 
 
 @attrs.frozen
@@ -40,6 +44,12 @@ class PageFingerprint:
     is_incomplete: bool = False  # it lacks its text, its selector or an extracted field
     is_rendered: bool = False
     source: int | None = None  # the hash of a document with scripts
+
+
+def digest(*parts: object) -> int:
+    """Unlike `hash`, it is the same in every process, so a job can keep what is known by it."""
+    text = repr(parts).encode(errors="replace")
+    return int.from_bytes(hashlib.blake2b(text, digest_size=7).digest())
 
 
 def use_of(request: Request) -> PageUse:
@@ -62,7 +72,7 @@ def difference_of(page: Page, full: Page, request: Request) -> str | None:
 
 def fingerprint_of_source(page: Page, request: Request) -> PageFingerprint:
     read = use_of(request).elements(page)
-    scripts, traits = frozenset(map(hash, _scripts(page))), _classes(page, read)
+    scripts, traits = frozenset(map(digest, _scripts(page))), _classes(page, read)
     is_incomplete = lacks_its_selector(page, request)
     if not scripts:
         return PageFingerprint(scripts, traits, 0, is_incomplete)
@@ -70,7 +80,7 @@ def fingerprint_of_source(page: Page, request: Request) -> PageFingerprint:
     is_incomplete = is_incomplete or not length or _lacks_a_field(page, request)
     placeholders = _placeholders(_leaves(page, use_of(request), read))
     return PageFingerprint(
-        scripts, traits.union(placeholders), length, is_incomplete, source=hash(page.body)
+        scripts, traits.union(placeholders), length, is_incomplete, source=zlib.crc32(page.body)
     )
 
 
@@ -80,7 +90,7 @@ def fingerprint_of_rendered(page: Page, request: Request, pattern: str) -> PageF
     They are traits, with a family for each top folder.
     """
     top = "/".join(pattern.replace("/#", "").split("/")[:2])
-    route = (hash(top), hash(pattern))
+    route = (digest(top), digest(pattern))
     return PageFingerprint(
         traits=_classes(page, use_of(request).elements(page)) | {route}, is_rendered=True
     )
@@ -89,11 +99,14 @@ def fingerprint_of_rendered(page: Page, request: Request, pattern: str) -> PageF
 def _classes(page: Page, read: list[Element] | None) -> frozenset[Trait]:
     html = page.html if read is None else "".join(element.html for element in read)
     lists = " ".join(set(_CLASSES.findall(html or "")))
-    traits = set()
-    for name in set(_DIGITS.sub("0", lists).replace('"', "").replace("'", "").split()):
-        prefix = None if _HIDES.search(name) else _CLASS_PREFIX.match(name)
-        traits.add((hash(prefix[0] if prefix else name), hash(name)))
-    return frozenset(traits)
+    names = set(_DIGITS.sub("0", lists).replace('"', "").replace("'", "").split())
+    return frozenset(_trait_of_class(name[:_LONGEST_CLASS]) for name in names)
+
+
+@functools.lru_cache(maxsize=4096)
+def _trait_of_class(name: str) -> Trait:
+    prefix = None if _HIDES.search(name) else _CLASS_PREFIX.match(name)
+    return digest(prefix[0] if prefix else name), digest(name)
 
 
 def _scripts(page: Page) -> Iterator[str]:
@@ -142,7 +155,7 @@ def _trait_of(element: Element) -> Trait:
     attributes = element.attrs
     family = " ".join((f"<{element.tag}", attributes.get("class", ""), *sorted(attributes)))
     family, name = (_DIGITS.sub("0", text) for text in (family, attributes.get("id", "")))
-    return hash(family), hash((family, name))
+    return digest(family), digest(family, name)
 
 
 def _lacks_a_field(page: Page, request: Request) -> bool:

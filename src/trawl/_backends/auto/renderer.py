@@ -10,23 +10,23 @@ import math
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from typing import Any
 
 import attrs
 import trio
-from cachetools import LRUCache
 
 from trawl._backends.auto.choice import MethodChooser
 from trawl._backends.auto.methods import Method, Why
 from trawl._backends.auto.route import Route, Served
 from trawl._backends.auto.sessions import SessionQueue
-from trawl._backends.auto.verifier import SiteStats
+from trawl._backends.auto.verifier import Verifier
 from trawl._backends.http import open_http
 from trawl._backends.local import open_local
 from trawl._backends.managed import crawlbase
 from trawl._backends.managed.renderer import open_managed
 from trawl._config.option import options_of
 from trawl._config.settings import PageSettings, RendererSettings, with_defaults
-from trawl._content.urls import host_of, origin_of
+from trawl._content.urls import origin_of
 from trawl._model.errors import ConfigError, Reason, RenderError
 from trawl._model.page import Page
 from trawl._model.renderer import OPEN_GATE, Gate, Renderer, Tab
@@ -41,8 +41,6 @@ EXTRA_CONCURRENCY = 16  # pages in flight beyond the browser's sessions, unless 
 FAST_PAGE = 0.25  # seconds; it sizes the queue that --overflow-after needs
 LONGEST_QUEUE = 1000
 BUDGET_RECHECK = 60.0  # how long overflow stays off, once it has found the budget spent
-SITES_KEPT = 2_000
-
 
 logger = logging.getLogger("trawl")
 
@@ -91,12 +89,12 @@ class AutoRenderer:
         self._http = http
         self._local = local
         self._managed = managed
-        self._chooser = MethodChooser(http, local, self._in_session, self._count)
+        self._verifier = Verifier()
+        self._chooser = MethodChooser(http, local, self._verifier, self._in_session, self._count)
         # A page that is passed over might overflow, which costs money.
         self._sessions = SessionQueue(
             local.concurrency, is_strict=settings.overflow_after is not None
         )
-        self._sites = LRUCache[int, SiteStats](SITES_KEPT)  # by the host's hash
         self._served: collections.Counter[tuple[str, str]] = collections.Counter()
         self._budget_spent_until = -math.inf
         self.capabilities = local.capabilities
@@ -113,8 +111,7 @@ class AutoRenderer:
 
     async def render(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
         request = with_defaults(normalized(request), self._settings)
-        site = self._sites.setdefault(hash(host_of(request.url)), SiteStats())
-        route = Route(request, gate, site)
+        route = Route(request, gate, self._verifier.site(request.url))
         if request.plain:
             return await self._fetch_file(route)
         served = await self._fetch_page(route)
@@ -130,6 +127,12 @@ class AutoRenderer:
     def statistics(self) -> RendererStatistics:
         calls = self._managed.renderer.statistics() if self._managed else RendererStatistics()
         return attrs.evolve(calls, pool=self._local.statistics().pool, served=dict(self._served))
+
+    def learned(self) -> object:
+        return self._verifier.learned()
+
+    def recall(self, learned: Any) -> None:
+        self._verifier.recall(learned)
 
     async def _fetch_file(self, route: Route) -> Page:
         file = await route.fetch(self._http, Why.NOT_HTML)

@@ -4,17 +4,20 @@ A site's URLs are grouped into patterns, by their shape. `UrlPatternStats` says 
 worth trying. A site's pages with the same scripts share a `Template`, which says whether a page
 resembles the samples that agreed. Those of one pattern are a `PageGroup`, which says when they are
 trusted, and when one of them is sampled.
+
+A job stores the fields that are marked as kept, in their order, for its later runs.
 """
 
-import collections
 import math
 import re
 import weakref
+from typing import Any, Generic, TypeVar
 
 import attrs
+import msgspec
 from cachetools import LRUCache
 
-from trawl._backends.auto.comparison import PageFingerprint, Trait, use_of
+from trawl._backends.auto.comparison import PageFingerprint, Trait, digest, use_of
 from trawl._backends.auto.sampling import RunningSamples, SampleBatch
 from trawl._content import traps
 from trawl._content.urls import host_of
@@ -34,24 +37,31 @@ NAMED_FOLDERS = 8  # at one depth of a site; further folder names count as `*`
 MISSES = 3  # in a row, before a pattern skips a method
 BLOCKS = 3  # in a row, before a site goes straight to the managed API
 FIRST_PROBE, LONGEST_PROBE = 60.0, 900.0  # seconds between tries of a site that blocks
-PATTERNS_KEPT, GROUPS_KEPT, TEMPLATES_KEPT = 10_000, 10_000, 2_000
+SITES_KEPT, PATTERNS_KEPT, GROUPS_KEPT, TEMPLATES_KEPT = 2_000, 10_000, 10_000, 2_000
+RUNS_KEPT = 5  # in a row that have no use for an entry, as after a site's scripts are renamed
 
 _MOST_FOLDER_LEVELS = 6
 _TYPED_SEGMENT = re.compile(r"\{(?!slug)\w+\}(?:\.\w+)?")
+
+_T = TypeVar("_T", bound=attrs.AttrsInstance)
+_Entries = list[tuple[int, int, list[Any]]]  # a key, the runs since its use, and its kept fields
+_KEPT = {"kept": True}
 
 
 @attrs.define
 class Template:
     """What the samples of a site's pages with the same scripts have shown to be harmless."""
 
-    matches: int = 0
-    has_differed: bool = False  # on a page that resembled the samples
+    matches: int = attrs.field(default=0, metadata=_KEPT)
+    has_differed: bool = attrs.field(
+        default=False, metadata=_KEPT
+    )  # on a page that resembled the samples
     running: RunningSamples = attrs.Factory(RunningSamples)
-    _harmless: set[Trait] = attrs.Factory(set)
-    _suspect: set[Trait] = attrs.Factory(set)
-    _new_names: collections.Counter[int] = attrs.Factory(collections.Counter)  # samples, by family
-    _shortest: float = math.inf
-    _wrong_source: int | None = None
+    _harmless: set[Trait] = attrs.field(factory=set, metadata=_KEPT)
+    _suspect: set[Trait] = attrs.field(factory=set, metadata=_KEPT)
+    _new_names: dict[int, int] = attrs.field(factory=dict, metadata=_KEPT)  # samples, by family
+    _shortest: int = attrs.field(default=2**62, metadata=_KEPT)
+    _wrong_source: int | None = attrs.field(default=None, metadata=_KEPT)
 
     def resembles_samples(self, fingerprint: PageFingerprint) -> bool:
         is_full = 4 * fingerprint.length >= self._shortest
@@ -72,7 +82,7 @@ class Template:
         new = self.unknown_traits(fingerprint) - self._suspect
         if len(self._harmless) + len(new) <= MOST_TRAITS:
             self._harmless |= new
-            self._new_names.update({family for family, _ in new})
+            self._new_names |= {family: self._new_names.get(family, 0) + 1 for family, _ in new}
 
     def record_odd_page(self, fingerprint: PageFingerprint) -> None:
         """It differed, and whatever sets it apart from the samples may be why."""
@@ -89,7 +99,7 @@ class Template:
         return {
             trait
             for trait in fingerprint.traits - self._harmless
-            if self._new_names[trait[0]] < VARIED_AFTER or trait in self._suspect
+            if self._new_names.get(trait[0], 0) < VARIED_AFTER or trait in self._suspect
         }
 
 
@@ -107,9 +117,9 @@ class PageGroup:
     batches: weakref.WeakValueDictionary[int | None, SampleBatch] = attrs.Factory(
         weakref.WeakValueDictionary
     )
-    matches: int = 0  # in a row
-    _needed: int = SAMPLES
-    _gap: int = FIRST_GAP
+    matches: int = attrs.field(default=0, metadata=_KEPT)  # in a row
+    _needed: int = attrs.field(default=SAMPLES, metadata=_KEPT)
+    _gap: int = attrs.field(default=FIRST_GAP, metadata=_KEPT)
     _unchecked: int = 0
     _checked_at: float = -math.inf
 
@@ -168,8 +178,8 @@ class PageGroup:
 class UrlPatternStats:
     """How one method has done on one URL pattern. After misses, it is tried ever more rarely."""
 
-    _misses: float = 0
-    _to_skip: int = 0
+    _misses: float = attrs.field(default=0, metadata=_KEPT)
+    _to_skip: int = attrs.field(default=0, metadata=_KEPT)
 
     def should_try(self) -> bool:
         """Whether to try the method on this page. Each call counts as one page."""
@@ -204,7 +214,7 @@ class SiteStats:
     _blocks: int = 0
     _probe_gap: float = FIRST_PROBE
     _probe_at: float = -math.inf
-    _folders: dict[int, set[int]] = attrs.Factory(dict)  # by depth
+    _folders: dict[int, set[int]] = attrs.field(factory=dict, metadata=_KEPT)  # by depth
 
     def pattern_of(self, url: str) -> str:
         """The URL's shape, with `*` for the words that would give each page its own pattern."""
@@ -233,35 +243,80 @@ class SiteStats:
             self._probe_gap, self._probe_at = FIRST_PROBE, now + FIRST_PROBE
 
     def _folder(self, depth: int, name: str) -> str:
-        named = self._folders.setdefault(depth, set())
+        named, key = self._folders.setdefault(depth, set()), digest(name)
         if len(named) < NAMED_FOLDERS:
-            named.add(hash(name))
-        return name if hash(name) in named else "*"
+            named.add(key)
+        return name if key in named else "*"
 
 
 class Verifier:
     """What is known of each method, kept apart. What was least recently used is forgotten."""
 
     def __init__(self) -> None:
-        # By hash, since a key can be as long as a URL.
-        self._patterns = LRUCache[int, UrlPatternStats](PATTERNS_KEPT)
-        self._templates = LRUCache[int, Template](TEMPLATES_KEPT)
-        self._groups = LRUCache[int, PageGroup](GROUPS_KEPT)
+        # By digest, since a key can be as long as a URL.
+        self._sites = _Known(SiteStats, SITES_KEPT)
+        self._patterns = _Known(UrlPatternStats, PATTERNS_KEPT)
+        self._templates = _Known(Template, TEMPLATES_KEPT)
+        self._groups = _Known(PageGroup, GROUPS_KEPT)
+
+    def learned(self) -> list[_Entries]:
+        return [known.entries() for known in self._tables]
+
+    def recall(self, learned: list[_Entries]) -> None:
+        for known, entries in zip(self._tables, learned, strict=True):
+            known.recall(entries)
+
+    def site(self, url: str) -> SiteStats:
+        return self._sites.get(digest(host_of(url)))
 
     def pattern_stats(self, method: str, pattern: str) -> UrlPatternStats:
-        return self._patterns.setdefault(hash((method, pattern)), UrlPatternStats())
+        return self._patterns.get(digest(method, pattern))
 
     def group(
         self, method: str, pattern: str, page: Page, fingerprint: PageFingerprint, request: Request
     ) -> PageGroup:
-        use, scripts = use_of(request), fingerprint.scripts
-        options = (request.wait, request.wait_for, use.is_whole, use.keys, use.extraction)
-        key = hash((method, host_of(page.final_url), page.status, scripts, options))
-        template = self._templates.setdefault(key, Template())
+        use, scripts = use_of(request), sorted(fingerprint.scripts)
+        asked = (request.wait, request.wait_for, use.is_whole, sorted(use.keys), use.select)
+        extracted = use.extraction and use.extraction.selectors
+        key = digest(method, host_of(page.final_url), page.status, scripts, asked, extracted)
+        template = self._templates.get(key)
         # With no script, only the server can treat a browser differently, and it does so site-wide.
-        key = hash((key, pattern if scripts else None))
-        group = self._groups.get(key)
-        if group is None or group.template is not template:
-            gap = LONGEST_GAP if scripts or fingerprint.is_rendered else LONGEST_GAP_WITHOUT_SCRIPTS
-            group = self._groups[key] = PageGroup(template, gap)
+        key = digest(key, pattern if scripts else None)
+        gap = LONGEST_GAP if scripts or fingerprint.is_rendered else LONGEST_GAP_WITHOUT_SCRIPTS
+        group = self._groups.get(key, template=template, longest_gap=gap)
+        if group.template is not template:
+            group = self._groups.live[key] = PageGroup(template, gap)
         return group
+
+    @property
+    def _tables(self) -> "tuple[_Known[Any], ...]":
+        return self._sites, self._patterns, self._templates, self._groups
+
+
+class _Known(Generic[_T]):
+    """Objects of one class, by key. One that an earlier run left gets its kept fields back."""
+
+    def __init__(self, cls: type[_T], most: int) -> None:
+        self.live = LRUCache[int, _T](most)
+        self._cls = cls
+        self._kept = [field for field in attrs.fields(cls) if field.metadata.get("kept")]
+        self._recalled: dict[int, tuple[int, list[Any]]] = {}
+
+    def get(self, key: int, **given: object) -> _T:
+        if (known := self.live.get(key)) is None:
+            known = self.live[key] = self._cls(**given)
+            _, values = self._recalled.pop(key, (0, []))
+            for field, value in zip(self._kept, values, strict=False):
+                setattr(known, field.name, msgspec.convert(value, field.type, str_keys=True))
+        return known
+
+    def recall(self, entries: _Entries) -> None:
+        self._recalled = {key: (age + 1, values) for key, age, values in entries if age < RUNS_KEPT}
+
+    def entries(self) -> _Entries:
+        entries = [
+            (key, 0, [getattr(known, field.name) for field in self._kept])
+            for key, known in self.live.items()
+        ]
+        entries += ((key, *entry) for key, entry in self._recalled.items() if key not in self.live)
+        return entries[: int(self.live.maxsize)]

@@ -67,7 +67,7 @@ class BrowserSession:
         self._context: BrowserContext | None = None
         self._cookies: storage.CookieIsolation | None = None
         self._lock = trio.Lock()
-        self._idle_since = trio.current_time()
+        self._idle_since = self._context_since = trio.current_time()
         self._broken = False
         self._closed = False
         self.tab: BrowserTab | None = None
@@ -202,15 +202,16 @@ class BrowserSession:
             self.identity = identity = Identity(identity.login, secrets)
         screen = request._visitor.screen if request._visitor else Screen()
         is_a_stranger = self._visitor not in (None, request._visitor) or screen != self._screen
-        self._screen = screen
+        self._screen, is_stale = screen, self._context_since < request._not_before
         if context is None or is_a_stranger or identity != self.identity or not self.healthy():
             context = await self._replace_context(request.login, images, trusted)
         elif context.relay is not None and context.relay.trusted != trusted:
             # A public page's workers live on in their context, so that can never become trusted.
             state = await storage.export(context) if live else request.login
             context = await self._replace_context(state, images, trusted)
-        elif images != context.settings.images and (images or not live):
-            # Images are on or off for a whole browser, so the session moves, with its cookies.
+        elif is_stale or (images != context.settings.images and (images or not live)):
+            # The session moves, with its cookies: images are on or off for a whole browser, and
+            # a context's cache and service workers would answer for the site.
             assert self._cookies is not None
             await self._cookies.prepare(None)
             context = await self._replace_context(await storage.export(context), images, trusted)
@@ -233,7 +234,10 @@ class BrowserSession:
             if self._closed:
                 raise trio.ClosedResourceError("This renderer is closed.")
             self._stack, self._context, self._broken = stack.pop_all(), context, False
-            self._cookies = storage.CookieIsolation(context)
+            self._cookies, self._context_since = (
+                storage.CookieIsolation(context),
+                trio.current_time(),
+            )
         return context
 
     async def _drop_context(self) -> None:
