@@ -10,6 +10,7 @@ import trio
 from selectolax.lexbor import LexborHTMLParser
 
 from tests.docs.reader import PAGES, Block, blocks_of, rows_of
+from tests.service.serving import serving
 from tests.sites.python_docs import DOCS
 
 TUTORIAL = sorted(DOCS.glob("tutorial/*.html"))
@@ -161,6 +162,15 @@ async def test_asyncio(reader, shop, shared_browser):
     assert f"{shop.base}/p/ash-block ok" in reader.printed
     answers = await trio.to_thread.run_sync(ask_the_app)
     assert answers == ({"name": "Hemp Rope", "price": "$24.00"}, 404)
+
+
+async def test_service(reader, shop, docs, installed_trawl, tmp_path):
+    with serving(installed_trawl, tmp_path, "--allow-private") as service:
+        reader.sites["http://localhost:3002"] = service.url
+        await reader.follow(blocks_of("service"))
+    assert "# Hemp Rope" in reader.printed
+    assert f"{docs}/tutorial/appetite.html" in reader.printed
+    assert f"completed ['{shop.base}', '{shop.base}/p/" in reader.printed
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,11 @@
 
 import functools
 import itertools
+import math
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from datetime import UTC, datetime
 
 import attrs
@@ -14,10 +15,11 @@ import trio
 from trawl._api.admission import AdmissionQueue
 from trawl._api.renderers import open_backend
 from trawl._api.runner import CrawlRunner
+from trawl._api.scraper_options import SCRAPER_OPTIONS
 from trawl._backends.local import affinity_of
 from trawl._browser.process.resources import measure_usage
-from trawl._config.option import changed, flag_of, options_of
-from trawl._config.settings import Config, CrawlSettings, RendererSettings
+from trawl._config.option import changed, flag_of
+from trawl._config.settings import Config
 from trawl._content.robotstxt import Rules
 from trawl._content.urls import host_of, without_credentials
 from trawl._engine.attempt import RunCounters
@@ -48,13 +50,6 @@ from trawl._net.guard import BY_PUBLIC_ONLY, Guard
 
 ROBOTS_FAILURE_KEPT_FOR = 3.0  # a caller who tries again expects the site to be asked again
 _BACKENDS = ("local", "http", "auto")
-# What the operator may set. The rest is each caller's to say, or would be shared among them.
-SCRAPER_OPTIONS = frozenset(
-    {"backend", "concurrency", "timeout", "locale", "timezone", "block", "user_agent", "insecure"}
-    | {"proxy", "deny_net", "browser", "max_memory", "max_body_size", "max_redirects"}
-    | {"per_host", "delay", "ignore_robots", "retries"}
-)
-NOT_SCRAPER_OPTIONS = options_of(RendererSettings, CrawlSettings).keys() - SCRAPER_OPTIONS
 
 
 class Scraper:
@@ -131,10 +126,12 @@ class Scraper:
         page_options: PageOptions,
         visitor: Visitor,
         scope: Scope | None = None,
+        *,
+        concurrency: int | None = None,
     ) -> CrawlRunner:
         """A crawl with these settings. Its job does not store `page_options`."""
         own = changed(self.config.crawl)
-        view = _VisitorsRenderer(self, visitor, page_options, is_urgent=False)
+        view = _VisitorsRenderer(self, visitor, page_options, concurrency, is_urgent=False)
         config = Config.parse({**own, **options})
         return CrawlRunner(config, renderer=view, shared=self._shared, scope=scope)
 
@@ -233,6 +230,7 @@ class _VisitorsRenderer:
         scraper: Scraper,
         visitor: Visitor,
         page_options: PageOptions | None = None,
+        concurrency: int | None = None,
         *,
         is_urgent: bool = True,
     ) -> None:
@@ -241,10 +239,11 @@ class _VisitorsRenderer:
         self._visitor = visitor
         self._page_options = page_options
         self._is_urgent = is_urgent
+        self._slots = trio.CapacityLimiter(concurrency or math.inf)
 
     @property
     def concurrency(self) -> int:
-        return self._scraper._renderer.concurrency
+        return int(min(self._scraper._renderer.concurrency, self._slots.total_tokens))
 
     async def render(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
         if self._page_options is not None and not request.plain:
@@ -253,7 +252,8 @@ class _VisitorsRenderer:
         visitor = self._visitor if self._visitor.returns else attrs.evolve(self._visitor)
         request = attrs.evolve(request, _visitor=visitor)
         try:
-            return await self._scraper._render(request, gate, is_urgent=self._is_urgent)
+            async with nullcontext() if request.plain else self._slots:
+                return await self._scraper._render(request, gate, is_urgent=self._is_urgent)
         except RenderError as error:
             _with_our_remedy(error)
             raise

@@ -11,6 +11,7 @@ import click
 from trawl._cli import commands
 from trawl._cli.mcp import mcp
 from trawl._cli.plan import plan
+from trawl._cli.serve import serve
 from trawl._cli.terminal import CANNOT_GO_ON, INTERRUPTED, first_error
 from trawl._content.text import printable
 from trawl._model.errors import SetupError
@@ -18,7 +19,7 @@ from trawl._model.version import VERSION
 
 _COMMANDS = (
     *(commands.crawl, commands.render, commands.status, commands.export, commands.retry),
-    *(commands.report, plan, commands.worker, commands.fleet, mcp, commands.demo),
+    *(commands.report, plan, commands.worker, commands.fleet, serve, mcp, commands.demo),
     *(commands.install_browser, commands.doctor),
 )
 

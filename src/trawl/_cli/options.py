@@ -16,6 +16,7 @@ from trawl._model.errors import ConfigError
 from trawl._model.parsing import convert
 
 _SECTIONS = (
+    "Service",
     "Fleet",
     "Load",
     "Backend",

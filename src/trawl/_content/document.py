@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
@@ -87,6 +88,16 @@ class Document:
     def xpath(self, expression: str, /, **variables: xpath.Variable) -> list[Any]:
         found = self.root.xpath(expression, **variables)
         return found if self._is_html else []
+
+    def without(self, selectors: Sequence[str]) -> Document:
+        """A copy that lacks the elements that match any of these CSS selectors."""
+        if not selectors:
+            return self
+        other = copy.copy(self)
+        other._node = _copy_without(self._node, selectors)
+        other._engines, other._links = Engines.of(other._node), None
+        other.root = Element(other._node, self.base, other._engines)
+        return other
 
     def outermost(self, selector: str, content: MainContent | None = None) -> list[Element]:
         """What CSS or XPath selects, without the matches that are inside another.
@@ -198,6 +209,16 @@ class Element:
         """The markup, with the element's own tags."""
         return layout.without_marks(self._node.html or "")
 
+    def portable_html(self, without: Sequence[str]) -> str:
+        """`html` with absolute links and images, and without what matches these CSS selectors."""
+        node = _copy_without(self._node, without)
+        for name in ("href", "src", "srcset"):
+            resolve = self._base.resolve_srcset if name == "srcset" else self._base.resolve
+            for each in node.css(f"[{name}]"):
+                if (value := each.attrs.get(name)) and not value.startswith(("#", "data:")):
+                    each.attrs[name] = resolve(value) or value
+        return layout.without_marks(node.html or "")
+
     @property
     def markdown(self) -> str:
         from trawl._content.markdown import markdown_of
@@ -288,6 +309,14 @@ class MainContent(Element):
         if is_xpath(selector):
             return [match for match in self.xpath(selector) if isinstance(match, Element)]
         return [self._element(node) for node in self._engines.css.select(selector)]
+
+
+def _copy_without(root: LexborNode, selectors: Sequence[str]) -> LexborNode:
+    root = root.clone()
+    # The innermost first, so that none is removed twice.
+    for node in reversed(Engines.of(root).css.select(", ".join(selectors), root)):
+        node.decompose(recursive=False)
+    return root
 
 
 def title_of(html: str) -> str | None:

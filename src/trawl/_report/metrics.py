@@ -7,7 +7,7 @@ or a host, so the number of series stays small.
 import itertools
 import os
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from http import HTTPStatus
 
@@ -110,9 +110,9 @@ def _response(request: h11.Request, status: HTTPStatus, body: bytes) -> list[h11
     return [head, *([] if request.method == b"HEAD" else [h11.Data(body)]), h11.EndOfMessage()]
 
 
-def exposition(sample: Sample | None) -> bytes:
+def exposition(sample: Sample | None, others: Sequence[Metric] = ()) -> bytes:
     """The metrics in Prometheus's text format. `sample` is None while the run starts."""
-    return generate_latest(_Collector(sample))
+    return generate_latest(_Collector(sample, others))
 
 
 @attrs.frozen
@@ -120,11 +120,13 @@ class _Collector:
     """Presents one sample to prometheus_client."""
 
     sample: Sample | None
+    others: Sequence[Metric]
 
     def collect(self) -> Iterator[Metric]:
         info = Gauge("trawl_info", "The version of trawl.", labels=["version"])
         info.add_metric([VERSION], 1)
         yield info
+        yield from self.others
         if self.sample is not None:
             yield from _run_metrics(self.sample)
             if self.sample.pool is not None:

@@ -1,0 +1,12 @@
+"""The settings that a server takes. The command line reads them without importing the engine."""
+
+from trawl._config.option import options_of
+from trawl._config.settings import CrawlSettings, RendererSettings
+
+# The rest is each caller's to say, or would be shared among them.
+SCRAPER_OPTIONS = frozenset(
+    {"backend", "concurrency", "timeout", "locale", "timezone", "block", "user_agent", "insecure"}
+    | {"proxy", "deny_net", "browser", "max_memory", "max_body_size", "max_redirects"}
+    | {"per_host", "delay", "ignore_robots", "retries"}
+)
+NOT_SCRAPER_OPTIONS = options_of(RendererSettings, CrawlSettings).keys() - SCRAPER_OPTIONS

@@ -1,0 +1,115 @@
+"""Listening, and serving each connection with hypercorn.
+
+Its own `serve` lets one connection's error end the server, waits for ever for a client that does
+not read, and takes any number of connections. So its part for one connection is run from here.
+"""
+
+import logging
+import math
+import os
+import socket
+from contextlib import suppress
+from typing import Any, cast
+
+import trio
+from hypercorn.app_wrappers import ASGIWrapper
+from hypercorn.config import Config as HypercornConfig
+from hypercorn.trio.tcp_server import TCPServer
+from hypercorn.trio.worker_context import WorkerContext
+from hypercorn.typing import ConnectionState
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from trawl._config.settings import Address
+from trawl._model.errors import ConfigError
+from trawl._service.settings import CLIENT_TIMEOUT, MAX_CONNECTIONS
+
+_CHUNK = 2**16
+
+logger = logging.getLogger("trawl")
+
+
+async def listen(address: Address) -> list[trio.SocketListener]:
+    try:
+        return await trio.open_tcp_listeners(address.port, host=address.host)
+    except (socket.gaierror, UnicodeError):
+        why = "The host name was not found"
+    except OSError as error:
+        why = os.strerror(error.errno or 0)
+    raise ConfigError(f"The service cannot listen on {address}: {why}. Change --port or --host.")
+
+
+class _ClientStream:
+    """A socket that breaks if its client stops reading."""
+
+    def __init__(self, stream: trio.SocketStream) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    async def send_all(self, data: bytes) -> None:
+        for start in range(0, len(data), _CHUNK):
+            with trio.move_on_after(CLIENT_TIMEOUT) as timer:
+                await self._stream.send_all(data[start : start + _CHUNK])
+            if timer.cancelled_caught:
+                self._stream.socket.close()
+                raise trio.BrokenResourceError
+
+
+class _IdleWatch:
+    """One connection's app. Hypercorn's own idle timeout misses some, as after `PRI *`."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.scope = trio.CancelScope(relative_deadline=2 * CLIENT_TIMEOUT)
+        self._app = app
+        self._requests = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._requests += 1
+        self.scope.deadline = math.inf
+        try:
+            await self._app(scope, receive, send)
+        finally:
+            self._requests -= 1
+            if not self._requests:
+                self.scope.deadline = trio.current_time() + 2 * CLIENT_TIMEOUT
+
+
+class ConnectionServer:
+    """Serves an ASGI app on the connections that it is given."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._context = WorkerContext(None)
+        self._config = config = HypercornConfig()
+        config.keep_alive_timeout = CLIENT_TIMEOUT
+        config.include_server_header = False
+        config.websocket_max_message_size = _CHUNK
+        config.errorlog = logging.getLogger("trawl.hypercorn")
+        self._open: set[trio.SocketStream] = set()
+
+    async def handle(self, stream: trio.SocketStream) -> None:
+        if len(self._open) >= MAX_CONNECTIONS:
+            return
+        self._open.add(stream)
+        watch = _IdleWatch(self._app)
+        app, client = ASGIWrapper(cast(Any, watch)), cast(Any, _ClientStream(stream))
+        try:
+            with watch.scope:
+                await TCPServer(app, self._config, self._context, ConnectionState({}), client)
+        except Exception as error:  # its message may quote the request
+            logger.info("A connection ended with %s.", type(error).__name__)
+        finally:
+            self._open.remove(stream)
+
+    async def close_when_idle(self) -> None:
+        """Close each connection once it has no request, and return when none is left."""
+        await self._context.terminated.set()
+        while self._open:  # noqa: ASYNC110
+            await trio.sleep(0.02)
+
+    def drop_all(self) -> None:
+        """Hypercorn shields its writes, so cancelling them would not end them."""
+        for stream in self._open:
+            with suppress(OSError):
+                stream.socket.shutdown(socket.SHUT_RDWR)

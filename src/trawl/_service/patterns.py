@@ -1,0 +1,57 @@
+"""A caller's regular expressions. RE2 takes time in proportion to their size and the URL's."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import re2
+
+from trawl._service.errors import bad_request, over_limit
+from trawl._service.schema import CrawlRequest
+from trawl._service.settings import MAX_PATTERN_LENGTH, MAX_PATTERNS
+
+MAX_INSTRUCTIONS = 10_000  # of one list, compiled
+_MAX_MEMORY = 2**18  # of one pattern
+
+
+def url_filter(crawl: CrawlRequest) -> Callable[[str], bool]:
+    """Whether a normalised URL passes `includePaths` and `excludePaths`."""
+    included = _compile_all(crawl.include_paths, "includePaths")
+    excluded = _compile_all(crawl.exclude_paths, "excludePaths")
+
+    def wants(url: str) -> bool:
+        path = "/" + url.split("/", 3)[3].partition("?")[0]
+        text = (url if crawl.regex_on_full_url else path).encode()
+        is_included = not included or any(pattern.search(text) for pattern in included)
+        return is_included and not any(pattern.search(text) for pattern in excluded)
+
+    return wants
+
+
+def check_sizes(patterns: Sequence[str], name: str) -> None:
+    if len(patterns) > MAX_PATTERNS:
+        raise over_limit(name, MAX_PATTERNS, "entries")
+    if any(len(pattern) > MAX_PATTERN_LENGTH for pattern in patterns):
+        raise over_limit(f"An entry of {name}", MAX_PATTERN_LENGTH, "characters")
+
+
+def _compile_all(patterns: Sequence[str], name: str) -> list[Any]:
+    check_sizes(patterns, name)
+    options = re2.Options()
+    options.log_errors, options.never_capture, options.max_mem = False, True, _MAX_MEMORY
+    options.encoding = re2.Options.Encoding.LATIN1  # URLs are ASCII, and this compiles smaller
+    too_large = over_limit(name, MAX_INSTRUCTIONS, "instructions, once compiled")
+    compiled, size = [], 0
+    for index, pattern in enumerate(patterns):
+        try:
+            compiled.append(re2.compile(pattern.encode(), options))
+        except re2.error as error:
+            why = error.args[0].decode(errors="replace")
+            if "too large" in why:
+                raise too_large from None
+            raise bad_request(
+                f"{name}[{index}] is not a regular expression that trawl takes: {why}. "
+                "Write it in RE2's syntax, which has no lookaround and no backreferences."
+            ) from None
+        if (size := size + compiled[-1].programsize) > MAX_INSTRUCTIONS:
+            raise too_large
+    return compiled
