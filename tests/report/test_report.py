@@ -133,19 +133,22 @@ async def test_changed_pages_have_their_diffs_as_text(job):
     def page(change, **more):
         return {"outcome": Outcome.OK, "change": change, **more}
 
+    long = "word " * 1000
     diff = f"@@ -1,1 +1,70 @@\n-{HOSTILE}\n" + "+More\n" * 70
     await record(
         job,
         {
             "http://a.test/edited": page(Change.CHANGED, diff=diff),
+            "http://a.test/long": page(Change.CHANGED, diff=f"-{long}<b>3 €\n+{long}4 €\n"),
             "http://a.test/same": page(Change.SAME, items=({"change": "changed"},)),
             "http://a.test/<b>gone": page(Change.GONE),
         },
     )
     section = LexborHTMLParser(await html_of(job)).css_first("#changes")
     texts = lambda selector: [node.text() for node in section.css(selector)]  # noqa: E731
-    assert texts(".legend li") == ["0 new", "1 changed", "1 same", "1 gone"]
-    assert texts("article.changed h3") == ["http://a.test/edited"]
-    assert (texts(".removed"), texts(".added")) == ([f"-{HOSTILE}"], ["+More"] * 58)
+    assert texts(".legend li") == ["0 new", "2 changed", "1 same", "1 gone"]
+    assert texts("article.changed h3") == ["http://a.test/edited", "http://a.test/long"]
+    assert (texts(".removed")[:-1], texts(".added")[:-1]) == ([f"-{HOSTILE}"], ["+More"] * 58)
+    assert texts("mark") == ["<b>3", "4"]
     assert "12 more lines" in section.text()
     assert texts("article.gone code") == ["http://a.test/<b>gone"]

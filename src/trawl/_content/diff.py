@@ -127,13 +127,13 @@ def _matches_in_gap(old: Sequence[str], new: Sequence[str]) -> Iterable[tuple[in
     # Many lines that repeat: match them by their place, from the start and from the end.
     if len(old) == len(new):
         return [(n, n) for n in range(len(old)) if old[n] == new[n]]
-    head = _common_start(old, new)
-    tail = _common_start(old[head:][::-1], new[head:][::-1])
+    head = common_start(old, new)
+    tail = common_start(old[head:][::-1], new[head:][::-1])
     ends = ((len(old) - n, len(new) - n) for n in range(tail, 0, -1))
     return [*((n, n) for n in range(head)), *ends]
 
 
-def _common_start(old: Sequence[str], new: Sequence[str]) -> int:
+def common_start(old: Sequence[str], new: Sequence[str]) -> int:
     differing = (n for n, (one, other) in enumerate(zip(old, new, strict=False)) if one != other)
     return next(differing, min(len(old), len(new)))
 

@@ -15,6 +15,7 @@ from trawl._outputs import disk
 from trawl._outputs.jsonl import write_all
 from trawl._report import charts, formatting
 from trawl._report.data import ReportData, price_job, project_costs, read_report_data
+from trawl._report.diffs import shown_lines
 
 _SIGNATURE = b'<meta name="generator" content="trawl '
 
@@ -55,6 +56,8 @@ def render(
     environment.filters |= {
         "number": "{:,}".format,
         "money": lambda amount: f"{formatting.money(amount)}\xa0{printable(prices.currency)}",
+        "printable": printable,
+        "shown_lines": shown_lines,
         "untrusted": _untrusted,
         "timestamp": lambda at: f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC",
     }
