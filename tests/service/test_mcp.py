@@ -55,9 +55,16 @@ async def test_fetch_gives_main_content_and_warnings(site):
     async with connect() as client:
         text = await text_from(client, "fetch", url)
         assert text.startswith(f"URL: {url}\nTitle: Rope\n\nHemp rope") and "Menu" not in text
+        short = site.add("/short", f"<nav><ul>{menu * 5}</ul></nav><main>{ARTICLE}</main>")
+        assert "give main_content=false" in await text_from(client, "fetch", short)
         assert "[Menu 8]" in await text_from(client, "fetch", url, main_content=False)
         assert re.search(r"\nWarning: .*\(soft_404\)\n", await text_from(client, "fetch", gone))
         assert await text_from(client, "fetch", data) == f'URL: {data}\n\n{{"a": 1}}'
+        site.add(
+            "/login", "<title>Log in</title><form><input name=user><input type=password></form>"
+        )
+        text = await text_from(client, "fetch", site.add("/account", redirect("/login")))
+        assert "\nWarning: The site redirected to a login page. (login_page)\n" in text
         assert "has no text" in await text_from(client, "fetch", site.add("/empty", "<p>"))
 
 

@@ -2,24 +2,14 @@
 
 import click
 
+from trawl._api.scraper_options import NOT_SCRAPER_OPTIONS
 from trawl._cli.options import Flag, command
 from trawl._cli.terminal import show_log
-from trawl._config.option import options_of
 from trawl._config.settings import CrawlSettings, RendererSettings
 from trawl._model.errors import ConfigError
 
-_OPTIONS = (
-    {"backend", "concurrency", "timeout", "locale", "timezone", "block", "user_agent", "insecure"}
-    | {"proxy", "deny_net", "browser", "max_memory", "max_body_size", "max_redirects"}
-    | {"per_host", "delay", "ignore_robots", "retries"}
-)
 
-
-@command(
-    RendererSettings,
-    CrawlSettings,
-    without=options_of(RendererSettings, CrawlSettings).keys() - _OPTIONS,
-)
+@command(RendererSettings, CrawlSettings, without=NOT_SCRAPER_OPTIONS)
 @click.option(
     "--allow-private",
     cls=Flag,

@@ -14,6 +14,8 @@ from mcp.types import CallToolResult, ImageContent, TextContent
 
 from trawl._api.mapping import map_site
 from trawl._api.scraper import Scraper
+from trawl._api.scraper_options import NOT_SCRAPER_OPTIONS
+from trawl._config.option import flag_of
 from trawl._content.text import shorten, well_formed
 from trawl._mcp.arguments import (
     ExtractArguments,
@@ -38,6 +40,9 @@ MAP_TIMEOUT = 45.0  # many clients give up on a call after a minute
 # As base64 this is 1 MB. Clients and models refuse pictures beyond such limits.
 MAX_PICTURE_BYTES = 750_000
 MAX_PICTURE_SIDE = 8000
+_NOTED_SHARE = 0.8  # on an app or a shop, main content can lack what the agent is after
+_FLAG = re.compile(r"--[a-z-]+")
+_CRAWL_FLAGS = frozenset(map(flag_of, NOT_SCRAPER_OPTIONS))
 _FIELD_NAME = re.compile(r"\w[\w .-]*")
 _WIDTH, _HEIGHT, _TALLEST_WINDOW = 1280, 720, 4096
 
@@ -158,13 +163,21 @@ def _failure(result: Result) -> ToolFailure:
         return ToolFailure(
             f"{url} was not read. The site answered with status {result.page.status}."
         )
-    return ToolFailure(f"{url} was not read ({result.outcome}: {result.reason}). {result.error}")
+    why = _for_agent(result.error or "")
+    return ToolFailure(f"{url} was not read ({result.outcome}: {result.reason}). {why}")
 
 
 def _read(page: Page, main_content: bool) -> _Reading:
-    main = page.main_content if main_content else None
-    if markdown := (main and main.markdown) or page.markdown:
-        return _Reading(_heading_of(page), markdown_parts(markdown, PART_SIZE))
+    if main_content and (main := page.main_content) is not None and main.markdown:
+        heading = _heading_of(page)
+        if (share := len(main.text) / max(1, len(page.text or ""))) < _NOTED_SHARE:
+            heading.append(
+                f"Note: This is the main content, {share:.0%} of the page's text. "
+                "For all of it, give main_content=false."
+            )
+        return _Reading(heading, markdown_parts(main.markdown, PART_SIZE))
+    if page.markdown:
+        return _Reading(_heading_of(page), markdown_parts(page.markdown, PART_SIZE))
     if page.text:
         return _Reading(_heading_of(page), text_parts(page.text, PART_SIZE))
     if page.body and page.html is None and page.text is None:
@@ -180,7 +193,15 @@ def _heading_of(page: Page) -> list[str]:
 
 
 def _warnings_of(page: Page) -> list[str]:
-    return [f"{_line(warning.message, 1000)} ({warning.kind})" for warning in page.warnings]
+    return [f"{_for_agent(warning.message)} ({warning.kind})" for warning in page.warnings]
+
+
+def _for_agent(message: str) -> str:
+    """Without the remedies that need a flag of `trawl crawl`, which nobody can give here."""
+    cause, *rest = re.split(r"(?<=\.) (?=[A-Z])", _line(message, 1000))
+    return " ".join(
+        [cause, *(each for each in rest if _CRAWL_FLAGS.isdisjoint(_FLAG.findall(each)))]
+    )
 
 
 def _line(text: str, size: int) -> str:
