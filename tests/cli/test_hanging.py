@@ -10,8 +10,8 @@ import trio
 import trawl
 from tests.cli.running import start, until
 from tests.cli.test_worker import submit
-from trawl._api import runner
 from trawl._model.nurseries import open_background
+from trawl._store import timeouts
 
 
 @contextmanager
@@ -63,7 +63,7 @@ async def test_ctrl_c_ends_a_submit(postgres):
 
 @pytest.mark.parametrize("way_out", ["cancel", "raise", "leave, then cancel"])
 async def test_a_crawl_that_is_cancelled_or_fails_ends(postgres, stalling, monkeypatch, way_out):
-    monkeypatch.setattr(runner, "_ABORT_GRACE", 0.1)
+    monkeypatch.setattr(timeouts, "ABORT_GRACE", 0.1)
     name = way_out[:5]
     job, thaw = job_with_connections_named(postgres, name), None
     try:

@@ -11,13 +11,14 @@ import attrs
 import trio
 
 from trawl._api import feeds, jobs
+from trawl._api.conflicts import check_recrawl, check_submittable
 from trawl._api.learning import keep_learned
 from trawl._api.outputs import Outputs
-from trawl._api.renderers import BUILT_IN, check_backend_name, open_backend, open_files
+from trawl._api.renderers import BUILT_IN, open_backend, open_files
 from trawl._api.status import Sampler
 from trawl._config.keywords import as_keywords
-from trawl._config.option import changed, flag_of, options_of
-from trawl._config.settings import EVERY_GROUP, PER_WORKER, Config, PageSettings
+from trawl._config.option import flag_of, options_of
+from trawl._config.settings import PER_WORKER, Config, PageSettings
 from trawl._engine import changes
 from trawl._engine.attempt import EngineResources
 from trawl._engine.coordination import STOP_GRACE, coordinator_for
@@ -29,7 +30,7 @@ from trawl._engine.tasks import TaskFactory
 from trawl._inputs import check_sources, read_sources
 from trawl._model.errors import ConfigError, Reason, SetupError
 from trawl._model.extraction import Extraction
-from trawl._model.location import JobLocation, SharedJobLocation, is_same_location
+from trawl._model.location import SharedJobLocation, is_same_location
 from trawl._model.nurseries import open_background
 from trawl._model.page_options import Capability
 from trawl._model.page_use import WHOLE_PAGE, PageUse
@@ -40,15 +41,13 @@ from trawl._model.task import Cursor
 from trawl._outputs.live import Show
 from trawl._plugin.loading import load_plugins
 from trawl._plugin.plugin import Handler, Plugin
-from trawl._store import bodies, caps, locks, passes
-from trawl._store.database import NoAnswer
+from trawl._store import bodies, caps, locks, passes, timeouts
 from trawl._store.job import Job
 from trawl._store.passes import PassStage, PreviousVersions
 
 Feed = Callable[[Engine], Awaitable[None]]
 Plugins = Iterable[Plugin | str | os.PathLike[str]]
 
-_ABORT_GRACE = 3.0  # for each answer of the store, once a crawl is cancelled or has failed
 
 logger = logging.getLogger("trawl")
 
@@ -112,7 +111,7 @@ class CrawlRunner:
         if crawl.depth and not (crawl.follow or self._plugins):
             raise ConfigError("--depth limits the links that are followed; add --follow host.")
         if crawl.recrawl:
-            _check_recrawl(config, self.location)
+            check_recrawl(config, self.location)
         check_sources(sources, config.input)
         if outputs is not None:
             outputs.refuse_clashes(sources, self.location)
@@ -226,7 +225,7 @@ class CrawlRunner:
     async def submit(self) -> Submission:
         """Store the settings and queue the URLs in a shared job, for workers to fetch."""
         crawl = self.config.crawl
-        _check_submittable(self.config)
+        check_submittable(self.config)
         self._require_urls("submit")
         if crawl.changed_since is not None:
             async with jobs.open_kept(crawl.changed_since):
@@ -412,21 +411,21 @@ class CrawlRunner:
         sampler = Sampler(engine, resources.job)
 
         async def run_engine() -> None:
-            async with _prefer_cancellation():
+            async with timeouts.prefer_cancellation():
                 await engine.run()
 
-        async with _timeout_if_cancelled(resources.job):
+        async with timeouts.timeout_if_cancelled(resources.job):
             try:
                 async with open_background() as nursery:
                     self._engine, self._sampler = engine, sampler
-                    nursery.start_soon(_limit_reconnects_at_end, resources.job)
+                    nursery.start_soon(timeouts.limit_reconnects_at_end, resources.job, STOP_GRACE)
                     nursery.start_soon(self._feed_all, resources, feed, engine)
                     nursery.start_soon(sampler.keep_sampling)
                     nursery.start_soon(run_engine)
                     try:
                         yield engine
                     except BaseException:
-                        resources.job.set_timeout(_ABORT_GRACE)
+                        resources.job.set_timeout(timeouts.ABORT_GRACE)
                         raise
             except BaseException:
                 # The store may be what failed, and the first error is the one to report.
@@ -459,68 +458,3 @@ class CrawlRunner:
             await engine.until_idle()
             await changes.queue_missing(resources.baseline, resources.job, engine.feed)
         engine.end_feed()
-
-
-def _check_recrawl(config: Config, location: JobLocation | None) -> None:
-    if location is None:
-        raise ConfigError("--recrawl needs a job to remember the pages in; add --job site.trawl.")
-    if config.crawl.changed_since is not None:
-        raise ConfigError("--recrawl and --changed-since each name what to compare with; drop one.")
-    if config.renderer.replay is not None:
-        raise ConfigError("--replay fetches nothing; drop --recrawl, or use --changed-since.")
-
-
-def _check_submittable(config: Config) -> None:
-    for name, option in options_of(*EVERY_GROUP).items():
-        if option.secret and name in config.changed:
-            raise ConfigError(
-                f"{flag_of(name)} may hold a secret, which a job does not store. Drop it, and give "
-                f"it to each worker, as a flag or as TRAWL_{name.upper()}."
-            )
-    is_compared = config.crawl.recrawl or config.crawl.changed_since
-    for_workers = ("select", "main_content") if is_compared else ()
-    if flags := [flag_of(name) for name in changed(config.output) if name not in for_workers]:
-        raise ConfigError(
-            f"--submit writes no output. Drop {flags[0]}, and give it to `trawl export`."
-        )
-    check_backend_name(config.renderer.backend)
-    if config.renderer.replay is not None:
-        raise ConfigError("--replay fetches nothing, and needs no workers; drop --submit.")
-    if not isinstance(config.crawl.job, SharedJobLocation):
-        raise ConfigError("--submit needs a shared job; add --job postgresql://host/database#name.")
-
-
-async def _limit_reconnects_at_end(job: Job) -> None:
-    """Commits are shielded, so a database that is down would hold up a crawl that is ending."""
-    try:
-        await trio.sleep_forever()
-    finally:
-        job.transactions.reconnect_timeout = STOP_GRACE
-
-
-@asynccontextmanager
-async def _timeout_if_cancelled(job: Job) -> AsyncIterator[None]:
-    """Keep a server that hangs from holding a cancelled crawl for ever."""
-    has_ended = False
-
-    async def watch() -> None:
-        try:
-            await trio.sleep_forever()
-        finally:
-            if not has_ended:
-                job.set_timeout(_ABORT_GRACE)
-
-    async with open_background() as nursery, _prefer_cancellation():
-        nursery.start_soon(watch)
-        yield
-        has_ended = True
-
-
-@asynccontextmanager
-async def _prefer_cancellation() -> AsyncIterator[None]:
-    """If a cancellation caused the store's timeout, raise the cancellation."""
-    try:
-        yield
-    except NoAnswer:
-        await trio.lowlevel.checkpoint_if_cancelled()
-        raise
