@@ -26,19 +26,24 @@ HOST = "127.0.0.1:33805"
 
 
 @pytest.fixture
-def file(tmp_path):
-    return Path(shutil.copy(FORMATS / "1.trawl", tmp_path))
+def number():
+    return 1
 
 
 @pytest.fixture
-def shared(postgres):
-    postgres.query((FORMATS / "1.sql").read_text(encoding="utf-8"))
-    yield postgres.job("format_1")
-    postgres.query("DROP SCHEMA trawl_format_1 CASCADE")
+def file(tmp_path, number):
+    return Path(shutil.copy(FORMATS / f"{number}.trawl", tmp_path))
+
+
+@pytest.fixture
+def shared(postgres, number):
+    postgres.query((FORMATS / f"{number}.sql").read_text(encoding="utf-8"))
+    yield postgres.job(f"format_{number}")
+    postgres.query(f"DROP SCHEMA trawl_format_{number} CASCADE")
 
 
 @pytest.fixture(params=["file", "shared"])
-def released(request):
+def released(request, number):
     return str(request.getfixturevalue(request.param))
 
 
@@ -54,15 +59,16 @@ def assert_whole(records):
     assert "<h1>Tea</h1>" in home["html"]
 
 
+@pytest.mark.parametrize(("number", "queue"), [(1, "task"), (2, "queue")])
 @pytest.mark.slow
-async def test_every_reader_takes_it_as_it_is(released, tmp_path):
+async def test_every_reader_takes_it_as_it_is(released, tmp_path, queue):
     assert_whole((await trawl("export", released)).records)
     assert "3 of 4 URLs done" in (await trawl("status", released)).stdout.decode()
     assert (await trawl("report", released, "-o", tmp_path / "report.html")).status == 0
     replayed = await trawl("crawl", "--replay", released, "--fields", "url,title")
     assert "Café" in [record["title"] for record in replayed.records]
     async with open_kept(released) as job:
-        assert await query(job, "SELECT count(*) FROM task") == [(1,)]
+        assert await query(job, f"SELECT count(*) FROM {queue}") == [(1,)]
         assert await job.usable_sessions() == 1
 
 
@@ -92,6 +98,19 @@ async def test_it_resumes_even_if_a_crawl_delay_had_wedged_it(released, postgres
     await work(released, web)
     async with open_kept(released) as job:
         assert (await all_results(job))[-1].url.endswith("/waiting")
+
+
+@pytest.mark.parametrize("number", [2])
+async def test_a_pass_goes_on_with_its_diffs_and_earlier_versions(released):
+    web = Web()
+    web.sites[HOST] = answer(body="<h1>Here</h1>", content_type="text/html", seconds=0)
+    await work(released, web)
+    async with open_kept(released) as job:
+        diffs = [result.diff for result in await all_results(job) if result.diff]
+    assert [diff.splitlines()[1:3] for diff in diffs] == [
+        ["-name: Ale", "+name: Tea"],
+        ["-name: Waiting", "+name: Here"],
+    ]
 
 
 async def test_it_counts_as_the_first_pass(released):
