@@ -132,8 +132,7 @@ async def open_fed_crawl(
         of_renderer = options_of(RendererSettings).keys() - options_of(PageSettings).keys()
         if renderer is not None and (names := options.keys() & of_renderer):
             raise ConfigError(f"{min(names)} belongs to the renderer; pass it to open_renderer.")
-        runner = CrawlRunner(Config.parse(options), plugins=plugins, renderer=renderer)
-        runner._plugins = [adapt(plugin) for plugin in runner._plugins]
+        runner = CrawlRunner(Config.parse(options), plugins=plugins, adapt=adapt, renderer=renderer)
         async with runner.stream(feed) as (job, engine, delivery, start):
             crawl = Crawl(job, engine, delivery, start)
             try:

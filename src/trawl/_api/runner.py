@@ -70,6 +70,7 @@ class CrawlRunner:
     With `retry`, the job's URLs that failed for these reasons (or for any, if empty) are queued
     again, and `sources` give only their passwords and headers. A `renderer` replaces the backend
     that `config` names. `shared` is for a process with several runs, and `scope` refines --follow.
+    `adapt` gives each plugin the form in which the engine can await it.
     """
 
     def __init__(
@@ -80,6 +81,7 @@ class CrawlRunner:
         retry: Collection[Reason] | None = None,
         outputs: Outputs | None = None,
         plugins: Plugins = (),
+        adapt: Callable[[Plugin], Plugin] = lambda plugin: plugin,
         renderer: Renderer | None = None,
         shared: SharedPoliteness | None = None,
         scope: Scope | None = None,
@@ -101,7 +103,7 @@ class CrawlRunner:
         self._replay = self._backend.replay if self._backend else None
         self._selectors = Extraction(crawl.extract, crawl.each).selectors
         given = [plugins] if isinstance(plugins, Plugin | str) else plugins
-        self._plugins = load_plugins([*given, *crawl.plugin])
+        self._plugins = [adapt(plugin) for plugin in load_plugins([*given, *crawl.plugin])]
         self._plugin_names = sorted(plugin.name for plugin in self._plugins)
         self._start_urls = [url for plugin in self._plugins for url in plugin.start]
         archive = outputs is not None and outputs.wants_resources
