@@ -4,6 +4,7 @@ import trio
 import trawl
 from tests.engine.web import REFUSED, answer, endings, failure, gaps, in_turn, robots, urls_on
 from trawl import Reason
+from trawl._engine.robots import KEPT_FOR
 from trawl.testing._server import Reply, redirect
 
 ROBOTS = "http://a.test/robots.txt"
@@ -150,8 +151,12 @@ async def test_redirects_to_dead_hosts_are_not_held_against_the_host_that_redire
 
 
 @pytest.mark.slow
-async def test_yesterdays_rules_stand_while_robots_txt_cannot_be_had(web, autojump_clock):
+async def test_yesterdays_rules_stand_while_robots_txt_cannot_be_had(
+    web, autojump_clock, monkeypatch
+):
+    # Days of the engine's polling take many seconds even on a virtual clock.
+    monkeypatch.setattr("trawl._engine.robots.KEPT_FOR", KEPT_FOR / 100)
     web.sites["http://a.test/robots.txt"] = in_turn(robots("Disallow: /3"), answer(500))
-    results = await web.crawl(urls_on("a.test", 6), delay=40_000)
+    results = await web.crawl(urls_on("a.test", 6), delay=400)
     assert [url for url in results if results[url].reason] == ["http://a.test/3"]
     assert len(web.hits("http://a.test/robots.txt")) > 1
