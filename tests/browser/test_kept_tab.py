@@ -11,11 +11,12 @@ from trawl import Request
 from trawl._browser.pool import session
 from trawl.testing._server import Reply
 
-DIRTY = """<script>
+# Pages have some text where they can, since trawl gives a blank one a second to fill.
+DIRTY = """Text<script>
 const soil = () => { name = 'left'; sessionStorage.key = sessionStorage.left = 1; window.left = 1 };
 soil(); onpagehide = soil; history.pushState(1, '', '?a'); history.pushState(2, '', '?b');
 </script>"""
-PROBE = """<script>document.title = JSON.stringify([name, sessionStorage.length, window.left,
+PROBE = """Text<script>document.title = JSON.stringify([name, sessionStorage.length, window.left,
 document.referrer, history.length, history.state, navigation.entries().length, navigation.canGoBack,
 navigation.activation?.from?.url, getComputedStyle(document.documentElement).display,
 document.visibilityState, performance.getEntriesByType('navigation')[0].type])</script>"""
@@ -41,19 +42,19 @@ async def test_no_state_is_left_for_other_origins(show, other_site):
 
 
 async def test_a_page_keeps_its_own_state_across_its_redirect(show, site):
-    site.add("/next", "<script>document.title = sessionStorage.step</script>")
+    site.add("/next", "Text<script>document.title = sessionStorage.step</script>")
     assert (await show("<script>sessionStorage.step = 1; location = '/next'</script>")).title == "1"
 
 
 async def test_going_back_does_not_reach_the_previous_url(show):
-    await show("<title>Previous</title>")
+    await show("<title>Previous</title>Text")
     for back in ("history.back()", "history.go(-1)", "navigation.back()"):
         page = await show(f"<title>Next</title><script>{back}</script>")
         assert (page.title, page.final_url) == ("Next", page.url)
 
 
 async def test_each_route_is_a_new_document(local, site):
-    url = site.add("/app", "<script>document.title = location.hash</script>")
+    url = site.add("/app", "Text<script>document.title = location.hash</script>")
     for route in ("#/a", "#/b", "#/b", ""):
         page = await local.render(Request(url + route))
         assert (page.title, page.final_url, page.status) == (route, url + route, 200)
@@ -84,7 +85,7 @@ async def test_no_service_worker_answers_for_the_server(show, site):
 
 async def test_cookies_last_as_long_as_the_session(site):
     url = site.add(
-        "/", "<script>document.title = document.cookie; document.cookie = 'a=1'</script>"
+        "/", "Text<script>document.title = document.cookie; document.cookie = 'a=1'</script>"
     )
     for uses, second in ((1000, "a=1"), (1, "")):
         async with trawl.open_renderer(concurrency=1, max_session_uses=uses) as renderer:
@@ -101,7 +102,7 @@ async def test_an_idle_tab_stops_polling(site, monkeypatch):
 
 
 async def test_a_lease_prefers_the_session_that_was_on_the_site(site, other_site):
-    count = "<script>document.title = localStorage.n = +(localStorage.n ?? 0) + 1</script>"
+    count = "Text<script>document.title = localStorage.n = +(localStorage.n ?? 0) + 1</script>"
     urls = [site.add("/", count), other_site.add("/", count)]
     async with trawl.open_renderer(concurrency=2) as renderer:
         async with trio.open_nursery() as nursery:

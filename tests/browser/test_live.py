@@ -9,7 +9,7 @@ from trawl import Reason, RenderError, Request
 from trawl._model.credentials import Cookie, StorageState
 from trawl.testing._server import Reply
 
-WHO = "<script>document.title = [document.cookie, localStorage.token]</script>"
+WHO = "Text<script>document.title = [document.cookie, localStorage.token]</script>"
 FORM = "<form method=post action=/enter><input name=user><button>Enter</button></form>"
 
 
@@ -104,7 +104,7 @@ async def test_a_tab_outlives_its_failures(site):
 
 
 async def test_a_lease_ends_with_its_block(local, site):
-    url = site.add("/", "<script>document.title = sessionStorage.left ?? 'clean'</script>")
+    url = site.add("/", "Text<script>document.title = sessionStorage.left ?? 'clean'</script>")
     with pytest.raises(KeyError):
         async with local.lease() as tab:
             await tab.goto(url)

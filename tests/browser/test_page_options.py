@@ -152,7 +152,7 @@ async def test_device_locale_and_time_zone(site, other_site):
 
 
 async def test_viewport(site):
-    url = site.add("/", "<script>document.title = [innerWidth, innerHeight]</script>")
+    url = site.add("/", "Text<script>document.title = [innerWidth, innerHeight]</script>")
     async with trawl.open_renderer(viewport="800X600") as renderer:
         assert (await renderer.render(Request(url))).title == "800,600"
 

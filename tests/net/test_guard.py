@@ -178,7 +178,7 @@ async def test_nothing_on_a_public_page_reaches_inwards(public, site, redirected
 @pytest.mark.slow
 async def test_one_session_serves_both_sides_in_turn(public, site, other_site):
     source = other_site.add("/a.js", script("document.title = 1"))
-    html = f"<title>No</title><script src={source}></script>"
+    html = f"<title>No</title>Text<script src={source}></script>"
     urls = [public.add("/", html), site.add("/", html)] * 2
     async with trawl.open_renderer("local", concurrency=1) as renderer:
         assert [(await renderer.render(Request(url))).title for url in urls] == ["No", "1"] * 2
