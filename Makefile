@@ -6,7 +6,8 @@ INSTALLED_FROM := pyproject.toml $(wildcard plugins/*.py)
 # handlers that await nothing, httpx, path lookups, and the opt-in rules.
 ASYNC_RULES_OFF := ASYNC109,ASYNC113,ASYNC114,ASYNC120,ASYNC124,ASYNC127,ASYNC240,ASYNC9
 SOURCES := $(shell find src plugins -name '*.py')
-PYTEST_ARGS ?= -q -n 2 --dist worksteal
+# Tests wait for about half of their time, so it takes four to keep two cores busy.
+PYTEST_ARGS ?= -q -n 4 --dist worksteal
 LOWEST := .cache/lowest
 NEWEST := .cache/newest
 # Tests start trawl hundreds of times, and pytest rewrites every test file that it has not cached.
@@ -76,5 +77,7 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/installed-dev: $(INSTALLED_FROM) | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[all,dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable '.[all,dev]'
+	@# pip would compile on one core. Like pip, pass over files that do not compile.
+	@$(BIN)/python -W ignore -m compileall -qq -j 0 .venv/lib || true
 	@touch $@

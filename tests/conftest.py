@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -7,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 import trio
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from tests.browsers import SharedBrowsers
 from tests.cli import forkserver
@@ -16,7 +17,9 @@ from tests.postgres import open_cluster
 from trawl._browser.process import browser, keeper
 from trawl.testing._server import open_site
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+# Nothing is timed, since a test shares the cores with other tests' browsers.
+UNTIMED = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
+settings.register_profile("seeded", derandomize=True, database=None, **UNTIMED)
 settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -27,6 +30,16 @@ SLOW_FIXTURES = {"postgres", "s3_server", "reader", "installed_trawl"}
 SLOW_PARAMETERS = ("local", "postgresql", "s3")
 SLOW_FOLDERS = {"browser", "cli", "fleet"}
 QUICK_FILES = {"test_ceiling.py", "test_find.py", "test_scaling.py"}  # within those folders
+# These run first, and so in turn on one worker. They then neither crowd each other nor end last.
+LONGEST = (
+    "test_ray.py::test_a_fleet_outlives",
+    "test_three_workers.py::",
+    "test_real_apps.py::",
+    "test_chaos.py::",
+    "test_auto_apps.py::test_faults_on_rare_pages",
+    "test_manual.py::test_plugins",
+    "test_manual.py::test_other_pages[auto]",
+)
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
@@ -39,6 +52,14 @@ def pytest_collection_modifyitems(items):
             or (item.path.parent.name in SLOW_FOLDERS and item.path.name not in QUICK_FILES)
         ):
             item.add_marker("slow")
+    items.sort(key=lambda item: not any(name in item.nodeid for name in LONGEST))
+
+
+def pytest_collection_finish():
+    """Or the collector would search every module and test again and again."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(10_000)  # as the command line does
 
 
 @pytest.hookimpl(wrapper=True)

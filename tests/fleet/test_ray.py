@@ -54,6 +54,7 @@ def is_gone(process):
     return True
 
 
+@pytest.mark.timeout(300)  # dozens of processes start, on cores that other tests keep busy
 async def test_a_fleet_outlives_an_interruption_a_killed_actor_and_a_lost_node(postgres, site):
     in_flight, gate = set(), trio.Event()
 

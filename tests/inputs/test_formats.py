@@ -20,7 +20,9 @@ from trawl._model.errors import Reason, SetupError
 from trawl._model.request import Request, Unreadable
 
 A, B = "https://a.example/x", "https://b.example/"
-reusing_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+reusing_files = settings(
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow]
+)
 
 
 def workbook(*sheets):
