@@ -76,7 +76,8 @@ async def test_files_and_missing_pages(service, site):
     assert "High water at noon" in (await scrape(site.add("/a.pdf", pdf))).markdown
     data = await scrape(site.add("/a.json", Reply("[1]", content_type="application/json")))
     assert data.markdown == "[1]"
-    assert (await scrape(site.base + "/missing")).metadata.status_code == 404
+    missing = (await scrape(site.base)).metadata
+    assert (missing.status_code, missing.source_url) == (404, site.base)
 
 
 async def test_a_page_that_is_wrong_is_no_success(service, site):
@@ -241,6 +242,14 @@ async def test_a_batch_with_the_async_client_and_its_watcher(service, site):
     assert [each.markdown for each in job.data] == ["One", "Two"]
     assert [error["url"] for error in errors["errors"]] == [urls[2]]
     assert "cookie" not in site.hits("/2")[0].headers
+
+
+async def test_a_sitemap_in_a_batch_is_one_document(service, site):
+    sitemap = Reply("<urlset><url><loc>/a</loc></url></urlset>", content_type="application/xml")
+    job = await service.client().batch_scrape(
+        [site.add("/sitemap.xml", sitemap)], poll_interval=0.1
+    )
+    assert [each.markdown for each in job.data] == [sitemap.body]
 
 
 async def test_the_watcher_gets_each_document_once(service, site):

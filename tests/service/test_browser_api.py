@@ -30,7 +30,7 @@ async def test_actions_run_in_order(browser_service, site):
             {"type": "press", "key": "Enter"},
             {"type": "wait", "selector": "#out"},
             {"type": "scroll", "direction": "down"},
-            {"type": "executeJavascript", "script": "scrollY"},
+            {"type": "executeJavascript", "script": "const y = scrollY; return y"},
             {"type": "screenshot", "quality": 50},
             {"type": "pdf"},
         ],

@@ -3,6 +3,7 @@
 import itertools
 import json
 
+import attrs
 import pytest
 import trio
 
@@ -26,6 +27,7 @@ const store = () => {
     document.cookie, window.name, ...Object.keys(localStorage), ...Object.keys(sessionStorage),
     ...(await indexedDB.databases()).map((one) => one.name), ...(await caches.keys()),
     ...(await navigator.serviceWorker.getRegistrations()).map((one) => one.scope),
+    ...(await navigator.storageBuckets.keys()),
     ...(await Array.fromAsync((await navigator.storage.getDirectory()).keys())),
   ].filter(Boolean);
   store();
@@ -34,6 +36,7 @@ const store = () => {
   setInterval(store, 5);
   await new Promise((done) => (indexedDB.open("database").onsuccess = done));
   await caches.open("cache");
+  await navigator.storageBuckets.open("bucket");
   await (await navigator.storage.getDirectory()).getFileHandle("file", { create: true });
   await navigator.serviceWorker.register("/worker.js");
   await fetch("/cached");
@@ -83,8 +86,9 @@ def contexts(monkeypatch):
 @pytest.mark.slow
 async def test_a_kept_tab_leaves_nothing_to_the_next_scrape(one_session, site, contexts):
     request = trawl.Request(add_store(site), wait_for="#found")
-    for _ in range(3):
-        assert json.loads((await one_session.scrape(request)).page.first("#found").text) == []
+    for headers in ({}, {}, {"referer": site.base + "/elsewhere"}):
+        result = await one_session.scrape(attrs.evolve(request, headers=headers))
+        assert json.loads(result.page.first("#found").text) == []
     assert [len(site.hits(path)) for path in ("/", "/cached", "/cached.js")] == [3, 3, 3]
     assert [hit.headers.get("cookie") for hit in site.hits("/")] == [None] * 3
     assert len(contexts) == 1
@@ -110,6 +114,16 @@ async def test_a_frame_of_another_site_keeps_no_storage(one_session, site, other
     url = site.add("/", f"<h1>Outer</h1><iframe src={frame}></iframe>")
     for _ in range(2):
         assert "Seen 1 times" in (await one_session.scrape(url)).page.text
+
+
+@pytest.mark.slow
+async def test_a_shared_worker_does_not_reach_the_next_scrape(one_session, site):
+    worker = "let n = 0; onconnect = (event) => event.ports[0].postMessage(++n)"
+    site.add("/worker.js", Reply(worker, content_type="text/javascript"))
+    show = "(event) => document.body.innerHTML = `<p id=n>${event.data}`"
+    script = f"new SharedWorker('/worker.js', {{extendedLifetime: true}}).port.onmessage = {show}"
+    request = trawl.Request(site.add("/", f"<body><script>{script}</script>"), wait_for="#n")
+    assert [(await one_session.scrape(request)).page.text for _ in range(2)] == ["1", "1"]
 
 
 @pytest.mark.slow
@@ -161,6 +175,12 @@ async def test_a_wrong_page_is_not_ok(site):
         results = [await scraper.scrape(url) for url in urls]
     assert [r.reason for r in results] == ["robots", "robots", "http_status", "invalid_url", None]
     assert "secret" not in repr(results)
+
+
+async def test_one_callers_headers_do_not_hide_robots_txt(site):
+    async with over_http() as scraper:
+        await scraper.scrape(trawl.Request(site.base, headers={"if-none-match": "*"}))
+    assert ["if-none-match" in hit.headers for hit in site.log] == [False, True]
 
 
 async def test_scrapes_and_crawls_share_robots_txt_and_its_delay(site):

@@ -101,6 +101,7 @@ class Scraper:
             attempts=attempts,
             elapsed=round(elapsed, 3),
             fetched_at=datetime.now(UTC),
+            data=request.data,
         )
         self.counters.note_results([result])
         return result
@@ -158,22 +159,18 @@ class Scraper:
         )
 
     async def _rules(self, url: str) -> Rules:
-        robots, _ = self._politeness(_VisitorsRenderer(self, Visitor()), None)
+        robots, _ = self._politeness(_VisitorsRenderer(self, Visitor()))
         return await robots.rules(Request(url), url)
 
-    def _politeness(
-        self, files: Renderer, timeout: float | None
-    ) -> tuple[Robots, Callable[..., CrawlGate]]:
+    def _politeness(self, files: Renderer) -> tuple[Robots, Callable[..., CrawlGate]]:
         """Each scrape is a run of its own, so that one's failure gives no host up for the next."""
         hosts = Hosts(self._settings.per_host, 0.0, shared=self._shared.hosts)
-        new_gate = functools.partial(
-            CrawlGate, hosts, Budget(None), timeout or self._settings.timeout
-        )
+        new_gate = functools.partial(CrawlGate, hosts, Budget(None), self._settings.timeout)
         return Robots(self._shared.robots, files, hosts, new_gate, self._settings), new_gate
 
     async def _attempt(self, request: Request, timeout: float | None) -> tuple[Verdict, float]:
         renderer = _VisitorsRenderer(self, request._visitor or Visitor())
-        robots, new_gate = self._politeness(renderer, timeout)
+        robots, new_gate = self._politeness(renderer)
         via = list(request.via)  # grows with each redirect, for the address guard on robots.txt
 
         async def permit(url: str) -> None:
@@ -181,6 +178,7 @@ class Scraper:
             via.append(url)
 
         gate = new_gate(permit)
+        gate.timeout = timeout or gate.timeout  # not for robots.txt, which all callers depend on
         try:
             with as_page_failure(request.url):
                 await permit(request.url)

@@ -84,7 +84,8 @@ class Frontier:
 
     def is_named_sitemap(self, task: Task) -> bool:
         """Whether the user, robots.txt or an index named it as one. It then needs no browser."""
-        listed = task.seed is None and task.method == "GET"
+        reads_lists = self._scope is None or self._settings.sitemap  # a server's batch does not
+        listed = task.seed is None and task.method == "GET" and reads_lists
         return task.kind is TaskKind.SITEMAP or (
             listed and bool(_NAMED_LIKE_A_SITEMAP.fullmatch(task.url))
         )

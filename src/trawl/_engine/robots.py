@@ -161,7 +161,9 @@ class Robots:
 
     async def _fetch(self, url: str, page: Request) -> Verdict:
         request = on_behalf_of(page, url, plain=True, truncate=self._settings.max_robots_size)
-        request = attrs.evolve(request, login=None)
+        # With these, a 304 or a part of the file would pass for its rules.
+        headers = {n: v for n, v in request.headers.items() if not n.startswith(("if-", "range"))}
+        request = attrs.evolve(request, login=None, headers=headers)
         spent, wait = 0.0, min(ERROR_WAIT, self._settings.max_outage)
         for attempt in itertools.count(1):
             gate = self._new_gate()

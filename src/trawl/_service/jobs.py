@@ -169,6 +169,8 @@ class JobManager:
                 async with self._turns:
                     if await self._crawl(job):
                         return JobStatus.COMPLETED, None
+                    if not self.is_stopping:
+                        return JobStatus.FAILED, "Some URLs were left. The service's log says why."
         except BrowserError as error:
             self._on_fatal(error)
         except SetupError as error:
@@ -189,6 +191,9 @@ class JobManager:
             plan.scope,
             concurrency=job.request.max_concurrency,
         )
+        most = (
+            job.request.limit if isinstance(job.request, schema.CrawlRequest) else len(job.listed)
+        )
         feed = functools.partial(feed_iterable, job.listed)
         async with (
             _in_thread(open_answers(self.folder.answers_path(job.id))) as answers,
@@ -201,7 +206,8 @@ class JobManager:
                     convert, limiter=self._converters, abandon_on_cancel=True
                 )
                 run = engine.statistics()
-                known = run.done + run.pending
+                # What is pending includes sitemaps, which the limit does not count.
+                known = max(run.done, min(run.done + run.pending, most))
                 await trio.to_thread.run_sync(answers.add, converted, known, uncounted)
                 if not taken:
                     return engine.is_complete

@@ -123,6 +123,8 @@ class RequestGuard:
 
     async def _answer(self, scope: Scope, exchange: _Exchange) -> ApiError | None:
         headers = Headers(scope=scope)
+        if headers.get("x-forwarded-proto") == "https":  # for the URLs in responses
+            scope["scheme"] = "https"
         self._open.add(exchange)
         try:
             with exchange.work:

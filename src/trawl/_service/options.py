@@ -53,7 +53,7 @@ class JobPlan:
 
     page: PagePlan
     settings: dict[str, object]  # of trawl's own crawl
-    scope: SiteScope | None = None
+    scope: SiteScope
 
 
 def request_for(url: str, headers: Headers | None = None) -> Request:
@@ -107,7 +107,7 @@ def plan_job(given: schema.CrawlRequest | schema.BatchRequest, scraper: Scraper)
     if isinstance(given, schema.BatchRequest):
         if len(given.urls) > settings.MAX_BATCH_URLS:
             raise over_limit("urls", settings.MAX_BATCH_URLS, "URLs")
-        return JobPlan(plan, dict(common))
+        return JobPlan(plan, dict(common), SiteScope())
     check_limit(given.limit)
     if given.ignore_robots_txt and not scraper.config.crawl.ignore_robots:
         remedy = "Only the operator can, with `trawl serve --ignore-robots`."
@@ -153,7 +153,7 @@ def _check_formats(given: schema.ScrapeOptions) -> None:
         raise unsupported("an empty list of parsers", "It reads every PDF as text.")
     for name, selectors in ("includeTags", given.include_tags), ("excludeTags", given.exclude_tags):
         check_sizes(selectors, name)
-        for selector in selectors:
+        for selector in (*selectors, ", ".join(selectors)) if selectors else ():
             with _naming(name):
                 parsing.convert(parsing.css_or_xpath, selector, "Each entry")
             if is_xpath(selector):

@@ -230,6 +230,8 @@ class BrowserTab:
         """Leave nothing of the traced page in the context. False if that cannot be guaranteed."""
         if self.spent or self._origin_served is None or self._origins - {self._origin_served}:
             return False
+        if await wiping.has_workers(self._context):
+            return False
         # Or the page could store and send things as it unloads.
         self._attachment.post("Emulation.setScriptExecutionDisabled", value=True)
         if not (await self.park() and wiping.can_be_wiped(trace, self._origin_served)):

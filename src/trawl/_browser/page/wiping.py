@@ -39,6 +39,13 @@ def can_be_wiped(trace: EventListener, origin: str) -> bool:
     return not unanswered  # a late answer could still set a cookie
 
 
+async def has_workers(context: BrowserContext) -> bool:
+    """A shared worker can outlive its page, and the next page could talk to it."""
+    workers = [{"type": kind} for kind in ("worker", "shared_worker", "service_worker")]
+    reply = await context.browser.connection.browser.call("Target.getTargets", filter=workers)
+    return any(target.get("browserContextId") == context.id for target in reply["targetInfos"])
+
+
 async def wipe(context: BrowserContext, tab: Attachment, origin: str) -> None:
     """Remove the context's cookies and cache, and all that one origin has stored."""
     # The renderer has a cache of its own, which it drops when caching is turned off.

@@ -5,7 +5,14 @@ async (script, maxLength) => {
     expression = (async () => {}).constructor(`return (${script}\n)`);
   } catch {
     // Statements, then, whose value is that of the last.
-    expression = () => (0, eval)(script);
+    expression = () => {
+      try {
+        return (0, eval)(script);
+      } catch (error) {
+        if (!/^SyntaxError: Illegal return/.test(error)) throw error;
+        return (async () => {}).constructor(script)();
+      }
+    };
   }
   try {
     const result = await expression();
