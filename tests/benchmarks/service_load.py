@@ -101,11 +101,16 @@ def serve(urls, clients):
 
 
 def warm_times(urls, pause):
-    """The median seconds of a render in this process and of a scrape, one page at a time."""
-    took = {"render": [], "scrape": []}
+    """The median seconds of each way to get a page, one page at a time."""
+    took = collections.defaultdict(list)
     with trawl.renderer() as renderer, open_service() as address:
+
+        def render(url):
+            return renderer.render(trawl.Request(url))
+
         ways = {
-            "render": lambda url: renderer.render(trawl.Request(url)),
+            "render": render,
+            "render with Markdown": lambda url: render(url).main_content.markdown,
             "scrape": lambda url: ask(address, "/v2/scrape", {"url": url}),
         }
         for start in range(0, len(urls), 10):
@@ -115,7 +120,7 @@ def warm_times(urls, pause):
                     way(url)
                     took[name].append(time.perf_counter() - began)
                     time.sleep(pause)
-    return [statistics.median(times[10:]) for times in took.values()]
+    return {name: statistics.median(times[10:]) for name, times in took.items()}
 
 
 def main():
@@ -140,11 +145,8 @@ def main():
             print(f"The service has {statistics.median(ratios):.2f} of the rate, and {errors} 5xx.")
         # With no pause, a scrape also waits for the tab to be wiped after the one before.
         for pause in (0.2, 0) if options.warm_pages else ():
-            render, scrape = warm_times(list(shop.pages(options.warm_pages)), pause)
-            print(
-                f"{pause} s apart, a render takes {1000 * render:.0f} ms, "
-                f"and a scrape {1000 * (scrape - render):+.0f} ms."
-            )
+            took = warm_times(list(shop.pages(options.warm_pages)), pause)
+            print(f"{pause} s apart:", ", ".join(f"{n} {1000 * s:.0f} ms" for n, s in took.items()))
 
 
 if __name__ == "__main__":

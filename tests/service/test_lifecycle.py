@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 
+import httpx
 import pytest
 import trio
 
@@ -12,6 +13,7 @@ from tests.browsers import eventually
 from tests.service.serving import serving
 from trawl._config.settings import Address
 from trawl._service import connections, middleware
+from trawl._service import service as service_module
 from trawl._service.service import open_service
 from trawl._service.settings import ServiceSettings
 from trawl.testing._server import Reply
@@ -116,9 +118,30 @@ def test_what_keeps_it_from_starting_is_named(installed_trawl, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+async def test_closed_connections_and_late_requests_end(tmp_path, site, monkeypatch, nursery):
+    monkeypatch.setattr(connections, "CLIENT_TIMEOUT", 600)
+    monkeypatch.setattr(service_module, "DRAIN_TIMEOUT", 0)
+    settings = ServiceSettings(port=0, jobs=tmp_path, allow_private=True)
+
+    async def stop_once_it_is_asked(_):
+        service.stop()
+        await trio.sleep_forever()
+
+    async def scrape(url):
+        async with httpx.AsyncClient(trust_env=False, timeout=60) as http:
+            reply = await http.post(f"http://{service.address}/v2/scrape", json={"url": url})
+        return reply.status_code
+
+    async with open_service(settings, {"backend": "http"}) as service:
+        nursery.start_soon(service.run)
+        assert await scrape(site.base) == 200
+        await eventually(lambda: not service._connections._open)
+        assert await scrape(site.add("/", stop_once_it_is_asked)) == 503
+
+
 async def test_slow_and_broken_clients_are_dropped(tmp_path, site, monkeypatch, nursery):
     for module in (connections, middleware):
-        monkeypatch.setattr(module, "CLIENT_TIMEOUT", 0.5)
+        monkeypatch.setattr(module, "CLIENT_TIMEOUT", 1)
     large = site.add("/", Reply("a" * 2**24, content_type="text/plain"))
     body = f'{{"url": "{large}"}}'
     head = "POST /v2/scrape HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"

@@ -15,6 +15,7 @@ from trawl._api.scopes import SiteScope
 from trawl._api.scraper import open_scraper
 from trawl._model.page_options import PageOptions
 from trawl._model.visitor import Visitor
+from trawl._net import guard
 from trawl.testing._server import Reply, redirect
 
 STORE = """<p id=out>Loading</p><script>
@@ -162,6 +163,20 @@ async def test_a_private_address_is_refused_with_the_servers_remedy(site):
     assert "--allow-private" in result.error
 
 
+@pytest.mark.slow
+async def test_a_public_page_leads_to_nothing_private(
+    shared_browser, site, other_site, monkeypatch
+):
+    monkeypatch.setattr(guard, "is_private", lambda address: str(address) != "127.0.0.2")
+    by_name = site.base.replace("127.0.0.1", "localhost")
+    embeds = f"<p>Public</p><script src={site.base}/a.js></script><iframe src={by_name}></iframe>"
+    other_site.add("/robots.txt", f"Sitemap: {site.base}/sitemap.xml")
+    async with open_scraper({"concurrency": 1}, allow_private=False) as scraper:
+        moved = await scraper.scrape(other_site.add("/moved", redirect(by_name)))
+        found = await map_site(scraper, other_site.add("/", embeds))
+    assert (moved.reason, len(found.links), site.log) == ("address_refused", 1, [])
+
+
 async def test_a_wrong_page_is_not_ok(site):
     site.add("/robots.txt", "User-agent: *\nDisallow: /closed")
     urls = [
@@ -186,7 +201,7 @@ async def test_one_callers_headers_do_not_hide_robots_txt(site):
 async def test_scrapes_and_crawls_share_robots_txt_and_its_delay(site):
     site.add("/robots.txt", "User-agent: *\nCrawl-delay: 0.1")
     urls = [site.add(f"/{n}", f"<p>{n}") for n in range(6)]
-    async with over_http() as scraper, trio.open_nursery() as nursery:
+    async with over_http(per_host=1) as scraper, trio.open_nursery() as nursery:
         for some in (urls[:2], urls[2:4]):
             nursery.start_soon(crawl, scraper, some)
         for url in urls[4:]:

@@ -36,7 +36,7 @@ _STOPPING = "Stopping once the pages in flight are done. Interrupt again to stop
 
 async def run_crawl(runner: CrawlRunner) -> int:
     """Run a crawl, or a worker if the runner has no outputs. Returns the exit status."""
-    _raise_file_limit()
+    raise_file_limit()
     spare_descriptors()  # with too few, opening the job or a late import would fail first
     async with _serve_metrics(runner):
         try:
@@ -183,7 +183,7 @@ def _show_workers(state: FleetState) -> None:
     say(f"{count(state.working, 'worker')} running{waiting}. The queue can use {usable}.")
 
 
-def _raise_file_limit() -> None:
+def raise_file_limit() -> None:
     with suppress(ImportError, ValueError, OSError):
         import resource
 

@@ -28,7 +28,8 @@ def serve(options: dict[str, object]) -> int:
       trawl serve --port 3002
       TRAWL_API_KEY=... trawl serve --host 0.0.0.0
 
-    Unfinished crawls go on when it starts again. SIGTERM lets open requests finish.
+    Unfinished crawls go on when it starts again. SIGTERM lets open requests finish. The
+    backend is local, auto or http.
     """
     for module, package in _PACKAGES.items():
         if importlib.util.find_spec(module) is None:
@@ -44,11 +45,11 @@ def serve(options: dict[str, object]) -> int:
 async def _serve(options: Mapping[str, object]) -> int:
     import trio
 
-    from trawl._cli.running import _raise_file_limit
+    from trawl._cli.running import raise_file_limit
     from trawl._model.nurseries import open_background
     from trawl._service.service import open_service
 
-    _raise_file_limit()
+    raise_file_limit()
     settings, service = pick(ServiceSettings, options), None
     for_scraper = {name: value for name, value in options.items() if name in SCRAPER_OPTIONS}
 

@@ -8,6 +8,7 @@ import logging
 import math
 import os
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
 
@@ -41,11 +42,20 @@ async def listen(address: Address) -> list[trio.SocketListener]:
 class _ClientStream:
     """A socket that breaks if its client stops reading."""
 
-    def __init__(self, stream: trio.SocketStream) -> None:
+    def __init__(self, stream: trio.SocketStream, on_end: Callable[[], None]) -> None:
         self._stream = stream
+        self._on_end = on_end
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
+
+    async def receive_some(self, max_bytes: int) -> bytes:
+        data = b""
+        try:
+            return (data := bytes(await self._stream.receive_some(max_bytes)))
+        finally:
+            if not data:
+                self._on_end()
 
     async def send_all(self, data: bytes) -> None:
         for start in range(0, len(data), _CHUNK):
@@ -57,22 +67,32 @@ class _ClientStream:
 
 
 class _IdleWatch:
-    """One connection's app. Hypercorn's own idle timeout misses some, as after `PRI *`."""
+    """One connection's app. Its `scope` ends the connection once that is of no more use.
+
+    Hypercorn keeps a closed one until its idle timeout, and has no such timeout after `PRI *`.
+    """
 
     def __init__(self, app: ASGIApp) -> None:
-        self.scope = trio.CancelScope(relative_deadline=2 * CLIENT_TIMEOUT)
+        self._idle_timeout = 2 * CLIENT_TIMEOUT
+        self.scope = trio.CancelScope(deadline=trio.current_time() + self._idle_timeout)
         self._app = app
         self._requests = 0
 
+    def note_end(self) -> None:
+        self._idle_timeout = 0
+        self._count(0)
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._requests += 1
-        self.scope.deadline = math.inf
+        self._count(+1)
         try:
             await self._app(scope, receive, send)
         finally:
-            self._requests -= 1
-            if not self._requests:
-                self.scope.deadline = trio.current_time() + 2 * CLIENT_TIMEOUT
+            self._count(-1)
+
+    def _count(self, change: int) -> None:
+        self._requests += change
+        left = math.inf if self._requests else self._idle_timeout
+        self.scope.deadline = trio.current_time() + left
 
 
 class ConnectionServer:
@@ -93,7 +113,10 @@ class ConnectionServer:
             return
         self._open.add(stream)
         watch = _IdleWatch(self._app)
-        app, client = ASGIWrapper(cast(Any, watch)), cast(Any, _ClientStream(stream))
+        app, client = (
+            ASGIWrapper(cast(Any, watch)),
+            cast(Any, _ClientStream(stream, watch.note_end)),
+        )
         try:
             with watch.scope:
                 await TCPServer(app, self._config, self._context, ConnectionState({}), client)

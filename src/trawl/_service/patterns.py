@@ -1,24 +1,41 @@
 """A caller's regular expressions. RE2 takes time in proportion to their size and the URL's."""
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import re2
 
+from trawl._model.errors import ConfigError
 from trawl._service.errors import bad_request, over_limit
 from trawl._service.schema import CrawlRequest
 from trawl._service.settings import MAX_PATTERN_LENGTH, MAX_PATTERNS
 
 MAX_INSTRUCTIONS = 10_000  # of one list, compiled
+# A long URL can still be slow. Seconds of CPU that a crawl may save up, and earns with each URL:
+_MOST_CREDIT, _CREDIT_PER_URL = 0.5, 0.002
 _MAX_MEMORY = 2**18  # of one pattern
 
 
 def url_filter(crawl: CrawlRequest) -> Callable[[str], bool]:
-    """Whether a normalised URL passes `includePaths` and `excludePaths`."""
+    """Whether a normalised URL passes `includePaths` and `excludePaths`.
+
+    The filter raises ConfigError, which ends its crawl, if it keeps holding up the service.
+    """
     included = _compile_all(crawl.include_paths, "includePaths")
     excluded = _compile_all(crawl.exclude_paths, "excludePaths")
 
+    credit = _MOST_CREDIT
+
     def wants(url: str) -> bool:
+        nonlocal credit
+        began, is_wanted = time.thread_time(), passes(url)
+        credit = min(_MOST_CREDIT, credit + _CREDIT_PER_URL) - (time.thread_time() - began)
+        if credit < 0:
+            raise ConfigError("includePaths and excludePaths take too long here. Simplify them.")
+        return is_wanted
+
+    def passes(url: str) -> bool:
         path = "/" + url.split("/", 3)[3].partition("?")[0]
         text = (url if crawl.regex_on_full_url else path).encode()
         is_included = not included or any(pattern.search(text) for pattern in included)
