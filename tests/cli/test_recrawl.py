@@ -39,6 +39,8 @@ async def test_a_finished_job_says_that_it_fetched_nothing(site):
     second = await trawl(*nightly(site, "-o", "pages.jsonl", "--recrawl", "--changed-only"))
     assert "changes    0 new, 0 changed, 1 same, 0 gone  (pass 2)" in second.stderr
     assert records_in() == []
+    await trawl(*nightly(site, "-o", "pages.jsonl"))
+    assert verdicts(site) == [("/", "same")]
     status = json.loads((await trawl("status", "site.trawl", "--json")).stdout)
     assert (status["pass"], status["changes"]) == (
         2,
@@ -74,6 +76,20 @@ async def test_a_markdown_folder_is_updated_in_place(site):
         line.rpartition("/")[2] for line in Path("docs/llms.txt").read_text().splitlines()[6:]
     ]
     assert listed == ["edited.md)", "failing.md)", "index.md)", "new.md)", "same.md)"]
+
+
+async def test_a_folder_of_earlier_passes_stays_whole_with_changed_only(site):
+    site.put("/", "Home", "/a")
+    site.put("/a")
+    command = nightly(site, "--recrawl", "--changed-only")
+    await trawl(*command, "-o", "docs/")
+    [file] = Path("docs").glob("*/a.md")
+    file.unlink()
+    site.put("/", "Edited", "/a")
+    await trawl(*command, "-o", "tonight/")
+    assert [file.name for file in Path("tonight").rglob("*.md")] == ["index.md"]
+    await trawl(*command, "-o", "docs/")
+    assert file.exists() and "Edited" in file.with_name("index.md").read_text()
 
 
 async def test_a_raised_cap_leaves_one_record_for_each_url(site):

@@ -12,7 +12,7 @@ import trio
 from tests import runners
 from tests.cli.running import files_here, lines_in, records_in, trawl, until, urls_of
 from trawl import Page, SetupError
-from trawl._api.outputs import export_job
+from trawl._api.export import export_job
 from trawl._config.settings import OutputSettings
 from trawl._outputs.files import name_for
 from trawl._store import sqlite

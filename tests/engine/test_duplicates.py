@@ -12,7 +12,8 @@ import trawl
 from tests.engine.test_workers import Fleet
 from tests.engine.web import answer
 from tests.runners import run
-from trawl._api.outputs import Outputs, export_job
+from trawl._api.export import export_job
+from trawl._api.outputs import Outputs
 from trawl._api.runner import CrawlRunner
 from trawl._config.settings import Config
 from trawl._content import urls

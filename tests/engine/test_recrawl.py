@@ -1,5 +1,8 @@
 """Passes over a site that changes, in a job file and in a shared job."""
 
+import time
+from email.utils import formatdate
+
 import attrs
 import pytest
 import trio
@@ -12,7 +15,7 @@ from trawl._api.jobs import open_kept
 from trawl._store import passes
 from trawl.testing._server import Reply, redirect
 
-OLD, TODAY = "Mon, 05 Jan 2015 10:00:00 GMT", "Tue, 06 Jan 2015 10:00:00 GMT"
+OLDER, OLD, TODAY = (formatdate(time.time() - days * 86_400, usegmt=True) for days in (99, 50, 0))
 
 
 @pytest.fixture
@@ -101,6 +104,85 @@ async def test_a_page_that_fails_keeps_its_version_and_its_links(site, either_jo
     assert "-Hub\n+The hub" in results["/hub"].diff
 
 
+def sitemap(site, *paths):
+    entries = "".join(f"<url><loc>{site.base}{path}</loc></url>" for path in paths)
+    return Reply(f"<urlset>{entries}</urlset>", content_type="application/xml")
+
+
+async def gone(*arguments, **options):
+    return {path for path, one in (await changes(*arguments, **options)).items() if one == "gone"}
+
+
+@pytest.mark.parametrize("listed", ["/", "/sitemap.xml"])
+async def test_a_sitemap_tells_what_is_gone_only_if_it_is_read(site, either_job, listed):
+    named = f"Sitemap: {site.base}/sitemap.xml\nSitemap: {site.base}/dead.xml"
+    site.pages["/robots.txt"] = Reply(named, content_type="text/plain")
+    for path in ("/", "/a", "/b"):
+        site.put(path, path)
+    options = {"sitemap": listed == "/", "follow": None}
+    whole, shorter = sitemap(site, "/a", "/b"), sitemap(site, "/a")
+    for answer, expected in [
+        (whole, ()),
+        (404, ()),
+        (500, ()),
+        ("Back soon", ()),
+        (shorter, ["/b"]),
+    ]:
+        site.pages["/sitemap.xml"] = answer
+        found = await gone(site, either_job, [listed], **options)
+        assert found - {"/sitemap.xml"} == {*expected}
+
+
+@pytest.mark.parametrize(
+    "outage",
+    ["<p>Back soon</p>", "<title>Not found</title><h1>Not found</h1><a href=/0>0</a>", 401],
+)
+async def test_an_outage_that_answers_makes_nothing_gone(site, job, outage):
+    paths = [f"/{n}" for n in range(5)]
+    site.put("/", "Home", *paths)
+    for path in paths:
+        site.put(path, path)
+    await crawl(site, job, select="article")
+    site.pages["/"] = outage
+    for _ in range(2):
+        assert await gone(site, job, select="article") == set()
+    async with open_kept(job) as kept:
+        assert (await kept.statistics()).tally["not_reached"] >= 4
+    site.put("/", "Home", *paths[1:])
+    assert await gone(site, job, select="article") == {"/0"}
+
+
+async def test_a_post_that_fails_spares_what_its_handler_followed(site, job):
+    plugin = trawl.Plugin("it", start=[trawl.Request(f"{site.base}/api", method="POST")])
+
+    @plugin.page("/api")
+    async def follow(visit):
+        visit.follow("/a")
+
+    site.put("/a")
+    for answer in (Reply("[]", content_type="application/json"), 500):
+        site.pages["/api"] = answer
+        assert await gone(site, job, [], follow=None, plugins=[plugin]) == set()
+    assert len(site.answers) == 3
+
+
+async def test_a_crawl_that_began_without_the_flag_is_the_first_pass(site, either_job):
+    site.put("/", "Home", "/a")
+    site.put("/a", "A")
+
+    async def endless():
+        yield site.base
+        await trio.sleep_forever()
+
+    options = {"job": either_job, "backend": "http", "follow": "host"}
+    async with trawl.open_crawl(endless(), **options) as running:
+        await anext(running)
+    await crawl(site, either_job)
+    async with open_kept(either_job) as job:
+        assert [result.change for result in await all_results(job)] == ["new", "new"]
+        assert (await job.statistics()).changes["new"] == 2
+
+
 async def test_a_304_gives_the_whole_record(site, job):
     site.put("/", "Home", "/old")
     site.pages["/old"] = redirect("/page")
@@ -113,15 +195,18 @@ async def test_a_304_gives_the_whole_record(site, job):
 
 
 @pytest.mark.parametrize(
-    ("modified", "then", "asked", "change"),
+    ("modified", "fetched", "then", "asked", "change"),
     [
-        (OLD, OLD, [OLD], "same"),
-        (TODAY, TODAY, [None], "changed"),  # in the second of the first fetch
-        (OLD, "Sun, 04 Jan 2015 10:00:00 GMT", [OLD, None], "changed"),  # an older file came back
+        (OLD, TODAY, OLD, [OLD], "same"),
+        (OLDER, OLD, OLDER, [None], "changed"),  # not downloaded for long
+        (TODAY, TODAY, TODAY, [None], "changed"),  # in the second of the first fetch
+        (OLD, TODAY, OLDER, [OLD, None], "changed"),  # an older file came back
     ],
 )
-async def test_a_date_is_relied_on_only_where_it_can_tell(site, job, modified, then, asked, change):
-    site.pages["/"] = Reply("First", headers={"last-modified": modified, "date": TODAY})
+async def test_a_date_is_relied_on_only_where_it_can_tell(
+    site, job, modified, fetched, then, asked, change
+):
+    site.pages["/"] = Reply("First", headers={"last-modified": modified, "date": fetched})
     await crawl(site, job)
     sent = []
 

@@ -9,7 +9,7 @@ import pytest
 import trawl
 from tests.cli.running import records_in
 from tests.runners import run
-from trawl._api.outputs import export_job
+from trawl._api.export import export_job
 from trawl._config.settings import Config
 from trawl.testing._server import Reply, redirect
 

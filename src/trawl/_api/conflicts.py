@@ -9,7 +9,7 @@ from trawl._model.location import JobLocation, SharedJobLocation
 
 def check_recrawl(config: Config, location: JobLocation | None) -> None:
     if location is None:
-        raise ConfigError("--recrawl needs a job to remember the pages in; add --job site.trawl.")
+        raise ConfigError("--recrawl needs a job to remember the pages in; name one with --job.")
     if config.crawl.changed_since is not None:
         raise ConfigError("--recrawl and --changed-since each name what to compare with; drop one.")
     if config.renderer.replay is not None:

@@ -21,8 +21,8 @@ import attrs
 import trio
 
 from trawl._api import jobs
-from trawl._config.option import changed, options_of
-from trawl._config.settings import ContentSettings, OutputSettings
+from trawl._config.option import changed
+from trawl._config.settings import OutputSettings
 from trawl._engine.engine import STREAM
 from trawl._model.errors import ConfigError, StorageError
 from trawl._model.flushing import flush
@@ -87,7 +87,7 @@ class Outputs:
     """
 
     def __init__(self, settings: OutputSettings, used: Collection[str]) -> None:
-        self._settings = settings
+        self._settings, self._used = settings, used
         used = {*used, *changed(settings)}
         is_compared = bool(used & {"recrawl", "changed_since", "changed_only"})
         self._items = Target.for_items(settings.items) if settings.items else None
@@ -122,6 +122,9 @@ class Outputs:
         self.page_use = self._page_use_of({*fields} if self._records else set())
         self._failures = PageFailures()
         self.written = Written()
+
+    def with_option(self, name: str) -> "Outputs":
+        return self if name in self._used else Outputs(self._settings, [*self._used, name])
 
     def _page_use_of(self, keys: set[str]) -> PageUse:
         settings = self._settings
@@ -240,6 +243,9 @@ class Outputs:
         await jobs.store_outputs(job, self._settings)
         for path in self._paths:
             if await job.cursor(_reader(path, job)) is None:
+                if self._records and self._records.is_folder:
+                    number = max(1, (await job.statistics()).pass_number)
+                    await job.set(f"first_pass:{_reader(path, job)}", number)
                 await _store_mark(job, path, await _in_thread(self._first_mark, path))
         live = self._live
         reader = "progress" if live is None else _reader(live.file, job) if live.file else STREAM
@@ -359,10 +365,9 @@ class Outputs:
         self, job: Job, live: LiveOutput | None, store_mark: _StoreMark | None
     ) -> None:
         records = None if self._live else self._records
+        is_a_mirror = False
         if records is not None and records.is_folder:
-            in_place = bool((await job.statistics()).pass_number)
-            format = formats.markdown_folder(force=self._settings.force, in_place=in_place)
-            records = attrs.evolve(records, format=format)
+            records, is_a_mirror = await self._as_folder_of(job, records)
         async with AsyncExitStack() as stack:
             spool = put = write = None
             if self._items is not None:
@@ -377,7 +382,11 @@ class Outputs:
                 async for taken in _results(job):
                     if live is not None:
                         await live.write(taken)
-                    for result in filter(self._is_wanted, (result for _, result in taken)):
+                    for _, result in taken:
+                        if not self._is_wanted(result):
+                            if is_a_mirror and records and write:
+                                await self._write_record(records.format, write, result)
+                            continue
                         kept = result if put is None else self._with_files_kept(result, put)
                         is_written = (
                             records
@@ -388,6 +397,14 @@ class Outputs:
                         if spool is not None:
                             self._spool_items(spool, result)
             await self._write_items(job, spool, store_mark)
+
+    async def _as_folder_of(self, job: Job, target: Target) -> tuple[Target, bool]:
+        """Also whether it has earlier passes. It must then stay whole, despite --changed-only."""
+        assert target.path is not None
+        number = (await job.statistics()).pass_number
+        first = await job.get(f"first_pass:{_reader(target.path, job)}") or number
+        format = formats.markdown_folder(force=self._settings.force, in_place=bool(number))
+        return attrs.evolve(target, format=format), first < number and target.is_occupied()
 
     def _spool_items(self, spool: tables.Spool, result: Result) -> None:
         items: Sequence[Mapping[str, Any]] = result.items  # if its chunks cannot be made
@@ -479,18 +496,3 @@ async def _results(job: Job) -> AsyncIterator[list[tuple[int, Result]]]:
         raise StorageError(
             f"The job {job.name} began its next pass while it was read. Run this again."
         )
-
-
-async def export_job(
-    location: JobLocation, settings: OutputSettings, show: Show | None = None
-) -> Written:
-    """Write the records that a kept job has now."""
-    async with jobs.open_kept(location) as job:
-        used = {name for name, value in (await jobs.stored_options(job)).items() if value}
-        used -= options_of(ContentSettings).keys()  # an export narrows pages by its own flags
-        jobs.check_is_compared(settings, is_compared=bool(used & {"recrawl", "changed_since"}))
-        outputs = Outputs(settings, used if settings.files else used - {"screenshot", "pdf"})
-        outputs.refuse_clashes((), location)
-        async with outputs.reserve():
-            await outputs.export(job, show)
-    return outputs.written

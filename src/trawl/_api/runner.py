@@ -19,12 +19,12 @@ from trawl._api.status import Sampler
 from trawl._config.keywords import as_keywords
 from trawl._config.option import flag_of, options_of
 from trawl._config.settings import PER_WORKER, Config, PageSettings
-from trawl._engine import changes
 from trawl._engine.attempt import EngineResources
 from trawl._engine.coordination import STOP_GRACE, coordinator_for
 from trawl._engine.engine import STREAM, Delivery, Engine
 from trawl._engine.frontier import Scope
 from trawl._engine.handlers import check_plugins, open_lifespans
+from trawl._engine.missing import queue_missing
 from trawl._engine.robots import SharedPoliteness
 from trawl._engine.tasks import TaskFactory
 from trawl._inputs import check_sources, read_sources
@@ -94,6 +94,7 @@ class CrawlRunner:
         self.is_complete = False
         self.retryable = 0
         self._was_finished = False
+        self._admitted = 0  # URLs, by caps that were raised
         self._sources = sources
         self._retry = retry
         self._renderer = renderer
@@ -176,6 +177,8 @@ class CrawlRunner:
         async with jobs.open_for_crawl(location) as job:
             if isinstance(location, SharedJobLocation):
                 self.resumed = await job.get("settings") is not None
+            if (await job.statistics()).pass_number:  # it compares, with or without the flag
+                self.outputs = outputs = outputs.with_option("recrawl")
             try:
                 async with outputs.reserve(owner=job):
                     await self._crawl_into(outputs, job, show)
@@ -250,7 +253,7 @@ class CrawlRunner:
             self._was_finished &= not (queue.queued or pending)
             return Submission(
                 job.name,
-                queue.queued + retried,
+                queue.queued + retried + self._admitted,
                 queue.listed - queue.queued if self._retry is None else 0,
                 pending,
                 [flag_of(name) for name in PER_WORKER if name in self.config.given],
@@ -316,7 +319,7 @@ class CrawlRunner:
         )
         if crawl.recrawl and self._retry is None:
             await passes.begin(job, delivers=not submitting)
-        await caps.apply(job, crawl.caps)
+        self._admitted = await caps.apply(job, crawl.caps)
         self._was_finished = self._retry is None and await passes.is_finished(job)
 
     async def _requeue(self, job: Job) -> int:
@@ -458,5 +461,5 @@ class CrawlRunner:
             await feeds.feed_stored(resources.replayed, engine, listed=False)
         if resources.baseline is not None:
             await engine.until_idle()
-            await changes.queue_missing(resources.baseline, resources.job, engine.feed)
+            await queue_missing(resources.baseline, resources.job, engine.feed)
         engine.end_feed()

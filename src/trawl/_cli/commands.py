@@ -168,7 +168,7 @@ def export(job: str, options: dict[str, object]) -> int:
     """
     import trio
 
-    from trawl._api.outputs import export_job
+    from trawl._api.export import export_job
     from trawl._cli.summary import output_lines
 
     location, config = convert(job_location, job, "JOB"), Config.parse(options)

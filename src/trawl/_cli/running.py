@@ -43,7 +43,8 @@ async def run_crawl(runner: CrawlRunner) -> int:
             interrupted = await _run_until_signal(runner)
         finally:
             _summarise(runner)
-    if interrupted or not runner.is_complete:
+    # After a pass that has ended, the same command would begin the next one, and not resume.
+    if not runner.is_complete or (interrupted and not runner.config.crawl.recrawl):
         return INTERRUPTED
     return TOO_MANY_FAILED if runner.has_too_many_failures() else 0
 

@@ -16,6 +16,7 @@ from trawl._content.text import printable, shorten
 from trawl._model.result import Outcome
 from trawl._model.statistics import (
     BILLED,
+    NOT_REACHED,
     OVER_CAP,
     SITEMAPS_FAILED,
     TOO_DEEP,
@@ -29,6 +30,7 @@ from trawl._report.formatting import count, duration
 
 _PAST_WORKERS = 5  # how many of the workers that have left are listed
 _TALLIES = {
+    "earlier": {NOT_REACHED: "not reached, and not known to be gone"},
     "sitemaps": {"sitemaps": "read", SITEMAPS_FAILED: "not read"},
     "links left": {
         "out_of_scope": "out of scope",

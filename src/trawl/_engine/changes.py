@@ -1,13 +1,13 @@
 """Comparing a crawl with an earlier one: another job, or this job's earlier passes."""
 
-import collections
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 import attrs
 import trio
 
 from trawl._content.diff import item_key, unified_diff
+from trawl._content.urls import Follow, is_in_scope
 from trawl._engine.coordination import CallBatcher
 from trawl._engine.verdicts import LARGE_PAGE
 from trawl._model.errors import Reason
@@ -15,17 +15,17 @@ from trawl._model.page import NOT_FOUND_STATUSES, Page, WarningKind, layout_of
 from trawl._model.page_use import Narrowing
 from trawl._model.request import Request
 from trawl._model.result import Change, Outcome, Result, all_items_of, is_good
-from trawl._model.statistics import OVER_CAP, SITEMAPS_FAILED
 from trawl._model.task import Finished, Task
-from trawl._store.job import Job
-from trawl._store.passes import PassStage, PreviousVersions
+from trawl._store.passes import PreviousVersions
 
-_NOT_FOUND_AGAIN = (Reason.NOT_FOUND_AGAIN, "The earlier crawl had it, and this one has not.")
-# A page that changes as it gets one of these may have lost links that the site still has.
-_MAY_LACK_LINKS = (
-    *(WarningKind.MISSING_SCRIPT, WarningKind.FAILED_CALL, WarningKind.OPEN_CALL),
-    *(WarningKind.STILL_LOADING, WarningKind.LOGIN_PAGE),
-)
+UNREAD_SITEMAPS = "unread_sitemaps"  # in a job's tally: listed ones that gave something else
+
+_MAY_HIDE_LINKS = {
+    *(WarningKind.MISSING_SCRIPT, WarningKind.SCRIPT_ERROR, WarningKind.FAILED_CALL),
+    *(WarningKind.OPEN_CALL, WarningKind.STILL_LOADING),
+    *(WarningKind.LOGIN_PAGE, WarningKind.SOFT_404),
+}
+_MANY_LINKS = 5  # a page that loses all of these is more likely a notice of maintenance
 
 
 class Baseline(Protocol):
@@ -77,7 +77,9 @@ class ChangeDetector:
             self._unmatched_select, tally[f"matched:{select}"] = None, 1
         return attrs.evolve(
             finished,
-            result=attrs.evolve(now, change=change, diff=diff),
+            result=attrs.evolve(
+                now, change=change, diff=diff, _may_hide_links=_may_hide_links(before, now)
+            ),
             tally=tally,
             replaces_previous=before is not None and (is_good(now) or _is_absent(now)),
         )
@@ -87,7 +89,7 @@ class ChangeDetector:
     ) -> tuple[Change | None, str | None]:
         """No change where either crawl could not tell, as after a timeout."""
         if _is_absent(now):
-            return (Change.GONE if _was_there(before) else None), None
+            return (Change.GONE if was_there(before) else None), None
         if not (now.page and is_good(now)):
             return None, None
         if not (before and before.page and is_good(before)):
@@ -116,7 +118,7 @@ def _squeezed(text: str | None) -> str | None:
     return text and "".join(text.split())
 
 
-def _was_there(result: Result | None) -> bool:
+def was_there(result: Result | None) -> bool:
     """It counts even if a plugin failed on it, or its stored copy is damaged."""
     trouble = (Reason.DAMAGED, Reason.PLUGIN_ERROR)
     return result is not None and (result.reason in trouble or is_good(result))
@@ -129,75 +131,25 @@ def _is_absent(result: Result | None) -> bool:
     return page is not None and page.status in NOT_FOUND_STATUSES
 
 
-def _tells_its_links(result: Result) -> bool:
-    is_partial = any(warning.kind in _MAY_LACK_LINKS for warning in result.warnings)
-    is_in_doubt = is_partial and result.change is Change.CHANGED
-    return _is_absent(result) or (is_good(result) and not is_in_doubt)
+def _may_hide_links(before: Result | None, now: Result) -> bool:
+    """Whether an `ok` page may lack links that the site still has, as in an outage.
+
+    A sign counts from the crawl in which it appears, and for as long as it lasts.
+    """
+    if now.outcome is not Outcome.OK or now.page is None or _is_absent(now):
+        return False
+    if not is_good(now) or before is None or before.page is None:
+        return not is_good(now)
+    signs, old_signs = ({w.kind for w in one.warnings} & _MAY_HIDE_LINKS for one in (now, before))
+    if signs - old_signs or (signs and before._may_hide_links):
+        return True
+    if before.page.body == now.page.body:
+        return before._may_hide_links
+    if _links_on_site(now.page):
+        return False
+    return before._may_hide_links or _links_on_site(before.page) >= _MANY_LINKS
 
 
-async def queue_missing(baseline: Baseline, job: Job, feed: Callable[..., Awaitable[None]]) -> None:
-    """Queue a record for each earlier page that this crawl should have found, but did not."""
-    counts = await job.statistics()
-    if OVER_CAP in counts.tally or counts.partial_lists or not counts.done:
-        return
-    if await job.get("stage") == PassStage.LISTING:
-        return
-    missing, unread = await _unseen(baseline, job), [*await job.not_ok()]
-    referrers = _Referrers(baseline, job, has_read_sitemaps=SITEMAPS_FAILED not in counts.tally)
-    too_deep = await job.deferred(missing)
-    for id, task in list(missing.items()):
-        if id in too_deep or not await referrers.was_read(task.referrer):
-            del missing[id]
-            unread.append(id)
-    await _spare_linked(baseline, unread, missing)
-    for id, task in missing.items():
-        if _was_there((await baseline.results_of([id])).get(id)):
-            await feed([task.replace(refusal=_NOT_FOUND_AGAIN, secrets=None)], lazily=False)
-
-
-async def _unseen(baseline: Baseline, job: Job) -> dict[str, Task]:
-    unseen: dict[str, Task] = {}
-    after = 0
-    while some := await baseline.tasks(after):
-        after, tasks = some[-1][0], {task.id: task for _, task in some}
-        seen = await job.seen(tasks)
-        unseen |= {id: task for id, task in tasks.items() if id not in seen}
-    return unseen
-
-
-async def _spare_linked(
-    baseline: Baseline, unread: Iterable[str], missing: dict[str, Task]
-) -> None:
-    """A page that could not be read may still link to all that it did before."""
-    waiting = collections.deque(unread)
-    while waiting and missing:
-        for result in (await baseline.results_of([waiting.popleft()])).values():
-            if result.page is not None and is_good(result):
-                ids = (Task(link.url).id for link in result.page.links)
-                waiting += (id for id in ids if missing.pop(id, None))
-
-
-@attrs.define
-class _Referrers:
-    """Whether this crawl read the page or sitemap that led to a URL in the earlier one."""
-
-    _baseline: Baseline
-    _job: Job
-    _has_read_sitemaps: bool
-    _known: dict[str | None, bool] = attrs.Factory(lambda: {None: True})
-
-    async def was_read(self, referrer: str | None) -> bool:
-        """If that page was not found either, the one that led to it decides."""
-        chain: dict[str, None] = {}  # pages of different passes can lead to each other
-        while referrer is not None and referrer not in self._known and referrer not in chain:
-            chain[referrer], id = None, Task(referrer).id
-            if await self._job.seen([id]):
-                now = (await self._job.results_of([id])).get(id)
-                self._known[referrer] = now is not None and _tells_its_links(now)
-            elif before := (await self._baseline.results_of([id])).get(id):
-                referrer = before.referrer
-            else:
-                self._known[referrer] = self._has_read_sitemaps
-        verdict = self._known.get(referrer, True)
-        self._known.update((url, verdict) for url in chain)
-        return verdict
+def _links_on_site(page: Page) -> int:
+    others = {link.url for link in page.links} - {page.url, page.final_url}
+    return sum(is_in_scope(Follow.HOST, page.url, url) for url in others)

@@ -12,7 +12,7 @@ import trio
 
 from trawl._config.settings import CrawlSettings
 from trawl._content import sitemaps
-from trawl._engine.changes import ChangeDetector
+from trawl._engine.changes import UNREAD_SITEMAPS, ChangeDetector
 from trawl._engine.duplicates import CopyOrder, identify, item_keys
 from trawl._engine.frontier import Found, Frontier
 from trawl._engine.verdicts import (
@@ -87,7 +87,7 @@ class ResultBuilder:
             return None
         found = self._frontier.from_sitemap(task, page, MAX_SITEMAP_SIZE)
         try:
-            return await self.finish_without_record(claim, found)
+            return attrs.evolve(await self.finish_without_record(claim, found), is_a_sitemap=True)
         except sitemaps.SitemapTooLarge as error:
             raise RenderError(Reason.TOO_LARGE, str(error)) from None
         except sitemaps.SitemapCutShort as error:
@@ -125,6 +125,8 @@ class ResultBuilder:
         )
         if task.kind is not TaskKind.PAGE:
             found.tally[SITEMAPS_FAILED] += 1
+        elif self._changes is not None and self._frontier.is_named_sitemap(task):
+            found.tally[UNREAD_SITEMAPS] += 1
         has_descendants = bool(tasks) or self._frontier.may_be_a_sitemap(task)
         finished = Finished(claim, result, retryable, tasks, found.tally, has_descendants)
         if self._changes is not None and task.kind is TaskKind.PAGE:

@@ -46,8 +46,13 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     value = headers.get("retry-after", "").strip()
     if value.isascii() and value.isdigit():
         return float(value[:12])
+    return None if (at := time_in(value)) is None else max(0.0, at - time.time())
+
+
+def time_in(value: str) -> float | None:
+    """An HTTP date as Unix time."""
     try:
         date = parsedate_tz(value)
-        return None if date is None else max(0.0, mktime_tz(date) - time.time())
+        return None if date is None else float(mktime_tz(date))
     except (ValueError, OverflowError):
         return None

@@ -53,6 +53,9 @@ class Result:
     _all_items: tuple[Mapping[str, Any], ...] | None = attrs.field(
         default=None, alias="_all_items", repr=False, eq=False
     )
+    _may_hide_links: bool = attrs.field(
+        default=False, alias="_may_hide_links", repr=False, eq=False
+    )
 
     @property
     def warnings(self) -> tuple[PageWarning, ...]:

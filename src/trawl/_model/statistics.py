@@ -13,6 +13,7 @@ from trawl._model.result import Change, Outcome
 BILLED = "billed"  # in a job's tally: the calls that count against its cap
 SITEMAPS_FAILED = "sitemaps_failed"
 OVER_CAP, TOO_DEEP = "over_cap", "too_deep"  # links that a cap left out
+NOT_REACHED = "not_reached"  # earlier pages that a crawl did not get to, and cannot call gone
 CHANGE = "change:"  # and a Change
 HANDLED = "#handled "  # and a handler's name: the URLs that it matched
 

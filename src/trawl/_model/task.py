@@ -78,6 +78,11 @@ class Task(StoredOptions, frozen=True):
         return msgspec.structs.replace(self, **changes)
 
 
+def mark_of_sitemap(url: str) -> str:
+    """An id that a job has seen once it has read this sitemap."""
+    return Task(url, kind=TaskKind.SITEMAP, seed="read").id
+
+
 @attrs.frozen
 class Claim:
     """The right to fetch a task. Finishing or postponing the task takes this token."""
@@ -113,6 +118,7 @@ class Finished:
     has_descendants: bool = False  # in `found`, or queued ahead of it
     identity: PageIdentity | None = None
     item_sources: Sequence[str] = ()  # for each item, its handler's key, or "" for --extract
+    is_a_sitemap: bool = False  # that has been read
     replaces_previous: bool = False  # the version from an earlier pass is no longer needed
 
 

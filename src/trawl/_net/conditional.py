@@ -1,13 +1,15 @@
 """Asking a site whether a stored page is still current (RFC 9110 §13, RFC 9111 §4.3)."""
 
+import time
 from collections.abc import Mapping
-from email.utils import parsedate_tz
 
 import attrs
 
-from trawl._model.headers import Headers
+from trawl._model.headers import Headers, time_in
 from trawl._model.page import Page, Redirect
 
+# In a date alone. Most sites also answer 304 for another file with an older date.
+LONGEST_TRUST = 30 * 86_400
 _VALIDATORS = {"etag": "if-none-match", "last-modified": "if-modified-since"}
 
 
@@ -20,11 +22,17 @@ def conditions(stored: Page | None, url: str) -> dict[str, str]:
         for name, asking in _VALIDATORS.items()
         if (value := stored.headers.get(name)) and value.isascii() and value.isprintable()
     }
-    # A date counts whole seconds, so it cannot tell of a change in the second of the fetch.
-    modified, fetched = (parsedate_tz(stored.headers.get(n, "")) for n in ("last-modified", "date"))
-    if modified is None or (fetched is not None and modified >= fetched):
+    if not _can_tell_by_date(stored.headers):
         fields.pop("if-modified-since", None)
     return fields
+
+
+def _can_tell_by_date(headers: Mapping[str, str]) -> bool:
+    modified, fetched = (time_in(headers.get(name, "")) for name in ("last-modified", "date"))
+    if modified is None or fetched is None:
+        return modified is not None
+    # A date counts whole seconds, so it cannot tell of a change in the second of the fetch.
+    return modified < fetched and ("etag" in headers or time.time() - fetched < LONGEST_TRUST)
 
 
 def confirms(stored: Page, headers: Mapping[str, str]) -> bool:
@@ -37,8 +45,10 @@ def confirms(stored: Page, headers: Mapping[str, str]) -> bool:
 
 
 def revalidated(stored: Page, url: str, headers: Mapping[str, str], hops: list[Redirect]) -> Page:
-    """The stored page, with the fields of the 304 that do not describe a body."""
-    fresh = {name: value for name, value in headers.items() if not name.startswith("content-")}
+    """The stored page, with the fields of the 304 that describe neither a body nor its age."""
+    fresh = {
+        name: value for name, value in headers.items() if not name.startswith(("content-", "date"))
+    }
     return attrs.evolve(
         stored,
         url=url,

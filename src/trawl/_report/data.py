@@ -78,7 +78,7 @@ async def read_report_data(job: Job) -> ReportData:
 async def _failures(job: Job, statistics: JobStatistics) -> list[summaries.FailureGroup]:
     by_reason: dict[Reason, dict[Outcome, int]] = collections.defaultdict(dict)
     for (outcome, reason), count in statistics.endings.items():
-        if reason and count:
+        if reason and count and reason is not Reason.NOT_FOUND_AGAIN:  # which is a change
             by_reason[reason][outcome] = count
     found = [
         each for item in by_reason.items() for each in await summaries.failure_groups(job, *item)

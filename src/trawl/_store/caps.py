@@ -16,14 +16,15 @@ from trawl._store.schema import LOST_LINKS
 _ROWS = 5000  # in one transaction
 
 
-async def apply(job: Job, caps: Caps) -> None:
-    """The new caps are noted last, so the next run ends the work of one that is killed here."""
+async def apply(job: Job, caps: Caps) -> int:
+    """Returns how many URLs were queued. The caps are noted last, so a kill here loses none."""
     if await job.get("caps") == attrs.asdict(caps):
-        return
-    after: int | None = 0
-    while after is not None:
-        after = await _admit(job, caps, after)
+        return 0
+    after = queued = 0
+    while some := await _admit(job, caps, after):
+        after, queued = some[0], queued + some[1]
     await _note(job, caps)
+    return queued
 
 
 @_transaction(write=False)
@@ -41,8 +42,8 @@ def check_can_be_raised(job: Job) -> None:
 
 
 @_transaction(write=True)
-def _admit(job: Job, caps: Caps, after: int) -> int | None:
-    """Queue what fits of the next few deferred URLs. Returns the last one's seq, if any."""
+def _admit(job: Job, caps: Caps, after: int) -> tuple[int, int] | None:
+    """Queue what fits of the next few deferred URLs. Returns the last seq, and how many fit."""
     db, queue = job._db, Queue(job._db, job.transactions.now)
     sql = f"SELECT seq, id, spec FROM deferred WHERE seq > :after ORDER BY seq LIMIT {_ROWS}"
     if not (rows := db.execute(sql, after=after)):
@@ -61,7 +62,7 @@ def _admit(job: Job, caps: Caps, after: int) -> int | None:
     _delete(db, "deferred", [id for id in tasks if id in fitting or id not in left_out])
     queue.add((), list(fitting.values()), Caps())
     queue.write_counts({})
-    return int(rows[-1][0])
+    return rows[-1][0], len(fitting)
 
 
 def _refused_in(db: Database, table: str, ids: Collection[str]) -> dict[str, int]:
@@ -89,6 +90,5 @@ def _note(job: Job, caps: Caps) -> None:
     )
     [(links,)] = db.execute(sql, most=-1)
     [(too_deep,)] = [(0,)] if caps.depth is None else db.execute(sql, most=caps.depth)
-    counts = {OVER_CAP: links - too_deep, TOO_DEEP: too_deep}
-    counters.add(db, {name: n - counters.total(db, name) for name, n in counts.items()})
+    counters.put(db, {OVER_CAP: links - too_deep, TOO_DEEP: too_deep})
     metadata.put(db, "caps", attrs.asdict(caps))

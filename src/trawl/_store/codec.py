@@ -44,6 +44,7 @@ class _Record(msgspec.Struct, omit_defaults=True):
     diff: str | None = None
     duplicate_of: str | None = None
     _all_items: tuple[dict[str, Any], ...] | None = None  # of a duplicate, for a comparison
+    _may_hide_links: bool = False
 
 
 def to_json(value: object) -> str:
@@ -83,6 +84,7 @@ def encode_result(result: Result) -> tuple[str, bytes | None, bytes | None]:
         result.change,
         result.diff,
         result.duplicate_of,
+        _may_hide_links=result._may_hide_links,
     )
     extras = {name: value for name in _EXTRAS if (value := getattr(page, name, None))}
     return (
@@ -106,6 +108,12 @@ def as_duplicate(encoded: str, original: str, kept_items: Sequence[bool]) -> str
 def is_good(encoded: str) -> bool:
     record = msgspec.json.decode(encoded, type=_Record)
     return record.outcome is Outcome.OK and record.page is not None and record.page.status < 300
+
+
+def as_new(encoded: str) -> str:
+    record = msgspec.json.decode(encoded, type=_Record)
+    record.change = Change.NEW
+    return to_json(record)
 
 
 def change_in(encoded: str) -> tuple[Change | None, str | None]:

@@ -67,6 +67,11 @@ def add(db: Database, counts: Mapping[str, int]) -> None:
         )
 
 
+def put(db: Database, counts: Mapping[str, int]) -> None:
+    db.lock("counts")
+    add(db, {name: count - total(db, name) for name, count in counts.items()})
+
+
 def mark_partial(db: Database, first_url: str) -> None:
     add(db, {_PARTIAL + first_url: 1})
 

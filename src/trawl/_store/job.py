@@ -25,6 +25,7 @@ from trawl._model.task import (
     Cursor,
     HostState,
     Task,
+    mark_of_sitemap,
 )
 from trawl._store import bodies, codec, counters, duplicates, locks, metadata, results, sqlite
 from trawl._store.database import Database, RemoteCalls, TransactionRunner
@@ -149,7 +150,8 @@ class Job:
         for finished in accepted:
             queue.tally.update(finished.tally)
         found = batch.found + [task for finished in accepted for task in finished.found]
-        added = queue.add(batch.added, found, batch.caps)
+        marks = {mark_of_sitemap(each.claim.task.url) for each in accepted if each.is_a_sitemap}
+        added = queue.add(batch.added, found, batch.caps, marks)
         is_just_back = self.transactions.began < self.transactions.unavailable_at + _RETURN_GRACE
         queue.requeue(self.transactions.now, claims_too=not is_just_back)
         queue.write_counts(batch.hosts)
@@ -313,9 +315,12 @@ class Job:
         return ids_in(self._db, "deferred", ids)
 
     @_transaction(write=False)
-    def not_ok(self) -> list[str]:
-        """The ids of the URLs that failed, were blocked or were skipped."""
-        return [id for (id,) in self._db.execute("SELECT id FROM result WHERE reason IS NOT NULL")]
+    def unread(self) -> list[Task]:
+        return results.unread(self._db)
+
+    @_transaction(write=True)
+    def set_count(self, name: str, count: int) -> None:
+        counters.put(self._db, {name: count})
 
     @_transaction(write=False)
     def unfinished(self) -> int | None:

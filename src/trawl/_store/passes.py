@@ -8,12 +8,12 @@ keeps its last good version.
 
 import enum
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import trio
 
-from trawl._model.result import Result
-from trawl._model.statistics import OVER_CAP
+from trawl._model.result import Change, Result
+from trawl._model.statistics import CHANGE, OVER_CAP
 from trawl._model.task import Task
 from trawl._store import bodies, codec, counters, locks, metadata, results
 from trawl._store.database import Database
@@ -72,10 +72,12 @@ def _try_to_begin(job: Job, delivers: bool) -> bool:
         counters.add(db, {counters.PASS: max(1, statistics.pass_number) + 1})
         metadata.put(db, "stage", PassStage.LISTING)
     elif not statistics.pass_number:
-        counters.add(db, {counters.PASS: 1})
+        counters.add(db, {counters.PASS: 1, CHANGE + Change.NEW: _mark_as_new(db)})
         metadata.put(db, "stage", PassStage.LISTING)
-    elif delivers and metadata.get(db, "stage") is None:
-        metadata.put(db, "stage", PassStage.DELIVERING)
+    else:
+        logger.warning("Pass %d of the job is unfinished, and goes on.", statistics.pass_number)
+        if delivers and metadata.get(db, "stage") is None:
+            metadata.put(db, "stage", PassStage.DELIVERING)
     return True
 
 
@@ -83,6 +85,27 @@ def _try_to_begin(job: Job, delivers: bool) -> bool:
 def advance(job: Job, done: PassStage, to: PassStage | None) -> None:
     if metadata.get(job._db, "stage") == done:
         metadata.put(job._db, "stage", to)
+
+
+def _mark_as_new(db: Database) -> int:
+    """The good pages of a crawl that began without --recrawl. Returns how many."""
+    count, given = 0, db.rows(seq="bigint", record="text")
+    for rows in _records(db):
+        good = [(seq, codec.as_new(record)) for seq, record, _ in rows if codec.is_good(record)]
+        sql = f"UPDATE result SET record = given.record FROM {given} WHERE result.seq = given.seq"
+        db.execute(sql, rows=codec.to_json(good))
+        count += len(good)
+    metadata.rewind_files(db)
+    return count
+
+
+def _records(db: Database) -> Iterator[list[tuple[int, str, str | None]]]:
+    """Each result's seq, record and location, a few thousand at a time."""
+    sql = "SELECT seq, record, location FROM result WHERE seq > :last ORDER BY seq LIMIT 5000"
+    last = 0
+    while rows := db.execute(sql, last=last):
+        yield rows
+        last = rows[-1][0]
 
 
 def _forget_pass(db: Database, *, was_capped: bool) -> None:
@@ -101,11 +124,9 @@ def _forget_pass(db: Database, *, was_capped: bool) -> None:
 
 def _keep_good_pages(db: Database, after: int) -> None:
     """Delete all other results, and note which objects of --bodies are still in use."""
-    known, last = {*map(tuple, metadata.get(db, "objects") or ())}, 0
+    known = {*map(tuple, metadata.get(db, "objects") or ())}
     in_use: set[tuple[str, str]] = set()
-    sql = "SELECT seq, record, location FROM result WHERE seq > :last ORDER BY seq LIMIT 5000"
-    while rows := db.execute(sql, last=last):
-        last = rows[-1][0]
+    for rows in _records(db):
         kept = {seq for seq, record, _ in rows if seq > after and codec.is_good(record)}
         objects = {seq: bodies.object_of(location) for seq, _, location in rows if location}
         known.update(objects.values())

@@ -9,7 +9,7 @@ has locked a host's row may take its queued tasks.
 import collections
 import math
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from trawl._model.errors import Reason
@@ -99,8 +99,13 @@ class Queue:
         )
         self._busy.subtract(host for (host,) in held)
 
-    def add(self, listed: Sequence[Task], found: Sequence[Task], caps: Caps) -> int:
-        """Queue the tasks that the job has never seen. Returns how many listed ones were new."""
+    def add(
+        self, listed: Sequence[Task], found: Sequence[Task], caps: Caps, marks: Collection[str] = ()
+    ) -> int:
+        """Queue the tasks that the job has never seen. Returns how many listed ones were new.
+
+        `marks` are further ids to have seen.
+        """
         new: dict[str, Task] = {}
         for task in listed:
             new.setdefault(task.id, task)
@@ -111,11 +116,11 @@ class Queue:
                 new[id] = task
         if new and caps != Caps():
             new = self._within(caps, new)
-        if new:
+        if new or marks:
             unseen = self._db.execute(
                 f"INSERT INTO seen (id) SELECT id FROM {self._db.rows(id='id')} WHERE true "
                 "ON CONFLICT DO NOTHING RETURNING id",
-                rows=to_json([[id] for id in sorted(new)]),
+                rows=to_json([[id] for id in sorted([*new, *marks])]),
             )
             fresh = {id for (id,) in unseen}
             new = {id: task for id, task in new.items() if id in fresh}

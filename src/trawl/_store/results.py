@@ -188,6 +188,17 @@ def uncount(db: Database, queue: Queue, seqs: Iterable[int]) -> list[int]:
     return sorted(seq for seq, _ in removed)
 
 
+def unread(db: Database) -> list[Task]:
+    """Those whose links are unknown: they are pending, or not `ok`, or may hide some."""
+    rows = db.execute(
+        f"SELECT spec FROM result WHERE seq > {PASS_START} "
+        "AND (reason IS NOT NULL OR record LIKE :hides) UNION ALL SELECT spec FROM queue",
+        hides='%"_may_hide_links":true%',
+    )
+    tasks = (codec.decode_task(spec) for (spec,) in rows)
+    return [task for task in tasks if not task.refusal or task.is_over_a_cap]
+
+
 def count_retryable(db: Database) -> int:
     return int(db.execute(f"SELECT count(*) FROM result WHERE {_RETRYABLE}")[0][0])
 
