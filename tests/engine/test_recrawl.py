@@ -152,6 +152,14 @@ async def test_an_outage_that_answers_makes_nothing_gone(site, job, outage):
     assert await gone(site, job, select="article") == {"/0"}
 
 
+async def test_a_redirect_to_a_status_page_makes_nothing_gone(site, other_site, job):
+    site.put("/", "Home", "/a")
+    site.put("/a")
+    await crawl(site, job)
+    site.pages["/"] = redirect(other_site.add("/", "<p>We are on it</p>"))
+    assert await changes(site, job) == {"/": "changed"}
+
+
 async def test_a_post_that_fails_spares_what_its_handler_followed(site, job):
     plugin = trawl.Plugin("it", start=[trawl.Request(f"{site.base}/api", method="POST")])
 

@@ -140,7 +140,7 @@ def _may_hide_links(before: Result | None, now: Result) -> bool:
         return False
     if not is_good(now) or before is None or before.page is None:
         return not is_good(now)
-    signs, old_signs = ({w.kind for w in one.warnings} & _MAY_HIDE_LINKS for one in (now, before))
+    signs, old_signs = _signs_in(now.page), _signs_in(before.page)
     if signs - old_signs or (signs and before._may_hide_links):
         return True
     if before.page.body == now.page.body:
@@ -148,6 +148,12 @@ def _may_hide_links(before: Result | None, now: Result) -> bool:
     if _links_on_site(now.page):
         return False
     return before._may_hide_links or _links_on_site(before.page) >= _MANY_LINKS
+
+
+def _signs_in(page: Page) -> set[str]:
+    has_left = not is_in_scope(Follow.HOST, page.url, page.final_url)  # as for a status page
+    warned: set[str] = {each.kind for each in page.warnings if each.kind in _MAY_HIDE_LINKS}
+    return warned | {"redirect"} if has_left else warned
 
 
 def _links_on_site(page: Page) -> int:
