@@ -334,3 +334,61 @@ async def test_the_routes_for_operators(service, site):
         jsonschema.validate(value, document | part["content"]["application/json"]["schema"])
     for path in ("/v2/crawl/missing", "/v2/crawl/..", "/v1/scrape"):
         assert (await service.ask("GET", path)).json()["code"] == "not_found"
+
+
+async def test_one_callers_headers_decide_nothing_for_another(service, site):
+    async def robots(incoming):
+        is_stale = "authorization" in incoming.headers
+        return Reply("User-agent: *\nDisallow: /no", 401 if is_stale else 200, "text/plain")
+
+    site.add("/robots.txt", robots)
+    await service.post("scrape", url=site.add("/", ARTICLE), headers={"Authorization": "Stale"})
+    assert (await service.post("scrape", url=site.add("/no", ARTICLE))).status_code == 403
+
+
+async def test_a_job_asks_again_for_a_robots_txt_that_failed_a_scrape(service, site):
+    site.add("/robots.txt", Reply(status=503))
+    assert (await service.post("scrape", url=site.add("/", ARTICLE))).status_code == 424
+    del site.pages["/robots.txt"]
+    assert await crawled(service, site, limit=1) == ["/"]
+
+
+async def test_a_scrape_fails_at_once_in_a_pause_that_outlasts_it(service, site):
+    await service.post(
+        "scrape", url=site.add("/busy", Reply("", 429, headers={"retry-after": "99"}))
+    )
+    refused = await service.post("scrape", url=site.add("/", ARTICLE))
+    assert (refused.status_code, site.hits("/")) == (424, [])
+    assert "Try again in" in refused.json()["error"]
+
+
+async def test_a_limit_is_not_spent_on_urls_that_give_nothing(service, site):
+    closed, pages = [f"/no{n}" for n in range(4)], [f"/{n}" for n in range(9)]
+    site.add("/robots.txt", Reply("User-agent: *\nDisallow: /no", content_type="text/plain"))
+    site.add("/sitemap.xml", Reply(status=403))
+    site.add("/index.html", redirect("/", 301))
+    add_linked(site, {"/": [*closed, "/index.html", "/café", *pages]} | dict.fromkeys(pages, ()))
+    started = await service.client().start_crawl(site.base, limit=5, exclude_paths=["café"])
+    job = await service.job(started.id)
+    assert (job["status"], job["total"], job["completed"]) == ("completed", 5, 5)
+    assert [len(site.hits(page)) for page in pages] == [1] * 4 + [0] * 5
+
+
+async def test_a_page_that_did_not_get_the_headers_says_so(service, site, other_site):
+    site.add("/", redirect(other_site.add("/", ARTICLE)))
+    page = await service.client().scrape(site.base, headers={"Cookie": "login=1"})
+    assert f"only to {site.base}" in page.warning
+
+
+async def test_a_reused_idempotency_key_gives_no_other_requests_job(service, site):
+    async def start(path):
+        key = {"x-idempotency-key": site.base}
+        started = await service.ask("POST", "/v2/crawl", {"url": site.base + path}, headers=key)
+        return started.json()["id"]
+
+    assert await start("/a") == await start("/a") != await start("/b")
+
+
+async def test_a_wrong_method_gets_an_error_in_json(service):
+    refused = await service.ask("GET", "/v2/scrape")
+    assert (refused.status_code, refused.json()["success"]) == (405, False)

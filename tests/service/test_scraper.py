@@ -9,10 +9,12 @@ import trio
 
 import trawl
 from tests.browsers import eventually
+from trawl._api.admission import AdmissionQueue
 from trawl._api.feeds import feed_iterable
 from trawl._api.mapping import SitemapUse, map_site
 from trawl._api.scopes import SiteScope
 from trawl._api.scraper import open_scraper
+from trawl._engine.politeness import Hosts
 from trawl._model.page_options import PageOptions
 from trawl._model.visitor import Visitor
 from trawl._net import guard
@@ -267,3 +269,17 @@ async def test_a_map_has_the_sitemaps_and_the_links(site):
         assert [*await found(sitemap=SitemapUse.SKIP)] == ["/", "/linked", "/deep?a=1"]
         assert "/deep" in await found(sitemap=SitemapUse.SKIP, ignore_query=True)
         assert [*await found(limit=2)] == ["/", "/linked"]
+
+
+async def test_slow_pages_of_jobs_leave_a_place_for_a_scrape(autojump_clock, nursery):
+    queue = AdmissionQueue(lambda: 3, Hosts(8, 0), 8)
+
+    async def take(seconds, **kind):
+        async with queue.turn("a.test", None, **kind):
+            await trio.sleep(seconds)
+
+    for _ in range(5):
+        nursery.start_soon(lambda: take(60, is_urgent=False, is_slow=True))
+    await trio.sleep(1)
+    await take(1, is_urgent=True, is_slow=False)
+    assert (trio.current_time(), queue.in_flight) == (2, 2)

@@ -20,6 +20,7 @@ class _WaitingPage:
     host: str
     affinity: Hashable
     is_urgent: bool
+    is_slow: bool
     passed_over: int = 0
     admitted: trio.Event = attrs.Factory(trio.Event)
 
@@ -48,8 +49,11 @@ class AdmissionQueue:
         return self._admitted.total()
 
     @asynccontextmanager
-    async def turn(self, host: str, affinity: Hashable, *, is_urgent: bool) -> AsyncIterator[None]:
-        self._waiting.append(page := _WaitingPage(host, affinity, is_urgent))
+    async def turn(
+        self, host: str, affinity: Hashable, *, is_urgent: bool, is_slow: bool
+    ) -> AsyncIterator[None]:
+        """A page that `is_slow` leaves the last session, and its host's last slot, to others."""
+        self._waiting.append(page := _WaitingPage(host, affinity, is_urgent, is_slow))
         try:
             self._admit(None)
             if not page.admitted.is_set():
@@ -74,13 +78,22 @@ class AdmissionQueue:
     def _admit(self, freed: Hashable) -> None:
         while self._waiting and self.in_flight < self._sessions():
             hosts = set(filter(self._has_room, {page.host for page in self._waiting}))
-            if not (ready := [page for page in self._waiting if page.host in hosts]):
+            ready = [
+                page
+                for page in self._waiting
+                if page.host in hosts and not (page.is_slow and self._is_last_place(page.host))
+            ]
+            if not ready:
                 return
             page = self._choose(ready, freed)
             self._waiting.remove(page)
             self._admitted[page.host] += 1
             page.admitted.set()
             freed = None
+
+    def _is_last_place(self, host: str) -> bool:
+        taken = (self.in_flight, self._sessions()), (self._admitted[host], self._per_host)
+        return any(0 < count == most - 1 for count, most in taken)
 
     def _has_room(self, name: str) -> bool:
         host, admitted = self._hosts[name], self._admitted[name]

@@ -1,5 +1,6 @@
 """The blocking API, for scripts, notebooks and threads."""
 
+import os
 import sys
 import threading
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator
@@ -122,7 +123,7 @@ def crawl(
 @contextmanager
 def _holding(block: HeldBlock[Any, Any]) -> Iterator[None]:
     if block.parent is not None:
-        _refuse_own_thread(block.parent.portal)
+        _refuse_endless_wait(block.parent.portal)
     try:
         with errors_with_keywords():
             block.open()
@@ -141,7 +142,7 @@ def _holding(block: HeldBlock[Any, Any]) -> Iterator[None]:
 
 
 def _run(portal: Portal, call: TrioCall[_T]) -> _T:
-    _refuse_own_thread(portal)
+    _refuse_endless_wait(portal)
     return _wait(portal.start(call))
 
 
@@ -155,7 +156,9 @@ def _wait(call: TrioCall[_T]) -> _T:
     return call.future.result()
 
 
-def _refuse_own_thread(portal: Portal) -> None:
+def _refuse_endless_wait(portal: Portal) -> None:
+    if os.getpid() != portal.pid:
+        raise ConfigError("This was opened before a fork, by another process. Open one in each.")
     if threading.current_thread() is portal.thread:
         raise ConfigError(
             "A plugin cannot make this blocking call, which would wait for the plugin's own "

@@ -4,6 +4,7 @@ Nothing here waits for trio. Each operation gives a future, and the caller waits
 """
 
 import contextvars
+import os
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future, InvalidStateError
@@ -69,6 +70,7 @@ class Portal:
     def __init__(self, closed_message: str, after_call: Callable[[], None] = lambda: None) -> None:
         self._closed_message = closed_message
         self._after_call = after_call
+        self.pid = os.getpid()
         self._calls: set[TrioCall[Any]] = set()
         self._nursery: trio.Nursery | None = None
         self._cause: Future[BaseException | None] = Future()

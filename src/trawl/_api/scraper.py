@@ -40,15 +40,14 @@ from trawl._engine.verdicts import (
 from trawl._model.errors import ConfigError, Reason, RenderError
 from trawl._model.nurseries import open_background
 from trawl._model.page import Page, is_pdf, with_pdf_read
-from trawl._model.page_options import PageOptions
-from trawl._model.renderer import OPEN_GATE, Budget, Gate, Renderer, Tab, no_tab
+from trawl._model.page_options import PageOptions, Wait
+from trawl._model.renderer import DEFAULT_TIMEOUT, OPEN_GATE, Budget, Gate, Renderer, Tab, no_tab
 from trawl._model.request import Request, has_credentials, normalized
-from trawl._model.result import Result
+from trawl._model.result import Outcome, Result
 from trawl._model.statistics import RendererStatistics, Sample
 from trawl._model.visitor import Visitor
 from trawl._net.guard import BY_PUBLIC_ONLY, Guard
 
-ROBOTS_FAILURE_KEPT_FOR = 3.0  # a caller who tries again expects the site to be asked again
 _BACKENDS = ("local", "http", "auto")
 
 
@@ -67,7 +66,7 @@ class Scraper:
         # A caller is waiting, so robots.txt gets no long series of attempts.
         self._settings = attrs.evolve(config.crawl, retries=0, max_outage=0)
         hosts = Hosts(config.crawl.per_host, config.crawl.delay)
-        self._shared = SharedPoliteness(hosts, RobotsCache(ROBOTS_FAILURE_KEPT_FOR))
+        self._shared = SharedPoliteness(hosts, RobotsCache(is_shared=True))
         self._queue = AdmissionQueue(lambda: renderer.concurrency, hosts, config.crawl.per_host)
         self._guard = Guard(config.renderer)
         self._pdf_readers = trio.CapacityLimiter(min(os.cpu_count() or 1, MAX_PDF_READERS))
@@ -169,6 +168,10 @@ class Scraper:
         return Robots(self._shared.robots, files, hosts, new_gate, self._settings), new_gate
 
     async def _attempt(self, request: Request, timeout: float | None) -> tuple[Verdict, float]:
+        pause = self._shared.hosts[host_of(request.url)].pacer.asked_until - trio.current_time()
+        if pause > (timeout or self._settings.timeout or DEFAULT_TIMEOUT):
+            why = f"The host has asked for a pause. Try again in {math.ceil(pause):,} s."
+            return Verdict(Outcome.BLOCKED, Reason.HTTP_STATUS, why), 0.0
         renderer = _VisitorsRenderer(self, request._visitor or Visitor())
         robots, new_gate = self._politeness(renderer)
         via = list(request.via)  # grows with each redirect, for the address guard on robots.txt
@@ -209,7 +212,9 @@ class Scraper:
         # A page keeps its place while it needs the robots.txt of a redirect, so that cannot queue.
         if request.plain:
             return await self._renderer.render(request, gate)
-        async with self._queue.turn(host, affinity_of(request), is_urgent=is_urgent):
+        is_slow = not is_urgent and any(isinstance(each, Wait) for each in request.actions)
+        turn = self._queue.turn(host, affinity_of(request), is_urgent=is_urgent, is_slow=is_slow)
+        async with turn:
             began, reason = trio.current_time(), None
             try:
                 return await self._renderer.render(request, gate)
@@ -246,7 +251,7 @@ class _VisitorsRenderer:
     async def render(self, request: Request, gate: Gate = OPEN_GATE) -> Page:
         if self._page_options is not None and not request.plain:
             request = self._page_options.merge(request)
-        # A copy is another visitor.
+        # Visitors are told apart by identity, so with a copy for each page, no two pages share.
         visitor = self._visitor if self._visitor.returns else attrs.evolve(self._visitor)
         request = attrs.evolve(request, _visitor=visitor)
         try:

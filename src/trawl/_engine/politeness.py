@@ -14,12 +14,15 @@ from trawl._engine.coordination import LAG, Coordinator
 from trawl._engine.verdicts import Verdict
 from trawl._model.errors import Reason, RenderError
 from trawl._model.nurseries import acquire
+from trawl._model.page import had_credentials
 from trawl._model.renderer import DEFAULT_TIMEOUT, Bill, Budget, deadline
 from trawl._model.result import Outcome
 from trawl._model.task import LONGEST_HOST, LONGEST_PAUSE, LONGEST_PROBE_URL, HostReport
 
 FIRST_PENALTY = 0.25
 LONGEST_PENALTY = 10.0
+# A Retry-After for one account may be about its quota, so it holds other callers only this long.
+LONGEST_SHARED_QUOTA_PAUSE = 10.0
 RECOVERY = 0.8
 FIRST_PROBE_INTERVAL = 1.0
 LONGEST_PROBE_INTERVAL = 30.0
@@ -206,8 +209,12 @@ class Host:
     _ended: trio.Event = attrs.Factory(trio.Event)
 
     def learn(self, verdict: Verdict, began: float) -> None:
-        for host in filter(None, (self, self.shared)):
-            host.pacer.learn(verdict, began, trio.current_time())
+        self.pacer.learn(verdict, began, trio.current_time())
+        if self.shared is not None:
+            if verdict.retry_after and verdict.page and had_credentials(verdict.page):
+                pause = min(verdict.retry_after, LONGEST_SHARED_QUOTA_PAUSE)
+                verdict = attrs.evolve(verdict, retry_after=pause)
+            self.shared.learn(verdict, began)
 
     def is_ready(self) -> bool:
         """Whether one more claim would get its turn without holding a session idle."""

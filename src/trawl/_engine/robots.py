@@ -17,6 +17,7 @@ from trawl._engine.coordination import POLL, CallBatcher, Coordinator
 from trawl._engine.outages import OutageDetector
 from trawl._engine.politeness import CrawlGate, Host, Hosts
 from trawl._engine.verdicts import RobotsUnusable, Verdict, backoff, judge_render
+from trawl._model.credentials import NO_CREDENTIALS
 from trawl._model.errors import Reason, RenderError
 from trawl._model.renderer import Renderer
 from trawl._model.request import Request, on_behalf_of
@@ -27,6 +28,7 @@ from trawl._store.job import Job
 
 KEPT_FOR = 86_400.0
 FAILURE_KEPT_FOR = 60.0
+SHARED_FAILURE_KEPT_FOR = 3.0  # a caller who tries again expects the site to be asked again
 ERROR_WAIT = 20.0  # how long to keep retrying a robots.txt that answers with an error
 _REMEMBERED = 2_000
 _NOTABLE_DELAY = 5.0
@@ -43,13 +45,18 @@ class _CachedRules:
     rules: Rules = ALLOW_ALL
     failure: Verdict | None = None
     expires: float = -math.inf
+    retries: int = 0  # that were allowed before its failure
 
 
 class RobotsCache:
-    """The rules of the origins that were asked about lately."""
+    """The rules of the origins that were asked about lately.
 
-    def __init__(self, failure_kept_for: float = FAILURE_KEPT_FOR) -> None:
-        self.failure_kept_for = failure_kept_for
+    If it `is_shared` by strangers, nobody's headers may decide what the site answers.
+    """
+
+    def __init__(self, *, is_shared: bool = False) -> None:
+        self.is_shared = is_shared
+        self.failure_kept_for = SHARED_FAILURE_KEPT_FOR if is_shared else FAILURE_KEPT_FOR
         self._entries = LRUCache[str, _CachedRules](_REMEMBERED)
 
     def __getitem__(self, origin: str) -> _CachedRules:
@@ -93,7 +100,7 @@ class Robots:
         if not self._is_overlong(delay):
             self._hosts.obey_crawl_delay(host.name, delay)
         if not rules.allows(url):
-            what = "this URL" if url == request.url else f"{url}, to which it redirects"
+            what = "this URL" if url == request.url else f"{url}, to which it leads"
             raise RenderError(Reason.ROBOTS, f"robots.txt disallows {what}.")
         if self._is_overlong(delay):
             error = f"robots.txt asks for {delay:,.0f} s between pages. To wait, give that --delay."
@@ -102,13 +109,18 @@ class Robots:
     async def rules(self, request: Request, url: str) -> Rules:
         origin = origin_of(url)
         entry = self._cache[origin]
-        if trio.current_time() >= entry.expires:
+        if self._is_due(entry):
             async with entry.lock:
-                if trio.current_time() >= entry.expires:
+                if self._is_due(entry):
                     await self._refresh(entry, origin, request)
         if entry.failure is not None:
             raise RobotsUnusable(entry.failure)
         return entry.rules
+
+    def _is_due(self, entry: _CachedRules) -> bool:
+        """A job does not give up on the word of a single scrape, which tries only once."""
+        was_hasty = entry.failure is not None and entry.retries < self._settings.retries
+        return was_hasty or trio.current_time() >= entry.expires
 
     async def _refresh(self, entry: _CachedRules, origin: str, request: Request) -> None:
         await self._renew(entry, origin, request, b"", math.inf)
@@ -137,6 +149,7 @@ class Robots:
                     await self._raise_if_down(host, request)
                 # The RFC allows the old rules to stand, so a short outage does not end a crawl.
                 entry.failure = failure if age == math.inf else None
+                entry.retries = self._settings.retries
                 entry.rules = Rules.parse(body, truncated=self._is_truncated(body))
                 # On a slow host, leave most turns to pages before asking again.
                 turns = 0 if entry.failure else 20 * host.pacer.gap
@@ -164,6 +177,8 @@ class Robots:
         # With these, a 304 or a part of the file would pass for its rules.
         headers = {n: v for n, v in request.headers.items() if not n.startswith(("if-", "range"))}
         request = attrs.evolve(request, login=None, headers=headers)
+        if self._cache.is_shared:
+            request = attrs.evolve(request, headers={}, _credentials=NO_CREDENTIALS)
         spent, wait = 0.0, min(ERROR_WAIT, self._settings.max_outage)
         for attempt in itertools.count(1):
             gate = self._new_gate()

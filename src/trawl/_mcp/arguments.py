@@ -51,7 +51,8 @@ class ExtractArguments(PageArguments):
         default=None,
         description=(
             "A selector for a list's rows. It gives one item for each match, and fields are then "
-            "looked for within it; :scope is the match itself. Without it, the page is one item."
+            "looked for within it; :scope is the match itself, and an XPath must start with ./ to "
+            "stay within it. Without it, the page is one item."
         ),
     )
     offset: int = Field(default=0, ge=0, description="How many items to skip.")

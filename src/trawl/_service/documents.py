@@ -5,6 +5,8 @@ from typing import Any
 
 from trawl._content import images
 from trawl._content.document import Document, Element
+from trawl._content.urls import origin_of
+from trawl._model.credentials import is_within
 from trawl._model.page import Page, base_of, document_of, ignoring_params, is_pdf
 from trawl._model.result import Outcome, Result
 from trawl._service import schema
@@ -15,6 +17,7 @@ _NOT_CONTENT = ("head", "script", "style", "noscript", "template")
 _OPEN_GRAPH = ("title", "description", "url", "image", "audio", "video", "locale", "site_name")
 _TAGS = {
     "keywords": 'meta[name="keywords" i]',
+    "author": 'meta[name="author" i]',
     "publishedTime": 'meta[property="article:published_time"]',
     "modifiedTime": 'meta[property="article:modified_time"]',
 }
@@ -25,8 +28,8 @@ def source_url_of(result: Result) -> str:
     return str(result.data.get(SOURCE_URL, result.url))
 
 
-def to_document(result: Result, options: schema.ScrapeOptions) -> dict[str, Any]:
-    """Raises ApiError unless the URL gave a page that has text to read."""
+def to_document(result: Result, options: schema.ScrapeOptions, asked: str) -> dict[str, Any]:
+    """Raises ApiError unless the URL gave a page that has text. `asked` is the caller's own URL."""
     if result.outcome is not Outcome.OK or result.page is None:
         raise failure_of(result)
     page, wanted = ignoring_params(result.page, ()), options.format_names
@@ -45,10 +48,12 @@ def to_document(result: Result, options: schema.ScrapeOptions) -> dict[str, Any]
     if missing := sorted(wanted - content.keys()):
         warnings.append(f"There is no {' or '.join(missing)}, since this is no HTML page.")
     document = {name: value for name, value in content.items() if name in wanted}
-    if options.actions and page.html is not None and page.status < 300:
+    if options.actions:
         document["actions"] = _action_results(page, options)
-    elif options.actions:
-        warnings.append("Not every action was run, since this is a file or an error page.")
+    if (options.actions or options.wait_for) and (page.html is None or page.status >= 300):
+        warnings.append("This is a file or an error page, on which trawl neither waits nor acts.")
+    if options.headers and not is_within(page.final_url, frozenset([origin_of(asked)])):
+        warnings.append(f"The headers were not sent for this page, only to {origin_of(asked)}.")
     document["metadata"] = _metadata(page, source_url_of(result))
     return document | ({"warning": " ".join(warnings)} if warnings else {})
 

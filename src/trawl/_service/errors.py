@@ -7,7 +7,6 @@ from trawl._model.result import Outcome, Result
 # A site's failure is not the service's, so it is no 5xx. Clients also repeat a request on 502.
 SITE_FAILED = 424
 _STATUSES = {
-    Reason.INVALID_URL: 400,
     Reason.UNSUPPORTED: 400,
     Reason.ADDRESS_REFUSED: 403,
     Reason.TIMEOUT: 408,

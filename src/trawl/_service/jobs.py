@@ -12,12 +12,15 @@ import msgspec
 import trio
 
 from trawl._api.feeds import feed_iterable
+from trawl._api.jobs import open_kept
 from trawl._api.runner import CrawlRunner
 from trawl._api.scraper import Scraper
+from trawl._content.urls import origin_of
 from trawl._engine.engine import Signal
 from trawl._model.errors import BrowserError, Reason, SetupError, StorageError
 from trawl._model.request import Request
-from trawl._model.result import Result
+from trawl._model.result import Outcome, Result
+from trawl._model.statistics import OVER_CAP
 from trawl._model.task import Cursor
 from trawl._service import schema
 from trawl._service.answers import AnswerFile, AnswerKind, JobStatus, StoredAnswer, open_answers
@@ -32,6 +35,7 @@ JobRequest = schema.CrawlRequest | schema.BatchRequest
 
 _KINDS: dict[str, type[JobRequest]] = {"crawl": schema.CrawlRequest, "batch": schema.BatchRequest}
 _SWEEP_INTERVAL = 60.0
+_SPARE_URLS = 500  # beyond twice its limit, a crawl that finds only duplicates gives up
 _SECRETS_LOST = (
     "The service restarted, and this job needs headers, typed text or a URL's password, which are "
     "never stored. Its documents so far are kept. Send the request again."
@@ -85,11 +89,13 @@ class JobManager:
     async def submit(
         self, request: JobRequest, plan: JobPlan, listed: Sequence[Request], key: str | None
     ) -> str:
-        """Returns the job's id. A request with an earlier one's idempotency `key` starts none."""
+        """Returns the job's id. The same request with the same idempotency `key` starts none."""
         kind = "crawl" if isinstance(request, schema.CrawlRequest) else "batch"
-        id = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{kind} {key}") if key else uuid.uuid4())
         has_secrets = plan.page.options.fill_texts or any(each.headers for each in listed)
         stored = None if has_secrets else msgspec.json.encode(request)
+        # With a reused key, another request must not get the first one's documents.
+        name = f"{kind} {key} {stored or [each.url for each in listed]!r}"
+        id = str(uuid.uuid5(uuid.NAMESPACE_URL, name) if key else uuid.uuid4())
         async with self._creating:
             is_known = await trio.to_thread.run_sync(self.folder.has, id)
             if is_known:
@@ -110,9 +116,10 @@ class JobManager:
             _, (kind, body) = await trio.to_thread.run_sync(
                 self.folder.read, id, AnswerFile.request
             )
+            if body is None:
+                await self._end(id, JobStatus.FAILED, _SECRETS_LOST)
+                continue
             try:
-                if body is None:
-                    raise ApiError(400, "", _SECRETS_LOST)
                 request = schema.parse_body(body, _KINDS[kind])
                 plan = plan_job(request, self._scraper)
                 urls = request.urls if isinstance(request, schema.BatchRequest) else [request.url]
@@ -181,19 +188,33 @@ class JobManager:
         return JobStatus.CANCELLED if job.is_cancelled else JobStatus.SCRAPING, None
 
     async def _crawl(self, job: UnfinishedJob) -> bool:
-        """Whether it came to its end."""
-        plan, is_crawl = job.plan, isinstance(job.request, schema.CrawlRequest)
-        uncounted = (AnswerKind.DISALLOWED, AnswerKind.OMITTED) if is_crawl else ()
+        """Whether it came to its end. URLs that `limit` does not count make room for others."""
+        if (limit := job.plan.limit) is None:
+            return await self._crawl_up_to(job, None)
+        async with open_kept(self.folder.job_path(job.id)) as stored:
+            cap: int = (await stored.get("caps") or {}).get("pages", limit)
+        while await self._crawl_up_to(job, cap):
+            state, _ = await trio.to_thread.run_sync(self.folder.read, job.id, lambda _: None)
+            room = min(limit - state.completed - state.errors, 2 * limit + _SPARE_URLS - cap)
+            run = job.runner and job.runner.statistics()
+            if room <= 0 or not (run and OVER_CAP in run.tally):
+                return True
+            if self.is_stopping:
+                break
+            cap += room
+        return False
+
+    async def _crawl_up_to(self, job: UnfinishedJob, cap: int | None) -> bool:
+        plan = job.plan
+        uncounted = (AnswerKind.DISALLOWED, AnswerKind.OMITTED) if cap else ()
         job.runner = self._scraper.new_runner(
-            {**plan.settings, "job": self.folder.job_path(job.id)},
+            {**plan.settings, "max_pages": cap, "job": self.folder.job_path(job.id)},
             plan.page.options,
             plan.page.visitor,
             plan.scope,
             concurrency=job.request.max_concurrency,
         )
-        most = (
-            job.request.limit if isinstance(job.request, schema.CrawlRequest) else len(job.listed)
-        )
+        most = cap or len(job.listed)
         feed = functools.partial(feed_iterable, job.listed)
         async with (
             _in_thread(open_answers(self.folder.answers_path(job.id))) as answers,
@@ -230,13 +251,15 @@ def _answers_for(taken: Sequence[tuple[int, Result]], job: UnfinishedJob) -> lis
 
 
 def _answer_for(seq: int, result: Result, job: UnfinishedJob) -> tuple[AnswerKind, object]:
-    drops_copies = getattr(job.request, "deduplicate_similar_urls", False)
-    if result.reason is Reason.OUT_OF_SCOPE or (drops_copies and result.duplicate_of):
+    is_crawl = job.plan.limit is not None
+    is_a_copy = job.plan.drops_copies and result.duplicate_of
+    if is_a_copy or result.reason is Reason.OUT_OF_SCOPE or (is_crawl and _is_a_guess(result, job)):
         return AnswerKind.OMITTED, None
     if is_disallowed(result):
         return AnswerKind.DISALLOWED, source_url_of(result)
+    asked = job.listed[0].url if is_crawl else result.url
     try:
-        return AnswerKind.DOCUMENT, to_document(result, scrape_options_of(job.request))
+        return AnswerKind.DOCUMENT, to_document(result, scrape_options_of(job.request), asked)
     except ApiError as error:
         code, message = error.code, error.message
     except Exception:  # one page's trouble costs one page
@@ -244,6 +267,14 @@ def _answer_for(seq: int, result: Result, job: UnfinishedJob) -> tuple[AnswerKin
         code, message = Reason.INTERNAL_ERROR, "trawl met an unexpected error on this page."
     about = {"id": f"{job.id}:{seq}", "timestamp": result.fetched_at, "url": source_url_of(result)}
     return AnswerKind.ERROR, {**about, "code": code, "error": message}
+
+
+def _is_a_guess(result: Result, job: UnfinishedJob) -> bool:
+    """Whether it is a failed look for sitemaps, which says nothing that the pages do not."""
+    if result.outcome is Outcome.OK or result.url == job.listed[0].url:
+        return False
+    path = result.url.removeprefix(origin_of(result.url))
+    return path == "/robots.txt" or (path == "/sitemap.xml" and result.outcome is Outcome.BLOCKED)
 
 
 @asynccontextmanager

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import msgspec
 import trio
 from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -130,11 +131,14 @@ class RequestGuard:
             with exchange.work:
                 check_access(scope["path"], headers, self._key)
                 scope["body"] = await exchange.read_body(headers)
+                scope["app"] = self  # with one, Starlette raises its 405, and does not send it
                 await self._app(scope, _nothing, exchange.send)
                 return None
             return stopping()
         except ApiError as error:
             return error
+        except HTTPException as error:
+            return ApiError(error.status_code, "bad_request", f"{error.detail}. See /openapi.json.")
         except ConfigError as error:  # such as a selector that only Chromium refuses
             return bad_request(str(error))
         except SetupError as error:

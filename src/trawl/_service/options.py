@@ -9,7 +9,8 @@ import attrs
 from trawl._api.mapping import SitemapUse
 from trawl._api.scopes import SiteScope
 from trawl._api.scraper import Scraper
-from trawl._content.selectors import is_xpath
+from trawl._content import css
+from trawl._content.selectors import InvalidSelector, is_xpath
 from trawl._content.text import shorten
 from trawl._content.urls import without_credentials
 from trawl._model import page_options as page
@@ -26,8 +27,14 @@ from trawl._service.patterns import check_sizes, url_filter
 SOURCE_URL = "sourceURL"  # in a record's data: the URL as the caller wrote it, if that differs
 
 _SCROLL = """{{
-  const selector = {selector}, box = selector ? document.querySelector(selector) : window;
-  if (!box) throw new Error(`Nothing matches ${{selector}}, to scroll.`);
+  const selector = {selector};
+  let box = selector ? document.querySelector(selector) : null;
+  if (selector && !box) throw new Error(`Nothing matches ${{selector}}, to scroll.`);
+  // As a wheel over it would, this moves the nearest box that scrolls.
+  const scrolls = (one) => one.scrollHeight > one.clientHeight &&
+    /auto|scroll|hidden/.test(getComputedStyle(one).overflowY);
+  while (box && !scrolls(box)) box = box.parentElement;
+  if (!box || box === document.documentElement) box = window;
   box.scrollBy({{ top: {sign} * (box.clientHeight ?? innerHeight), behavior: "instant" }});
 }}"""
 _NEEDS_A_BROWSER = "Leave it out, or start the service with --backend local."
@@ -54,6 +61,8 @@ class JobPlan:
     page: PagePlan
     settings: dict[str, object]  # of trawl's own crawl
     scope: SiteScope
+    limit: int | None = None  # of a crawl's documents and errors
+    drops_copies: bool = False
 
 
 def request_for(url: str, headers: Headers | None = None) -> Request:
@@ -93,8 +102,12 @@ def plan_page(given: schema.ScrapeOptions, scraper: Scraper) -> PagePlan:
     picture = _picture(shots[0] if shots else schema.ScreenshotOptions())
     visitor = Visitor(screen=Screen(given.mobile, _window_size(given)), picture=picture)
     _check_backend(given, scraper)
-    with _naming("headers"):
-        headers = Request("", headers=given.headers).headers
+    try:
+        headers = parsing.convert(
+            parsing.headers, given.headers, "Each entry of headers", secret=True
+        )
+    except ConfigError as error:
+        raise bad_request(str(error)) from None
     usual = (scraper.config.crawl.timeout or DEFAULT_TIMEOUT) + waits
     return PagePlan(
         options, headers, visitor, seconds_of(given.timeout) if given.timeout else usual
@@ -104,6 +117,9 @@ def plan_page(given: schema.ScrapeOptions, scraper: Scraper) -> PagePlan:
 def plan_job(given: schema.CrawlRequest | schema.BatchRequest, scraper: Scraper) -> JobPlan:
     plan = plan_page(scrape_options_of(given), scraper)
     common = {"timeout": plan.timeout, "screenshot": plan.options.screenshot}
+    acting = schema.ClickAction | schema.PressAction | schema.ScriptAction
+    if any(isinstance(action, acting) for action in scrape_options_of(given).actions):
+        common["retries"] = 0  # the site may have acted on the first attempt
     if isinstance(given, schema.BatchRequest):
         if len(given.urls) > settings.MAX_BATCH_URLS:
             raise over_limit("urls", settings.MAX_BATCH_URLS, "URLs")
@@ -122,13 +138,12 @@ def plan_job(given: schema.CrawlRequest | schema.BatchRequest, scraper: Scraper)
         "follow": "host" if given.crawl_entire_domain else "prefix",
         "sitemap": given.sitemap is not SitemapUse.SKIP,
         "depth": 0 if given.sitemap is SitemapUse.ONLY else given.max_discovery_depth,
-        "max_pages": given.limit,
         "ignore_param": ["*"] if given.ignore_query_parameters else [],
         "delay": given.delay,
         "max_url_length": settings.MAX_URL_LENGTH,
     }
     plan = attrs.evolve(plan, visitor=attrs.evolve(plan.visitor, returns=True))
-    return JobPlan(plan, {**common, **crawl}, scope)
+    return JobPlan(plan, {**common, **crawl}, scope, given.limit, given.deduplicate_similar_urls)
 
 
 def scrape_options_of(given: schema.CrawlRequest | schema.BatchRequest) -> schema.ScrapeOptions:
@@ -154,10 +169,12 @@ def _check_formats(given: schema.ScrapeOptions) -> None:
     for name, selectors in ("includeTags", given.include_tags), ("excludeTags", given.exclude_tags):
         check_sizes(selectors, name)
         for selector in (*selectors, ", ".join(selectors)) if selectors else ():
-            with _naming(name):
-                parsing.convert(parsing.css_or_xpath, selector, "Each entry")
             if is_xpath(selector):
                 raise unsupported(f"XPath in {name}", "Give a CSS selector.")
+            try:
+                css.parse(selector)
+            except InvalidSelector as error:
+                raise bad_request(f"{name} is refused. {error}") from None
 
 
 def _check_backend(given: schema.ScrapeOptions, scraper: Scraper) -> None:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 import re2
 
@@ -37,9 +38,13 @@ def url_filter(crawl: CrawlRequest) -> Callable[[str], bool]:
 
     def passes(url: str) -> bool:
         path = "/" + url.split("/", 3)[3].partition("?")[0]
-        text = (url if crawl.regex_on_full_url else path).encode()
-        is_included = not included or any(pattern.search(text) for pattern in included)
-        return is_included and not any(pattern.search(text) for pattern in excluded)
+        text = url if crawl.regex_on_full_url else path
+        spellings = {text.encode(), unquote_to_bytes(text)}  # /caf%C3%A9 and /café
+
+        def matches(patterns: Sequence[Any]) -> bool:
+            return any(pattern.search(each) for pattern in patterns for each in spellings)
+
+        return (not included or matches(included)) and not matches(excluded)
 
     return wants
 
@@ -55,7 +60,7 @@ def _compile_all(patterns: Sequence[str], name: str) -> list[Any]:
     check_sizes(patterns, name)
     options = re2.Options()
     options.log_errors, options.never_capture, options.max_mem = False, True, _MAX_MEMORY
-    options.encoding = re2.Options.Encoding.LATIN1  # URLs are ASCII, and this compiles smaller
+    options.encoding = re2.Options.Encoding.LATIN1  # byte by byte, which compiles smaller
     too_large = over_limit(name, MAX_INSTRUCTIONS, "instructions, once compiled")
     compiled, size = [], 0
     for index, pattern in enumerate(patterns):

@@ -68,7 +68,7 @@ class Endpoints:
             Route("/v2/crawl", self.crawl, methods=["POST"]),
             Route("/v2/batch/scrape", self.batch, methods=["POST"]),
             Route("/v2/crawl/active", self.active),
-            Route("/v2/crawl/params-preview", _refuse, methods=["POST"]),
+            Route("/v2/crawl/params-preview", _hosted_only, methods=["POST"]),
             Route("/healthz", self.health),
             Route("/metrics", self.metrics),
             Route("/openapi.json", self.openapi),
@@ -93,7 +93,7 @@ class Endpoints:
             if timer.cancelled_caught:
                 message = "The page was not ready in time, counting its wait for a turn (timeout)."
                 raise failure_of(judge_error(RenderError(Reason.TIMEOUT, message)))
-            convert = functools.partial(to_document, result, given)
+            convert = functools.partial(to_document, result, given, request.url)
             is_small = result.page is None or len(result.page.body) <= _SMALL_PAGE
             if is_small and not (given.include_tags or given.exclude_tags):
                 document = convert()
@@ -332,7 +332,7 @@ def _without_none(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-async def _refuse(http: HttpRequest) -> Response:
+async def _hosted_only(http: HttpRequest) -> Response:
     raise _refusal_of(http.url.path)
 
 

@@ -82,7 +82,7 @@ async def with_screenshot(page: Page, events: TabEvents, wanted: Picture | None 
     if width > MAX_WIDTH or height > MAX_HEIGHT:
         message = (
             f"The screenshot was cut to {clip['width']} x {clip['height']} pixels, as the page is "
-            "larger than the browser can draw; --pdf has no such limit."
+            "larger than the browser can draw. A PDF has no such limit."
         )
         page = with_warning(page, WarningKind.LIMIT, message)
     return attrs.evolve(page, screenshot=picture)
