@@ -65,6 +65,11 @@ class _ClientStream:
                 self._stream.socket.close()
                 raise trio.BrokenResourceError
 
+    async def send_eof(self) -> None:
+        # Hypercorn calls this outside its lock, where trio's own would fail a send as busy.
+        with suppress(OSError):
+            self._stream.socket.shutdown(socket.SHUT_WR)
+
 
 class _IdleWatch:
     """One connection's app. Its `scope` ends the connection once that is of no more use.
