@@ -71,9 +71,20 @@ class BrowserTab:
         self._origin_served: str | None = None
         self._origins: set[str] = set()
         self._shown_url: str | None = None
+        self._script_id = ""
         self.live = live
         self.spent = False  # it must not load another URL
         self.live_load: PageLoad | None = None  # the page that a live tab still shows
+
+    async def add_script(self) -> None:
+        """Have trawl's script run in each new document, before the page's own."""
+        source = scripts.on_new_document(
+            live=self.live,
+            stand_in_for_images=not self._settings.images and bool(self._browser.monitor),
+            can_hide=self._drawing.can_hide,
+        )
+        added = await self._attachment.call("Page.addScriptToEvaluateOnNewDocument", source=source)
+        self._script_id = added["identifier"]
 
     async def prepare(self, request: Request) -> bool:
         """Get ready for a request. Returns False if that needs a new tab."""
@@ -234,9 +245,14 @@ class BrowserTab:
             return False
         # Or the page could store and send things as it unloads.
         self._attachment.post("Emulation.setScriptExecutionDisabled", value=True)
+        # The blank page then needs no JavaScript context, which saves CPU.
+        self._attachment.post(
+            "Page.removeScriptToEvaluateOnNewDocument", identifier=self._script_id
+        )
         if not (await self.park() and wiping.can_be_wiped(trace, self._origin_served)):
             return False
         self._attachment.post("Emulation.setScriptExecutionDisabled", value=False)
+        await self.add_script()
         await wiping.wipe(self._context, self._attachment, self._origin_served)
         return True
 
@@ -283,16 +299,12 @@ async def open_tab(
         # The buffer is for the document's source, whose end shows that it is whole.
         buffer = {"maxTotalBufferSize": 2 * SOURCE_KEPT, "maxResourceBufferSize": SOURCE_KEPT}
         attachment.post("Network.enable", maxPostDataSize=1, **buffer)
-        source = scripts.on_new_document(
-            live=live,
-            stand_in_for_images=not settings.images and bool(browser.monitor),
-            can_hide=drawing.can_hide,
-        )
-        await attachment.call("Page.addScriptToEvaluateOnNewDocument", source=source)
+        tab = BrowserTab(context, target_id, attachment, memory, drawing, live)
+        await tab.add_script()
     except BaseException:
         context.close_target(target_id)
         raise
-    return BrowserTab(context, target_id, attachment, memory, drawing, live)
+    return tab
 
 
 def _can_hide(context: BrowserContext, request: Request) -> bool:

@@ -63,6 +63,8 @@ _FEATURES_OFF = (
     # A kept tab keeps its frame and its renderer, and nothing of the previous page.
     "RenderDocument",
     "BackForwardCache",
+    # A script that is compiled while it loads is compiled again, even if V8 still has its code.
+    "ScriptStreaming",
     # Full Chromium opens these for every context.
     "WebUIOmniboxPopup",
     "WebUIOmniboxAimPopup",
