@@ -100,6 +100,12 @@ def test_help_leaves_no_flag_out_of_its_section(command, first, general):
     assert re.findall(r"--\w+", text.partition("General:")[2]) == [general, "--help"]
 
 
+@pytest.mark.parametrize("server", ["serve", "mcp"])
+async def test_a_servers_help_offers_only_the_backends_that_it_takes(server):
+    text = (await trawl(server, "--help")).stdout.decode()
+    assert "--backend" in text and "managed" not in text
+
+
 async def test_help_lists_the_commands_without_heavy_imports():
     ended = await trawl("--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert {b"crawl", b"render", b"status", b"export", b"retry"} <= set(ended.stdout.split())

@@ -10,3 +10,10 @@ SCRAPER_OPTIONS = frozenset(
     | {"per_host", "delay", "ignore_robots", "retries"}
 )
 NOT_SCRAPER_OPTIONS = options_of(RendererSettings, CrawlSettings).keys() - SCRAPER_OPTIONS
+# A server has no managed backend, of which the usual texts speak.
+SCRAPER_HELPS = {
+    "backend": "local (your own Chromium, the default), http (no scripts) or auto (the cheapest "
+    "that gets each page right).",
+    "concurrency": "Pages at once. Default: fitted to the machine.",
+    "timeout": "The deadline for one fetch. Default: 30.",
+}

@@ -2,14 +2,14 @@
 
 import click
 
-from trawl._api.scraper_options import NOT_SCRAPER_OPTIONS
+from trawl._api.scraper_options import NOT_SCRAPER_OPTIONS, SCRAPER_HELPS
 from trawl._cli.options import Flag, command
 from trawl._cli.terminal import show_log
 from trawl._config.settings import CrawlSettings, RendererSettings
 from trawl._model.errors import ConfigError
 
 
-@command(RendererSettings, CrawlSettings, without=NOT_SCRAPER_OPTIONS)
+@command(RendererSettings, CrawlSettings, without=NOT_SCRAPER_OPTIONS, helps=SCRAPER_HELPS)
 @click.option(
     "--allow-private",
     cls=Flag,

@@ -62,10 +62,14 @@ class SectionedCommand(click.Command):
 
 
 def command(
-    *groups: type[attrs.AttrsInstance], without: Collection[str] = ()
+    *groups: type[attrs.AttrsInstance],
+    without: Collection[str] = (),
+    helps: Mapping[str, str] | None = None,
 ) -> Callable[[Callable[..., Any]], click.Command]:
     """Make a command that takes these settings, and pass them to it as `options`."""
     declared = {name: option for name, option in options_of(*groups).items() if name not in without}
+    for name, text in (helps or {}).items():
+        declared[name] = attrs.evolve(declared[name], help=text)
 
     def decorate(function: Callable[..., Any]) -> click.Command:
         def call(config: str | None, **given: Any) -> Any:

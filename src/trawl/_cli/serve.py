@@ -4,7 +4,7 @@ import importlib.util
 import signal
 from collections.abc import Mapping
 
-from trawl._api.scraper_options import NOT_SCRAPER_OPTIONS, SCRAPER_OPTIONS
+from trawl._api.scraper_options import NOT_SCRAPER_OPTIONS, SCRAPER_HELPS, SCRAPER_OPTIONS
 from trawl._cli.options import command
 from trawl._cli.terminal import INTERRUPTED, say, show_log
 from trawl._config.option import pick
@@ -19,7 +19,12 @@ _NOT_FOR_A_SERVICE = {*NOT_SCRAPER_OPTIONS, "metrics"}
 
 
 @command(
-    ServiceSettings, RendererSettings, CrawlSettings, WatchSettings, without=_NOT_FOR_A_SERVICE
+    ServiceSettings,
+    RendererSettings,
+    CrawlSettings,
+    WatchSettings,
+    without=_NOT_FOR_A_SERVICE,
+    helps=SCRAPER_HELPS,
 )
 def serve(options: dict[str, object]) -> int:
     """Serve Firecrawl's v2 API: scrape, batch scrape, crawl and map.
@@ -28,8 +33,7 @@ def serve(options: dict[str, object]) -> int:
       trawl serve --port 3002
       TRAWL_API_KEY=... trawl serve --host 0.0.0.0
 
-    Unfinished crawls go on when it starts again. SIGTERM lets open requests finish. The
-    backend is local, auto or http.
+    Unfinished crawls go on when it starts again. SIGTERM lets open requests finish.
     """
     for module, package in _PACKAGES.items():
         if importlib.util.find_spec(module) is None:
