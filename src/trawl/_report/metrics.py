@@ -5,8 +5,6 @@ or a host, so the number of series stays small.
 """
 
 import itertools
-import os
-import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from http import HTTPStatus
@@ -21,10 +19,10 @@ from prometheus_client.core import HistogramMetricFamily as Histogram
 from prometheus_client.utils import floatToGoString
 
 from trawl._config.settings import Address
-from trawl._model.errors import ConfigError
 from trawl._model.nurseries import open_background
 from trawl._model.statistics import LATENCY_BOUNDS, PoolStatistics, Sample
 from trawl._model.version import VERSION
+from trawl._net.listening import listen
 
 CLIENT_TIMEOUT = 10.0
 MAX_CLIENTS = 64
@@ -38,25 +36,15 @@ TakeSample = Callable[[], Awaitable[Sample | None]]
 @asynccontextmanager
 async def serve_metrics(address: Address, take_sample: TakeSample) -> AsyncIterator[Address]:
     """Serve until the block ends. Yields the bound address, which tells the port if 0 was given."""
-    listeners = await _listen(address)
+    listeners = await listen(
+        address, failure="Metrics cannot be served at", remedy="Give --metrics another address."
+    )
     async with AsyncExitStack() as stack:
         for listener in listeners:
             await stack.enter_async_context(listener)
         nursery = await stack.enter_async_context(open_background())
         await nursery.start(trio.serve_listeners, _MetricsServer(take_sample).handle, listeners)
         yield Address(*listeners[0].socket.getsockname()[:2])
-
-
-async def _listen(address: Address) -> list[trio.SocketListener]:
-    try:
-        return await trio.open_tcp_listeners(address.port, host=address.host)
-    except (socket.gaierror, UnicodeError):
-        why = "The host name was not found"
-    except OSError as error:
-        why = os.strerror(error.errno or 0)
-    raise ConfigError(
-        f"Metrics cannot be served at {address}: {why}. Give --metrics another address."
-    )
 
 
 class _MetricsServer:

@@ -6,7 +6,6 @@ not read, and takes any number of connections. So its part for one connection is
 
 import logging
 import math
-import os
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,23 +19,11 @@ from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from trawl._config.settings import Address
-from trawl._model.errors import ConfigError
 from trawl._service.settings import CLIENT_TIMEOUT, MAX_CONNECTIONS
 
 _CHUNK = 2**16
 
 logger = logging.getLogger("trawl")
-
-
-async def listen(address: Address) -> list[trio.SocketListener]:
-    try:
-        return await trio.open_tcp_listeners(address.port, host=address.host)
-    except (socket.gaierror, UnicodeError):
-        why = "The host name was not found"
-    except OSError as error:
-        why = os.strerror(error.errno or 0)
-    raise ConfigError(f"The service cannot listen on {address}: {why}. Change --port or --host.")
 
 
 class _ClientStream:

@@ -10,8 +10,9 @@ from trawl._api.scraper import Scraper, open_scraper
 from trawl._config.settings import Address
 from trawl._model.errors import ConfigError, SetupError
 from trawl._model.nurseries import open_background
+from trawl._net.listening import listen
 from trawl._service.access import is_loopback
-from trawl._service.connections import ConnectionServer, listen
+from trawl._service.connections import ConnectionServer
 from trawl._service.folder import JobFolder
 from trawl._service.jobs import JobManager
 from trawl._service.middleware import RequestGuard
@@ -92,7 +93,10 @@ async def open_service(
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         address = Address(settings.host.strip("[]"), settings.port)
-        listeners = [await enter(listener) for listener in await listen(address)]
+        opened = await listen(
+            address, failure="The service cannot listen on", remedy="Change --port or --host."
+        )
+        listeners = [await enter(listener) for listener in opened]
         scraper = await enter(open_scraper(scraper_options, allow_private=settings.allow_private))
         folder = JobFolder(settings.jobs, settings.expire_after)
         service = Service(await enter(open_background()), listeners, scraper, folder, settings, key)
