@@ -128,3 +128,20 @@ def test_its_words_are_some_of_the_pages_in_their_order(pieces):
     kept, whole = page.main_content.text.split(), iter(page.text.split())
     assert bool(kept) == bool(page.text.split())
     assert all(word in whole for word in kept)
+
+
+def test_a_short_main_part_is_not_joined_by_an_unmarked_menu():
+    menu = "".join(
+        f'<li class="nav-item"><a href="../p{n}/" class="nav-link">Page {n}</a></li>'
+        for n in range(14)
+    )
+    line = "No heading here, only this short line."
+    page = page_of(
+        '<title>Notes - My Docs</title><div class="navbar"><div class="container">'
+        f'<a class="navbar-brand" href="..">My Docs</a><ul class="nav navbar-nav">{menu}</ul>'
+        '</div></div><div class="container"><div class="row">'
+        f'<div class="col-md-9" role="main"><p>{line}</p></div></div></div>'
+        '<footer><p>Documentation built with <a href="/mkdocs">MkDocs</a>.</p></footer>'
+        '<div class="modal"><p>From here you can search these documents.</p></div>'
+    )
+    assert page.main_content.text == line

@@ -210,7 +210,8 @@ def _within_landmarks(holders: Sequence[Box], chances: Sequence[float]) -> Seque
         chance if "main" in holder.regions else 0.0
         for holder, chance in zip(holders, no_nav, strict=True)
     ]
-    if any(in_main) and max(no_nav) < _CERTAIN:
+    outside = (chance for chance, inside in zip(no_nav, in_main, strict=True) if not inside)
+    if any(in_main) and max(outside, default=0) < _CERTAIN:
         return in_main
     return no_nav if any(no_nav) else chances
 
