@@ -1,4 +1,4 @@
-"""Listening, and serving each connection with hypercorn.
+"""Serving each connection with hypercorn.
 
 Its own `serve` lets one connection's error end the server, waits for ever for a client that does
 not read, and takes any number of connections. So its part for one connection is run from here.
